@@ -1,0 +1,1 @@
+"""Who may see and do what: links, scopes and the gate in front of the server."""

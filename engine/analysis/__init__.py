@@ -1,0 +1,1 @@
+"""Analyses: a cohort, a model specification, a validation plan and a seed."""

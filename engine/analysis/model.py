@@ -1,0 +1,47 @@
+"""What the specifications of all model families share."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from engine.analysis.base import Frozen
+from engine.errors import listing
+
+MOST_MARKERS = 12
+
+Transform = Literal["none", "log", "log1p", "log2p1", "log10"]
+Association = Literal["value", "slope", "area"]
+Duration = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Marker(Frozen):
+    name: str
+    transform: Transform = "none"
+    distribution: Literal["normal", "t", "binary"] = "normal"
+    df: float = Field(default=3, gt=2, le=100)
+    fixed: str = "time"
+    random: str = "time"
+    association: tuple[Association, ...] = ("value",)
+
+
+def _distinct(markers: tuple[Marker, ...]) -> tuple[Marker, ...]:
+    names = [marker.name for marker in markers]
+    if len(set(names)) < len(names):
+        raise ValueError(f"a marker is listed twice among {listing(names)}")
+    return markers
+
+
+Markers = Annotated[tuple[Marker, ...], Field(min_length=1, max_length=MOST_MARKERS), AfterValidator(_distinct)]
+
+
+class ModelSpec(Frozen):
+    family: str
+    covariates: str = "1"
+    markers: tuple[Marker, ...] = Field(default=(), max_length=0)
+    inference: Literal["likelihood", "bayes"] = "likelihood"
+
+
+class ClassSpec(ModelSpec):
+    """A family that predicts a class: "event by `horizon`", or without one "diagnosed during follow-up"."""
+
+    horizon: Duration | None = None

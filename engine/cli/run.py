@@ -1,0 +1,20 @@
+"""`cohortwatch run`."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command("run")
+@click.argument("analysis", type=click.Path(path_type=Path))
+@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="Folder for the results.")
+@click.option("--workers", default=1, show_default=True, type=click.IntRange(1), help="Processes for validation.")
+def command(analysis: Path, out: Path, workers: int) -> None:
+    """Fit and validate the model of an analysis file."""
+    from engine.jobs.files import run_file, write_run
+
+    run = run_file(analysis, workers)
+    write_run(run, out)
+    for note in (*run.notes, *run.fit.summary.notes, *(run.validation.notes if run.validation else ())):
+        click.echo(note)
+    click.echo(f"Fitted {run.fit.summary.subjects} people with {run.fit.summary.events} events. Results are in {out}.")

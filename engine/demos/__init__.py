@@ -1,0 +1,1 @@
+"""The demo cohorts, with their questions and models."""

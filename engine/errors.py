@@ -1,0 +1,25 @@
+"""The three errors that the engine raises on purpose. Each says what is wrong, where, and what to do."""
+
+from collections.abc import Iterable
+
+
+class CohortwatchError(Exception):
+    """An error whose message is written for the user and shown without a traceback."""
+
+
+class DataError(CohortwatchError):
+    """The data cannot be read or used as they are."""
+
+
+class SpecError(CohortwatchError):
+    """The analysis or a setting asks for something that is unknown or makes no sense."""
+
+
+class FitError(CohortwatchError):
+    """The model could not be fitted to these data."""
+
+
+def listing(values: Iterable[object], most: int = 5) -> str:
+    """Name the first few values for a message: 'a', 'b' and 3 more."""
+    names = [repr(str(value)) for value in values]
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

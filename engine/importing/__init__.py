@@ -1,0 +1,1 @@
+"""From files to Records, with an account of every row."""

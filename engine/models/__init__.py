@@ -1,0 +1,1 @@
+"""The model families. `contract` says what each offers, and `registry` lists them."""

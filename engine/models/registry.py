@@ -1,0 +1,86 @@
+"""The model families by name, and fitting and saving any of them."""
+
+import io
+import json
+from dataclasses import dataclass
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from engine.analysis.model import ModelSpec
+from engine.cohort.cohort import Cohort
+from engine.errors import DataError
+from engine.models.contract import Fit
+from engine.numerics import formulas
+from engine.numerics.parallel import Progress, quiet
+
+FIT_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Family:
+    """Its module defines `fit(spec, cohort, seed, progress, start)` and `FIT`, the type that it returns."""
+
+    module: str
+    title: str
+    uses_markers: bool
+
+    def load(self) -> ModuleType:
+        return import_module(f"engine.models.{self.module}")
+
+
+FAMILIES = {
+    "joint": Family("joint", "Joint model", uses_markers=True),
+    "classifier": Family("classifier", "Screening classifier", uses_markers=True),
+    "binary": Family("binary", "Yes/no outcome model", uses_markers=True),
+    "cox": Family("cox", "Cox model", uses_markers=False),
+    "fine-gray": Family("fine_gray", "Fine-Gray model", uses_markers=False),
+    "forest": Family("forest", "Survival forest", uses_markers=False),
+    "neural": Family("neural", "Neural network", uses_markers=False),
+    "lda": Family("lda", "Discriminant analysis", uses_markers=False),
+}
+
+
+def fit_model(
+    spec: ModelSpec, cohort: Cohort, seed: int = 1, progress: Progress = quiet, start: Fit | None = None
+) -> Fit:
+    """Fit a model, or raise FitError.
+
+    `start`, a fit of the same specification to similar data, marks a refit for validation: the family may start its
+    search there and skip what only bands and standard errors need, but learns everything again from `cohort`.
+    """
+    return FAMILIES[spec.family].load().fit(spec, cohort, seed, progress, start)
+
+
+def covariates_of(spec: ModelSpec) -> set[str]:
+    """The columns that a model's formulas read."""
+    texts = [spec.covariates, *(text for marker in spec.markers for text in (marker.fixed, marker.random))]
+    return set().union(*map(formulas.variables, texts))
+
+
+def complete_cases(spec: ModelSpec, cohort: Cohort) -> Cohort:
+    """Leave out, and count, those who lack a covariate of the model."""
+    for name in sorted(covariates_of(spec) & set(cohort.covariates)):
+        cohort = cohort.without(cohort.covariates[name].isna(), f"{name} missing")
+    return cohort
+
+
+def fit_to_bytes(fit: Any) -> bytes:
+    """An .npz archive of the fit's arrays and a JSON document. Nothing is pickled."""
+    arrays: dict[str, Any] = {}
+    document = fit.model_dump_json(context=arrays)
+    header = json.dumps({"format": FIT_FORMAT, "family": fit.spec.family})
+    texts = {name: np.frombuffer(text.encode(), np.uint8) for name, text in (("header", header), ("fit", document))}
+    np.savez_compressed(buffer := io.BytesIO(), allow_pickle=False, **arrays, **texts)
+    return buffer.getvalue()
+
+
+def fit_from_bytes(data: bytes) -> Fit:
+    with np.load(io.BytesIO(data), allow_pickle=False) as archive:
+        arrays = dict(archive)
+    header = json.loads(arrays["header"].tobytes())
+    if header["format"] > FIT_FORMAT:
+        raise DataError("This model was saved by a newer Cohortwatch. Upgrade to open it.")
+    return FAMILIES[header["family"]].load().FIT.model_validate_json(arrays["fit"].tobytes(), context=arrays)

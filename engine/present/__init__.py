@@ -1,0 +1,1 @@
+"""Charts, sections, reports and disclosure control."""

@@ -1,0 +1,1 @@
+"""A module for each family that has checks of its own, named as in the registry: `sections(fit, cohort)`."""

@@ -1,0 +1,33 @@
+"""One look for every chart: Okabe and Ito's colour-blind-safe palette, legible on light and dark."""
+
+from collections.abc import Sequence
+
+import altair as alt
+
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW, GREY = PALETTE = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#D55E00",
+    "#CC79A7",
+    "#56B4E9",
+    "#B8A800",
+    "#8A8F98",
+)
+HEIGHT = 300
+
+# Checking each object against the schema as it is made takes most of a page's time.
+alt.utils.schemapi.disable_debug_mode()
+alt.data_transformers.disable_max_rows()
+
+
+def colour(field: str, groups: Sequence[str], colours: Sequence[str] = PALETTE) -> alt.Color:
+    """Colour by a column, in the order of `groups`, with the legend underneath."""
+    scale = alt.Scale(domain=list(groups), range=list(colours[: len(groups)]))
+    return alt.Color(
+        f"{field}:N", scale=scale, legend=alt.Legend(title=None, orient="bottom", columns=2, labelLimit=260)
+    )
+
+
+def percent_axis(title: str) -> alt.Axis:
+    return alt.Axis(title=title, format="~%")

@@ -1,0 +1,68 @@
+"""Numbers and models in words, the same on every page and report."""
+
+from datetime import date
+
+import pandas as pd
+
+from engine.analysis.base import TimeUnit
+from engine.analysis.file import Analysis
+from engine.cohort.records import About
+from engine.models.registry import FAMILIES
+from engine.present.section import Table
+
+MISSING = "–"
+RESEARCH_USE = "For research use. Not a medical device."
+
+
+def percent(share: float) -> str:
+    if pd.isna(share):
+        return MISSING
+    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}" if share < 0.0995 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def interval(estimate: float, lower: float, upper: float, decimals: int = 2) -> str:
+    """0.71 (0.66 to 0.76)"""
+    if pd.isna(estimate):
+        return MISSING
+    return f"{estimate:.{decimals}f}" + ("" if pd.isna(lower) else f" ({lower:.{decimals}f} to {upper:.{decimals}f})")
+
+
+def duration(time: float, unit: TimeUnit) -> str:
+    number = f"{round(time, 1):g}"
+    return f"{number} {unit.removesuffix('s') if number == '1' else unit}"
+
+
+def day(when: date | pd.Timestamp | None) -> str:
+    return MISSING if when is None or pd.isna(when) else f"{when.day} {when:%b %Y}"
+
+
+def model_title(analysis: Analysis, about: About) -> str:
+    model = analysis.model
+    settings = model.model_dump()
+    kind = ["two-stage"] if settings.get("method") == "two-stage" else []
+    kind += ["Bayes"] if model.inference == "bayes" else []
+    kind += ["published"] if settings.get("published") else []
+    kind += ["recalibrated"] if analysis.recalibrates or settings.get("recalibrate") else []
+    inputs = " + ".join(about.name(marker.name) for marker in model.markers) or model.covariates
+    variant = f" ({', '.join(kind)})" if kind else ""
+    return f"{FAMILIES[model.family].title}{variant}: {inputs}"
+
+
+def cells(table: Table) -> pd.DataFrame:
+    """A table's values as the text that is shown."""
+
+    def text(value: object, style: str | int | None) -> str:
+        if pd.isna(value):
+            return MISSING
+        if isinstance(value, date):
+            return day(value)
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            return str(value)
+        if style == "percent":
+            return percent(value)
+        if style is not None:
+            return f"{value:,.{style}f}"
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+    frame = table.frame.reset_index(drop=True)
+    return pd.DataFrame({name: [text(value, table.formats.get(name)) for value in frame[name]] for name in frame})

@@ -1,0 +1,1 @@
+"""The monthly review: changes between snapshots, the worklist and model monitoring."""

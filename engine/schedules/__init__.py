@@ -1,0 +1,1 @@
+"""Biopsy protocols and personalised schedules, with their burden and delay."""

@@ -1,0 +1,1 @@
+"""The DuckDB store. No other package touches DuckDB."""

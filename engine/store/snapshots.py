@@ -1,0 +1,93 @@
+"""Snapshots: the immutable, dated loads of a cohort."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+from datetime import datetime
+
+import pandas as pd
+
+from engine.cohort.records import PEOPLE, About, Records
+from engine.errors import SpecError
+from engine.store.database import Connection, Store, insert, now
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    id: str
+    cohort: str
+    loaded_at: datetime
+    about: About
+
+
+def list_snapshots(store: Store, cohort: str | None = None) -> list[Snapshot]:
+    """Oldest first, by cut-off date and then by time of loading."""
+    rows = store.rows("SELECT id, cohort, loaded_at, about FROM snapshots WHERE cohort = coalesce(?, cohort)", cohort)
+    found = [Snapshot(id, name, at, About.model_validate_json(about)) for id, name, at, about in rows]
+    return sorted(found, key=lambda one: (one.about.cutoff or one.loaded_at.date(), one.loaded_at))
+
+
+def find_snapshot(store: Store, snapshot: str) -> Snapshot:
+    for one in list_snapshots(store):
+        if one.id == snapshot:
+            return one
+    raise SpecError(f"The store has no snapshot '{snapshot}'. Choose another, or name the cohort's files.")
+
+
+def save_snapshot(store: Store, cohort: str, records: Records) -> str:
+    """Store records under random keys and return the snapshot's id. The same records again change nothing."""
+    snapshot = _content_id(cohort, records)
+    with store.transaction() as con:
+        if con.execute("SELECT 1 FROM snapshots WHERE id = ?", [snapshot]).fetchall():
+            return snapshot
+        keys = _keys(con, cohort, records.people["label"])
+        long = [
+            pd.DataFrame({"name": name, "number" if values.dtype == float else "text": values}).reset_index()
+            for name, values in records.covariates.items()
+        ]
+        tables = [
+            ("people", records.people.drop(columns="label").reset_index()),
+            *(("covariates", frame) for frame in long),
+            ("measurements", records.measurements),
+            ("biopsies", records.biopsies),
+        ]
+        for table, frame in tables:
+            insert(con, table, frame.assign(snapshot=snapshot, person_key=frame["id"].map(keys)).drop(columns="id"))
+        row = [snapshot, cohort, now(), records.about.model_dump_json()]
+        con.execute("INSERT INTO snapshots VALUES (?, ?, ?, ?)", row)
+    return snapshot
+
+
+def load_records(store: Store, snapshot: str) -> Records:
+    """The snapshot's records, with each person's random key as id."""
+    found = find_snapshot(store, snapshot)
+    with store.connection() as con:
+        people, long, measurements, biopsies = (
+            con.execute(
+                f"SELECT person_key AS id, * EXCLUDE (snapshot, person_key) FROM {table} WHERE snapshot = ?", [snapshot]
+            ).df()
+            for table in ("people", "covariates", "measurements", "biopsies")
+        )
+        labels = con.execute("SELECT person_key, label FROM persons WHERE cohort = ?", [found.cohort]).df()
+    people = people.set_index("id").join(labels.set_index("person_key")).astype({"entry_date": "datetime64[ns]"})
+    columns = {
+        name: rows["text" if rows["text"].notna().any() else "number"]
+        for name, rows in long.set_index("id").groupby("name", sort=False)
+    }
+    return Records(found.about, people[PEOPLE], pd.DataFrame(columns, index=people.index), measurements, biopsies)
+
+
+def _content_id(cohort: str, records: Records) -> str:
+    digest = hashlib.sha256(f"{cohort}{records.about.model_dump_json()}{sorted(records.covariates)}".encode())
+    people = records.people.join(records.covariates.sort_index(axis=1), rsuffix="_").reset_index()
+    for frame in (people, records.measurements, records.biopsies):
+        digest.update(pd.util.hash_pandas_object(frame, index=False).sort_values().to_numpy().tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _keys(con: Connection, cohort: str, labels: pd.Series) -> pd.Series:
+    """A person keeps one key through all of a cohort's snapshots."""
+    known = dict(con.execute("SELECT label, person_key FROM persons WHERE cohort = ?", [cohort]).fetchall())
+    new = {label: secrets.token_hex(8) for label in labels if label not in known}
+    insert(con, "persons", pd.DataFrame({"cohort": cohort, "label": list(new), "person_key": list(new.values())}))
+    return labels.map(known | new)

@@ -1,0 +1,1 @@
+"""Cohort simulators and simulation studies."""

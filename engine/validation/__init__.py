@@ -1,0 +1,1 @@
+"""Resampling, discrimination, calibration and lead time, from risk tables alone."""

@@ -1,0 +1,77 @@
+"""Sections on screen."""
+
+from collections.abc import Iterable
+from itertools import count
+
+import streamlit as st
+
+from engine.present.section import Chart, Section, Table
+from engine.present.spreadsheets import csv_bytes
+from engine.present.words import cells
+from pages.shared import address
+from pages.shared.text import plain
+from pages.shared.view import Visitor
+
+MOST_ROWS = 1000
+
+
+def show(visitor: Visitor, *sections: Section) -> None:
+    for section in sections:
+        if section.title:
+            st.subheader(plain(section.title), anchor=False)
+        if section.text:
+            st.markdown(plain(section.text))
+        for warning in section.warnings:
+            st.warning(plain(warning))
+        if section.figures:
+            with st.container(horizontal=True):
+                for figure in section.figures:
+                    with st.container(border=True, height="stretch", gap=None):
+                        st.metric(plain(figure.label), plain(figure.value), width="content")
+                        if figure.note:
+                            st.caption(plain(figure.note))
+        _show_charts(section.charts)
+        for table in section.tables:
+            _show_table(visitor, table)
+        for note in section.notes:
+            st.caption(plain(note))
+
+
+def download(visitor: Visitor, label: str, name: str, data: object, mime: str) -> None:
+    """A download that the audit log records. `data` is bytes, or a function that makes them on the click."""
+
+    def make() -> bytes:
+        visitor.audit("exported", name)
+        return data() if callable(data) else data  # type: ignore[return-value]
+
+    key = f"download.{next(st.session_state['keys'])}"
+    st.download_button(label, make, name, mime, key=key, on_click="ignore", icon=":material/download:", type="tertiary")
+
+
+def begin_page() -> None:
+    st.session_state["keys"] = count()
+
+
+def _show_charts(charts: Iterable[Chart]) -> None:
+    charts = list(charts)
+    for first in range(0, len(charts), 2):
+        pair = charts[first : first + 2]
+        for column, chart in zip(st.columns(len(pair)), pair, strict=True):
+            column.markdown(f"**{plain(chart.title)}**")
+            column.altair_chart(chart.chart, width="stretch")
+            column.caption(plain(chart.text))
+
+
+def _show_table(visitor: Visitor, table: Table) -> None:
+    if table.title:
+        st.markdown(f"**{plain(table.title)}**")
+    shown = cells(Table("", table.frame.head(MOST_ROWS), table.formats))
+    columns = {}
+    if table.patients is not None:
+        shown.insert(0, " ", [address.link("patient", patient=key) for key in list(table.patients)[:MOST_ROWS]])
+        columns[" "] = st.column_config.LinkColumn(display_text="Open", width=60)
+    st.dataframe(shown, hide_index=True, column_config=columns)
+    if len(table.frame) > MOST_ROWS:
+        st.caption(f"The first {MOST_ROWS:,} of {len(table.frame):,} rows. The download has them all.")
+    name = "".join(letter if letter.isalnum() else "-" for letter in (table.title or "table").lower())
+    download(visitor, "CSV", f"{name}.csv", lambda: csv_bytes(table.frame), "text/csv")

@@ -1,0 +1,90 @@
+"""What a page is given: the selected cohort, snapshot and question, as far as the visitor's scope reaches."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+import streamlit as st
+
+from engine.access.scope import Scope
+from engine.analysis.question import Question
+from engine.cohort.cohort import Cohort
+from engine.cohort.records import Records
+from engine.present.words import day, model_title
+from engine.store.cached import cohort_of, records_of, run_of
+from engine.store.database import Store
+from engine.store.runs import RunEntry, list_runs
+from engine.store.snapshots import Snapshot
+from engine.validation.result import Run
+from pages.shared import address
+
+
+@dataclass(frozen=True)
+class Visitor:
+    """What a page that needs no cohort is given."""
+
+    store: Store
+    scope: Scope
+
+    @property
+    def is_team(self) -> bool:
+        return self.scope.role == "team"
+
+    def audit(self, action: str, subject: str = "", patient: str | None = None) -> None:
+        """Record that this visitor did something."""
+
+
+@dataclass(frozen=True)
+class View(Visitor):
+    snapshot: Snapshot
+    question_name: str
+    question: Question
+
+    @cached_property
+    def records(self) -> Records:
+        return records_of(self.store, self.snapshot.id)
+
+    @cached_property
+    def cohort(self) -> Cohort:
+        return cohort_of(self.store, self.snapshot.id, self.question)
+
+    @cached_property
+    def runs(self) -> list[RunEntry]:
+        """The runs that answer this question, on any snapshot, oldest first."""
+        entries = list_runs(self.store, self.snapshot.cohort)
+        return [entry for entry in entries if entry.analysis.cohort.question == self.question]
+
+    def visible(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Those of the rows, by their column `id`, that this visitor may see."""
+        return rows[rows["id"].isin(self.scope.visible(self.records.people))]
+
+    def run_titles(self, suits: Callable[[RunEntry], bool] = lambda entry: True) -> dict[str, str]:
+        titles = {
+            entry.id: model_title(entry.analysis, self.snapshot.about)
+            + ("" if entry.analysis.cohort.snapshot == self.snapshot.id else f" (fitted {day(entry.made_at)})")
+            for entry in self.runs
+            if suits(entry) and (self.is_team or entry.id == self.scope.run)
+        }
+        names = list(titles.values())
+        return {id: title + (f" #{id[:4]}" if names.count(title) > 1 else "") for id, title in titles.items()}
+
+    def pick_run(self, suits: Callable[[RunEntry], bool] = lambda entry: True) -> Run | None:
+        """A menu of the suitable runs; None, and no menu, if there is none."""
+        titles = self.run_titles(suits)
+        return run_of(self.store, address.choose("Model", "run", titles)) if titles else None
+
+    def pick_patient(self, default: str | None = None) -> str | None:
+        """A menu of the people in the cohort whom this visitor may see; None if there is nobody."""
+        people = self.cohort.people
+        labels = people.loc[self.scope.visible(people), "label"].sort_values(key=lambda text: text.str.zfill(40))
+        if labels.empty:
+            return None
+        if (asked := st.query_params.get("patient")) and asked not in labels.index:
+            st.warning("The patient in the address is not among those shown here. Choose one below.")
+            address.put("patient", None)
+        key = address.choose("Patient", "patient", labels.to_dict(), default)
+        if st.session_state.get("audited patient") != key:
+            self.audit("opened patient", patient=key)
+            st.session_state["audited patient"] = key
+        return key
