@@ -169,7 +169,7 @@ def biopsies_due(protocol: Protocol, history: History) -> pd.DataFrame:
 
 
 def doubling(rule: DoublingRule | None, history: History) -> tuple[Floats, Floats]:
-    """Each row's doubling time (NaN if falling or unknown), and since when it has met the rule (infinite if not now)."""
+    """Each row's doubling time (NaN if falling or unknown), and since when it has met the rule (else infinite)."""
     doubling_time, rising_since = np.full(len(history), np.nan), np.full(len(history), np.inf)
     if rule is None:
         return doubling_time, rising_since

@@ -1,0 +1,155 @@
+"""Policies across a real cohort: what each would have cost, the default settings, and everyone's next biopsy."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from engine.analysis.base import checked, per_year
+from engine.cohort.cohort import Cohort
+from engine.cohort.history import History
+from engine.errors import SpecError
+from engine.models.contract import Fit, GivesCurves
+from engine.numerics.arrays import Floats
+from engine.schedules.outlook import NEGLIGIBLE
+from engine.schedules.policies import LONGEST_GAP_YEARS, Best, Follow, Planning, Policy, Situation
+from engine.schedules.protocols import TINY, Protocol, biopsies_due
+from engine.schedules.replay import Visit, decision_times, replay, visits_of
+
+FEWEST_EVENTS = 10
+# The published model rests on its own cohort's events, of which fewer than ten come after year six.
+BORROWED_HORIZON_YEARS = 6
+MOST_REPLAYED = 1500
+FEWEST_REPLAYED = 20
+# A man whom the model gives under this chance of having got so far does not stand for ever more men like him.
+LEAST_CHANCE = 0.02
+HALVINGS = 10
+
+
+@dataclass(frozen=True)
+class Expected:
+    """From entry to the horizon: mean biopsies a person, and mean delay among those who progress."""
+
+    biopsies: float
+    delay: float
+
+
+@dataclass(frozen=True, eq=False)
+class Rehearsal:
+    """A cohort's own marker histories, ready to be put through any policy.
+
+    Those still followed at a visit stand for everyone who would be: each is weighted by one over the model's chance
+    of his having stayed free up to his last negative biopsy, and the weights are scaled to the share left free by then.
+    """
+
+    visits: list[Visit]
+    people: int
+    horizon: float
+
+    @classmethod
+    def of(cls, fit: GivesCurves, cohort: Cohort, planning: Planning) -> "Rehearsal":
+        if len(cohort) > MOST_REPLAYED:
+            cohort = cohort.take(np.sort(np.random.default_rng(0).permutation(len(cohort))[:MOST_REPLAYED]))
+        end = cohort.outcomes["end"].to_numpy()
+        # Past the point where only a few are still followed, those few are carried forward as last seen.
+        thin = np.sort(end)[-min(FEWEST_REPLAYED, len(end))] - TINY
+        seen = end > np.minimum(decision_times(planning), thin)[:, None]
+        seen[0] = True
+        return cls(visits_of(fit, cohort, planning, seen), len(cohort), planning.horizon)
+
+    def expected(self, policy: Policy, planning: Planning) -> Expected:
+        biopsies = delay = 0.0
+        steps = zip(
+            self.visits, self._ends, self._weights, replay(policy, planning, self.visits, self.people), strict=True
+        )
+        for visit, end, weights, (before, now) in steps:
+            times = np.column_stack([before, np.full((len(before), 2), [visit.time, end])])
+            free, area = visit.curves.at(times)
+            undetected = np.where(now, free[:, 1], free[:, 0])
+            biopsies += float(weights @ (now * free[:, 0]))
+            delay += float(weights @ (undetected * (end - visit.time) - (area[:, 2] - area[:, 1])))
+        biopsies += float(weights @ undetected)
+        risk = max(1 - float(weights @ free[:, 2]), NEGLIGIBLE)
+        return Expected(biopsies, delay / risk)
+
+    def matched(self, planning: Planning) -> Planning:
+        """With the lowest trade-off at which the personalised policy's delay is no longer than the protocol's."""
+        target = self.expected(Follow(protocol=planning.protocol), planning).delay
+        low, high = planning.trade_offs
+        for _ in range(HALVINGS):
+            middle = np.sqrt(low * high)
+            if self.expected(Best(), planning.model_copy(update={"trade_off": middle})).delay <= target + TINY:
+                high = middle
+            else:
+                low = middle
+        return planning.model_copy(update={"trade_off": float(f"{high:.3g}")})
+
+    @property
+    def _ends(self) -> list[float]:
+        return [visit.time for visit in self.visits[1:]] + [self.horizon]
+
+    @cached_property
+    def _weights(self) -> list[Floats]:
+        share_free, found = 1.0, []
+        for visit, end in zip(self.visits, self._ends, strict=True):
+            known = np.minimum(visit.history.rows["free_until"].to_numpy(), visit.time)
+            free, _ = visit.curves.at(np.column_stack([known, np.full((len(known), 2), [visit.time, end])]))
+            weights = 1 / np.maximum(free[:, 0], LEAST_CHANCE)
+            found.append(weights * share_free / max(float(weights @ free[:, 1]), NEGLIGIBLE))
+            share_free = float(found[-1] @ free[:, 2])
+        return found
+
+
+def default_horizon(fit: Fit, cohort: Cohort, protocol: Protocol) -> float:
+    """The last multiple of half the minimum gap after which at least ten events were found."""
+    found = np.sort(cohort.outcomes.loc[cohort.outcomes["cause"] == cohort.event, "right"].to_numpy())
+    step = protocol.minimum_gap / 2
+    horizon = (np.ceil(found[-FEWEST_EVENTS] / step - TINY) - 1) * step if len(found) >= FEWEST_EVENTS else 0.0
+    if fit.summary.borrowed:
+        horizon = max(horizon, BORROWED_HORIZON_YEARS * per_year(protocol.time_unit))
+    if horizon <= protocol.minimum_gap:
+        raise SpecError(
+            f"Schedules need at least {FEWEST_EVENTS} events found after the first biopsies, and this model's cohort "
+            "has fewer. Follow the protocol, or use a published model, until there are more."
+        )
+    return float(horizon)
+
+
+def unmatched(protocol: Protocol, horizon: float) -> Planning:
+    """The default gaps, with a trade-off that is yet to be matched to a cohort."""
+    if not protocol.has_biopsies:
+        raise SpecError(f"The protocol '{protocol.name}' has no biopsies to compare with. Add them on the Review page.")
+    year, gap = per_year(protocol.time_unit), protocol.minimum_gap
+    settings = {"horizon": horizon, "minimum_gap": gap, "longest_gap": max(LONGEST_GAP_YEARS * year, gap)}
+    return checked(Planning, settings | {"protocol": protocol, "trade_off": year / gap}, "The schedules")
+
+
+def default_planning(fit: Fit, cohort: Cohort, protocol: Protocol, horizon: float | None = None) -> Planning:
+    """The settings for a model and the cohort that it was fitted to, from those two alone."""
+    if not isinstance(fit, GivesCurves):
+        raise SpecError("This model gives no risk over time to plan biopsies from. Choose a joint or Cox model.")
+    protocol = protocol.in_unit(cohort.about.time_unit)
+    planning = unmatched(protocol, horizon or default_horizon(fit, cohort, protocol))
+    return Rehearsal.of(fit, cohort, planning).matched(planning)
+
+
+def next_biopsies(fit: GivesCurves, history: History, planning: Planning, policy: Policy | None = None) -> pd.DataFrame:
+    """A line for each row of `history`, under `policy` (default the personalised one).
+
+    `id`, `as_of`, `last`; `due`, the next biopsy, and its `basis`: "risk"; "horizon" if it is only the biopsy that
+    closes every plan; "protocol" for those beyond the model's horizon. Then `protocol_due` and, NaN beyond the horizon,
+    `risk_today` (that a biopsy now is positive), `biopsies`, `biopsies_if_progresses` and `delay`.
+    """
+    protocol_due = biopsies_due(planning.protocol, history)["due"]
+    table = history.rows.rename(columns={"free_until": "last"})
+    table = table.assign(due=np.maximum(protocol_due, table["as_of"]), basis="protocol", protocol_due=protocol_due)
+    table[["risk_today", "biopsies", "biopsies_if_progresses", "delay"]] = np.nan
+    if (within := planning.reaches(history)).any():
+        situation = Situation.of(fit, history.take(within), planning)
+        plans = (policy or Best()).plan(situation)
+        closing = (plans.next >= planning.horizon - TINY) & (plans.next - situation.last < planning.longest_gap - TINY)
+        columns = {"due": plans.next, "basis": np.where(closing, "horizon", "risk"), **vars(plans.burden)}
+        for name, values in (columns | {"risk_today": 1 - situation.outlook.free[0]}).items():
+            table.loc[within, name] = values
+    return table
