@@ -1,0 +1,37 @@
+"""Decisions as tables."""
+
+import pandas as pd
+
+from engine.present.section import Section, Table
+from engine.store.database import Store
+from engine.store.decisions import load_decisions
+
+ACTIONS = (
+    "Book a biopsy",
+    "Repeat the test",
+    "Order imaging",
+    "Contact the patient",
+    "Continue surveillance",
+    "Discuss treatment",
+    "Query the data",
+    "Other (see note)",
+)
+_HEADINGS = {
+    "made_at": "Recorded",
+    "action": "Decision",
+    "decided_by": "By",
+    "deferred_until": "Deferred until",
+    "note": "Note",
+}
+
+
+def decision_rows(decisions: pd.DataFrame) -> pd.DataFrame:
+    """Newest first, under the headings that are shown."""
+    return decisions.iloc[::-1][list(_HEADINGS)].rename(columns=_HEADINGS)
+
+
+def decision_section(store: Store, cohort: str, patient: str) -> Section:
+    decisions = load_decisions(store, cohort, patient)
+    if decisions.empty:
+        return Section("Decisions", "No decision has been recorded for this patient.")
+    return Section("Decisions", tables=[Table("", decision_rows(decisions))])
