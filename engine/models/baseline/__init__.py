@@ -1,0 +1,1 @@
+"""What the families that use values at entry alone have in common."""

@@ -1,0 +1,55 @@
+"""A cohort's values at entry as a matrix, and its outcomes as arrays."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from engine.cohort.cohort import Cohort
+from engine.numerics.arrays import Floats, Ints, Mask
+from engine.numerics.design import Design, learn_design
+from engine.numerics.partial_likelihood import tie
+
+
+def entry_design(formula: str, cohort: Cohort, earlier: Design | None = None) -> Design:
+    """A refit keeps the `earlier` design's categories, so that a rare one may fall wholly in the held-out fold."""
+    levels = {label: factor.levels for label, factor in earlier.factors.items()} if earlier else None
+    return learn_design(formula, cohort.covariates, len(cohort), levels).without_intercept()
+
+
+def sampling_notes(cohort: Cohort) -> list[str]:
+    if cohort.question.sampling == "cohort":
+        return []
+    return ["The cohort is a case-control sample, so this model's probabilities are scores and not risks."]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """x: (n, len(design.names)). cause: 0 for censoring, else one more than the position in `causes`."""
+
+    design: Design
+    causes: tuple[str, ...]
+    x: Floats
+    time: Floats
+    cause: Ints
+    study: Ints
+
+    @classmethod
+    def of(cls, cohort: Cohort, design: Design, study: Ints | None = None) -> "Sample":
+        names = cohort.outcomes["cause"].to_numpy()
+        cause = np.select([names == name for name in cohort.causes], list(range(1, len(cohort.causes) + 1)))
+        study = np.zeros_like(cause) if study is None else study
+        return cls(
+            design,
+            cohort.causes,
+            design.matrix(cohort.covariates, len(cohort)),
+            tie(cohort.exact_times()),
+            cause,
+            study,
+        )
+
+    def take(self, which: Ints | Mask) -> "Sample":
+        return replace(self, x=self.x[which], time=self.time[which], cause=self.cause[which], study=self.study[which])
+
+    def in_fixed_order(self) -> "Sample":
+        """Sorted by content, so that what a seed draws does not depend on how people are numbered."""
+        return self.take(np.lexsort([*self.x.T, self.study, self.cause, self.time]))

@@ -1,0 +1,178 @@
+"""Fitting and predicting for the four families that model the time to an event from values at entry."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from engine.analysis.base import Frozen, TimeUnit
+from engine.analysis.baseline import BaselineSpec, RegressionSpec
+from engine.cohort.cohort import Cohort
+from engine.cohort.history import History
+from engine.errors import DataError, FitError, SpecError, listing
+from engine.models.baseline.ensemble import Ensemble, Model
+from engine.models.baseline.imputation import completed
+from engine.models.baseline.inputs import Sample, entry_design, sampling_notes
+from engine.models.baseline.recalibration import Recalibration, recalibrate
+from engine.models.contract import Z95, Summary, risk_table
+from engine.numerics.absolute_risk import Window
+from engine.numerics.arrays import Floats, Ints
+from engine.numerics.design import Design
+from engine.numerics.multinomial import fit_multinomial
+from engine.numerics.parallel import Progress
+from engine.numerics.partial_likelihood import TIED
+
+MOST_STUDIES = 30
+
+Spec = TypeVar("Spec", bound=BaselineSpec)
+
+
+class TimedFit(Frozen, Generic[Spec, Model]):
+    """follow_up: the time since entry up to which every study has someone under observation."""
+
+    spec: Spec
+    summary: Summary
+    design: Design
+    ensemble: Ensemble[Model]
+    follow_up: float
+    recalibration: Recalibration | None = None
+
+    def predict(self, history: History, horizons: Sequence[float] = (), bands: bool = True) -> pd.DataFrame:
+        """A risk that would end after `follow_up` is NaN; a horizon at which all would is refused."""
+        as_of, outcomes = history.rows["as_of"].to_numpy(), self.summary.outcomes
+        window = Window(history.rows["free_until"].to_numpy(), as_of, as_of[:, None] + np.asarray(horizons, float))
+        late = window.ends > self.follow_up * (1 + TIED)
+        if len(history) and late.all(axis=0).any():
+            raise _past_follow_up(window.ends[:, late.all(axis=0)].min(), self.follow_up, self.summary.time_unit)
+        x = self.design.matrix(history.covariates, len(history))
+        scale = np.ones((len(x), len(outcomes)))
+        if self.recalibration:
+            scale = self.recalibration.scale(self.ensemble, x, len(outcomes))
+        risk, variance = self.ensemble.risks(x, window, scale, bands)
+        risk[late] = np.nan
+        return risk_table(history, horizons, outcomes, risk, *(_band(risk, variance) if bands else ()))
+
+
+def _past_follow_up(time: float, follow_up: float, unit: TimeUnit) -> SpecError:
+    return SpecError(
+        f"The horizon is past follow-up: it ends {time:g} {unit} after entry, and the data behind this model end at "
+        f"{follow_up:g} {unit}. Choose a shorter horizon or an earlier start."
+    )
+
+
+def _band(risk: Floats, variance: Floats) -> tuple[Floats, Floats]:
+    """95% limits, symmetric on the complementary log-log scale."""
+    with np.errstate(all="ignore"):
+        hazard = -np.log1p(-risk)
+        factor = np.exp(Z95 * np.sqrt(variance) / ((1 - risk) * hazard))
+        certain = np.isin(risk, (0, 1)) & ~np.isnan(variance)
+        lower, upper = (np.where(certain, risk, -np.expm1(-hazard * one)) for one in (1 / factor, factor))
+    return np.minimum(lower, risk), np.maximum(upper, risk)
+
+
+@dataclass(frozen=True)
+class Learner:
+    """learn: from a specification, a sample, a seed and whether this is a refit, to one model.
+
+    report: the fields of a Summary that the family adds.
+    """
+
+    kind: type[TimedFit[Any, Any]]
+    learn: Callable[[Any, Sample, int, bool], Any]
+    report: Callable[[Ensemble[Any], Sample], dict[str, Any]] = lambda ensemble, sample: {}
+
+    def fit(self, spec: BaselineSpec, cohort: Cohort, seed: int, progress: Progress, start: Any) -> TimedFit[Any, Any]:
+        study, studies = _studies(spec.per_study, cohort)
+        whole = Sample.of(cohort, entry_design(spec.covariates, cohort, start and start.design), study)
+        samples = list(completed(spec, whole, seed))
+        models: list[list[Any]] = [[] for _ in studies]
+        for done, (number, draw) in enumerate(np.ndindex(len(studies), len(samples))):
+            progress(done / (len(studies) * len(samples)), "Fitting")
+            own = samples[draw].take(samples[draw].study == number) if spec.per_study else samples[draw]
+            models[number].append(self._learn(spec, own, studies[number], seed + done, start is not None))
+        membership = (
+            fit_multinomial(whole.x, study, len(studies)) if spec.per_study else np.zeros((whole.x.shape[1] + 1, 1))
+        )
+        ensemble: Ensemble[Any] = Ensemble(studies=studies, models=models, membership=membership)
+        # The one person who was followed longest may be in the held-out fold.
+        follow_up = start.follow_up if start else min(whole.time[study == one].max() for one in range(len(studies)))
+        recalibration = None
+        if isinstance(spec, RegressionSpec) and spec.recalibrate:
+            if spec.recalibrate > follow_up * (1 + TIED):
+                raise _past_follow_up(spec.recalibrate, follow_up, cohort.about.time_unit)
+            recalibration = recalibrate(spec.recalibrate, ensemble, samples)
+        summary = Summary(
+            outcomes=samples[0].causes,
+            time_unit=cohort.about.time_unit,
+            subjects=len(cohort),
+            events=(whole.cause == 1).sum(),
+            notes=_notes(spec, cohort, ensemble),
+            **({} if start else self.report(ensemble, samples[0])),
+        )
+        return self.kind(
+            spec=spec,
+            summary=summary,
+            design=whole.design,
+            ensemble=dict(ensemble),
+            follow_up=follow_up,
+            recalibration=recalibration,
+        )
+
+    def _learn(self, spec: BaselineSpec, sample: Sample, study: str, seed: int, refit: bool) -> Any:
+        try:
+            if not (sample.cause == 1).any():
+                raise FitError(f"Nobody had '{sample.causes[0]}', so there is nothing to model. Check the question.")
+            return self.learn(spec, sample, seed, refit)
+        except FitError as error:
+            raise FitError(_within(study, str(error))) from None
+
+
+def study_of(column: str, cohort: Cohort) -> pd.Series:
+    """Each person's study, as text: a covariate's value, or the site."""
+    if column != "site" and column not in cohort.covariates:
+        raise SpecError(
+            f"There is no column '{column}' of studies. Choose among {listing(['site', *cohort.covariates], 20)}."
+        )
+    values = cohort.covariates[column] if column in cohort.covariates else cohort.people["site"].replace("", None)
+    if values.isna().any():
+        raise DataError(f"'{column}' is blank for {values.isna().sum()} people. Fill it in, or make them ineligible.")
+    if not 2 <= values.nunique() <= MOST_STUDIES:
+        raise SpecError(
+            f"'{column}' must name 2 to {MOST_STUDIES} studies; it has {values.nunique()}. Choose another column."
+        )
+    return values.map("{:g}".format) if values.dtype.kind == "f" else values
+
+
+def _studies(column: str | None, cohort: Cohort) -> tuple[Ints, tuple[str, ...]]:
+    if not column:
+        return np.zeros(len(cohort), dtype=np.intp), ("",)
+    study, names = pd.factorize(study_of(column, cohort), sort=True)
+    return study, tuple(names)
+
+
+def _within(study: str, sentence: str) -> str:
+    return f"Study {study}. {sentence}" if study else sentence
+
+
+def _notes(spec: BaselineSpec, cohort: Cohort, ensemble: Ensemble[Any]) -> tuple[str, ...]:
+    notes = sampling_notes(cohort)
+    if cohort.by_biopsy:
+        notes.append("An event found by biopsy is dated midway between the last negative and the positive biopsy.")
+    if spec.ungraded:
+        notes.append(
+            f"The grade of {(cohort.outcomes['cause'] == spec.ungraded).sum()} diagnoses ('{spec.ungraded}') was "
+            f"imputed {spec.imputations} times, as missing at random. Validation counts only known grades as "
+            "events, so it shows fewer events than this model predicts."
+        )
+    if spec.diagnosis_lag:
+        notes.append(
+            f"Diagnoses were moved back by a random time of up to {spec.diagnosis_lag:g} {cohort.about.time_unit}."
+        )
+    for study, models in zip(ensemble.studies, ensemble.models, strict=True):
+        said = [note for model in models for note in model.notes]
+        for note in dict.fromkeys(said):
+            often = "" if said.count(note) == len(models) else f" ({said.count(note)} of {len(models)} imputations.)"
+            notes.append(_within(study, note + often))
+    return tuple(notes)

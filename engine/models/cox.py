@@ -1,0 +1,8 @@
+"""The Cox model: a proportional cause-specific hazard for each event, with Efron's ties."""
+
+from engine.analysis.baseline import CoxSpec
+from engine.models.baseline.regression import Regression, learn, report
+from engine.models.baseline.timed import Learner, TimedFit
+
+FIT = TimedFit[CoxSpec, Regression]
+fit = Learner(FIT, learn, report).fit
