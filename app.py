@@ -1,0 +1,53 @@
+"""The Streamlit entry point: the access gate, then navigation."""
+
+import logging
+import os
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache
+
+import streamlit as st
+from starlette.middleware import Middleware
+
+from engine.access.links import OWNER, active_link, make_link
+from engine.access.scope import Scope
+from engine.access.serving import PUBLIC_URL, Serving, checked_public_url, remember_serving
+from engine.demos.bundle import install_on_first_start
+from engine.store.database import Store
+from pages.shared.gate import Gate
+from pages.shared.navigation import navigate, report_fault
+from pages.shared.view import Visitor
+from pages.shared.warming import warm_up
+
+# Streamlit would log an exception's message, which may hold patient values; report_fault logs where it arose.
+logging.getLogger("streamlit.error_util").disabled = True
+
+store = cache(Store)
+public_url = checked_public_url(st.get_option("server.address"), os.environ.get(PUBLIC_URL))
+
+
+def main() -> None:
+    st.set_page_config(page_title="Cohortwatch", page_icon="🩺", layout="wide")
+    st.html("<style>.stMainBlockContainer {padding: 3.2rem 2.2rem 4rem; max-width: 1400px}</style>")
+    link = active_link(store(), st.user.get("link"))
+    if link is None:
+        st.error("You are not signed in, or your link has expired or been revoked.")
+    else:
+        navigate(Visitor(store(), link.scope))
+
+
+@asynccontextmanager
+async def lifespan(_: st.App) -> AsyncIterator[None]:
+    install_on_first_start(store())
+    serving = Serving(st.get_option("server.port"), public_url)
+    remember_serving(store(), serving)
+    secret = make_link(store(), Scope(role="team", recipient=OWNER), OWNER)
+    print(f"\nCohortwatch is running. Sign in with this link, and keep it to yourself:\n\n  {serving.link(secret)}\n")
+    print(f"The store is in {store().home}. Stop with Ctrl+C.", flush=True)
+    threading.Thread(target=warm_up, args=(store(),), daemon=True).start()
+    yield
+
+
+# Only this form, a literal top-level st.App around a callable, keeps Streamlit from serving pages/ past the gate.
+app = st.App(main, lifespan=lifespan, middleware=[Middleware(Gate, store, public_url)], on_script_error=report_fault)

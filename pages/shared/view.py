@@ -14,6 +14,7 @@ from engine.cohort.records import Records
 from engine.present.words import day, model_title
 from engine.store.cached import cohort_of, records_of, run_of
 from engine.store.database import Store
+from engine.store.links import record
 from engine.store.runs import RunEntry, list_runs
 from engine.store.snapshots import Snapshot
 from engine.validation.result import Run
@@ -33,6 +34,7 @@ class Visitor:
 
     def audit(self, action: str, subject: str = "", patient: str | None = None) -> None:
         """Record that this visitor did something."""
+        record(self.store, self.scope.recipient, action, subject, patient)
 
 
 @dataclass(frozen=True)
