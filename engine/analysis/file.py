@@ -4,7 +4,7 @@ import hashlib
 import json
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_args
 
 import tomli_w
 from pydantic import BeforeValidator, Field, model_validator
@@ -16,14 +16,18 @@ from engine.analysis.binary import BinarySpec
 from engine.analysis.classifier import ClassifierSpec
 from engine.analysis.joint import JointSpec
 from engine.analysis.mapping import Mapping
+from engine.analysis.model import ModelSpec
 from engine.analysis.plan import Plan
 from engine.analysis.question import Question
 from engine.errors import SpecError
 
 LARGEST_FILE = 1_000_000
 
+_Spec = JointSpec | ClassifierSpec | BinarySpec | CoxSpec | FineGraySpec | ForestSpec | NeuralSpec | LdaSpec
+SPECS: dict[str, type[ModelSpec]] = {kind.model_fields["family"].default: kind for kind in get_args(_Spec)}
+
 AnyModel = Annotated[
-    JointSpec | ClassifierSpec | BinarySpec | CoxSpec | FineGraySpec | ForestSpec | NeuralSpec | LdaSpec,
+    _Spec,
     Field(discriminator="family"),
     BeforeValidator(lambda given: {"family": "joint", **given} if isinstance(given, dict) else given),
 ]

@@ -17,11 +17,15 @@ Duration = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 class Marker(Frozen):
     name: str
     transform: Transform = "none"
-    distribution: Literal["normal", "t", "binary"] = "normal"
-    df: float = Field(default=3, gt=2, le=100)
-    fixed: str = "time"
-    random: str = "time"
-    association: tuple[Association, ...] = ("value",)
+    distribution: Literal["normal", "t", "binary"] = Field(
+        default="normal", description="With t errors, one stray value moves the risk little."
+    )
+    df: float = Field(default=3, gt=2, le=100, title="Degrees of freedom of t")
+    fixed: str = Field(
+        default="time", title="Fixed terms", description="The average course, such as age + ns(time, 3)."
+    )
+    random: str = Field(default="time", title="Random terms", description="How one person's course may differ.")
+    association: tuple[Association, ...] = Field(default=("value",), description="What the hazard depends on.")
 
 
 def _distinct(markers: tuple[Marker, ...]) -> tuple[Marker, ...]:
@@ -36,7 +40,7 @@ Markers = Annotated[tuple[Marker, ...], Field(min_length=1, max_length=MOST_MARK
 
 class ModelSpec(Frozen):
     family: str
-    covariates: str = "1"
+    covariates: str = Field(default="1", title="Covariate formula", description="Such as age + log(volume) + age:sex.")
     markers: tuple[Marker, ...] = Field(default=(), max_length=0)
     inference: Literal["likelihood", "bayes"] = "likelihood"
 
@@ -44,4 +48,4 @@ class ModelSpec(Frozen):
 class ClassSpec(ModelSpec):
     """A family that predicts a class: "event by `horizon`", or without one "diagnosed during follow-up"."""
 
-    horizon: Duration | None = None
+    horizon: Duration | None = Field(default=None, description="Predict the event by this time since entry.")

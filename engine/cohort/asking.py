@@ -8,10 +8,8 @@ import pandas as pd
 from engine.analysis import expressions
 from engine.analysis.question import Codes, Question
 from engine.cohort.cohort import NO_EVENT, Cohort
-from engine.cohort.records import Records
+from engine.cohort.records import AT_ENTRY, Records
 from engine.errors import DataError, SpecError, listing
-
-AT_ENTRY = "_at_entry"
 
 
 def ask(records: Records, question: Question) -> Cohort:

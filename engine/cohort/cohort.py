@@ -71,6 +71,13 @@ class Cohort:
     def markers(self) -> list[str]:
         return sorted(self.measurements["marker"].unique())
 
+    def omissions(self) -> list[str]:
+        """Who and what was left out, in sentences."""
+        people = [
+            f"Left out ({reason}): {n:,} {'person' if n == 1 else 'people'}." for reason, n in self.excluded.items()
+        ]
+        return people + [f"Not used ({reason}): {n:,}." for reason, n in self.unused.items()]
+
     def require_times(self, purpose: str) -> None:
         if not self.timed:
             raise SpecError(f"{purpose} needs each person's end of follow-up. Name that column as `end`.")

@@ -8,6 +8,7 @@ import pandas as pd
 
 from engine.analysis.base import DAYS, Frozen, TimeUnit
 
+AT_ENTRY = "_at_entry"
 PEOPLE = ["label", "site", "entry_date", "end", "status"]
 MEASUREMENTS = ["id", "time", "marker", "value", "limit"]
 BIOPSIES = ["id", "time", "result"]
@@ -29,11 +30,13 @@ class About(Frozen):
     labels: dict[str, Label] = {}
 
     def name(self, column: str) -> str:
+        if column.endswith(AT_ENTRY) and column not in self.labels:
+            return f"{self.name(column.removesuffix(AT_ENTRY))} at entry"
         return self.labels[column].name if column in self.labels else column
 
     def axis(self, column: str) -> str:
         """A marker's or covariate's name with its unit."""
-        label = self.labels.get(column, Label(name=column))
+        label = self.labels.get(column, Label(name=self.name(column)))
         return f"{label.name} ({label.unit})" if label.unit else label.name
 
     def date_at(self, entry_date: pd.Timestamp | pd.Series, time: float | pd.Series) -> pd.Timestamp | pd.Series:

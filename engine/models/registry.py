@@ -17,6 +17,7 @@ from engine.numerics import formulas
 from engine.numerics.parallel import Progress, quiet
 
 FIT_FORMAT = 1
+_HAZARD, _ODDS = "Hazard ratio", "Odds ratio"
 
 
 @dataclass(frozen=True)
@@ -26,20 +27,25 @@ class Family:
     module: str
     title: str
     uses_markers: bool
+    purpose: str
+    # What the exponential of a coefficient of the event is.
+    ratio: str = ""
 
     def load(self) -> ModuleType:
         return import_module(f"engine.models.{self.module}")
 
 
 FAMILIES = {
-    "joint": Family("joint", "Joint model", uses_markers=True),
-    "classifier": Family("classifier", "Screening classifier", uses_markers=True),
-    "binary": Family("binary", "Yes/no outcome model", uses_markers=True),
-    "cox": Family("cox", "Cox model", uses_markers=False),
-    "fine-gray": Family("fine_gray", "Fine-Gray model", uses_markers=False),
-    "forest": Family("forest", "Survival forest", uses_markers=False),
-    "neural": Family("neural", "Neural network", uses_markers=False),
-    "lda": Family("lda", "Discriminant analysis", uses_markers=False),
+    "joint": Family("joint", "Joint model", True, "Risk by a date, updated at each visit; plans biopsies.", _HAZARD),
+    "classifier": Family("classifier", "Screening classifier", True, "Which diagnosis the markers so far point to."),
+    "binary": Family(
+        "binary", "Yes/no outcome model", True, "The chance of one outcome, updated at each visit.", _ODDS
+    ),
+    "cox": Family("cox", "Cox model", False, "Risk by a date, from values at entry.", _HAZARD),
+    "fine-gray": Family("fine_gray", "Fine-Gray model", False, "Risk by a date where events compete.", _HAZARD),
+    "forest": Family("forest", "Survival forest", False, "Risk by a date, allowing any shape of effect."),
+    "neural": Family("neural", "Neural network", False, "Risk by a date, allowing smooth effects of any shape."),
+    "lda": Family("lda", "Discriminant analysis", False, "The chance of each outcome, from values at entry."),
 }
 
 

@@ -1,6 +1,7 @@
 """A formula as a list of terms. Formulaic parses it; nothing in it is run."""
 
 from functools import lru_cache
+from keyword import iskeyword
 from typing import Any
 
 from formulaic import Formula
@@ -42,9 +43,14 @@ def variables(formula: str) -> set[str]:
     return set().union(*(expressions.variables(expressions.parse(factor)) for factor in factors))
 
 
+def quoted(column: str) -> str:
+    """A column's name as it is written in a formula."""
+    return column if column.isidentifier() and not iskeyword(column) else f"`{column}`"
+
+
 def _expression(factor: Any) -> str:
     if factor.eval_method.value == "lookup":
-        return factor.expr if factor.expr.isidentifier() else f"`{factor.expr}`"
+        return quoted(factor.expr)
     return (
         factor.expr if factor.expr.endswith(")") and factor.expr.split("(")[0].isidentifier() else f"I({factor.expr})"
     )

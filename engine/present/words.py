@@ -6,6 +6,7 @@ import pandas as pd
 
 from engine.analysis.base import TimeUnit
 from engine.analysis.file import Analysis
+from engine.cohort.cohort import NO_EVENT
 from engine.cohort.records import About
 from engine.models.registry import FAMILIES
 from engine.present.section import Table
@@ -66,3 +67,7 @@ def cells(table: Table) -> pd.DataFrame:
 
     frame = table.frame.reset_index(drop=True)
     return pd.DataFrame({name: [text(value, table.formats.get(name)) for value in frame[name]] for name in frame})
+
+
+def outcome_name(cause: str) -> str:
+    return "No event" if cause == NO_EVENT else cause[:1].upper() + cause[1:]
