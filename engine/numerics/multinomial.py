@@ -9,7 +9,7 @@ PRECISION = 0.01
 
 
 def fit_multinomial(x: Floats, group: Ints, groups: int, weight: Floats | None = None) -> Floats:
-    """Coefficients (1 + p, groups), the intercept first; the first group's are zero. The prior is per SD of x (n, p)."""
+    """Coefficients (1 + p, groups), the intercept first; the first group has zeros. The prior is per SD of x."""
     centre, scale = standardisation(x)
     z, wanted = np.c_[np.ones(len(x)), (x - centre) / scale], np.eye(groups)[group]
     weight = np.ones(len(x)) if weight is None else weight
