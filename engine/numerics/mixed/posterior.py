@@ -1,0 +1,59 @@
+"""What given parameters imply for each subject: the density of the values, and the random effects given them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.numerics.arrays import Floats, Ints
+from engine.numerics.mixed.stacks import inverse, product, root
+from engine.numerics.mixed.visits import Visits, cross_products
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """For n subjects and c candidate means. A subject without visits has density 1, and the prior N(0, D).
+
+    log_density: (n, c), of the subject's values with the random effects integrated out.
+    mean: (n, c, q) and covariance: (n, q, q), of the random effects given the values.
+    """
+
+    log_density: Floats
+    mean: Floats
+    covariance: Floats
+
+
+def posterior(
+    visits: Visits, residuals: Floats, effects: Floats, errors: Floats, sets: Ints | None = None
+) -> Posterior:
+    """`residuals` (c, v, m) are y − Xβ under each candidate mean; `effects` is D (q, q) and `errors` is Σ (m, m).
+
+    With `sets` (n,), D and Σ have a leading axis, and each subject takes those at its position.
+    With A = Z′R⁻¹Z and D = LL′, the covariance is K = L (I + L′AL)⁻¹ L′ and the mean K Z′R⁻¹(y − Xβ).
+    """
+    if sets is None:
+        sets, effects, errors = np.zeros(visits.subjects, dtype=np.intp), effects[None], errors[None]
+    size, owner, count = visits.z.shape[1], visits.subject, visits.subjects
+    seen = visits.seen.T
+    both = seen[:, None] & seen[None]
+    own_errors = np.where(both, np.moveaxis(errors, 0, -1)[..., sets[owner]], np.eye(len(seen))[..., None])
+    (precision,), (log_errors,) = inverse(own_errors[None])
+    weighted = np.einsum("abv,cvb->vac", precision, residuals)
+
+    sums = np.empty((1, size, size + len(residuals), count))
+    for marker in range(visits.markers):
+        own = visits.z_marker == marker
+        right = np.hstack([visits.z * precision[marker, visits.z_marker].T, weighted[:, marker]])
+        sums[0, own] = cross_products(visits.z[:, own], right, owner, count)
+    information, score = sums[:, :, :size], sums[:, :, size:]
+
+    factor = np.moveaxis(root(effects), 0, -1)[None, ..., sets]
+    inner, (log_inner,) = inverse(
+        product(factor.swapaxes(1, 2), product(information, factor)) + np.eye(size)[..., None]
+    )
+    covariance = product(product(factor, inner), factor, transposed=True)
+    mean = product(covariance, score)
+    by_visit = np.einsum("vac,cva->cv", weighted, residuals) + log_errors + seen.sum(axis=0) * np.log(2 * np.pi)
+    deviance = (
+        np.array([np.bincount(owner, one, count) for one in by_visit]) + log_inner - (score * mean)[0].sum(axis=0)
+    )
+    return Posterior(-deviance.T / 2, mean[0].T, covariance[0].T)
