@@ -1,0 +1,5 @@
+"""The joint model of markers and time to event."""
+
+from engine.models.joint.result import JointFit
+
+FIT = JointFit
