@@ -16,6 +16,11 @@ def quiet(share: float, step: str) -> None:
     """The Progress of a caller that shows none."""
 
 
+def part_of(progress: Progress, start: float, stop: float, prefix: str = "") -> Progress:
+    """The Progress of a step that takes a job from `start` to `stop`."""
+    return lambda share, step: progress(start + share * (stop - start), prefix + step)
+
+
 def spread(work: Callable[[Task], Result], tasks: Sequence[Task], workers: int = 1) -> Iterator[Result]:
     """Yield `work(task)` in the order of `tasks`. Each task carries its own seed, so `workers` changes no result."""
     return Parallel(n_jobs=workers, return_as="generator")(delayed(work)(task) for task in tasks)

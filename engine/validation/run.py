@@ -1,22 +1,90 @@
 """Carrying out an analysis: fit, then validate."""
 
+from dataclasses import replace
 from time import perf_counter
 
 from engine.analysis.file import Analysis
+from engine.analysis.model import ModelSpec
+from engine.analysis.plan import Plan
 from engine.cohort.cohort import Cohort
+from engine.errors import CohortwatchError, DataError, SpecError
 from engine.models.registry import FAMILIES, complete_cases, fit_model
-from engine.numerics.parallel import Progress, quiet
-from engine.validation.result import Run
+from engine.numerics.parallel import Progress, part_of, quiet
+from engine.validation.comparator import comparator_spec, entry_values_filled
+from engine.validation.planning import completed
+from engine.validation.predicting import Fitted, Request, requests_for, windows_for
+from engine.validation.result import Run, Validation
+from engine.validation.validate import validate
 
 
 def execute(
-    analysis: Analysis, cohort: Cohort, external: Cohort | None = None, workers: int = 1, progress: Progress = quiet
+    analysis: Analysis,
+    cohort: Cohort,
+    external: Cohort | None = None,
+    workers: int = 1,
+    progress: Progress = quiet,
+    compare: bool = True,
 ) -> Run:
-    cohort = complete_cases(analysis.model, cohort)
-    FAMILIES[analysis.model.family].load()
+    """With `compare`, a marker model is validated beside a model of the values at entry alone."""
+    spec, plan = analysis.model, analysis.plan
+    cohort = complete_cases(spec, cohort)
+    notes = list(cohort.omissions())
+    if plan and plan.method == "external":
+        external = complete_cases(spec, _matching(external, cohort))
+        notes += [f"External cohort. {sentence}" for sentence in external.omissions()]
+    else:
+        external = None
+    fitted = _fit(spec, cohort, analysis.seed, part_of(progress, 0, 0.2 if plan else 1))
+    seconds = {"fit": fitted.seconds, "validate": 0.0}
+    if plan is None:
+        return Run(analysis.run_id, analysis, fitted.fit, seconds=seconds, notes=tuple(notes))
+
     started = perf_counter()
-    fit = fit_model(analysis.model, cohort, analysis.seed, progress)
-    seconds = {"fit": perf_counter() - started, "validate": 0.0}
-    notes = [f"Left out: {count} people ({reason})." for reason, count in cohort.excluded.items()]
-    notes += [f"Not used: {count} {reason}." for reason, count in cohort.unused.items()]
-    return Run(analysis.run_id, analysis, fit, seconds=seconds, notes=tuple(notes))
+    plan = completed(plan, spec, cohort if external is None else external)
+    validation, comparator = validate(fitted, plan, external, workers, part_of(progress, 0.2, 0.9)), None
+    seconds["validate"] = perf_counter() - started
+    if compare and spec.markers:
+        started = perf_counter()
+        try:
+            steps = part_of(progress, 0.9, 1, "Comparator. ")
+            comparator = _compared(fitted, validation, plan, external, workers, steps)
+        except CohortwatchError as error:
+            validation = replace(validation, notes=(*validation.notes, f"No baseline-only comparator. {error}"))
+        seconds["comparator"] = perf_counter() - started
+    return Run(analysis.run_id, analysis, fitted.fit, validation, comparator, seconds, tuple(notes))
+
+
+def _fit(spec: ModelSpec, cohort: Cohort, seed: int, progress: Progress = quiet) -> Fitted:
+    FAMILIES[spec.family].load()
+    started = perf_counter()
+    fit = fit_model(spec, cohort, seed, progress)
+    return Fitted(fit, cohort, seed, perf_counter() - started)
+
+
+def _compared(
+    fitted: Fitted, own: Validation, plan: Plan, external: Cohort | None, workers: int, progress: Progress
+) -> Validation:
+    model, source = fitted.fit.spec, fitted.cohort
+    spec = comparator_spec(model, source)
+    cohort = entry_values_filled(spec, source, source)
+    scored = cohort if external is None else entry_values_filled(spec, external, source)
+    request = requests_for(model, plan, scored)["risks"].about(own.risks["id"].unique())
+    history = replace(request.history, measurements=request.history.measurements.iloc[:0])
+    asked = {"risks": Request(history, request.horizons)}, windows_for(model, plan, scored)
+    result = validate(_fit(spec, cohort, fitted.seed), plan, external and scored, workers, progress, asked)
+    if result.risks["id"].nunique() < own.risks["id"].nunique():
+        raise DataError(f"It could not score the same people. {result.notes[0]}")
+    note = f"The baseline-only comparator is a {FAMILIES[spec.family].title.lower()} of {spec.covariates}."
+    return replace(result, notes=(note.replace("cox", "Cox", 1), *result.notes[: plan.method == "bootstrap"]))
+
+
+def _matching(external: Cohort | None, cohort: Cohort) -> Cohort:
+    if external is None:
+        raise SpecError("External validation needs a second cohort. Name it in [validate.cohort].")
+    for what, own, other in (
+        ("unit of time", cohort.about.time_unit, external.about.time_unit),
+        ("event of interest", cohort.event, external.event),
+    ):
+        if own != other:
+            raise SpecError(f"The external cohort's {what} is '{other}', but the model's is '{own}'. Make them agree.")
+    return external

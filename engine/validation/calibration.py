@@ -1,0 +1,84 @@
+"""Whether risks are the right size: overall, by slope, along a smooth curve, and by group."""
+
+import numpy as np
+from scipy.special import chdtrc, expit, logit
+
+from engine.numerics.arrays import Floats, Ints
+from engine.numerics.splines import natural_spline
+from engine.validation.measures import UNDEFINED, Measure, mean, ratio
+from engine.validation.truth import Truth
+
+CURVE_POINTS = 25
+EVENTS_FOR_A_SPLINE = 30
+
+
+def observed_over_expected(risk: Floats, truth: Truth) -> Measure:
+    return ratio(mean(truth, 1, 0), Measure(risk.mean(), (risk - risk.mean()) / len(risk)), "log")
+
+
+def calibration_slope(risk: Floats, truth: Truth) -> Measure:
+    """Of the outcome's log-odds on the risk's: 1 is right, and below 1 the risks are too extreme."""
+    x = _log_odds(risk)
+    fitted = _logistic(np.column_stack([np.ones(len(x)), x - x.mean()]), truth)
+    return Measure(float(fitted[0][1]), fitted[1][1]) if fitted else UNDEFINED
+
+
+def smooth_curve(risk: Floats, truth: Truth) -> dict[str, Floats]:
+    """`predicted`, `observed`, `lower`, `upper` over the middle 96% of risks, by a natural spline in the log-odds."""
+    x = _log_odds(risk)
+    knots = np.unique(
+        np.quantile(x, (0.05, 0.35, 0.65, 0.95) if truth.events >= EVENTS_FOR_A_SPLINE else (0.1, 0.5, 0.9))
+    )
+
+    def basis(at: Floats) -> Floats:
+        curve = natural_spline(at, tuple(knots[1:-1]), (knots[0], knots[-1])) if len(knots) > 2 else at
+        return np.column_stack([np.ones(len(at)), curve])
+
+    if not (fitted := _logistic(basis(x), truth)):
+        return {}
+    predicted = np.linspace(np.quantile(risk, 0.02), np.quantile(risk, 0.98), CURVE_POINTS)
+    at = basis(_log_odds(predicted))
+    limits = np.array([Measure(row @ fitted[0], row @ fitted[1]).interval() for row in at])
+    return {"predicted": predicted, **dict(zip(("observed", "lower", "upper"), expit(limits).T, strict=True))}
+
+
+def risk_groups(risk: Floats, count: int = 10) -> Ints:
+    """Each person's group, numbered from the lowest risks. Equal risks stay together, so there may be fewer."""
+    cuts = np.quantile(risk, np.arange(1, count) / count)
+    return np.unique(np.searchsorted(cuts, risk), return_inverse=True)[1]
+
+
+def hosmer_lemeshow(risk: Floats, truth: Truth, external: bool = False) -> tuple[float, float]:
+    """The statistic over tenths of risk and its p-value, where every status is known.
+
+    It has two degrees of freedom fewer than groups, unless the people played no part in any fit.
+    """
+    group = risk_groups(risk)
+    people, expected, observed = (np.bincount(group, values) for values in (None, risk, truth.case))
+    freedom = len(people) - (0 if external else 2)
+    if truth.unknown or freedom < 1:
+        return np.nan, np.nan
+    statistic = float(np.sum((observed - expected) ** 2 / np.maximum(expected * (1 - expected / people), 1e-12)))
+    return statistic, float(chdtrc(freedom, statistic))
+
+
+def _log_odds(risk: Floats) -> Floats:
+    return logit(np.clip(risk, 1e-9, 1 - 1e-9))
+
+
+def _logistic(x: Floats, truth: Truth) -> tuple[Floats, Floats] | None:
+    """Coefficients (p,) and influences (p, people) of a weighted logistic fit; None where it has no maximum."""
+    weight, beta = truth.case + truth.control, np.zeros(x.shape[1])
+    for _ in range(30):
+        chance = expit(x @ beta)
+        try:
+            inverse = np.linalg.inv((x.T * (weight * chance * (1 - chance))) @ x)
+        except np.linalg.LinAlgError:
+            return None
+        step = inverse @ ((truth.case - weight * chance) @ x)
+        beta += step
+        if np.abs(step).max() < 1e-7:
+            usable = np.isfinite(inverse).all() and 0 < np.trace(inverse) < 1e12
+            pulls = [truth.influence(row * (1 - chance), -row * chance) for row in inverse @ x.T]
+            return (beta, np.array(pulls)) if usable else None
+    return None

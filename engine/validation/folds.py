@@ -1,0 +1,52 @@
+"""Who is kept from which refit."""
+
+import numpy as np
+import pandas as pd
+
+from engine.analysis.plan import Plan
+from engine.cohort.cohort import Cohort
+from engine.errors import SpecError, listing
+from engine.numerics.arrays import Ints
+
+NEVER_HELD_OUT = -1
+MOST_SITES = 200
+
+
+def assign_folds(plan: Plan, cohort: Cohort, seed: int) -> Ints:
+    """Each person's fold. It depends on the people and the seed alone, so that models share their folds."""
+    if plan.method == "leave-one-out":
+        return np.arange(len(cohort))
+    if plan.method == "by-site":
+        return pd.factorize(sites_of(cohort, plan.site), sort=True)[0]
+    # Dealing out people who are shuffled within each outcome and site gives every fold its share of each.
+    strata = [pd.factorize(one, sort=True)[0] for one in (cohort.people["site"], cohort.outcomes["cause"])]
+    turn = np.lexsort((np.random.default_rng(seed).random(len(cohort)), *strata)).argsort()
+    if plan.method != "split":
+        return turn % plan.folds
+    held_out = np.floor((turn + 1) * plan.test_share) > np.floor(turn * plan.test_share)
+    if not held_out.any():
+        raise SpecError(f"A `test_share` of {plan.test_share:g} holds out nobody of {len(cohort)} people. Raise it.")
+    return np.where(held_out, 0, NEVER_HELD_OUT)
+
+
+def values_by(cohort: Cohort, column: str) -> pd.Series:
+    """Each person's site, or a value at entry; missing where it is unknown."""
+    if column in cohort.covariates:
+        return cohort.covariates[column]
+    if column != "site":
+        raise SpecError(
+            f"The cohort has no column '{column}'. Choose among {listing(['site', *cohort.covariates], 20)}."
+        )
+    return cohort.people["site"].mask(cohort.people["site"] == "")
+
+
+def sites_of(cohort: Cohort, column: str) -> pd.Series:
+    """Each person's site or study by name, those without one forming a group of their own."""
+    values = values_by(cohort, column)
+    sites = values.astype(str).str.removesuffix(".0").where(values.notna(), "Unknown")
+    if not 2 <= (count := sites.nunique()) <= MOST_SITES:
+        raise SpecError(
+            f"Holding out each site needs 2 to {MOST_SITES} groups, but '{column}' has {count}. "
+            "Name the column of sites or studies as `site`, or choose k-fold."
+        )
+    return sites

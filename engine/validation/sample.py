@@ -1,0 +1,123 @@
+"""Matching the lines of a risk table with what happened to their people."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from engine.cohort.cohort import Cohort
+from engine.errors import DataError
+from engine.numerics.arrays import Floats, Ints, Mask
+from engine.validation.between_biopsies import model_free
+from engine.validation.follow_up import FollowUp, follow_up
+from engine.validation.truth import Truth, censored, known
+
+# The `as_of` of each person's highest risk over all visits, and of the risk at his last visit.
+HIGHEST, LAST = np.nan, np.inf
+
+
+class Window(NamedTuple):
+    """When risks are given and how far they look. A NaN horizon means "during follow-up"."""
+
+    as_of: float
+    horizon: float
+
+    @property
+    def start(self) -> float:
+        return self.as_of if np.isfinite(self.as_of) else 0.0
+
+    @property
+    def key(self) -> str:
+        """Names the window in an address, and equals another's where NaN would not."""
+        return f"{self.as_of:.9g}_{self.horizon:.9g}"
+
+    def lines_of(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table[_same(table["as_of"].to_numpy(), self.as_of) & _same(table["horizon"].to_numpy(), self.horizon)]
+
+
+def windows_of(table: pd.DataFrame) -> list[Window]:
+    """The windows of a table of risks or metrics, in its order."""
+    return [Window(*pair) for pair in table[["as_of", "horizon"]].drop_duplicates().to_numpy(float).tolist()]
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One risk a person, with that person's position in the cohort and follow-up."""
+
+    subject: Ints
+    risk: Floats
+    seen: FollowUp
+    horizon: float
+    by_biopsy: bool
+
+    def __len__(self) -> int:
+        return len(self.risk)
+
+    def take(self, which: Ints | Mask) -> "Sample":
+        return replace(self, subject=self.subject[which], risk=self.risk[which], seen=self.seen.take(which))
+
+    @cached_property
+    def truth(self) -> Truth:
+        if np.isnan(self.horizon) or not len(self):
+            return known(self.seen.event)
+        if self.by_biopsy:
+            return model_free(self.seen, self.horizon, self.risk)
+        return censored(self.seen.end, self.seen.event, self.seen.lost, self.horizon)
+
+
+def sample_of(risks: pd.DataFrame, cohort: Cohort) -> Sample:
+    """From a risk table with one horizon and one `as_of` a person, which may differ between people.
+
+    It holds those who are in the cohort and had no known event or exit by their `as_of`.
+    """
+    subject, as_of, horizon, risk = _columns(risks, cohort)
+    if len(np.unique(subject)) < len(subject) or not _same(horizon, horizon[:1]).all():
+        raise DataError(
+            "Scoring needs one risk a person, all for the same horizon. Choose among the predictions first."
+        )
+    kept = np.flatnonzero(~(cohort.outcomes["end"].to_numpy()[subject] <= as_of))
+    kept = kept[np.argsort(subject[kept])]
+    return _sample(cohort, subject[kept], as_of[kept], horizon[0] if len(horizon) else np.nan, risk[kept])
+
+
+def samples_at(risks: pd.DataFrame, cohort: Cohort, windows: list[Window]) -> list[Sample]:
+    """For each window, the latest risk that looks to its end, of those still at risk; or the HIGHEST or LAST of all."""
+    subject, as_of, horizon, risk = _columns(risks, cohort)
+    exit_time = cohort.outcomes["end"].to_numpy()[subject]
+    samples = []
+    for window in windows:
+        usable = _same(as_of + horizon, window.start + window.horizon)
+        if np.isfinite(window.as_of):
+            usable &= (as_of <= window.as_of) & ~(exit_time <= window.as_of)
+        lines = np.flatnonzero(usable)
+        lines = lines[np.lexsort(((risk if np.isnan(window.as_of) else as_of)[lines], subject[lines]))]
+        lines = lines[np.diff(subject[lines], append=-1) != 0]
+        samples.append(_sample(cohort, subject[lines], np.full(len(lines), window.start), window.horizon, risk[lines]))
+    return samples
+
+
+def in_common(samples: list[Sample]) -> list[Sample]:
+    """Samples of one cohort, each cut down to the people who are in all of them."""
+    people, counts = np.unique(np.concatenate([sample.subject for sample in samples]), return_counts=True)
+    shared = people[counts == len(samples)]
+    return [one if len(one) == len(shared) else one.take(np.isin(one.subject, shared)) for one in samples]
+
+
+def _columns(risks: pd.DataFrame, cohort: Cohort) -> tuple[Ints, Floats, Floats, Floats]:
+    subject = cohort.ids.get_indexer(risks["id"])
+    as_of, horizon, risk = (risks[name].to_numpy(float) for name in ("as_of", "horizon", "risk"))
+    kept = (risks["outcome"].to_numpy() == cohort.event) & (subject >= 0) & ~np.isnan(risk)
+    return subject[kept], as_of[kept], horizon[kept], risk[kept]
+
+
+def _sample(cohort: Cohort, subject: Ints, as_of: Floats, horizon: float, risk: Floats) -> Sample:
+    if not np.isnan(horizon):
+        cohort.require_times("Scoring a risk by a date")
+    horizon = round(float(horizon), 9)
+    return Sample(subject, risk, follow_up(cohort, subject, as_of, horizon), horizon, cohort.by_biopsy)
+
+
+def _same(values: Floats, other: Floats | float) -> Mask:
+    return np.isclose(values, other, rtol=1e-9, atol=1e-12, equal_nan=True)

@@ -1,0 +1,104 @@
+"""The tables that say how accurate a risk table is."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from engine.cohort.cohort import Cohort
+from engine.validation import calibration, measures
+from engine.validation.concordance import c_index
+from engine.validation.measures import Measure
+from engine.validation.result import METRIC_COLUMNS
+from engine.validation.sample import Sample, Window, samples_at, windows_of
+
+ROC_RATES = np.linspace(0, 1, 101)
+_OBSERVED = ["predicted", "observed", "lower", "upper"]
+_AT_ONE_HALF = ("misclassification", "sensitivity", "specificity", "mean_error")
+MEASURES = ("auc", "brier", "c_index", "calibration_slope", "observed_over_expected", *_AT_ONE_HALF)
+
+
+def score(risks: pd.DataFrame, cohort: Cohort, windows: list[Window] | None = None) -> pd.DataFrame:
+    """The metrics table of a risk table: by default at each `as_of` and horizon in it."""
+    windows = windows_of(risks) if windows is None else windows
+    return metrics_table(windows, samples_at(risks, cohort, windows))
+
+
+def measure(sample: Sample, ranked: bool = True) -> dict[str, Measure]:
+    """MEASURES of a sample; none if nobody is followed to the horizon. The C-index needs `ranked` and times."""
+    risk, truth = sample.risk, sample.truth
+    if not len(sample) or not truth.reached:
+        return {}
+    timed = ranked and not np.isnan(sample.seen.end).any()
+    return {
+        "auc": measures.auc(risk, truth),
+        "brier": measures.brier(risk, truth),
+        **({"c_index": c_index(risk, sample.seen)} if timed else {}),
+        "calibration_slope": calibration.calibration_slope(risk, truth),
+        "observed_over_expected": calibration.observed_over_expected(risk, truth),
+        **{name: one for name, one in measures.classification(risk, truth).items() if name in _AT_ONE_HALF},
+    }
+
+
+def metrics_table(windows: Sequence[Window], samples: Sequence[Sample], external: bool = False) -> pd.DataFrame:
+    """METRIC_COLUMNS. Besides the measures it counts `people`, `events` and `unknown`, and says if they are `enough`."""
+    lines = []
+    for window, sample in zip(windows, samples, strict=True):
+        truth = sample.truth
+        # A risk taken from all visits knows how long its person was followed, so it cannot be ranked against time.
+        found = measure(sample, ranked=bool(np.isfinite(window.as_of)))
+        plain: dict[str, float] = {"people": len(sample), "events": truth.events, "unknown": truth.unknown}
+        plain["enough"] = float(truth.enough)
+        if found and not truth.unknown:
+            test = calibration.hosmer_lemeshow(sample.risk, truth, external)
+            plain |= dict(zip(("hosmer_lemeshow", "hosmer_lemeshow_p"), test, strict=True))
+        found = dict.fromkeys(("auc", "brier"), measures.UNDEFINED) | found
+        lines += [(name, *window, *one.interval()) for name, one in found.items()]
+        lines += [(name, *window, float(value), np.nan, np.nan) for name, value in plain.items()]
+    return pd.DataFrame(lines, columns=METRIC_COLUMNS)
+
+
+def curve_tables(windows: Sequence[Window], samples: Sequence[Sample]) -> dict[str, pd.DataFrame]:
+    """`roc`, `calibration` and `calibration_curve`, for windows with enough events. They hold nobody's own values."""
+    judged = [(window, sample) for window, sample in zip(windows, samples, strict=True) if sample.truth.enough]
+    curves = ((window, calibration.smooth_curve(one.risk, one.truth)) for window, one in judged)
+    groups = ((window, calibration_groups(one)) for window, one in judged)
+    return {
+        "roc": _stacked(((window, _roc(one)) for window, one in judged), ["false_positive_rate", "sensitivity"]),
+        "calibration": _stacked(groups, ["group", "people", "events", *_OBSERVED]),
+        "calibration_curve": _stacked(curves, _OBSERVED),
+    }
+
+
+def calibration_groups(sample: Sample) -> dict[str, Any]:
+    """By tenth of risk (fifth or third in a small sample): the mean risk and the Kaplan-Meier or like estimate."""
+    truth = sample.truth
+    group = calibration.risk_groups(sample.risk, 10 if len(sample) >= 100 else 5 if len(sample) >= 50 else 3)
+    lines = []
+    for number in range(group.max() + 1):
+        member = group == number
+        if sample.by_biopsy:
+            events = round(truth.case[member & sample.seen.event].sum())
+            observed = measures.ratio(measures.mean(truth, member, 0), measures.mean(truth, member, member))
+        else:
+            own = sample.take(member).truth
+            events, observed = own.events, measures.mean(own, 1, 0)
+        value, *limits = observed.interval()
+        if np.isnan(limits[0]):
+            limits = list(measures.wilson(value, member.sum()))
+        lines.append((number + 1, member.sum(), events, sample.risk[member].mean(), value, *limits))
+    return dict(zip(["group", "people", "events", *_OBSERVED], zip(*lines, strict=True), strict=True))
+
+
+def _roc(sample: Sample) -> dict[str, Any]:
+    _, false, true = measures.roc(sample.risk, sample.truth)
+    return {"false_positive_rate": np.r_[0, ROC_RATES], "sensitivity": np.r_[0, np.interp(ROC_RATES, false, true)]}
+
+
+def _stacked(parts: Iterable[tuple[Window, Mapping[str, Any]]], names: list[str]) -> pd.DataFrame:
+    blocks = [np.broadcast_arrays(*window, *(part[name] for name in names)) for window, part in parts if part]
+    names = ["as_of", "horizon", *names]
+    return pd.DataFrame(
+        {name: np.concatenate([one[n] for one in blocks] or [np.empty(0)]) for n, name in enumerate(names)}
+    )

@@ -1,0 +1,98 @@
+"""Validating one fit by a plan."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+
+from engine.analysis.plan import Plan
+from engine.cohort.cohort import Cohort
+from engine.numerics.parallel import Progress, part_of, quiet
+from engine.validation import measures
+from engine.validation.between_biopsies import model_weighted
+from engine.validation.folds import NEVER_HELD_OUT, assign_folds, sites_of
+from engine.validation.optimism import corrected, optimism
+from engine.validation.predicting import Fitted, Request, held_out, requests_for, windows_for
+from engine.validation.result import METRIC_COLUMNS, Validation
+from engine.validation.sample import Sample, Window, samples_at
+from engine.validation.scoring import curve_tables, metrics_table
+from engine.validation.transfer import transfer
+
+
+def validate(
+    fitted: Fitted,
+    plan: Plan,
+    external: Cohort | None = None,
+    workers: int = 1,
+    progress: Progress = quiet,
+    asked: tuple[Mapping[str, Request], list[Window]] | None = None,
+) -> Validation:
+    """By a completed plan. `asked` puts another model's requests and windows in place of this one's own."""
+    spec, scored = fitted.fit.spec, fitted.cohort if external is None else external
+    requests, windows = asked or (requests_for(spec, plan, scored), windows_for(spec, plan, scored))
+    notes: list[str] = []
+    if plan.method in ("apparent", "bootstrap", "external"):
+        progress(0, "Predicting")
+        predicted = {name: one.of(fitted.fit, bands=name == "risks" and not asked) for name, one in requests.items()}
+        predicted = {name: table.assign(fold=NEVER_HELD_OUT) for name, table in predicted.items()}
+    else:
+        steps = part_of(progress, 0, 0.7 if plan.method == "by-site" else 1)
+        predicted, notes = held_out(fitted, assign_folds(plan, scored, fitted.seed), requests, workers, steps)
+
+    risks = predicted["risks"]
+    samples = samples_at(risks, scored, windows)
+    metrics = metrics_table(windows, samples, external=plan.method in ("external", "split"))
+    tables = curve_tables(windows, samples)
+    if "curves" in predicted:
+        weighted = list(_model_weighted(predicted["curves"], scored, windows, samples))
+        metrics = pd.concat([metrics, pd.DataFrame(weighted, columns=METRIC_COLUMNS)]) if weighted else metrics
+        metrics = metrics.reset_index(drop=True)
+    if plan.method == "bootstrap":
+        found, notes = optimism(fitted, requests["risks"], windows, plan.resamples, workers, progress)
+        metrics, tables["optimism"] = corrected(metrics, found)
+    if plan.method == "by-site" and not asked:
+        sites, steps = sites_of(scored, plan.site), part_of(progress, 0.7, 1)
+        tables["transfer"], more = transfer(fitted, sites, requests["risks"], windows, workers, steps)
+        notes += more
+    notes += _unscored(requests["risks"], plan, scored) + _unjudged(windows, samples, scored.about.time_unit)
+    visit_risks = predicted.get("visits", risks if spec.markers else risks.iloc[:0])
+    return Validation(str(plan.method), risks, visit_risks, metrics, tables, tuple(notes))
+
+
+def _model_weighted(
+    curves: pd.DataFrame, cohort: Cohort, windows: list[Window], samples: list[Sample]
+) -> Iterator[tuple[object, ...]]:
+    for window, sample in zip(windows, samples, strict=True):
+        if not len(sample) or not sample.truth.reached:
+            continue
+        lines = curves[curves["as_of"] == window.as_of]
+        incidence, any_cause = (
+            one.groupby(["id", "horizon"])["risk"].sum().unstack().loc[cohort.ids[sample.subject]]
+            for one in (lines[lines["outcome"] == cohort.event], lines)
+        )
+        times = incidence.columns.to_numpy(float)
+        truth = model_weighted(sample.seen, window.horizon, times, incidence.to_numpy(), any_cause.to_numpy())
+        yield "auc_model_weighted", *window, *measures.auc(sample.risk, truth).interval()
+        yield "brier_model_weighted", *window, *measures.brier(sample.risk, truth).interval()
+
+
+def _unscored(request: Request, plan: Plan, cohort: Cohort) -> list[str]:
+    rows, unit = request.history.rows, cohort.about.time_unit
+    if not plan.as_of:
+        lacking = len(cohort) - rows["id"].nunique()
+        return [f"Not scored: {lacking} people without a value of the model's markers."] if lacking else []
+    counts = {as_of: len(cohort.at_risk(as_of)) - (rows["as_of"] == as_of).sum() for as_of in plan.as_of}
+    where = ", ".join(f"{count} people at {as_of:g} {unit}" for as_of, count in counts.items() if count)
+    return [f"Not scored, having no marker value by then: {where}."] if where else []
+
+
+def _unjudged(windows: list[Window], samples: list[Sample], unit: str) -> list[str]:
+    pairs = list(zip(windows, samples, strict=True))
+    past = sorted({window.start + window.horizon for window, one in pairs if not one.truth.reached})
+    few = sum(one.truth.reached and not one.truth.enough for _, one in pairs)
+    notes = [
+        f"Nobody is followed to {end:g} {unit}, so risks by then cannot be scored." for end in past if np.isfinite(end)
+    ]
+    return notes + (
+        [f"Too few events to tell how accurate the model is at {few} of {len(pairs)} times."] if few else []
+    )
