@@ -1,1 +1,1 @@
-"""The monthly review: changes between snapshots, the worklist and model monitoring."""
+"""The monthly review: changes between snapshots, the worklist, monitoring of the approved model, and reports."""

@@ -30,8 +30,10 @@ def decision_rows(decisions: pd.DataFrame) -> pd.DataFrame:
     return decisions.iloc[::-1][list(_HEADINGS)].rename(columns=_HEADINGS)
 
 
-def decision_section(store: Store, cohort: str, patient: str) -> Section:
+def decision_section(store: Store, cohort: str, patient: str, most: int | None = None) -> Section:
     decisions = load_decisions(store, cohort, patient)
     if decisions.empty:
         return Section("Decisions", "No decision has been recorded for this patient.")
-    return Section("Decisions", tables=[Table("", decision_rows(decisions))])
+    rows = decision_rows(decisions)[:most]
+    notes = [f"The latest {len(rows)} of {len(decisions)}."] if len(rows) < len(decisions) else []
+    return Section("Decisions", tables=[Table("", rows)], notes=notes)

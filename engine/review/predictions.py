@@ -1,0 +1,87 @@
+"""What a run predicts on a snapshot for everyone without an event. It is stored, for later reviews to score."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from engine.analysis.model import ClassSpec
+from engine.cohort.cohort import Cohort
+from engine.cohort.history import History
+from engine.models.contract import Fit, GivesCurves
+from engine.models.registry import complete_cases
+from engine.numerics.parallel import Progress, quiet
+from engine.schedules.today import under_surveillance
+from engine.store.cached import cohort_of, run_of
+from engine.store.database import Store
+from engine.store.frames import load_frames, save_frames
+
+# When a forecast is kept for, in horizons after the review.
+STEPS = np.array([0, 1 / 12, 1 / 4, 1 / 2, 3 / 4, 1, 1.5, 2])
+FORECAST_KEYS = ["id", "as_of", "free_until"]
+
+
+def scorable(fit: Fit, cohort: Cohort) -> History:
+    """Today's History of those without an event who have the model's covariates and a value of one of its markers."""
+    history = under_surveillance(complete_cases(fit.spec, cohort))
+    markers = [marker.name for marker in fit.spec.markers]
+    return history.take(history.has_values(markers)) if markers else history
+
+
+def risks_of(fit: Fit, history: History, horizon: float, bands: bool = False) -> pd.DataFrame:
+    """By id, the `risk` of the event of interest, with `lower` and `upper`."""
+    if not len(history):
+        return pd.DataFrame({"risk": [], "lower": [], "upper": []}, index=pd.Index([], dtype=object, name="id"))
+    table = fit.predict(history, [horizon], bands)
+    return table[table["outcome"] == fit.summary.outcomes[0]].set_index("id")[["risk", "lower", "upper"]]
+
+
+def forecast(fit: Fit, history: History, horizon: float) -> pd.DataFrame:
+    """FORECAST_KEYS, and the risk by each of some times after `as_of`, in a column named for that time.
+
+    It has no rows for a class family, which gives no risk by a date.
+    """
+    if isinstance(fit.spec, ClassSpec) or not len(history):
+        return history.rows[FORECAST_KEYS].iloc[:0]
+    ahead = STEPS * horizon
+    if isinstance(fit, GivesCurves):
+        risks = fit.curves(history, history.rows[["as_of"]].to_numpy() + ahead)
+    else:
+        table = fit.predict(history, list(ahead), bands=False)
+        risks = table.loc[table["outcome"] == fit.summary.outcomes[0], "risk"].to_numpy().reshape(len(history), -1)
+    return history.rows[FORECAST_KEYS].join(pd.DataFrame(risks, columns=[str(time) for time in ahead]))
+
+
+def stored_risks(store: Store, snapshot: str, run_id: str, horizon: float) -> pd.Series | None:
+    frame = load_frames(store, _owner(snapshot, run_id)).get(f"risk by {horizon}")
+    return None if frame is None else frame.set_index("id")["risk"]
+
+
+def stored_forecast(store: Store, snapshot: str, run_id: str) -> pd.DataFrame | None:
+    return load_frames(store, _owner(snapshot, run_id)).get("forecast")
+
+
+def predict_snapshot(store: Store, snapshot: str, run_id: str, horizon: float) -> pd.Series:
+    """Each person's risk, which is worked out and stored unless the store has it. A forecast is never replaced."""
+    if (risks := stored_risks(store, snapshot, run_id, horizon)) is not None:
+        return risks
+    run = run_of(store, run_id)
+    history = scorable(run.fit, cohort_of(store, snapshot, run.analysis.cohort.question))
+    risks = risks_of(run.fit, history, horizon)["risk"]
+    frames = {f"risk by {horizon}": risks.reset_index()}
+    if stored_forecast(store, snapshot, run_id) is None:
+        frames["forecast"] = forecast(run.fit, history, horizon)
+    save_frames(store, _owner(snapshot, run_id), frames)
+    return risks
+
+
+def predict_runs(store: Store, request: Mapping[str, Any], progress: Progress = quiet) -> None:
+    """The job that scores a `snapshot` under some `runs` at a `horizon`."""
+    for done, run_id in enumerate(request["runs"]):
+        progress(done / len(request["runs"]), "Working out each patient's risk")
+        predict_snapshot(store, request["snapshot"], run_id, request["horizon"])
+
+
+def _owner(snapshot: str, run_id: str) -> str:
+    return f"predictions/{snapshot}/{run_id}"

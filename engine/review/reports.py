@@ -1,0 +1,112 @@
+"""The reports of a review, as Documents made of the Sections that the pages show."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from engine.analysis.question import Question
+from engine.present.reports.document import Document
+from engine.present.reports.excel import excel_bytes
+from engine.present.reports.html import html_bytes
+from engine.present.reports.pdf import pdf_bytes
+from engine.present.section import Section
+from engine.present.words import day, model_title
+from engine.review import sections
+from engine.review.appendix import appendix_section
+from engine.review.basis import Basis
+from engine.review.decided import decision_section
+from engine.review.model_check import model_check_section
+from engine.review.review import Review
+from engine.store.cached import fitted_cohort, records_of, run_of
+from engine.store.database import Store
+from engine.store.snapshots import Snapshot
+from engine.validation.result import Run
+
+IDENTIFIABLE = "Names patients: for the clinical team only."
+
+
+def source_of(snapshot: Snapshot, run: Run | None) -> str:
+    """The snapshot and the model, for the foot of a report."""
+    about = snapshot.about
+    data = f"Snapshot {snapshot.id}" + (f", data to {day(about.cutoff)}." if about.cutoff else ".")
+    model = f"{model_title(run.analysis, about)}, run {run.id}." if run else "No model."
+    return "Simulated data. " * about.simulated + f"{data} {model}"
+
+
+def state_of(review: Review) -> str:
+    if review.closed:
+        return f"Closed by {review.closed.closed_by} on {day(review.closed.closed_at)}, with Cohortwatch {review.totals.version}."
+    return "Open: not yet closed by the team."
+
+
+def review_run(store: Store, review: Review) -> Run | None:
+    return run_of(store, review.totals.run) if review.totals.run else None
+
+
+def worklist_report(basis: Basis, review: Review) -> Document:
+    records, run, totals = basis.records(), review_run(basis.store, review), review.totals
+    worklist = sections.worklist_section(review, records, run)
+    table = sections.worklist_table(review, records, review.reasons[review.reasons["held"] == ""])
+    tables = [table, *sections.watch_tables(review, records)]
+    about = basis.snapshot.about
+    return Document(
+        f"{about.title}: review" + (f" to {day(about.cutoff)}" if about.cutoff else ""),
+        [replace(worklist, warnings=sections.alerts(totals), tables=tables)],
+        f"{totals.question.title or basis.question_name}. {state_of(review)} {IDENTIFIABLE}",
+        source_of(basis.snapshot, run),
+    )
+
+
+def cohort_report(basis: Basis, review: Review) -> Document:
+    records, run, totals = basis.records(), review_run(basis.store, review), review.totals
+    worklist = sections.worklist_section(review, records, run)
+    text = " ".join(
+        [worklist.text or f"Needing attention: {totals.attention:,}, some for several reasons.", *worklist.notes]
+    )
+    parts = [
+        replace(sections.summary_section(totals), text=totals.question.caveat),
+        replace(worklist, text=text, figures=sections.reason_figures(totals), notes=()),
+    ]
+    if watched := sections.watch_tables(review, records):
+        parts.append(Section("Also to note", tables=watched))
+    if totals.previous:
+        parts.append(sections.changes_section(review.changes, records_of(basis.store, totals.previous), records))
+    if run:
+        parts += [model_check_section(totals), appendix_section(totals, run, fitted_cohort(basis.store, run))]
+    return replace(worklist_report(basis, review), sections=parts)
+
+
+def patient_report(
+    store: Store, snapshot: Snapshot, question: Question, patient: str, shown: Sequence[Section], run: Run | None
+) -> Document:
+    """One page of a patient's Sections and their latest decisions."""
+    person = records_of(store, snapshot.id).people.loc[patient]
+    subtitle = [snapshot.about.title, person["site"], question.title, IDENTIFIABLE]
+    parts = [*shown, decision_section(store, snapshot.cohort, patient, most=3)]
+    return Document(
+        f"Patient {person['label']}", parts, ". ".join(filter(None, subtitle)), source_of(snapshot, run), True
+    )
+
+
+def write_reports(basis: Basis, review: Review, folder: Path) -> list[Path]:
+    report = cohort_report(basis, review)
+    files = {
+        "review.pdf": pdf_bytes(report),
+        "review.html": html_bytes(report),
+        "worklist.xlsx": excel_bytes(worklist_report(basis, review)),
+    }
+    return [write_file(folder / file_name(basis, name), data) for name, data in files.items()]
+
+
+def file_name(basis: Basis, ending: str) -> str:
+    """Distinct for each cohort, question and snapshot, so that a scheduled job overwrites no other month's."""
+    parts = [basis.snapshot.cohort, basis.question_name, basis.snapshot.about.cutoff, basis.snapshot.id[:6]]
+    stem = "-".join(str(part)[:40] for part in parts if part)
+    return "".join(letter if letter.isalnum() else "-" for letter in stem) + f"-{ending}"
+
+
+def write_file(path: Path, data: bytes) -> Path:
+    """Reports name patients, so a folder made for them is its owner's alone."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.write_bytes(data)
+    return path

@@ -1,0 +1,190 @@
+"""A review's summary, worklist and changes as Sections, for the page and the reports alike."""
+
+from collections.abc import Collection
+
+import pandas as pd
+
+from engine.analysis.model import ClassSpec
+from engine.cohort.records import About, Records
+from engine.present.section import Figure, Section, Table
+from engine.present.words import MISSING, day, duration, percent
+from engine.review.changes import NEW_BIOPSY, NEW_PERSON, NEW_VALUE, count_changes
+from engine.review.decided import decision_rows
+from engine.review.feeds import SilentSite
+from engine.review.review import Review
+from engine.review.standing import ACTIVE
+from engine.review.totals import Totals
+from engine.review.worklist import REASONS
+from engine.validation.result import Run
+
+
+def summary_section(totals: Totals) -> Section:
+    def figure(name: str) -> Figure:
+        change = totals.people.get(name, 0) - totals.people_before.get(name, 0)
+        note = f"{f'{change:+,}' if change else 'Same as'} {'since ' * bool(change)}{day(totals.previous_on)}"
+        return Figure(_sentence(name), f"{totals.people.get(name, 0):,}", note if totals.previous else "")
+
+    figures = [figure(name) for name in totals.people | totals.people_before]
+    if totals.new is not None:
+        earlier = "" if totals.new_before is None else f"{totals.new_before:,} last review"
+        figures.insert(1, Figure("New", f"{totals.new:,}", earlier or f"Since {day(totals.previous_on)}"))
+    notes = [f"Not in this review: {count:,} ({reason})." for reason, count in totals.excluded.items()]
+    return Section("Summary", warnings=alerts(totals), figures=figures, notes=[" ".join(notes)] if notes else [])
+
+
+def alerts(totals: Totals) -> list[str]:
+    """What a meeting must know before it trusts the worklist."""
+    found = [silence(site) for site in totals.silent_sites]
+    if totals.monitoring and totals.monitoring.drifted:
+        observed, expected = totals.monitoring.observed, totals.monitoring.expected
+        found.append(
+            f"The model's risks look too {'low' if observed > expected else 'high'}: {observed:,} events were found "
+            f"where it expected {expected:,.0f}. See Model check."
+        )
+    return [*found, *totals.cautions]
+
+
+def silence(site: SilentSite) -> str:
+    who = f"Site {site.site}" if site.site else "The data feed"
+    if site.last_result is None:
+        return (
+            f"{who} is missing from this extract, with its {site.patients:,} people. Ask for its data and load again."
+        )
+    return (
+        f"{who} has sent nothing since {day(site.last_result)}. Check the feed: until it is back, none of its "
+        f"{site.patients:,} patients is listed as overdue or lost."
+    )
+
+
+def risk_words(run: Run, totals: Totals, about: About) -> str:
+    """What the review's risk is the risk of."""
+    event, model = totals.question.causes[0], run.analysis.model
+    if not isinstance(model, ClassSpec):
+        unseen = ", including any since the last negative biopsy" if totals.question.biopsy_events else ""
+        return f"the chance of {event} within {duration(totals.rules.horizon, about.time_unit)}{unseen}"
+    when = f"by {duration(model.horizon, about.time_unit)} after entry" if model.horizon else "during follow-up"
+    return f"the {'score for' if totals.question.sampling == 'case-control' else 'chance of'} {event} {when}"
+
+
+def worklist_table(review: Review, records: Records, reasons: pd.DataFrame, title: str = "") -> Table:
+    """A line for each patient among `reasons`, in their order."""
+    grouped = reasons.groupby("id", sort=False)
+    why = grouped["detail"].agg("; ".join)
+    columns = {"Attention": grouped["reason"].first(), "Why": why}
+    if reasons["held"].any():
+        columns = {"Held back": grouped["held"].first().map(_sentence), "Why": why}
+    return _patient_table(title, review, records, pd.DataFrame(columns))
+
+
+def worklist_section(review: Review, records: Records, run: Run | None, only: Collection[str] = REASONS) -> Section:
+    """Those with any of the reasons `only`. Its counts come from its rows, so it serves a clinician's share too."""
+    shown = review.reasons[review.reasons["held"] == ""]
+    chosen = shown[shown["id"].isin(shown.loc[shown["reason"].isin(only), "id"])]
+    return Section(
+        "Worklist",
+        "" if len(chosen) else "Nobody needs attention.",
+        tables=[worklist_table(review, records, chosen)] if len(chosen) else [],
+        notes=_worklist_notes(review.totals, records.about, run),
+    )
+
+
+def reason_figures(totals: Totals) -> list[Figure]:
+    return [Figure(reason, f"{count:,}") for reason, count in totals.reasons.items()]
+
+
+def watch_tables(review: Review, records: Records) -> list[Table]:
+    """Those who are not on the worklist but should not be forgotten."""
+    listed = review.reasons.loc[review.reasons["held"] == "", "id"]
+    held = review.reasons[~review.reasons["id"].isin(listed)]
+    scores = review.scores
+    still = scores[(scores["risk"] >= review.totals.rules.threshold) & ~scores["id"].isin(listed)]
+    still = still.sort_values("risk", ascending=False).set_index("id")[[]]
+    recent = review.decisions[review.decisions["recent"]]
+    decided = decision_rows(recent)
+    decided.insert(0, "Patient", records.people["label"].reindex(recent["id"]).to_numpy()[::-1])
+    tables = [
+        worklist_table(review, records, held, "Held back from the worklist"),
+        _patient_table("Still over the threshold, with nothing else due", review, records, still),
+        Table("Decisions at and since the last review", decided, patients=list(recent["id"])[::-1]),
+    ]
+    return [table for table in tables if len(table.frame)]
+
+
+def changes_section(changes: pd.DataFrame, earlier: Records, later: Records, routine: bool = False) -> Section:
+    """The counts, and the changes one by one. New people and new results are listed only if `routine`."""
+    since = f" since {day(earlier.about.cutoff)}" if earlier.about.cutoff else ""
+    if changes.empty:
+        return Section("What changed", f"Nothing has changed{since}.")
+    figures = [Figure(kind, f"{count:,}") for kind, count in count_changes(changes).items()]
+    listed = changes if routine else changes[~changes["kind"].isin([NEW_VALUE, NEW_BIOPSY, NEW_PERSON])]
+    labels = later.people["label"].combine_first(earlier.people["label"])
+    dated = later.people["entry_date"].notna().any()
+    rows = pd.DataFrame(
+        {
+            "Patient": listed["id"].map(labels),
+            "Change": listed["kind"],
+            "Of": listed["what"].map(
+                lambda name: _sentence(name.replace("_", " ")) if name in _FIELDS else later.about.axis(name)
+            ),
+            "Dated" if dated else _sentence(f"{later.about.time_unit} since entry"): listed[
+                "date" if dated else "time"
+            ],
+            "Was": listed["before"],
+            "Is": listed["after"],
+        }
+    )
+    table = Table(
+        "Every change" if routine else "Corrections, late results and exits", rows, patients=list(listed["id"])
+    )
+    return Section("What changed", f"Changes to the data{since}.", figures=figures, tables=[table] if len(rows) else [])
+
+
+_FIELDS = ("biopsy", "status", "site", "entry_date")
+
+
+def _patient_table(title: str, review: Review, records: Records, columns: pd.DataFrame) -> Table:
+    """`columns`, by id, between who the patient is and their risk and last decision."""
+    people = records.people.loc[columns.index]
+    table = people[["label"]].rename(columns={"label": "Patient"})
+    if records.people["site"].any():
+        table["Site"] = people["site"]
+    table = table.join(columns)
+    if len(review.scores):
+        scores = review.scores.set_index("id").reindex(columns.index)
+        table["Risk"] = [
+            percent(risk) + ("" if pd.isna(lower) else f" ({percent(lower)[:-1]}–{percent(upper)})")
+            for risk, lower, upper in zip(scores["risk"], scores["lower"], scores["upper"], strict=True)
+        ]
+    last = review.decisions.drop_duplicates("id", keep="last").set_index("id")
+    last = last[last.index.isin(columns.index)]
+    words = {key: _decided(row, review.totals) for key, row in last.iterrows()}
+    table["Last decision"] = [words.get(key, MISSING) for key in columns.index]
+    return Table(title, table, patients=list(columns.index))
+
+
+def _decided(decision: pd.Series, totals: Totals) -> str:
+    when = "this review" if decision["snapshot"] == totals.snapshot else day(decision["made_at"])
+    deferral = "" if pd.isna(decision["deferred_until"]) else f", deferred to {day(decision['deferred_until'])}"
+    return f"{decision['action']}{deferral} ({when})"
+
+
+def _worklist_notes(totals: Totals, about: About, run: Run | None) -> list[str]:
+    rules, notes = totals.rules, []
+    if totals.protocol:
+        biopsies = f", or {rules.biopsy_grace_days} for a biopsy" if totals.protocol.has_biopsies else ""
+        notes.append(
+            f"Overdue is more than {rules.marker_grace_days} days late under the {totals.protocol.name} protocol"
+            f"{biopsies}. Lost is no result for {rules.lost_after_days} days."
+        )
+    else:
+        notes.append("The cohort has no protocol, so nobody is listed as overdue.")
+    if run:
+        notes.append(f"Risk is {risk_words(run, totals, about)}; the threshold is {percent(rules.threshold)}.")
+        notes.append("Risks over it have a 95% band.")
+    else:
+        notes.append("No model is approved, so there are no risks.")
+    return [" ".join([f"Most urgent first, among those {ACTIVE}.", *notes])]
+
+
+def _sentence(words: str) -> str:
+    return words[:1].upper() + words[1:]
