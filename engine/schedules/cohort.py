@@ -83,7 +83,7 @@ class Rehearsal:
                 high = middle
             else:
                 low = middle
-        return planning.model_copy(update={"trade_off": float(f"{high:.3g}")})
+        return planning.model_copy(update={"trade_off": float(np.ceil(high * 10) / 10)})
 
     @property
     def _ends(self) -> list[float]:
@@ -101,13 +101,17 @@ class Rehearsal:
         return found
 
 
+def reach(fit: Fit, cohort: Cohort, events: int = 1) -> float:
+    """The last time after which so many events were found in the cohort that the model was fitted to."""
+    found = np.sort(cohort.outcomes.loc[cohort.outcomes["cause"] == cohort.event, "right"].to_numpy())
+    borrowed = BORROWED_HORIZON_YEARS * per_year(cohort.about.time_unit) if fit.summary.borrowed else 0.0
+    return float(max(found[-events] * (1 - TINY) if len(found) >= events else 0.0, borrowed))
+
+
 def default_horizon(fit: Fit, cohort: Cohort, protocol: Protocol) -> float:
     """The last multiple of half the minimum gap after which at least ten events were found."""
-    found = np.sort(cohort.outcomes.loc[cohort.outcomes["cause"] == cohort.event, "right"].to_numpy())
     step = protocol.minimum_gap / 2
-    horizon = (np.ceil(found[-FEWEST_EVENTS] / step - TINY) - 1) * step if len(found) >= FEWEST_EVENTS else 0.0
-    if fit.summary.borrowed:
-        horizon = max(horizon, BORROWED_HORIZON_YEARS * per_year(protocol.time_unit))
+    horizon = np.floor(reach(fit, cohort, FEWEST_EVENTS) / step + TINY / 10) * step
     if horizon <= protocol.minimum_gap:
         raise SpecError(
             f"Schedules need at least {FEWEST_EVENTS} events found after the first biopsies, and this model's cohort "

@@ -154,7 +154,7 @@ class NearestIdeal(Frozen):
 
 
 class CappedDelay(Frozen):
-    """The threshold with the fewest biopsies whose delay, should he progress, is within the cap; else the least delay."""
+    """The threshold with the fewest biopsies that keeps the delay within the cap; failing that, the least delay."""
 
     years: Duration = 0.75
 

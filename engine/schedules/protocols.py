@@ -43,9 +43,9 @@ class Timetable(Frozen):
         return np.minimum(listed, start + repeats * self.then_every)
 
     def until(self, end: float) -> Floats:
-        start = max(self.times, default=0.0)
-        repeats = np.arange(1, (end + TINY - start) // self.then_every + 1) * self.then_every if self.then_every else []
-        times = np.append(self.times, np.add(start, repeats))
+        times, start = np.array(self.times, dtype=float), max(self.times, default=0.0)
+        if self.then_every:
+            times = np.append(times, np.arange(start + self.then_every, end + self.then_every, self.then_every))
         return times[times <= end + TINY]
 
     def scaled(self, factor: float) -> "Timetable":
@@ -122,6 +122,8 @@ PRIAS = Protocol(
     minimum_gap=1,
 )
 ANNUAL = Protocol(name="Annual", visits=_PRIAS_VISITS, biopsies=Timetable(then_every=1), minimum_gap=1)
+# What schedules are compared with in a cohort whose protocol has no biopsies, or that has no protocol.
+STAND_IN = ANNUAL.model_copy(update={"visits": {}})
 WEEKLY_HCG = Protocol(name="Weekly hCG", time_unit="weeks", visits={"hcg": Timetable(then_every=1)})
 PRESETS = {"prias": PRIAS, "annual": ANNUAL, "weekly-hcg": WEEKLY_HCG}
 

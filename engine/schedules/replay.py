@@ -35,13 +35,16 @@ def decision_times(planning: Planning) -> Floats:
     return times[(times == 0) | (times >= gap - TINY)]
 
 
-def visits_of(fit: GivesCurves, cohort: Cohort, planning: Planning, seen: Mask) -> list[Visit]:
-    """`seen` is (decision times, people)."""
+def visits_of(fit: GivesCurves | None, cohort: Cohort, planning: Planning, seen: Mask) -> list[Visit]:
+    """`seen` is (decision times, people). Without a fit nobody is at risk, which is all one to a protocol."""
     times = decision_times(planning)
     step, who = np.nonzero(seen)
     history = cohort.history(times[step] + TINY / 2, cohort.ids[who])
     history = replace(history, rows=history.rows.assign(as_of=times[step]))
-    curves = Curves.of(fit, replace(history, rows=history.rows.assign(free_until=0.0)), planning.horizon)
+    if fit is None:
+        curves = Curves(np.array([0, planning.horizon]), np.zeros(len(history)), np.ones((len(history), 2)))
+    else:
+        curves = Curves.of(fit, replace(history, rows=history.rows.assign(free_until=0.0)), planning.horizon)
     return [
         Visit(time, who[step == n], history.take(step == n), curves.take(step == n)) for n, time in enumerate(times)
     ]
@@ -57,3 +60,11 @@ def replay(policy: Policy, planning: Planning, visits: list[Visit], people: int)
             now = policy.plan(Situation(planning, visit.history, visit.curves, before)).next <= visit.time + TINY
         last[visit.who[now]] = visit.time
         yield before, now
+
+
+def biopsies_under(policy: Policy, planning: Planning, visits: list[Visit], people: int) -> Mask:
+    """(visits, people): the biopsies that each person has before the horizon, for as long as they are negative."""
+    taken = np.zeros((len(visits), people), dtype=bool)
+    for row, visit, (_, now) in zip(taken, visits, replay(policy, planning, visits, people), strict=True):
+        row[visit.who] = now
+    return taken

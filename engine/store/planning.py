@@ -20,7 +20,7 @@ def protocol_of(store: Store, cohort: str, unit: TimeUnit) -> Protocol | None:
 
 
 def planning_of(store: Store, run_id: str, protocol: Protocol) -> Planning:
-    """The horizon and trade-off come from the people whom the run was fitted to, so a new extract does not move them."""
+    """The horizon and trade-off come from the people whom the run was fitted to, so new extracts do not move them."""
     return _planning(store, run_id, protocol.model_dump_json())
 
 
