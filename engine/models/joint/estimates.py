@@ -30,3 +30,7 @@ def reported(structure: Structure, parameters: Parameters) -> Floats:
         noise = parameters.scales[k : k + (design.marker.distribution != "binary")]
         parts += [parameters.fixed[fixed[k]], noise, spreads[random[k]]]
     return np.concatenate(parts)
+
+
+def is_spread(term: str) -> bool:
+    return term in ("residual sd", "residual scale") or term.startswith("sd(")

@@ -23,6 +23,10 @@ class Exposure(NamedTuple):
     found: Floats
     happened: Mask
 
+    def times(self) -> Floats:
+        """Each person's time at risk, taking an event to lie in the middle of its interval."""
+        return (self.free + self.found) / 2
+
 
 class Block(NamedTuple):
     """The terms of one marker or cause, sorted by `row`. A term's offset is `base` + x'coefficients."""

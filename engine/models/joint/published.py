@@ -11,7 +11,7 @@ from engine.analysis.base import TimeUnit, per_year
 from engine.analysis.joint import JointSpec
 from engine.analysis.model import Marker
 from engine.models.contract import Estimate, Summary
-from engine.models.joint.estimates import labels, reported
+from engine.models.joint.estimates import is_spread, labels, reported
 from engine.models.joint.result import JointFit
 from engine.models.joint.structure import Cause, Parameters, Structure
 from engine.models.markers import MarkerDesign
@@ -37,9 +37,7 @@ def prias(spec: JointSpec | None = None, time_unit: TimeUnit = "years", event: s
     parameters = _parameters(given, "coefficients", year)
     errors = reported(structure, _parameters(given, "sd", year))
     estimates = [
-        Estimate(part=part, term=term, estimate=value)
-        if term.startswith(("sd(", "residual"))
-        else Estimate.wald(part, term, value, error)
+        Estimate(part=part, term=term, estimate=value) if is_spread(term) else Estimate.wald(part, term, value, error)
         for (part, term), value, error in zip(labels(structure), reported(structure, parameters), errors, strict=True)
     ]
     summary = Summary(
