@@ -24,8 +24,6 @@ def assign_folds(plan: Plan, cohort: Cohort, seed: int) -> Ints:
     if plan.method != "split":
         return turn % plan.folds
     held_out = np.floor((turn + 1) * plan.test_share) > np.floor(turn * plan.test_share)
-    if not held_out.any():
-        raise SpecError(f"A `test_share` of {plan.test_share:g} holds out nobody of {len(cohort)} people. Raise it.")
     return np.where(held_out, 0, NEVER_HELD_OUT)
 
 
@@ -40,10 +38,13 @@ def values_by(cohort: Cohort, column: str) -> pd.Series:
     return cohort.people["site"].mask(cohort.people["site"] == "")
 
 
+def names_of(values: pd.Series) -> pd.Series:
+    return values.astype(str).str.removesuffix(".0").where(values.notna(), "Unknown")
+
+
 def sites_of(cohort: Cohort, column: str) -> pd.Series:
     """Each person's site or study by name, those without one forming a group of their own."""
-    values = values_by(cohort, column)
-    sites = values.astype(str).str.removesuffix(".0").where(values.notna(), "Unknown")
+    sites = names_of(values_by(cohort, column))
     if not 2 <= (count := sites.nunique()) <= MOST_SITES:
         raise SpecError(
             f"Holding out each site needs 2 to {MOST_SITES} groups, but '{column}' has {count}. "

@@ -110,6 +110,11 @@ def classification(risk: Floats, truth: Truth, cutoff: float = 0.5) -> dict[str,
     }
 
 
+def confusion(risk: Floats, truth: Truth, cutoff: float = 0.5) -> Floats:
+    """(2, 2) numbers of cases and controls who are flagged and who are not."""
+    return np.stack([truth.case, truth.control]) @ np.column_stack([risk >= cutoff, risk < cutoff])
+
+
 def net_benefit(risk: Floats, truth: Truth, thresholds: Floats) -> Floats:
     """True positives a person, less false positives weighted by each threshold's odds."""
     order = np.argsort(risk)

@@ -17,7 +17,7 @@ from engine.models.contract import RISK_COLUMNS, Fit, Refits
 from engine.models.registry import fit_model
 from engine.numerics.arrays import Ints
 from engine.numerics.parallel import Progress, quiet, spread
-from engine.validation.folds import NEVER_HELD_OUT
+from engine.validation.folds import NEVER_HELD_OUT, assign_folds
 from engine.validation.planning import landmarks, reach
 from engine.validation.sample import HIGHEST, LAST, Window
 
@@ -46,12 +46,20 @@ class Request:
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """A fit with what it takes to repeat it. `seconds` is how long it took."""
+    """A fit with what it takes to repeat it. `seconds` is how long it took.
+
+    `eligible` also has those whom the model left out. Folds are drawn among them, so that all models share folds.
+    """
 
     fit: Fit
     cohort: Cohort
     seed: int = 1
     seconds: float = 0.0
+    eligible: Cohort | None = None
+
+    def folds(self, plan: Plan) -> Ints:
+        everyone = self.eligible or self.cohort
+        return assign_folds(plan, everyone, self.seed)[everyone.ids.get_indexer(self.cohort.ids)]
 
     def refit(self, people: Cohort) -> Fit:
         return fit_model(self.fit.spec, people, self.seed, start=self.fit)
@@ -111,6 +119,8 @@ def held_out(
     tables = _at_once(fitted, folds, requests, progress)
     if tables is None:
         numbers = np.unique(folds[folds != NEVER_HELD_OUT]).tolist()
+        if not numbers:
+            raise SpecError("Nobody whom the model can score is held out. Raise `test_share`.")
         results = list(fitted.repeat(partial(_fold, fitted, folds, requests), numbers, workers, progress, "fold"))
         failed = {number: why for number, why in zip(numbers, results, strict=True) if isinstance(why, str)}
         if failed:

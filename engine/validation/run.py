@@ -27,14 +27,14 @@ def execute(
 ) -> Run:
     """With `compare`, a marker model is validated beside a model of the values at entry alone."""
     spec, plan = analysis.model, analysis.plan
-    cohort = complete_cases(spec, cohort)
+    eligible, cohort = cohort, complete_cases(spec, cohort)
     notes = list(cohort.omissions())
     if plan and plan.method == "external":
         external = complete_cases(spec, _matching(external, cohort))
         notes += [f"External cohort. {sentence}" for sentence in external.omissions()]
     else:
         external = None
-    fitted = _fit(spec, cohort, analysis.seed, part_of(progress, 0, 0.2 if plan else 1))
+    fitted = _fit(spec, cohort, analysis.seed, eligible, part_of(progress, 0, 0.2 if plan else 1))
     seconds = {"fit": fitted.seconds, "validate": 0.0}
     if plan is None:
         return Run(analysis.run_id, analysis, fitted.fit, seconds=seconds, notes=tuple(notes))
@@ -54,11 +54,11 @@ def execute(
     return Run(analysis.run_id, analysis, fitted.fit, validation, comparator, seconds, tuple(notes))
 
 
-def _fit(spec: ModelSpec, cohort: Cohort, seed: int, progress: Progress = quiet) -> Fitted:
+def _fit(spec: ModelSpec, cohort: Cohort, seed: int, eligible: Cohort | None, progress: Progress = quiet) -> Fitted:
     FAMILIES[spec.family].load()
     started = perf_counter()
     fit = fit_model(spec, cohort, seed, progress)
-    return Fitted(fit, cohort, seed, perf_counter() - started)
+    return Fitted(fit, cohort, seed, perf_counter() - started, eligible)
 
 
 def _compared(
@@ -71,11 +71,14 @@ def _compared(
     request = requests_for(model, plan, scored)["risks"].about(own.risks["id"].unique())
     history = replace(request.history, measurements=request.history.measurements.iloc[:0])
     asked = {"risks": Request(history, request.horizons)}, windows_for(model, plan, scored)
-    result = validate(_fit(spec, cohort, fitted.seed), plan, external and scored, workers, progress, asked)
+    baseline = _fit(spec, cohort, fitted.seed, fitted.eligible)
+    result = validate(baseline, plan, external and scored, workers, progress, asked)
     if result.risks["id"].nunique() < own.risks["id"].nunique():
         raise DataError(f"It could not score the same people. {result.notes[0]}")
-    note = f"The baseline-only comparator is a {FAMILIES[spec.family].title.lower()} of {spec.covariates}."
-    return replace(result, notes=(note.replace("cox", "Cox", 1), *result.notes[: plan.method == "bootstrap"]))
+    notes = [f"Baseline-only comparator: {FAMILIES[spec.family].title} of {spec.covariates}."]
+    if any(source.covariates[name].isna().any() for name in cohort.covariates):
+        notes.append("In it, the median stands in for a marker that was not measured at entry.")
+    return replace(result, notes=(*notes, *(note for note in result.notes if note not in own.notes)))
 
 
 def _matching(external: Cohort | None, cohort: Cohort) -> Cohort:

@@ -42,7 +42,7 @@ def measure(sample: Sample, ranked: bool = True) -> dict[str, Measure]:
 
 
 def metrics_table(windows: Sequence[Window], samples: Sequence[Sample], external: bool = False) -> pd.DataFrame:
-    """METRIC_COLUMNS. Besides the measures it counts `people`, `events` and `unknown`, and says if they are `enough`."""
+    """METRIC_COLUMNS. Besides the measures: the counts `people`, `events` and `unknown`, and `enough` (0 or 1)."""
     lines = []
     for window, sample in zip(windows, samples, strict=True):
         truth = sample.truth

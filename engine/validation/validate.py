@@ -10,7 +10,7 @@ from engine.cohort.cohort import Cohort
 from engine.numerics.parallel import Progress, part_of, quiet
 from engine.validation import measures
 from engine.validation.between_biopsies import model_weighted
-from engine.validation.folds import NEVER_HELD_OUT, assign_folds, sites_of
+from engine.validation.folds import NEVER_HELD_OUT, sites_of
 from engine.validation.optimism import corrected, optimism
 from engine.validation.predicting import Fitted, Request, held_out, requests_for, windows_for
 from engine.validation.result import METRIC_COLUMNS, Validation
@@ -37,7 +37,7 @@ def validate(
         predicted = {name: table.assign(fold=NEVER_HELD_OUT) for name, table in predicted.items()}
     else:
         steps = part_of(progress, 0, 0.7 if plan.method == "by-site" else 1)
-        predicted, notes = held_out(fitted, assign_folds(plan, scored, fitted.seed), requests, workers, steps)
+        predicted, notes = held_out(fitted, fitted.folds(plan), requests, workers, steps)
 
     risks = predicted["risks"]
     samples = samples_at(risks, scored, windows)
