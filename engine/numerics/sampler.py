@@ -6,18 +6,22 @@ draw, so a nearly normal posterior costs one or two evaluations a draw in any di
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from engine.errors import FitError
-from engine.numerics.arrays import Floats
+from engine.numerics.arrays import Floats, Mask
 from engine.numerics.parallel import Progress, quiet
 from engine.numerics.sampler_checks import bulk_ess, r_hat
 
 # From (d,) to the log density and its gradient. An inexact gradient costs speed, never correctness.
 LogPosterior = Callable[[Floats], tuple[float, Floats]]
+# The same from (b, d) to (b,) and (b, d), which saves overhead where one evaluation is quick.
+Batched = Callable[[Floats], tuple[Floats, Floats]]
 
 CHAINS = 4
 LARGEST_R_HAT = 1.01
@@ -47,20 +51,23 @@ class Posterior:
 
 
 def sample(
-    log_posterior: LogPosterior,
+    log_posterior: Callable[[Floats], tuple[Any, Floats]],
     mode: Floats,
     curvature: Floats,
     seed: int,
     ess: int = 1000,
     names: Sequence[str] = (),
     progress: Progress = quiet,
+    batched: bool = False,
 ) -> Posterior:
     """Draw until every parameter has `ess` effective draws and an R-hat of at most LARGEST_R_HAT, or raise FitError.
 
     Parameters are unconstrained. `curvature` (d, d) is minus the Hessian at `mode`; both may be rough, since tuning
-    improves on them. `names` are the parameters' for the error message.
+    improves on them. `names` are the parameters' for the error message. `log_posterior` is a LogPosterior unless
+    it is `batched`.
     """
-    walk = _Walk(log_posterior, mode, curvature, np.random.default_rng(seed))
+    together = log_posterior if batched else partial(_one_by_one, log_posterior)
+    walk = _Walk(together, mode, curvature, np.random.default_rng(seed))
     for attempt, (acceptance, patience) in enumerate(_ATTEMPTS):
         progress(0.0, "Tuning the sampler")
         walk.tune(acceptance, max(20, len(mode) // 2) * 3**attempt)
@@ -81,23 +88,28 @@ def sample(
     )
 
 
-class _Point(NamedTuple):
+class _Points(NamedTuple):
+    """x, gradient: (CHAINS, d). log_density: (CHAINS, 1), minus infinity where it cannot be evaluated."""
+
     x: Floats
-    log_density: float
+    log_density: Floats
     gradient: Floats
+
+    def where(self, chosen: Mask, others: "_Points") -> "_Points":
+        return _Points(*(np.where(chosen, own, other) for own, other in zip(self, others, strict=True)))
 
 
 class _Walk:
-    """The chains' current points, and the normal approximation and step length that they share."""
+    """The chains, which move in step, and the normal approximation and step length that they share."""
 
-    def __init__(self, log_posterior: LogPosterior, mode: Floats, curvature: Floats, rng: np.random.Generator) -> None:
+    def __init__(self, log_posterior: Batched, mode: Floats, curvature: Floats, rng: np.random.Generator) -> None:
         self.log_posterior, self.rng = log_posterior, rng
         self.evaluations, self.step = 0, 0.8
         scale = np.sqrt(np.abs(np.diag(curvature)))
         if not (np.isfinite(curvature).all() and scale.all()):
             raise FitError("The posterior has no peak to start sampling from. Simplify the model.")
         self._approximate(mode, _power(curvature / np.outer(scale, scale), -0.5) / scale[:, None])
-        self.points = [self._starting_point() for _ in range(CHAINS)]
+        self.points = self._starting_points()
 
     def tune(self, acceptance: float, length: int) -> None:
         self.run(length // 4, acceptance)
@@ -109,58 +121,52 @@ class _Walk:
         """Positions and gradients, (CHAINS, length, d). Given an `acceptance`, the step length adapts towards it."""
         visited = np.empty((2, CHAINS, length, len(self.centre)))
         for draw in range(length):
-            chances = np.empty(CHAINS)
-            for chain, point in enumerate(self.points):
-                proposal, chances[chain] = self._propose(point)
-                if self.rng.random() < chances[chain]:
-                    self.points[chain] = point = proposal
-                visited[:, chain, draw] = point.x, point.gradient
+            proposals, chances = self._propose()
+            self.points = proposals.where(self.rng.random((CHAINS, 1)) < chances, self.points)
+            visited[:, :, draw] = self.points.x, self.points.gradient
             if acceptance is not None:
                 change = np.exp((chances.mean() - acceptance) * 2 / (draw + 4) ** 0.6)
                 self.step = float(np.clip(self.step * change, _SHORTEST_STEP, _TURN[1]))
         return visited[0], visited[1]
 
-    def _propose(self, point: _Point) -> tuple[_Point, float]:
-        """The end of a trajectory, and the chance of accepting it."""
+    def _propose(self) -> tuple[_Points, Floats]:
+        """The ends of trajectories, and the chances (CHAINS, 1) of accepting them."""
         turn = self.rng.uniform(*_TURN)
         # An occasional finer trajectory frees a chain from a corner where the usual step is always rejected.
         steps = int(np.ceil(turn / self.step)) * (3 if self.rng.random() < 0.05 else 1)
         # A kick of tan(h/2), not h/2, is exact when the approximation is only off centre.
         cos, sin, kick = np.cos(turn / steps), np.sin(turn / steps), np.tan(turn / steps / 2)
-        z, momentum = self.whiten @ (point.x - self.centre), self.rng.standard_normal(len(point.x))
-        energy = momentum @ momentum / 2 - point.log_density
-        force = point.gradient @ self.root + z
+        z, momentum = (self.points.x - self.centre) @ self.whiten.T, self.rng.standard_normal(self.points.x.shape)
+        energy, force = _half_square(momentum) - self.points.log_density, self.points.gradient @ self.root + z
+        sound = np.ones((CHAINS, 1), dtype=bool)
         for _ in range(steps):
             momentum = momentum + kick * force
-            z, momentum = cos * z + sin * momentum, cos * momentum - sin * z
-            if (reached := self._evaluate(z)) is None:
-                return point, 0.0
+            # A trajectory that has diverged is lost, and waits at the centre for the others.
+            z, momentum = (cos * z + sin * momentum) * sound, (cos * momentum - sin * z) * sound
+            reached = self._evaluate(z)
             force = reached.gradient @ self.root + z
             momentum = momentum + kick * force
-            error = momentum @ momentum / 2 - reached.log_density - energy
-            if not error < 1000:
-                return point, 0.0
-        assert reached is not None
-        return reached, float(np.exp(-max(error, 0.0)))
+            error = _half_square(momentum) - reached.log_density - energy
+            sound &= error < 1000
+        return reached, np.exp(-error.clip(min=0)) * sound
 
-    def _evaluate(self, z: Floats) -> _Point | None:
-        self.evaluations += 1
-        x = self.centre + self.root @ z
-        try:
-            with np.errstate(all="ignore"):
-                value, gradient = self.log_posterior(x)
-        except np.linalg.LinAlgError:
-            return None
-        return _Point(x, value, gradient) if np.isfinite(value) and np.abs(gradient).max() < 1e100 else None
+    def _evaluate(self, z: Floats) -> _Points:
+        self.evaluations += len(z)
+        x = self.centre + z @ self.root.T
+        with np.errstate(all="ignore"):
+            value, gradient = self.log_posterior(x)
+            finite = (np.isfinite(value) & (np.abs(gradient).max(axis=1) < 1e100))[:, None]
+        return _Points(x, np.where(finite, value[:, None], -np.inf), np.where(finite, gradient, 0))
 
-    def _starting_point(self) -> _Point:
-        """A draw from the approximation, pulled in while the posterior there is far lower than it should be."""
-        z = self.rng.standard_normal(len(self.centre))
-        peak = self._evaluate(0 * z)
-        for shrink in 0.7 ** np.arange(30):
-            point = self._evaluate(shrink * z)
-            if peak and point and peak.log_density - point.log_density < z @ z + 5:
-                return point
+    def _starting_points(self) -> _Points:
+        """Draws from the approximation, each pulled in while the posterior there is far lower than it should be."""
+        z = self.rng.standard_normal((CHAINS, len(self.centre)))
+        lowest = self._evaluate(0 * z[:1]).log_density - 2 * _half_square(z) - 5
+        for _ in range(30):
+            points = self._evaluate(z)
+            if (high := points.log_density > lowest).all():
+                return points
+            z = np.where(high, z, 0.7 * z)
         raise FitError("The posterior cannot be evaluated near its peak. Simplify the model.")
 
     def _learn_shape(self, positions: Floats, gradients: Floats) -> None:
@@ -184,3 +190,15 @@ class _Walk:
 def _power(symmetric: Floats, exponent: float) -> Floats:
     values, vectors = np.linalg.eigh(symmetric)
     return vectors * np.maximum(np.abs(values), 1e-10) ** exponent @ vectors.T
+
+
+def _half_square(rows: Floats) -> Floats:
+    return (rows * rows).sum(axis=1, keepdims=True) / 2
+
+
+def _one_by_one(log_posterior: LogPosterior, points: Floats) -> tuple[Floats, Floats]:
+    values, gradients = np.full(len(points), -np.inf), np.zeros_like(points)
+    for index, point in enumerate(points):
+        with suppress(np.linalg.LinAlgError):
+            values[index], gradients[index] = log_posterior(point)
+    return values, gradients
