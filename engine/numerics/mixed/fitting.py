@@ -56,7 +56,7 @@ def fit_mixed(
     visits: Visits,
     correlated: bool = False,
     restricted: bool = True,
-    start: MixedFit | Estimates | None = None,
+    start: MixedFit | None = None,
     dropped: Mask | None = None,
 ) -> MixedFit:
     """`start` is a fit to similar data, and `dropped` (p,) marks coefficients that are held at zero.
@@ -64,12 +64,7 @@ def fit_mixed(
     Raises Unidentified, or FitError if the search does not converge.
     """
     search = Search(visits, correlated, restricted, start=start)
-    found = search.run(None if dropped is None else dropped[None])
-    return MixedFit(
-        **{name: values[0] for name, values in vars(found).items()},
-        rank=search.rank(0),
-        log_likelihood=search.log_likelihood(0),
-    )
+    return search.whole(search.run(None if dropped is None else dropped[None]))
 
 
 @dataclass(frozen=True)
@@ -112,7 +107,7 @@ class Search:
         correlated: bool = False,
         restricted: bool = True,
         folds: Ints | None = None,
-        start: MixedFit | Estimates | None = None,
+        start: MixedFit | None = None,
     ) -> None:
         self._q, m = visits.z.shape[1], visits.markers
         if self._q > MOST_EFFECTS:
@@ -153,11 +148,24 @@ class Search:
             covariances[:, q:, q:],
         )
 
-    def rank(self, sample: int) -> int:
-        variances = np.linalg.eigvalsh(self._covariances[sample, : self._q, : self._q])
-        return int((variances > 1e-10).sum())
+    def whole(self, found: Estimates) -> MixedFit:
+        """The fit that the last `run` found, of a search without folds."""
+        variances = np.linalg.eigvalsh(self._covariances[0, : self._q, : self._q])
+        return MixedFit(
+            **{name: values[0] for name, values in vars(found).items()},
+            rank=int((variances > 1e-10).sum()),
+            log_likelihood=self._log_likelihood(0),
+        )
 
-    def log_likelihood(self, sample: int) -> float:
+    def uncertainty(self) -> Floats:
+        """(k, q + m, q + m): independent changes of one standard error each to the fitted block diagonal [D, Σ]."""
+        frame = self._frame(self._covariances[0])
+        values, vectors = np.linalg.eigh(self._hessian(frame, self._covariances[0], 0))
+        # At a singular fit the likelihood may be flat in a direction; no variance is less certain than its own size.
+        steps, axes = vectors * np.sqrt(2 / values.clip(2)), self._units @ frame.axes
+        return axes @ frame.cone.matrices(steps.T) @ axes.T
+
+    def _log_likelihood(self, sample: int) -> float:
         deviance, scaling = self._deviance, self._deviance.scaling
         values = deviance.samples.values[sample].sum(axis=0)
         constant = values @ np.log(2 * np.pi * scaling.spread**2)

@@ -15,11 +15,13 @@ class Posterior:
 
     log_density: (n, c), of the subject's values with the random effects integrated out.
     mean: (n, c, q) and covariance: (n, q, q), of the random effects given the values.
+    precision: (m, m, v), each visit's Σ⁻¹.
     """
 
     log_density: Floats
     mean: Floats
     covariance: Floats
+    precision: Floats
 
 
 def posterior(
@@ -56,4 +58,21 @@ def posterior(
     deviance = (
         np.array([np.bincount(owner, one, count) for one in by_visit]) + log_inner - (score * mean)[0].sum(axis=0)
     )
-    return Posterior(-deviance.T / 2, mean[0].T, covariance[0].T)
+    return Posterior(-deviance.T / 2, mean[0].T, covariance[0].T, precision)
+
+
+def density_changes(
+    visits: Visits, residuals: Floats, found: Posterior, candidate: int, fixed: Floats, covariances: Floats
+) -> Floats:
+    """(n, j + k): how a candidate's log density moves with each change `fixed` (p, j) to β and `covariances`
+    (k, q + m, q + m) to [D, Σ], leaving out the part that all candidates share. `visits.x` is the candidate's.
+
+    With w = V⁻¹(y − Xβ), it moves by w′X dβ + w′ dV w / 2.
+    """
+    errors = residuals[candidate] - visits.random_part(found.mean[:, candidate])
+    w, q = np.einsum("abv,vb->va", found.precision, errors), visits.z.shape[1]
+    weighted = np.hstack([visits.z * w[:, visits.z_marker], visits.x * w[:, visits.x_marker]])
+    (sums,) = cross_products(np.ones((len(w), 1)), weighted, visits.subject, visits.subjects)
+    squares = np.tensordot(covariances[:, :q, :q], sums[:q, None] * sums[:q])
+    squares += np.tensordot(covariances[:, q:, q:], cross_products(w, w, visits.subject, visits.subjects))
+    return np.vstack([fixed.T @ sums[q:], squares / 2]).T

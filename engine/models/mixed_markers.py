@@ -1,0 +1,79 @@
+"""Markers in a multivariate mixed model: their layout, their estimates, and plain words for what cannot be fitted."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from engine.errors import FitError
+from engine.models.contract import Z95, Estimate
+from engine.models.markers import MarkerDesign
+from engine.numerics import formulas
+from engine.numerics.arrays import Floats
+from engine.numerics.mixed.fitting import MixedFit
+from engine.numerics.mixed.sums import Unidentified
+
+
+@contextmanager
+def in_plain_words(designs: Sequence[MarkerDesign]) -> Iterator[None]:
+    """Turn a refusal by the mixed model into one that names the marker and a simpler model."""
+    try:
+        yield
+    except Unidentified as refusal:
+        raise FitError(_refusal(refusal, designs[refusal.marker])) from None
+
+
+def singular_notes(fit: MixedFit) -> list[str]:
+    if fit.rank == len(fit.effects):
+        return []
+    return [
+        f"People differ in only {fit.rank} of the {len(fit.effects)} ways that the random terms allow (a singular "
+        "covariance). The fit and its risks are valid; fewer random terms would describe these data about as well."
+    ]
+
+
+def effect_names(designs: Sequence[MarkerDesign]) -> list[tuple[str, str]]:
+    """The marker and the term of each random effect."""
+    return [(design.marker.name, term) for design in designs for term in design.random.names]
+
+
+def marker_estimates(designs: Sequence[MarkerDesign], fit: MixedFit, uncertainty: Floats) -> list[Estimate]:
+    """Coefficients not held at zero, and standard deviations. `uncertainty` is `Search.uncertainty`, or empty."""
+    terms = [(design.marker.name, term) for design in designs for term in design.fixed.names]
+    errors = np.sqrt(np.diag(fit.beta_covariance))
+    rows = [Estimate.wald(*name, value, se) for name, value, se in zip(terms, fit.beta, errors, strict=True) if se > 0]
+    names = [(marker, f"sd({term})") for marker, term in effect_names(designs)]
+    names += [(design.marker.name, "residual sd") for design in designs]
+    sds = np.sqrt(np.r_[np.diag(fit.effects), np.diag(fit.errors)].clip(0))
+    spreads = np.linalg.norm(np.diagonal(uncertainty, axis1=1, axis2=2), axis=0)
+    rows += [_sd(*name, sd, spread) for name, sd, spread in zip(names, sds, spreads, strict=True)]
+    order = [design.marker.name for design in designs]
+    return sorted(rows, key=lambda row: order.index(row.part))
+
+
+def _sd(part: str, term: str, sd: float, variance_se: float) -> Estimate:
+    """With an interval on the log scale, unless the variance is too near zero for that to mean anything."""
+    if not 0 < variance_se < sd**2:
+        return Estimate(part=part, term=term, estimate=sd)
+    factor = np.exp(Z95 * variance_se / (2 * sd**2))
+    return Estimate(part=part, term=term, estimate=sd, se=variance_se / (2 * sd), lower=sd / factor, upper=sd * factor)
+
+
+def _refusal(refusal: Unidentified, design: MarkerDesign) -> str:
+    marker = design.marker
+    if refusal.part == "errors":
+        return (
+            f"The error of '{marker.name}' cannot be estimated: its formula fits it exactly, or it is never measured "
+            'at the same visit as another marker. Choose errors = "independent", or leave the marker out.'
+        )
+    if refusal.part == "fixed":
+        which = "" if refusal.column is None else f" '{design.fixed.names[refusal.column]}' adds nothing to the others."
+        return (
+            f"The data cannot identify the fixed terms of '{marker.name}' ({marker.fixed}).{which} A class or category "
+            "may have too few values of this marker. Remove a term, or merge small classes."
+        )
+    simpler = formulas.formula_of(design.random.terms[:-1])
+    return (
+        f"People have too few values of '{marker.name}', or at too few different times, to identify its random terms "
+        f'({marker.random}). Try random = "{simpler}" for it.'
+    )
