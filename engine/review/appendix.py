@@ -1,7 +1,6 @@
-"""The methods appendix: the TRIPOD+AI items that software can answer, and those that people must.
+"""The methods appendix: the items of the TRIPOD+AI checklist that software can answer, and those that people must."""
 
-The item numbers are those of Collins et al., BMJ 2024;385:e078378; the topics are in our own words.
-"""
+import re
 
 import pandas as pd
 
@@ -13,115 +12,108 @@ from engine.review.sections import risk_words
 from engine.review.totals import Totals
 from engine.validation.result import Run
 
-TO_ADD = "TO ADD:"
+TO_ADD = "TO ADD"
+
+# By item: its topic, and what people must add to whatever the software knows.
+_ITEMS = {
+    "1–4": ("Title, abstract, aims", "the clinical setting, the intended users, and known inequalities"),
+    "5a": ("Data source", "why these data suit the purpose"),
+    "5b": ("Dates", ""),
+    "6a": ("Setting", "the kind of care, and where it is given"),
+    "6b": ("Eligibility", "who enters the cohort"),
+    "6c": ("Treatments", "those given during surveillance"),
+    "7, 11": ("Left out, missing data", ""),
+    "8a": ("Outcome", ""),
+    "8b–c, 9c": ("Assessors", "who assessed outcomes and predictors, and whether they were blinded"),
+    "9a–b": ("Predictors", "why these were chosen, and how they are measured"),
+    "10": ("Sample size", "why they are enough"),
+    "12a–c": ("Model", ""),
+    "12d–e": ("Validation", "differences in accuracy between sites, from the Accuracy page"),
+    "12f, 24": ("Updating", ""),
+    "12g, 15": ("Output", "why that threshold"),
+    "13": ("Class imbalance", ""),
+    "14": ("Fairness", "how groups of patients were checked for unequal accuracy"),
+    "16": ("Development and use", "how the patients it is used on differ"),
+    "17–19": ("Ethics, openness", "approval, consent, funding, conflicts, registration, sharing, patients' part"),
+    "20–21": ("Participants", "their characteristics, from the Cohort page"),
+    "22": ("Full model", ""),
+    "23": ("Performance", ""),
+    "25–27": ("Discussion", "interpretation, limitations, and what users must know"),
+}
 _MEASURES = {
     "auc": "AUC",
     "brier": "Brier score",
     "observed_over_expected": "Observed/expected",
     "calibration_slope": "Calibration slope",
 }
-_FOR_PEOPLE = {
-    "1–4": ("Title, abstract, background, aims", "the clinical setting, intended users, and known inequalities."),
-    "6c": ("Treatments", "those given during surveillance, and how they were handled."),
-    "8b–c, 9c": ("Assessors", "who assessed outcomes and predictors, and whether they were blinded."),
-    "14": ("Fairness", "how groups of patients were checked for unequal accuracy."),
-    "17–19": (
-        "Ethics and openness",
-        "approval, consent, funding, conflicts, protocol, registration, data sharing, and patient involvement.",
-    ),
-    "25–27": ("Discussion", "interpretation, limitations, and what users must know to use the model."),
-}
 
 
 def appendix_section(totals: Totals, run: Run, fitted: Cohort) -> Section:
     """`fitted` is the cohort that the run was fitted to."""
-    items = _data(run, fitted) | _model(totals, run, fitted)
-    items |= {item: (topic, f"{TO_ADD} {wanted}") for item, (topic, wanted) in _FOR_PEOPLE.items()}
-    order = sorted(items, key=lambda item: (int("".join(filter(str.isdigit, item[:2]))), item))
-    checklist = pd.DataFrame([(item, *items[item]) for item in order], columns=["Item", "Topic", "What is known"])
+    known = _data(run, fitted) | _model(totals, run, fitted)
+    rows = [
+        (item, topic, f"{known.get(item, '')} {f'{TO_ADD}: {wanted}.' if wanted else ''}".strip() or f"{TO_ADD}.")
+        for item, (topic, wanted) in _ITEMS.items()
+    ]
     estimates = run.fit.summary.table().rename(columns=str.capitalize).rename(columns={"Se": "SE"})
-    tables = [Table("TRIPOD+AI items", checklist), _accuracy(run, fitted), Table("Model estimates", estimates)]
+    tables = [
+        Table("TRIPOD+AI items", pd.DataFrame(rows, columns=["Item", "Topic", "What is known"])),
+        _accuracy(run, fitted),
+        Table("Model estimates, with 95% limits", estimates),
+    ]
     return Section(
         "Appendix: methods",
-        f"What the software knows about the approved model, by item of the TRIPOD+AI statement. People must supply "
-        f"what is marked {TO_ADD[:-1]}.",
+        "What the software knows about the approved model, by item of the TRIPOD+AI checklist. People must supply "
+        f"what is marked {TO_ADD}.",
         tables=[table for table in tables if len(table.frame)],
     )
 
 
-def _data(run: Run, cohort: Cohort) -> dict[str, tuple[str, str]]:
+def _data(run: Run, cohort: Cohort) -> dict[str, str]:
     about, question, summary, people = cohort.about, cohort.question, run.fit.summary, cohort.people
-    origin = "Simulated data. " * about.simulated + (
-        about.source or f"{TO_ADD} where the data come from, and why they suit."
-    )
-    entries = people["entry_date"].dropna()
-    dates = f"{TO_ADD} the dates of entry and follow-up."
-    if len(entries):
-        dates = f"Entry from {day(entries.min())} to {day(entries.max())}; follow-up to {day(about.cutoff)}."
-    sites = people.loc[people["site"] != "", "site"].nunique()
-    timing = "It lies between the last negative biopsy and the first positive one. " if cohort.by_biopsy else ""
-    others = f"Other events: {', '.join(question.causes[1:])}. " if question.causes[1:] else ""
+    entries, sites = people["entry_date"].dropna(), people.loc[people["site"] != "", "site"].nunique()
+    dates = f"Entry from {day(entries.min())} to {day(entries.max())}; follow-up to {day(about.cutoff)}."
     codes = ", ".join(map(str, (question.biopsy_events | question.events)[cohort.event]))
-    follow_up = (
-        f" Median follow-up {duration(cohort.outcomes['end'].median(), about.time_unit)}." if cohort.timed else ""
-    )
+    outcome = [
+        f"The event is {cohort.event} (recorded as {codes}).",
+        "It lies between the last negative biopsy and the first positive one." * cohort.by_biopsy,
+        f"Other events: {', '.join(question.causes[1:])}." * (len(question.causes) > 1),
+        question.caveat,
+    ]
+    follow_up = f" Median follow-up {duration(cohort.outcomes['end'].median(), about.time_unit)}."
     return {
-        "5a": (
-            "Data source",
-            f"{about.title}, snapshot {run.analysis.cohort.snapshot} ({question.sampling} design). {origin}",
-        ),
-        "5b": ("Dates", dates),
-        "6a": ("Setting", f"Sites: {sites}. " * bool(sites) + f"{TO_ADD} the kind of care and where it is given."),
-        "6b": ("Eligibility", "; ".join(question.include) or f"Everyone in the data. {TO_ADD} who enters the cohort."),
-        "7, 11": ("Preparation, missing data", " ".join(run.notes) or "Nobody was left out and no value went unused."),
-        "8a": ("Outcome", f"{cohort.event} (recorded as {codes}). {timing}{others}{question.caveat}".strip()),
-        "10": ("Sample size", f"All eligible people were used. {TO_ADD} why they are enough."),
-        "20–21": (
-            "Participants",
-            f"{summary.subjects:,} people with {summary.events:,} events.{follow_up} {TO_ADD} their characteristics, from the Cohort page.",
-        ),
+        "5a": f"{about.title}, snapshot {run.analysis.cohort.snapshot}; {question.sampling} design. {about.source}",
+        "5b": dates if len(entries) else "",
+        "6a": f"Sites: {sites}." if sites else "",
+        "6b": ("; ".join(question.include) or "Everyone in the data") + ".",
+        "7, 11": " ".join(run.notes) or "No exclusion is recorded with this run.",
+        "8a": " ".join(filter(None, outcome)),
+        "10": "All eligible people were used.",
+        "20–21": f"{summary.subjects:,} people with {summary.events:,} events." + follow_up * cohort.timed,
     }
 
 
-def _model(totals: Totals, run: Run, cohort: Cohort) -> dict[str, tuple[str, str]]:
+def _model(totals: Totals, run: Run, cohort: Cohort) -> dict[str, str]:
     analysis, about, summary = run.analysis, cohort.about, run.fit.summary
     markers = [
-        f"{about.axis(one.name)}: {one.distribution}, transform {one.transform}, trend {one.fixed}, each person's own "
-        f"{one.random}" + (f", linked by {' and '.join(one.association)}." if analysis.model.family == "joint" else ".")
+        f"{about.axis(one.name)}: {one.distribution} distribution, transform {one.transform}, trend {one.fixed}, "
+        f"each person's own trend {one.random}"
+        + (f", linked to the risk by its {' and '.join(one.association)}." if analysis.model.family == "joint" else ".")
         for one in analysis.model.markers
     ]
-    estimation = "Bayesian" if analysis.model.inference == "bayes" else "Not Bayesian"
-    estimation = "Published parameters" if summary.borrowed else estimation
-    updating = (
-        f"The baseline risk of run {analysis.recalibrates} was estimated again." if analysis.recalibrates else "None."
-    )
+    covariates = re.sub(r"^1$", "none", analysis.model.covariates)
+    updating = f"The baseline risk of run {analysis.recalibrates} was estimated again."
+    threshold = f"A patient is flagged at {percent(totals.rules.threshold)}."
     return {
-        "9a–b": ("Predictors", " ".join([f"At entry: {analysis.model.covariates}.", *markers, f"{TO_ADD} why these."])),
-        "12a–c": (
-            "Model",
-            " ".join([f"{model_title(analysis, about)}. {estimation}; seed {analysis.seed}.", *summary.notes]),
-        ),
-        "12d–e": ("Validation", _validation(run)),
-        "12f, 24": ("Updating", updating),
-        "12g, 15": (
-            "Output",
-            f"Risk is {risk_words(run, totals, about)}. A patient is flagged at {percent(totals.rules.threshold)}. {TO_ADD} why that threshold.",
-        ),
-        "13": ("Class imbalance", "No resampling of classes is used to fit the model."),
-        "16": (
-            "Development and use",
-            f"Fitted on data to {day(about.cutoff)} and applied here to data to {day(totals.on)}."
-            if about.cutoff
-            else f"{TO_ADD} how the data it is used on differ.",
-        ),
-        "18f, 22": (
-            "Software, full model",
-            f"Cohortwatch {run.version}, run {run.id}. Any estimates follow; the Models page exports the analysis file that repeats the fit.",
-        ),
-        "23": (
-            "Performance",
-            "See the table below and Model check." if run.validation else f"See Model check. {TO_ADD} a validation.",
-        ),
+        "9a–b": " ".join([f"At entry: {covariates}.", *markers]),
+        "12a–c": " ".join([f"{model_title(analysis, about)}; seed {analysis.seed}.", *summary.notes]),
+        "12d–e": _validation(run),
+        "12f, 24": updating if analysis.recalibrates else "No earlier run was recalibrated to make this one.",
+        "12g, 15": f"Risk is {risk_words(run, totals, about)}. {threshold}",
+        "13": "The classes are not resampled or weighted.",
+        "16": f"Fitted on data to {day(about.cutoff)}; used here on data to {day(totals.on)}." if about.cutoff else "",
+        "22": f"Run {run.id} of Cohortwatch {run.version}. The Models page exports the analysis file that repeats it.",
+        "23": "See the table below, and Model check." if run.validation else "See Model check.",
     }
 
 
@@ -145,7 +137,6 @@ def _accuracy(run: Run, cohort: Cohort) -> Table:
             "Looking ahead": "Follow-up" if pd.isna(horizon) else duration(horizon, unit),
             "Events": found.at["events", "estimate"],
         }
-        rows.append(
-            when | {name: interval(*found.loc[key]) if enough else "Too few events" for key, name in _MEASURES.items()}
-        )
+        measures = {name: interval(*found.loc[key]) if enough else "Too few events" for key, name in _MEASURES.items()}
+        rows.append(when | measures)
     return Table(f"Accuracy when fitted: {METHOD_TITLES[run.validation.method].lower()}", pd.DataFrame(rows))

@@ -34,8 +34,8 @@ def source_of(snapshot: Snapshot, run: Run | None) -> str:
 
 
 def state_of(review: Review) -> str:
-    if review.closed:
-        return f"Closed by {review.closed.closed_by} on {day(review.closed.closed_at)}, with Cohortwatch {review.totals.version}."
+    if closed := review.closed:
+        return f"Closed by {closed.closed_by} on {day(closed.closed_at)}, with Cohortwatch {review.totals.version}."
     return "Open: not yet closed by the team."
 
 

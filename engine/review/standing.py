@@ -12,7 +12,7 @@ ACTIVE = "under surveillance"
 
 _LEAVING = re.compile(
     r"\b(lost|ltfu|withdr|drop|left|exit|discharg|discontinu|moved|emigrat|transfer|treat|surgery|prostatectomy"
-    r"|radiotherapy|watchful|transplant|died|dead|death|deceased|off study)",
+    r"|progressed|radiotherapy|watchful|transplant|died|dead|death|deceased|off study)",
     re.IGNORECASE,
 )
 _STAYING = re.compile(r"\b(no|not|non|never|without)\b", re.IGNORECASE)

@@ -1,5 +1,6 @@
 """Showing and recording what was decided for a patient."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import streamlit as st
@@ -12,17 +13,15 @@ from pages.shared.text import plain
 from pages.shared.view import View
 
 
-def decision_panel(view: View, patient: str) -> None:
+def decision_panel(view: View, patient: str, title: str = "Decisions") -> None:
     """A patient's decisions so far and a form for another; nothing for a patient outside the visitor's scope."""
     if patient not in view.scope.visible(view.records.people):
         return
-    sections.show(view, decision_section(view.store, view.snapshot.cohort, patient))
-    decision_form(view, patient)
+    sections.show(view, replace(decision_section(view.store, view.snapshot.cohort, patient), title=title))
+    _decision_form(view, patient)
 
 
-def decision_form(view: View, patient: str) -> None:
-    if patient not in view.scope.visible(view.records.people):
-        return
+def _decision_form(view: View, patient: str) -> None:
     saved = st.session_state.setdefault("decisions recorded", 0)
     if st.session_state.pop("decision just recorded", False):
         st.toast("Decision recorded.")

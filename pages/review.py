@@ -1,0 +1,182 @@
+"""The monthly review: who needs attention and why, what changed, and how the approved model is doing."""
+
+from dataclasses import replace
+
+import streamlit as st
+
+from engine.jobs import process
+from engine.jobs.fitting import start_runs
+from engine.present.reports import excel
+from engine.present.reports.html import html_bytes
+from engine.present.reports.pdf import pdf_bytes
+from engine.present.section import Section
+from engine.present.words import day, model_title
+from engine.review import reports
+from engine.review.basis import Basis, basis_of
+from engine.review.model_check import model_check_section
+from engine.review.review import Review, close_review, review_of
+from engine.review.scoring import score_request
+from engine.review.sections import changes_section, summary_section, watch_tables, worklist_section
+from engine.review.switching import renewals
+from engine.review.worklist import REASONS
+from engine.store.cached import run_of
+from engine.store.decisions import review_date
+from engine.store.runs import has_run
+from engine.store.snapshots import list_snapshots
+from pages.shared import address, jobs, sections
+from pages.shared.approval import approval_table, approve_controls
+from pages.shared.decisions import decision_panel, name_input
+from pages.shared.review_settings import review_settings
+from pages.shared.text import plain
+from pages.shared.view import View
+
+_OFFERS = {
+    "recalibrate": ("Recalibrate", "Keeps what the markers mean, and estimates the overall level of risk again."),
+    "refit": ("Refit", "Fits and validates the whole model again on this snapshot."),
+}
+
+
+def render(view: View) -> None:
+    basis = basis_of(view.store, view.snapshot.cohort, view.question_name, view.snapshot.id)
+    review = review_of(basis)
+    if not view.is_team:
+        _own_patients(view, basis, review)
+        return
+    sections.show(view, replace(summary_section(review.totals), title=""))
+    if review.closed:
+        st.info(plain(f"{reports.state_of(review)} It shows what that meeting saw."), icon=":material/lock:")
+    _await_scores(view, basis, review)
+    parts = {
+        "worklist": (f"Worklist ({review.totals.attention:,})", _worklist),
+        "changes": ("What changed", _changes),
+        "model": ("Model check", _model),
+        "report": ("Reports and closing", _reports),
+        "settings": ("Settings", lambda view, basis, review: review_settings(view, basis)),
+    }
+    titles = {name: title for name, (title, _) in parts.items()}
+    part = address.choose("Part of the review", "part", titles, radio=True, label_visibility="collapsed")
+    parts[part][1](view, basis, review)
+
+
+def _own_patients(view: View, basis: Basis, review: Review) -> None:
+    """A clinician's link: their rows, and nothing about the rest of the cohort."""
+    own = {name: view.visible(getattr(review, name)) for name in ("reasons", "scores", "decisions")}
+    _await_scores(view, basis, review)
+    _worklist(view, basis, replace(review, **own))
+
+
+def _await_scores(view: View, basis: Basis, review: Review) -> None:
+    if not review.waiting:
+        return
+    job = f"scores/{basis.key}"
+    request = {"cohort": view.snapshot.cohort, "question": view.question_name, "snapshot": view.snapshot.id}
+    status = process.status(view.store, job)
+    if status is None or status.state == "done":
+        process.start(view.store, job, score_request, request)
+    st.warning("The model has not scored these data yet, so the worklist lacks risks and personalised biopsies.")
+    if not view.is_team:
+        st.button("Look again")
+    elif (status := jobs.watch(view, job)) and status.state == "done":
+        st.rerun()
+    elif status and status.state != "running":
+        st.button("Score again", on_click=process.start, args=(view.store, job, score_request, request))
+
+
+def _worklist(view: View, basis: Basis, review: Review) -> None:
+    shown = review.reasons[review.reasons["held"] == ""]
+    counts = shown.groupby("reason")["id"].nunique()
+    only: tuple[str, ...] = REASONS
+    if len(counts) > 1:
+        options = {str(n): f"{reason} ({counts[reason]:,})" for n, reason in enumerate(REASONS) if reason in counts}
+        chosen = address.choose(
+            "Reason", "reason", {"all": "All reasons"} | options, radio=True, label_visibility="collapsed"
+        )
+        only = REASONS if chosen == "all" else (REASONS[int(chosen)],)
+    section = worklist_section(review, view.records, reports.review_run(view.store, review), only)
+    sections.show(view, replace(section, title=""))
+    if view.is_team and not review.closed and not (basis.protocol and basis.run):
+        steps = ["Choose a protocol under Settings to list overdue patients."] * (not basis.protocol)
+        st.info(" ".join(steps + ["Approve a model under Model check to add risks."] * (not basis.run)))
+    watched = watch_tables(review, view.records)
+    if patients := [key for table in (*section.tables, *watched) for key in table.patients or ()]:
+        _decide(view, list(dict.fromkeys(patients)))
+    for table in watched:
+        with st.expander(f"{table.title} ({len(table.frame):,})"):
+            sections.show(view, Section("", tables=[replace(table, title="")]))
+
+
+def _decide(view: View, patients: list[str]) -> None:
+    with st.container(border=True):
+        labels = view.records.people.loc[patients, "label"].to_dict()
+        patient = address.choose("Record a decision for", "decide", labels)
+        decision_panel(view, patient, title="")
+
+
+def _changes(view: View, basis: Basis, review: Review) -> None:
+    others = {one.id: one for one in reversed(list_snapshots(view.store, view.snapshot.cohort))}
+    del others[view.snapshot.id]
+    if not others:
+        st.info("This cohort has one snapshot. Load the next extract on the Import page to see what changed.")
+        return
+    menu, switch = st.columns(2, vertical_alignment="bottom")
+    with menu:
+        dates = {id: f"{day(review_date(one))} (snapshot {id[:6]})" for id, one in others.items()}
+        other = others[address.choose("Compare with", "since", dates, review.totals.previous)]
+    with switch:
+        listed = address.choose("List", "list", {"notable": "Corrections and exits", "all": "Everything"}, radio=True)
+    if other.id == review.totals.previous:
+        earlier, changes, later = other, review.changes, view.snapshot
+    elif other in basis.earlier:
+        earlier, changes, later = other, basis.changes_since(other), view.snapshot
+    else:
+        earlier, changes, later = view.snapshot, replace(basis, snapshot=other).changes_since(view.snapshot), other
+    section = changes_section(changes, basis.records(earlier), basis.records(later), routine=listed == "all")
+    sections.show(view, replace(section, title=""))
+
+
+def _model(view: View, basis: Basis, review: Review) -> None:
+    if run := reports.review_run(view.store, review):
+        st.caption(plain(f"This review's model: {model_title(run.analysis, view.snapshot.about)}, run {run.id}."))
+        sections.show(view, replace(model_check_section(review.totals), title=""))
+    st.subheader("Change the model" if basis.run else "Approve a model", anchor=False)
+    offers = renewals(basis)
+    with st.container(horizontal=True):
+        for name, analysis in offers.items():
+            if st.button(_OFFERS[name][0], help=_OFFERS[name][1]):
+                address.put("job", start_runs(view.store, [analysis]))
+                address.put("candidate", analysis.run_id)
+    if job := st.query_params.get("job"):
+        jobs.watch(view, job)
+    titles = dict(reversed(view.run_titles(lambda entry: entry.id != basis.run).items()))
+    coming = (asked := st.query_params.get("candidate")) in {one.run_id for one in offers.values()}
+    if titles and not (coming and not has_run(view.store, str(asked))):
+        approve_controls(view, run_of(view.store, address.choose("Model to consider", "candidate", titles)))
+    elif not titles and not basis.run:
+        st.info("No model has been fitted for this question. Fit one on the Models page, then approve it here.")
+    approval_table(view)
+
+
+def _reports(view: View, basis: Basis, review: Review) -> None:
+    if review.waiting:
+        st.info("The reports can be made, and the review closed, once the model has scored these data.")
+        return
+    st.markdown("These files name patients. For anyone outside the team, use the Share page.")
+    files = {
+        "Report as PDF": ("review.pdf", "application/pdf", pdf_bytes, reports.cohort_report),
+        "Report as HTML": ("review.html", "text/html", html_bytes, reports.cohort_report),
+        "Worklist as Excel": ("worklist.xlsx", excel.MIME, excel.excel_bytes, reports.worklist_report),
+    }
+    with st.container(horizontal=True):
+        for label, (ending, mime, to_bytes, make) in files.items():
+            name = reports.file_name(basis, ending)
+            sections.download(view, label, name, lambda to=to_bytes, make=make: to(make(basis, review)), mime)
+    if review.closed:
+        return
+    with st.form("close"):
+        st.markdown("Closing freezes this review as it stands, and cannot be undone. The next is compared with it.")
+        by = name_input(view, "Closed by", st.columns(2)[0], "close.by")
+        if not st.form_submit_button("Close this review", type="primary"):
+            return
+    close_review(basis, by)
+    view.audit("closed review", view.snapshot.id)
+    st.rerun()
