@@ -10,7 +10,6 @@ from sklearn.tree import DecisionTreeRegressor
 from engine.analysis.base import Frozen
 from engine.analysis.baseline import ForestSpec
 from engine.errors import SpecError
-from engine.models.baseline.ensemble import Ensemble
 from engine.models.baseline.inputs import Sample
 from engine.models.baseline.timed import Learner, TimedFit
 from engine.numerics.absolute_risk import Window, from_cause_specific, piecewise_linear, time_grid
@@ -138,12 +137,5 @@ def _leaf_hazards(leaf: Ints, nodes: int, rank: Ints, cell: Ints, cells: int) ->
     return np.bincount(places // cells, minlength=nodes), (places % cells).astype(np.int32), steps
 
 
-def report(ensemble: Ensemble[Forest], sample: Sample) -> dict[str, Any]:
-    shares = np.mean([model.importance for models in ensemble.models for model in models], axis=0)
-    return {
-        "diagnostics": {f"importance of {name}": share for name, share in zip(sample.design.names, shares, strict=True)}
-    }
-
-
 FIT = TimedFit[ForestSpec, Forest]
-fit = Learner(FIT, learn, report).fit
+fit = Learner(FIT, learn).fit

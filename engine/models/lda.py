@@ -60,7 +60,7 @@ FIT = LdaFit
 
 def fit(spec: LdaSpec, cohort: Cohort, seed: int, progress: Progress, start: LdaFit | None) -> LdaFit:
     group = pd.Index([NO_EVENT, *cohort.causes]).get_indexer(cohort.classes(spec.horizon))
-    design = entry_design(spec.covariates, cohort, start and start.design)
+    design = entry_design(spec.covariates, cohort, start.design if start else None)
     x, group = design.matrix(cohort.covariates, len(cohort))[group >= 0], group[group >= 0]
     counts = np.bincount(group, minlength=len(cohort.causes) + 1)
     if not counts[:2].all():
@@ -86,8 +86,8 @@ def fit(spec: LdaSpec, cohort: Cohort, seed: int, progress: Progress, start: Lda
         )
     # From the used, standardised columns back to all columns in the user's units.
     back = np.block([[1, -centre / scale], [np.zeros((len(names), 1)), np.diag(1 / scale)]])[:, np.r_[True, used]]
-    freedom = len(z) - np.count_nonzero(counts)
-    weights = back @ _weights(means, np.linalg.inv(within / freedom), counts)
+    freedom = len(z) - int(np.count_nonzero(counts))
+    weights = back @ _weights(means, np.asarray(np.linalg.inv(within) * freedom, float), counts)
     draws = back @ _posterior(means, within, freedom, counts, 0 if start else DRAWS, rng)
     summary = Summary(
         outcomes=cohort.causes,

@@ -47,7 +47,7 @@ class Network(Frozen):
 
 def _over_time(pieces: int, causes: int) -> Floats:
     """(2 × causes, pieces × causes): from each cause's level and trend to its log hazard in each piece."""
-    return np.kron(np.array([np.ones(pieces), np.linspace(-0.5, 0.5, pieces)]), np.eye(causes))
+    return np.kron(np.array([np.ones(pieces), np.linspace(-0.5, 0.5, pieces)]), np.eye(causes)).astype(float)
 
 
 def _forward(z: Floats, hidden: Floats, output: Floats, baseline: Floats) -> tuple[Floats, Floats]:

@@ -53,7 +53,7 @@ def from_cause_specific(hazards: Hazards, knots: Floats, window: Window) -> Floa
     at_ends = np.maximum(hazards(window.ends) - start, 0)
     if start.shape[2] == 1:
         return -np.expm1(-at_ends)
-    grid = np.r_[-np.inf, knots]
+    grid = np.r_[-np.inf, knots[: reached(knots, window.ends).max(initial=0)]]
     at_knots = np.maximum(hazards(grid[None]) - start, 0)
     so_far = np.concatenate([at_knots[:, :1], _between(at_knots[:, :-1], at_knots[:, 1:])], axis=1).cumsum(axis=1)
     person, last = np.arange(len(start))[:, None], reached(knots, window.ends)

@@ -174,3 +174,14 @@ def _improve(sets: RiskSets, x: Floats, beta: Floats, step: Floats, best: float)
         if at.log_likelihood >= best - 1e-13 * abs(best) and np.isfinite(at.information).all():
             return beta + share * step, at
     return None
+
+
+def drift(sets: RiskSets, x: Floats, at: Evaluation, clock: Floats) -> tuple[Floats, Floats]:
+    """The score (p,) for adding `clock` (d,) times a slope to each coefficient, and its covariance given the fit."""
+
+    def information(weight: Floats) -> Floats:
+        expected = at.ratio * sets.exposure((weight * at.hazard)[:, None])[:, 0]
+        return (x.T * expected) @ x - (at.mean.T * weight) @ at.mean
+
+    cross = information(clock)
+    return clock @ (x[sets.cases] - at.mean), information(clock**2) - cross @ np.linalg.pinv(at.information) @ cross

@@ -12,16 +12,16 @@ from engine.cohort.asking import AT_ENTRY
 from engine.cohort.cohort import NO_EVENT, Cohort
 from engine.cohort.records import About
 from engine.errors import SpecError, listing
-from engine.numerics.arrays import Floats, Mask
+from engine.numerics.arrays import Floats, Ints, Mask
 from engine.present.section import Section, Table
-from engine.present.words import MISSING, percent
+from engine.present.words import MISSING, outcome_name, percent
 
 MOST_GROUPS = 12
 MOST_CATEGORIES = 20
 UNKNOWN = "Unknown"
 _HEADINGS = ("Characteristic", "All", "p", "SMD")
 
-Row = list[str | float]
+Row = list[str]
 
 
 def groupings(cohort: Cohort) -> dict[str, str]:
@@ -75,7 +75,7 @@ def characteristics(cohort: Cohort, by: str | None = None) -> Section:
 
 
 def _columns(cohort: Cohort) -> dict[str, pd.Series]:
-    outcome = cohort.outcomes["cause"].replace(NO_EVENT, "no event")
+    outcome = cohort.outcomes["cause"].map({name: outcome_name(name) for name in (NO_EVENT, *cohort.causes)})
     site = cohort.people["site"]
     return dict(cohort.covariates.items()) | {"site": site.where(site != ""), "outcome": outcome}
 
@@ -148,7 +148,7 @@ def _compare_numbers(x: Floats, groups: list[Mask], ranks: bool = False) -> Row:
     return [_p((stats.kruskal if ranks else stats.f_oneway)(*samples).pvalue), _smd(moments)]
 
 
-def _compare_counts(counts: Floats) -> Row:
+def _compare_counts(counts: Ints) -> Row:
     if len(counts) < 2 or (counts := counts[:, counts.any(axis=0)]).shape[1] < 2:
         return [MISSING, MISSING]
     test = stats.chi2_contingency(counts)

@@ -23,7 +23,7 @@ class Recalibration(Frozen):
 
     time: float
     coefficients: tuple[float, ...]
-    bounds: tuple[float, ...]
+    bounds: tuple[float, float]
 
     def corrected(self, risk: Floats) -> Floats:
         given = logit(np.clip(risk, _EDGE, 1 - _EDGE))

@@ -79,14 +79,18 @@ class Regression(Frozen):
         return lambda times: ratios * np.stack([one.hazard[reached(one.times, times)] for one in self.causes], axis=2)
 
 
+def risk_sets(sample: Sample, code: int, subdistribution: bool) -> RiskSets:
+    event = sample.cause == code
+    return RiskSets(sample.time, event, (sample.cause > 0) & ~event if subdistribution else None)
+
+
 def learn(spec: RegressionSpec, sample: Sample, seed: int, refit: bool) -> Regression:
     subdistribution = spec.family == "fine-gray"
     centre, scale = standardisation(sample.x)
     columns = _Columns((sample.x - centre) / scale, centre, scale)
     causes, notes = [], []
     for code in range(1, len(sample.causes) + 1):
-        event = sample.cause == code
-        sets = RiskSets(sample.time, event, (sample.cause > 0) & ~event if subdistribution else None)
+        sets = risk_sets(sample, code, subdistribution)
         used, best, said = _estimate(spec, sample, code, sets, columns.z, refit)
         causes.append(columns.model(sets, used, best, refit))
         notes += said
@@ -111,10 +115,12 @@ def _estimate(
     if spec.selection != "none":
         used, best, dropped = eliminate(spec.selection, sample.design, sets, z, used, best)
         notes.append(f"Selection for '{cause}' dropped {listing(dropped, 50) or 'nothing'}.")
+    # One study among several, or a competing event, may have too few events for a term that the model needs.
+    essential = code == 1 and not spec.per_study
     # A fold may separate where the whole cohort does not. Its risks, unlike its coefficients, have a limit.
-    while best.infinite.any() and not (refit and code == 1):
+    while best.infinite.any() and not (refit and essential):
         terms = listing(names[used][best.infinite])
-        if code == 1:
+        if essential:
             raise FitError(
                 f"Separation: {terms} splits those with '{cause}' from those without it, so its hazard ratio is zero "
                 "or infinite. Merge the rare category with another, or leave the term out."

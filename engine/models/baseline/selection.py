@@ -70,7 +70,7 @@ def stepwise(terms: dict[Term, Mask], z: Floats, group: Ints) -> set[Term]:
     _, within, total = scatter(z, group, group.max() + 1)
     # The ridge makes a column that is constant in this sample count for nothing.
     both = np.stack([within, total]) + 1e-8 * np.eye(len(total))
-    between = np.count_nonzero(np.bincount(group)) - 1
+    between = len(np.unique(group)) - 1
     known: dict[frozenset[Term], tuple[float, int]] = {frozenset(): (0.0, 0)}
 
     def log_lambda(chosen: frozenset[Term]) -> tuple[float, int]:

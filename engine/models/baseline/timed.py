@@ -84,8 +84,8 @@ class Learner:
     report: Callable[[Ensemble[Any], Sample], dict[str, Any]] = lambda ensemble, sample: {}
 
     def fit(self, spec: BaselineSpec, cohort: Cohort, seed: int, progress: Progress, start: Any) -> TimedFit[Any, Any]:
-        study, studies = _studies(spec.per_study, cohort)
-        whole = Sample.of(cohort, entry_design(spec.covariates, cohort, start and start.design), study)
+        study, studies = studies_of(spec.per_study, cohort)
+        whole = Sample.of(cohort, entry_design(spec.covariates, cohort, start.design if start else None), study)
         samples = list(completed(spec, whole, seed))
         models: list[list[Any]] = [[] for _ in studies]
         for done, (number, draw) in enumerate(np.ndindex(len(studies), len(samples))):
@@ -96,8 +96,7 @@ class Learner:
             fit_multinomial(whole.x, study, len(studies)) if spec.per_study else np.zeros((whole.x.shape[1] + 1, 1))
         )
         ensemble: Ensemble[Any] = Ensemble(studies=studies, models=models, membership=membership)
-        # The one person who was followed longest may be in the held-out fold.
-        follow_up = start.follow_up if start else min(whole.time[study == one].max() for one in range(len(studies)))
+        follow_up = min(whole.time[study == one].max() for one in range(len(studies)))
         recalibration = None
         if isinstance(spec, RegressionSpec) and spec.recalibrate:
             if spec.recalibrate > follow_up * (1 + TIED):
@@ -129,7 +128,7 @@ class Learner:
             raise FitError(_within(study, str(error))) from None
 
 
-def study_of(column: str, cohort: Cohort) -> pd.Series:
+def _study_of(column: str, cohort: Cohort) -> pd.Series:
     """Each person's study, as text: a covariate's value, or the site."""
     if column != "site" and column not in cohort.covariates:
         raise SpecError(
@@ -138,17 +137,17 @@ def study_of(column: str, cohort: Cohort) -> pd.Series:
     values = cohort.covariates[column] if column in cohort.covariates else cohort.people["site"].replace("", None)
     if values.isna().any():
         raise DataError(f"'{column}' is blank for {values.isna().sum()} people. Fill it in, or make them ineligible.")
-    if not 2 <= values.nunique() <= MOST_STUDIES:
+    if values.nunique() > MOST_STUDIES:
         raise SpecError(
-            f"'{column}' must name 2 to {MOST_STUDIES} studies; it has {values.nunique()}. Choose another column."
+            f"'{column}' may name up to {MOST_STUDIES} studies; it has {values.nunique()}. Choose another column."
         )
     return values.map("{:g}".format) if values.dtype.kind == "f" else values
 
 
-def _studies(column: str | None, cohort: Cohort) -> tuple[Ints, tuple[str, ...]]:
+def studies_of(column: str | None, cohort: Cohort) -> tuple[Ints, tuple[str, ...]]:
     if not column:
         return np.zeros(len(cohort), dtype=np.intp), ("",)
-    study, names = pd.factorize(study_of(column, cohort), sort=True)
+    study, names = pd.factorize(_study_of(column, cohort), sort=True)
     return study, tuple(names)
 
 

@@ -1,0 +1,84 @@
+"""Whether the hazard ratios for the event of interest stay the same over time: Grambsch and Therneau's score test."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from engine.cohort.cohort import Cohort
+from engine.models.baseline.imputation import completed
+from engine.models.baseline.inputs import Sample
+from engine.models.baseline.regression import Regression, risk_sets
+from engine.models.baseline.selection import term_columns, term_name
+from engine.models.baseline.timed import TimedFit, studies_of
+from engine.numerics.arrays import Floats, Mask
+from engine.numerics.multinomial import standardisation
+from engine.numerics.partial_likelihood import Maximum, RiskSets, censoring_survival, drift, independent, maximise
+
+ALL_TERMS = "All terms"
+MOST_PERIODS = 8
+EVENTS_A_PERIOD = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """tests: `term`, `chi_squared`, `df`, `p`, ending with ALL_TERMS.
+
+    periods: `term`, `column`, `time`, `estimate`, `se`, `overall`: log hazard ratios in stretches of follow-up with
+    equal numbers of events, from the scaled Schoenfeld residuals.
+    """
+
+    study: str
+    tests: pd.DataFrame
+    periods: pd.DataFrame
+
+
+def check_proportionality(fit: TimedFit[Any, Regression], cohort: Cohort) -> Iterator[Check]:
+    """A check of each study's model that has a term. A model with imputation is checked on one imputation."""
+    study, names = studies_of(fit.spec.per_study, cohort)
+    whole = next(completed(fit.spec, Sample.of(cohort, fit.design, study), seed=1))
+    for name, models in zip(fit.ensemble.studies, fit.ensemble.models, strict=True):
+        if name in names and (used := models[0].causes[0].used).any():
+            sample = whole.take(whole.study == names.index(name))
+            yield _check(name, sample, risk_sets(sample, 1, models[0].subdistribution), used)
+
+
+def _check(study: str, sample: Sample, sets: RiskSets, used: Mask) -> Check:
+    centre, scale = standardisation(sample.x[:, used])
+    z = (sample.x[:, used] - centre) / scale
+    best = maximise(sets, z)
+    # Time runs on the Kaplan-Meier scale, on which a few late events do not dominate.
+    clock = 1 - censoring_survival(sample.time, sets.event, sample.time[sets.cases])
+    score, covariance = drift(sets, z, best.at, clock - clock.mean())
+    terms = {term_name(term): own[used] for term, own in term_columns(sample.design, used).items()}
+    tests = []
+    for term, own in (terms | {ALL_TERMS: used[used]}).items():
+        own = np.flatnonzero(own)[independent(covariance[np.ix_(own, own)])]
+        statistic = score[own] @ np.linalg.solve(covariance[np.ix_(own, own)], score[own])
+        tests.append((term, statistic, len(own), chdtrc(len(own), statistic) if len(own) else np.nan))
+    periods = _periods(sets, z, best, scale)
+    column = periods.pop("position").to_numpy()
+    owner = np.array(list(terms))[np.argmax(list(terms.values()), axis=0)]
+    periods = periods.assign(term=owner[column], column=np.array(sample.design.names)[used][column])
+    return Check(study, pd.DataFrame(tests, columns=["term", "chi_squared", "df", "p"]), periods)
+
+
+def _periods(sets: RiskSets, z: Floats, best: Maximum, scale: Floats) -> pd.DataFrame:
+    events, covariance = len(sets.cases), np.linalg.pinv(best.at.information)
+    scaled = (best.beta + events * (z[sets.cases] - best.at.mean) @ covariance) / scale
+    parts = np.array_split(np.arange(events), np.clip(events // EVENTS_A_PERIOD, 1, MOST_PERIODS))
+    return pd.concat(
+        pd.DataFrame(
+            {
+                "position": np.arange(len(scale)),
+                "time": np.median(sets.time[sets.cases[part]]),
+                "estimate": scaled[part].mean(axis=0),
+                "se": np.sqrt(covariance.diagonal() * events / len(part)) / scale,
+                "overall": best.beta / scale,
+            }
+        )
+        for part in parts
+    )

@@ -1,0 +1,170 @@
+"""Baseline tools: models of values at entry compared by family, across studies, and as classifiers."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import streamlit as st
+
+from engine.analysis.base import checked
+from engine.analysis.baseline import BaselineSpec, CoxSpec, LdaSpec, RegressionSpec
+from engine.analysis.baseline_comparisons import across_studies, cox_beside, families_beside
+from engine.analysis.file import Analysis, CohortSpec
+from engine.analysis.plan import METHOD_TITLES
+from engine.jobs.fitting import start_runs
+from engine.models.registry import FAMILIES, complete_cases
+from engine.numerics.formulas import quoted
+from engine.present.baseline_comparisons import side_by_side, transfer_section
+from engine.present.characteristics import groupings
+from engine.present.cox_against_lda import cox_against_lda
+from engine.present.words import duration
+from engine.store.cached import cohort_of, fitted_cohort, run_of
+from engine.store.runs import RunEntry, has_run
+from engine.validation.planning import default_plan
+from engine.validation.result import Run
+from engine.validation.sample import Window, windows_of
+from pages.shared import address, jobs, sections
+from pages.shared.text import plain
+from pages.shared.view import View
+
+TOOLS = {"families": "Compare families", "studies": "Several studies", "lda": "Cox against discriminant analysis"}
+
+
+def render(view: View) -> None:
+    view.cohort.require_times("Each tool on this page")
+    tool = address.choose("Tool", "tool", TOOLS, radio=True, resets=("job",), label_visibility="collapsed")
+    {"families": _families, "studies": _studies, "lda": _classifiers}[tool](view)
+
+
+def _families(view: View) -> None:
+    st.caption(
+        "Cox, Fine-Gray, a survival forest and a neural network, with one model's predictors and the same folds."
+    )
+    if not (base := _base(view, BaselineSpec, "a Cox model")):
+        return
+    if runs := _runs(view, families_beside(base.analysis), "Fit the other families"):
+        other = base.analysis.external
+        scored = (
+            cohort_of(view.store, str(other.snapshot), other.question) if other else fitted_cohort(view.store, base)
+        )
+        named = {FAMILIES[run.fit.spec.family].title: run for run in runs}
+        sections.show(
+            view,
+            side_by_side(
+                "Families on the same folds", named, complete_cases(base.fit.spec, scored), _window(view, base)
+            ),
+        )
+
+
+def _studies(view: View) -> None:
+    st.caption("Whether a model carries over from one study or site to another, and how best to combine them.")
+    columns = {key: name for key, name in groupings(view.cohort).items() if key != "outcome"}
+    if not columns:
+        st.info("This cohort has no sites and no category that could name a study. Map one on the Import page.")
+        return
+    if not (base := _base(view, RegressionSpec, "a Cox or Fine-Gray model")):
+        return
+    left, right = st.columns(2)
+    with left:
+        column = address.choose("Studies are told apart by", "studies", columns, "site", resets=("job",))
+    with right:
+        horizon = _window(view, base).horizon
+    analyses = across_studies(base.analysis, column, horizon)
+    if runs := _runs(view, analyses.values(), "Compare the studies"):
+        combined = dict(zip(list(analyses)[1:], runs[1:], strict=True))
+        together = side_by_side("Combining the studies", combined, fitted_cohort(view.store, base), Window(0, horizon))
+        sections.show(view, transfer_section(runs[0]), together)
+
+
+def _classifiers(view: View) -> None:
+    def suits(entry: RunEntry) -> bool:
+        model, plan = entry.analysis.model, entry.analysis.plan
+        return bool(
+            isinstance(model, LdaSpec) and model.horizon and plan and not plan.cohort and 0 in (plan.as_of or [0])
+        )
+
+    with st.expander("New comparison", expanded=not view.run_titles(suits)):
+        if (analysis := _classifier_form(view)) and st.button("Compare", type="primary"):
+            address.put("job", f"{start_runs(view.store, [cox_beside(analysis), analysis])}.{analysis.run_id}")
+    if _is_busy(view) or not (lda := view.pick_run(suits)):
+        return
+    if runs := _runs(view, [cox_beside(lda.analysis)], "Fit the Cox model"):
+        cutoff = address.slide("Predict the event from a risk of (%)", "cutoff", 1, 99, 50, 1, width=400)
+        sections.show(view, *cox_against_lda(runs[0], lda, fitted_cohort(view.store, lda), cutoff / 100))
+
+
+def _classifier_form(view: View) -> Analysis | None:
+    cohort, about, key = view.cohort, view.snapshot.about, f"classifiers.{view.snapshot.cohort}"
+    names = st.multiselect("Predictors", list(cohort.covariates), format_func=about.name, key=f"{key}.names")
+    terms = {name: quoted(name) for name in names}
+    numbers = [
+        name for name in names if cohort.covariates[name].dtype.kind == "f" and cohort.covariates[name].nunique() > 2
+    ]
+    columns = st.columns(3)
+    for position, name in enumerate(numbers):
+        label, hint = plain(f"Split {about.axis(name)} at"), "State it beforehand. Blank keeps the number as it is."
+        cut = columns[position % 3].number_input(
+            label, value=None, step=1.0, format="%g", key=f"{key}.cut.{name}", help=hint
+        )
+        terms[name] = terms[name] if cut is None else f"I({terms[name]} >= {cut:.12g})"
+    left, middle, right = st.columns(3, vertical_alignment="bottom")
+    usual = default_plan(CoxSpec(), cohort).horizons[0]
+    horizon = left.number_input(
+        f"Horizon ({about.time_unit})", 0.0, value=usual, step=1.0, format="%g", key=f"{key}.horizon"
+    )
+    method = middle.selectbox(
+        "Validation", ["k-fold", "split"], format_func=METHOD_TITLES.__getitem__, key=f"{key}.method"
+    )
+    selects = right.checkbox("Select predictors inside the folds", True, key=f"{key}.selects")
+    if not (names and horizon):
+        st.caption("Choose the predictors and a horizon.")
+        return None
+    model = {
+        "covariates": " + ".join(terms.values()),
+        "horizon": horizon,
+        "selection": "bootstrap" if selects else "none",
+    }
+    stored, plan = (
+        CohortSpec.stored(view.snapshot.id, view.question),
+        {"method": method, "test_share": 0.2, "as_of": [0]},
+    )
+    return checked(Analysis, {"cohort": stored, "model": model | {"family": "lda"}, "validate": plan})
+
+
+def _base(view: View, kind: type, wanted: str) -> Run | None:
+    if _is_busy(view):
+        return None
+    run = view.pick_run(lambda entry: isinstance(entry.analysis.model, kind) and entry.analysis.plan is not None)
+    if run is None:
+        st.info(f"On the Models page, fit {wanted} to this question. It is the starting point here.")
+    return run
+
+
+def _window(view: View, run: Any) -> Window:
+    windows, unit = {one.key: one for one in windows_of(run.validation.metrics)}, view.snapshot.about.time_unit
+    names = {
+        key: f"Within {duration(one.horizon, unit)}" + (f", from {duration(one.as_of, unit)}" if one.as_of else "")
+        for key, one in windows.items()
+    }
+    return windows[address.choose("Risk", "window", names, resets=("job",), disabled=len(names) == 1)]
+
+
+def _runs(view: View, analyses: Iterable[Analysis], label: str) -> list[Run] | None:
+    """The runs, if the store has them all; otherwise a button that makes them."""
+    analyses = list(analyses)
+    missing = [analysis for analysis in analyses if not has_run(view.store, analysis.run_id)]
+    if not missing:
+        return [run_of(view.store, analysis.run_id) for analysis in analyses]
+    if st.button(label, type="primary"):
+        address.put("job", f"{start_runs(view.store, missing)}.{st.query_params['run']}")
+        st.rerun()
+    return None
+
+
+def _is_busy(view: View) -> bool:
+    """Show the job in the address, which also names the run to open when it is done."""
+    job, _, run = st.query_params.get("job", "").partition(".")
+    status = jobs.watch(view, job) if job else None
+    if status and status.state == "done":
+        address.put("job", None)
+        address.put("run", run)
+    return status is not None and status.state == "running"

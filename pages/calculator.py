@@ -1,0 +1,96 @@
+"""Calculator: a person's risk over five years, and the screening interval that a tolerance allows."""
+
+from functools import lru_cache
+from typing import Any
+
+import streamlit as st
+
+from engine.analysis.baseline import BaselineSpec
+from engine.models.baseline.imputation import grades_of
+from engine.present.calculator import Targets, interval_section, range_warnings, targets_of
+from engine.present.words import outcome_name
+from engine.schedules.screening_interval import Entry, YearlyRisks, entries, personal_risks, yearly_risks
+from engine.store.cached import fitted_cohort, run_of
+from engine.store.database import Store
+from pages.shared import address, sections
+from pages.shared.text import plain
+from pages.shared.view import View
+
+ABREAST = 4
+
+
+def render(view: View) -> None:
+    if view.question.sampling != "cohort":
+        st.info("A case-control sample gives no absolute risks, so it cannot set an interval. Choose another cohort.")
+        return
+    run = view.pick_run(lambda entry: isinstance(entry.analysis.model, BaselineSpec))
+    if run is None:
+        st.info(
+            "The calculator needs a model of values at entry. On the Models page, fit a Cox model, a Fine-Gray model, "
+            "a survival forest or a neural network to this question."
+        )
+        return
+    fit: Any = run.fit
+    needed, everyone = _about_model(view.store, view.store.generation(), run.id)
+    with st.container(border=True):
+        values = _values(view, needed)
+    left, middle, right = st.columns(3, gap="medium")
+    with left:
+        tolerance = address.slide(
+            "Risk tolerance (%)", "tolerance", 0.25, 25.0, 2.0, 0.25, help="The most risk to run between two screens."
+        )
+    with right:
+        targets = _targets(fit, view)
+    with middle:
+        names = {str(position): name for position, name in enumerate(targets)}
+        target = names[address.choose("Of", "of", names, radio=True) if len(names) > 1 else "0"]
+    if blank := [view.snapshot.about.name(name) for name, value in values.items() if value is None]:
+        st.info(plain(f"Enter {' and '.join(blank)} to see the risk."))
+        return
+    warnings = range_warnings(needed, values, view.snapshot.about)
+    sections.show(
+        view, interval_section(personal_risks(fit, values), everyone, targets, target, tolerance / 100, warnings)
+    )
+    st.caption("The values entered here are not saved, and are not in this page's address.")
+
+
+@lru_cache(maxsize=8)
+def _about_model(store: Store, generation: int, run_id: str) -> tuple[list[Entry], YearlyRisks]:
+    run: Any = run_of(store, run_id)
+    covariates = fitted_cohort(store, run).covariates
+    return entries(run.fit, covariates), yearly_risks(run.fit, covariates)
+
+
+def _values(view: View, needed: list[Entry]) -> dict[str, Any]:
+    """A person's values are plain widgets, so that they stay out of the address."""
+    values = {}
+    for position, entry in enumerate(needed):
+        if position % ABREAST == 0:
+            columns = st.columns(ABREAST)
+        label, column = plain(view.snapshot.about.axis(entry.name)), columns[position % ABREAST]
+        key = f"calculator.{view.snapshot.cohort}.{entry.name}.{entry.levels}"
+        if entry.levels:
+            words = {0.0: "No", 1.0: "Yes"} if set(entry.levels) <= {0, 1} else {}
+            names: dict[Any, str] = {
+                one: one if isinstance(one, str) else words.get(one, f"{one:g}") for one in entry.levels
+            }
+            values[entry.name] = column.selectbox(
+                label, names, entry.levels.index(entry.typical), names.__getitem__, key=key
+            )
+        else:
+            step = 1.0 if entry.high - entry.low >= 10 else 0.1
+            hint = f"The model knows {entry.low:.4g} to {entry.high:.4g}."
+            values[entry.name] = column.number_input(
+                label, value=entry.typical, step=step, format="%g", key=key, help=hint
+            )
+    return values
+
+
+def _targets(fit: Any, view: View) -> Targets:
+    outcomes = fit.summary.outcomes
+    if len(outcomes) == 1:
+        return targets_of(outcomes[0], outcomes)
+    names = {str(position): outcome_name(name) for position, name in enumerate(outcomes)}
+    default = [str(outcomes.index(name)) for name in grades_of(fit.spec, view.question.causes)]
+    chosen = address.choose_many("Events that count as a diagnosis", "diagnoses", names, default)
+    return targets_of(outcomes[0], [outcomes[int(position)] for position in chosen])
