@@ -10,13 +10,12 @@ Role = Literal["team", "clinician", "viewer"]
 
 
 class Scope(Frozen):
-    """Everyone but the team is tied to one cohort and to the aggregates of one `shared` report."""
+    """Everyone but the team is tied to one cohort and to the aggregates of one `shared` summary."""
 
     role: Role = "viewer"
     recipient: str
     cohort: str | None = None
     question: str | None = None
-    run: str | None = None
     shared: str | None = None
     sites: tuple[str, ...] = ()
     patients: tuple[str, ...] = ()

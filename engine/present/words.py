@@ -2,6 +2,7 @@
 
 from datetime import date
 
+import numpy as np
 import pandas as pd
 
 from engine.analysis.base import TimeUnit
@@ -9,6 +10,8 @@ from engine.analysis.file import Analysis
 from engine.cohort.cohort import NO_EVENT
 from engine.cohort.records import About
 from engine.models.registry import FAMILIES
+from engine.numerics import formulas
+from engine.numerics.arrays import Floats
 from engine.present.section import Table
 
 MISSING = "–"
@@ -19,6 +22,18 @@ def percent(share: float) -> str:
     if pd.isna(share):
         return MISSING
     return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}" if share < 0.0995 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def percent_band(share: float, lower: float, upper: float) -> str:
+    """12% (8.1% to 17%)"""
+    return percent(share) + ("" if pd.isna(lower) else f" ({percent(lower)} to {percent(upper)})")
+
+
+def round_times(last: float, most: int) -> Floats:
+    """Zero and up to `most` evenly spaced round numbers that reach towards `last`."""
+    steps = 10 ** np.floor(np.log10(max(last, 1e-9) / most)) * np.array([1, 2, 5, 10])
+    step = steps[steps * (most + 1) > last][0]
+    return step * np.arange(last // step + 1)
 
 
 def interval(estimate: float, lower: float, upper: float, decimals: int = 2) -> str:
@@ -44,9 +59,13 @@ def model_title(analysis: Analysis, about: About) -> str:
     kind += ["Bayes"] if model.inference == "bayes" else []
     kind += ["published"] if settings.get("published") else []
     kind += ["recalibrated"] if analysis.recalibrates or settings.get("recalibrate") else []
-    inputs = " + ".join(about.name(marker.name) for marker in model.markers) or model.covariates
+    kind += ["per study"] if settings.get("per_study") else []
+    kind += ["imputed"] if settings.get("ungraded") or settings.get("diagnosis_lag") else []
+    kind += ["terms selected"] if settings.get("selection") not in (None, "none") else []
+    named = [marker.name for marker in model.markers] or sorted(formulas.variables(model.covariates))
+    inputs = " + ".join(map(about.name, named[:4])) + (f" and {len(named) - 4} more" if len(named) > 4 else "")
     variant = f" ({', '.join(kind)})" if kind else ""
-    return f"{FAMILIES[model.family].title}{variant}: {inputs}"
+    return f"{FAMILIES[model.family].title}{variant}: {inputs or 'no predictors'}"
 
 
 def cells(table: Table) -> pd.DataFrame:

@@ -7,7 +7,9 @@ from importlib import import_module
 
 import streamlit as st
 
+from engine.access.summaries import frozen_summary
 from engine.errors import CohortwatchError
+from engine.present.summary import accuracy_sections
 from engine.present.words import RESEARCH_USE, day
 from engine.store.settings import load_questions
 from engine.store.snapshots import Snapshot, list_snapshots
@@ -79,6 +81,9 @@ def open_page(page: Page, visitor: Visitor) -> None:
         view = _heading(page, visitor)
         if view:
             import_module(f"pages.{page.module}").render(view)
+        if page.module == "patient" and not visitor.is_team:
+            summary = frozen_summary(visitor.store, visitor.scope.cohort, visitor.scope.shared)
+            sections.show(visitor, *accuracy_sections(summary))
     except CohortwatchError as error:
         # A message may name any patient of the cohort.
         st.error(plain(error) if visitor.is_team else "This cannot be shown. Please tell whoever sent you the link.")

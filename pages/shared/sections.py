@@ -57,7 +57,8 @@ def _show_charts(charts: Iterable[Chart]) -> None:
     for first in range(0, len(charts), 2):
         pair = charts[first : first + 2]
         for column, chart in zip(st.columns(len(pair)), pair, strict=True):
-            column.markdown(f"**{plain(chart.title)}**")
+            if chart.title:
+                column.markdown(f"**{plain(chart.title)}**")
             column.altair_chart(chart.chart, width="stretch")
             column.caption(plain(chart.text))
 

@@ -12,6 +12,7 @@ from engine.analysis.question import Question
 from engine.cohort.cohort import Cohort
 from engine.cohort.records import Records
 from engine.present.words import day, model_title
+from engine.store.approvals import approved_run
 from engine.store.cached import cohort_of, records_of, run_of
 from engine.store.database import Store
 from engine.store.links import record
@@ -62,12 +63,19 @@ class View(Visitor):
         return rows[rows["id"].isin(self.scope.visible(self.records.people))]
 
     def run_titles(self, suits: Callable[[RunEntry], bool] = lambda entry: True) -> dict[str, str]:
+        """Outside the team, only the approved run is on offer."""
+        approved = approved_run(self.store, self.snapshot.cohort, self.question)
         titles = {
             entry.id: model_title(entry.analysis, self.snapshot.about)
             + ("" if entry.analysis.cohort.snapshot == self.snapshot.id else f" (fitted {day(entry.made_at)})")
             for entry in self.runs
-            if suits(entry) and (self.is_team or entry.id == self.scope.run)
+            if suits(entry) and (self.is_team or entry.id == approved)
         }
+        plans = {entry.id: entry.analysis.plan for entry in self.runs}
+        names = list(titles.values())
+        for id, title in titles.items():
+            if names.count(title) > 1 and (plan := plans[id]) and plan.method:
+                titles[id] = f"{title}, {plan.method}"
         names = list(titles.values())
         return {id: title + (f" #{id[:4]}" if names.count(title) > 1 else "") for id, title in titles.items()}
 

@@ -1,0 +1,126 @@
+"""Making the shared summary of a review or a run, and freezing it for a link."""
+
+import hashlib
+from collections.abc import Mapping
+
+import numpy as np
+
+from engine.cohort.cohort import Cohort
+from engine.errors import SpecError
+from engine.present.disclosure import Disclosure, Point
+from engine.present.summary import Counts, SharedAccuracy, SharedSummary
+from engine.present.words import day, duration, model_title, outcome_name, round_times
+from engine.review.basis import Basis
+from engine.review.review import scored_review
+from engine.review.standing import ACTIVE
+from engine.store.cached import cohort_of, fitted_cohort, run_of
+from engine.store.database import Store
+from engine.store.settings import load_setting, save_setting
+from engine.validation import measures
+from engine.validation.calibration import risk_groups
+from engine.validation.incidence import cumulative_incidence
+from engine.validation.result import Run
+from engine.validation.sample import Window, samples_at, windows_of
+
+_MOST_TIMES = 12
+
+
+def review_summary(basis: Basis, control: Disclosure) -> SharedSummary:
+    totals, cohort = scored_review(basis).totals, basis.cohort()
+    watched = totals.monitoring
+    more = {
+        "people": _people(totals.people, cohort, control),
+        "people_before": _people(totals.people_before, cohort, control) if totals.people_before else {},
+        "worklist": {outcome_name(reason): control.count(count) for reason, count in totals.reasons.items()},
+        "observed_over_expected": watched and control.ratio(watched.observed, watched.expected),
+    }
+    run = run_of(basis.store, totals.run) if totals.run else None
+    return _summary(basis.store, cohort, basis.snapshot.id, run, control).model_copy(update=more)
+
+
+def run_summary(store: Store, run: Run, control: Disclosure) -> SharedSummary:
+    return _summary(store, fitted_cohort(store, run), str(run.analysis.cohort.snapshot), run, control)
+
+
+def freeze(store: Store, cohort: str, summary: SharedSummary) -> str:
+    """Keep a summary as it is now, and return the id by which a link's scope names it."""
+    id = hashlib.sha256(summary.model_dump_json().encode()).hexdigest()[:16]
+    save_setting(store, cohort, f"shared/{id}", summary.model_dump(mode="json"))
+    return id
+
+
+def frozen_summary(store: Store, cohort: str | None, id: str | None) -> SharedSummary:
+    if (saved := load_setting(store, str(cohort), f"shared/{id}")) is None:
+        raise SpecError("What this link shared is no longer in the store. Ask for a new link.")
+    return SharedSummary.model_validate(saved)
+
+
+def _summary(store: Store, cohort: Cohort, snapshot: str, run: Run | None, control: Disclosure) -> SharedSummary:
+    about, counts = cohort.about, cohort.outcomes["cause"].value_counts()
+    by_time = cohort.timed and cohort.question.sampling == "cohort"
+    return SharedSummary(
+        title=about.title,
+        subtitle=(cohort.question.title or outcome_name(cohort.event))
+        + (f", data to {day(about.cutoff)}" if about.cutoff else ""),
+        source=f"Snapshot {snapshot}. " + (f"Model {run.id}." if run else "No model."),
+        simulated=about.simulated,
+        caveat=cohort.question.caveat,
+        threshold=control.threshold,
+        time_unit=about.time_unit,
+        people={outcome_name(cause): control.count(counts.get(cause, 0)) for cause in ("none", *cohort.causes)},
+        incidence=_incidence(cohort, control) if by_time else {},
+        accuracy=_accuracy(store, run, control) if run else None,
+    )
+
+
+def _people(counts: Mapping[str, int], cohort: Cohort, control: Disclosure) -> Counts:
+    """Other exits are pooled: a status that one person has would give that person away by its name."""
+    named = {name: counts.get(name, 0) for name in (ACTIVE, *cohort.causes)}
+    named["left for other reasons"] = sum(counts.values()) - sum(named.values())
+    return {outcome_name(name): control.count(count) for name, count in named.items()}
+
+
+def _incidence(cohort: Cohort, control: Disclosure) -> dict[str, tuple[Point, ...]]:
+    outcomes = cohort.outcomes
+    # The times are round numbers, set by a quantile and not by any one person's follow-up.
+    times = round_times(outcomes["end"].quantile(0.95), _MOST_TIMES)
+    curves = {}
+    for cause, rows in cumulative_incidence(cohort, times).groupby("outcome", sort=False):
+        seen = np.searchsorted(np.sort(outcomes.loc[outcomes["cause"] == cause, "right"]), times, "right")
+        curves[outcome_name(cause)] = tuple(control.curve(times, rows["incidence"], seen, rows["at_risk"], len(cohort)))
+    return {name: points for name, points in curves.items() if points}
+
+
+def _accuracy(store: Store, run: Run, control: Disclosure) -> SharedAccuracy | None:
+    """At the one landmark with most events: overlapping landmarks could be subtracted from each other."""
+    if run.validation is None or not (windows := windows_of(run.validation.metrics)):
+        return None
+    external = run.analysis.external
+    cohort = cohort_of(store, str(external.snapshot), external.question) if external else fitted_cohort(store, run)
+    samples = samples_at(run.validation.risks, cohort, windows)
+    window, sample = max(
+        zip(windows, samples, strict=True), key=lambda pair: pair[1].truth.enough * pair[1].truth.events
+    )
+    truth, groups = sample.truth, []
+    if truth.enough:
+        seen = 1.0 * (sample.seen.event & (truth.case > 0))
+        groups = control.risk_groups(risk_groups(sample.risk), sample.risk, truth.case, truth.control, seen)
+    return SharedAccuracy(
+        model=model_title(run.analysis, cohort.about),
+        predicts=_predicts(window, cohort),
+        in_sample=run.validation.in_sample,
+        scores=cohort.question.sampling == "case-control",
+        groups=groups if len(groups) > 1 else (),
+        auc=control.statistic(measures.auc(sample.risk, truth).interval()) if len(groups) > 1 else (),
+    )
+
+
+def _predicts(window: Window, cohort: Cohort) -> str:
+    unit = cohort.about.time_unit
+    when = (
+        f"from what was known {duration(window.as_of, unit)} after entry"
+        if np.isfinite(window.as_of)
+        else "over all visits"
+    )
+    reach = "during follow-up" if np.isnan(window.horizon) else f"within {duration(window.horizon, unit)}"
+    return f"It predicts {cohort.event} {reach}, {when}."

@@ -1,0 +1,90 @@
+"""Share: make, preview and revoke links; read the audit log."""
+
+import streamlit as st
+
+from engine.access.links import MOST_DAYS, USUAL_DAYS, list_links, make_link, revoke_link
+from engine.access.listing import audit_table, links_table
+from engine.access.scope import Role
+from engine.access.serving import ONLY_HERE, last_serving
+from engine.access.sharing import outside_scope, summary_to_share, team_scope
+from engine.present.disclosure import THRESHOLDS, USUAL_THRESHOLD
+from engine.present.section import Section, Table
+from engine.review.basis import basis_of
+from pages.shared import address, sections
+from pages.shared.summary import show_summary
+from pages.shared.text import plain
+from pages.shared.view import View
+
+ROLES: dict[Role, tuple[str, str]] = {
+    "viewer": ("Viewer", "Reads the summary below, frozen as it is now. Sees no patient."),
+    "clinician": ("Clinician", "Sees the worklist and patients that you name, and records decisions."),
+    "team": ("Team member", "Sees and does everything, in every cohort."),
+}
+
+
+def render(view: View) -> None:
+    parts = {"new": "New link", "links": "Links", "audit": "Audit log"}
+    part = address.choose("Show", "show", parts, radio=True, label_visibility="collapsed")
+    if part == "new":
+        _new_link(view)
+    elif part == "links":
+        _links(view)
+    else:
+        text = "Who signed in, opened a patient, exported, decided or shared."
+        sections.show(view, Section("", text, tables=[Table("Audit log", audit_table(view.store))]))
+
+
+def _new_link(view: View) -> None:
+    serving, basis = (
+        last_serving(view.store),
+        basis_of(view.store, view.snapshot.cohort, view.question_name, view.snapshot.id),
+    )
+    if not serving.public_url:
+        st.info(plain(ONLY_HERE) + " The offline report is under the preview's heading.")
+    with st.container(border=True):
+        left, right = st.columns(2)
+        role = left.radio(
+            "Link for a", ROLES, format_func=lambda one: ROLES[one][0], captions=[one[1] for one in ROLES.values()]
+        )
+        recipient = right.text_input("Recipient's name")
+        days = right.number_input("Days until it expires", 1, MOST_DAYS, USUAL_DAYS)
+        sites, patients = _whom(view) if role == "clinician" else ([], [])
+        if role != "team":
+            left, right = st.columns(2)
+            titles = {None: "The review"} | view.run_titles()
+            run = left.selectbox("Summary of", titles, format_func=titles.__getitem__)
+            threshold = right.selectbox("Hide counts up to", THRESHOLDS, THRESHOLDS.index(USUAL_THRESHOLD))
+            with st.spinner("Preparing the summary"):
+                summary = summary_to_share(basis, run, threshold)
+        if st.button("Make link", type="primary"):
+            scope = (
+                team_scope(recipient)
+                if role == "team"
+                else outside_scope(role, recipient, basis, summary, sites, patients)
+            )
+            st.code(serving.link(make_link(view.store, scope, view.scope.recipient, days)), None, wrap_lines=True)
+            st.success("Copy the link now: it cannot be shown again. Whoever has it gets this access until it expires.")
+    if role == "team":
+        return
+    st.header("Preview", anchor=False)
+    if role == "clinician":
+        people = view.records.people
+        count = (people["site"].isin(sites) | people["label"].isin(patients)).sum()
+        st.markdown(f"The Patient page and worklist rows of **{count:,} patients**, kept up to date, and this summary:")
+    show_summary(view, summary)
+
+
+def _whom(view: View) -> tuple[list[str], list[str]]:
+    people, (left, right) = view.records.people, st.columns(2)
+    sites = left.multiselect("Every patient of these sites", sorted(set(people["site"]) - {""}))
+    return sites, right.multiselect("These patients", sorted(people["label"]))
+
+
+def _links(view: View) -> None:
+    active = {one.id: f"{one.scope.recipient} ({one.id})" for one in list_links(view.store) if one.state == "active"}
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        chosen = st.selectbox("Link to revoke", active, None, active.__getitem__, width=420)
+        if st.button("Revoke", disabled=chosen is None) and chosen:
+            revoke_link(view.store, chosen, view.scope.recipient)
+            st.success("Revoked. Its open sessions have ended.")
+    sections.show(view, Section("", tables=[Table("Links", links_table(view.store))]))
