@@ -1,0 +1,57 @@
+"""Cohort: who is in it, marker trajectories and cumulative incidence, and its questions."""
+
+import streamlit as st
+
+from engine.present.characteristics import characteristics, groupings, groups_of
+from engine.present.cohort import incidence_section, overview, trajectories
+from engine.store.settings import load_questions, save_question
+from pages.shared import address, sections
+from pages.shared.question_form import question_form
+from pages.shared.view import View
+
+USUAL_MARKERS = 2
+
+
+def render(view: View) -> None:
+    # First, so that a question that the data do not fit can still be corrected.
+    with st.expander("Who is eligible, and what counts as the event"):
+        _edit_question(view)
+    cohort, about = view.cohort, view.snapshot.about
+    sections.show(view, overview(cohort))
+    menus = st.columns([2, 1])
+    if cohort.markers:
+        with menus[0]:
+            names = {marker: about.name(marker) for marker in cohort.markers}
+            modelled = [marker.name for entry in view.runs for marker in entry.analysis.model.markers]
+            usual = list(dict.fromkeys([*modelled, *names]))[:USUAL_MARKERS]
+            chosen = address.choose_many("Markers", "markers", names, usual)
+        if chosen:
+            sections.show(view, trajectories(cohort, chosen))
+    with menus[1 if cohort.markers else 0]:
+        by = address.choose("Compare groups by", "by", {"": "Nothing"} | groupings(cohort))
+    if cohort.timed and view.question.sampling == "cohort":
+        groups = (
+            {"": cohort}
+            if by in ("", "outcome")
+            else {name: cohort.take(mask) for name, mask in groups_of(cohort, by).items()}
+        )
+        sections.show(view, incidence_section(groups))
+    else:
+        st.caption("Cumulative incidence needs follow-up times, and a cohort rather than a case-control sample.")
+    sections.show(view, characteristics(cohort, by or None))
+
+
+def _edit_question(view: View) -> None:
+    question = question_form(view.records, view.question, f"question.{view.snapshot.cohort}.{view.question_name}")
+    changed = question is not None and question != view.question
+    st.caption("A model answers the question that it was fitted to, so a changed question is saved beside this one.")
+    if st.button("Save as a new question", disabled=not changed) and question:
+        taken = load_questions(view.store, view.snapshot.cohort)
+        if any(question.title == one.title for one in taken.values()):
+            conditions = ", ".join(one for one in question.include if one not in view.question.include)
+            question = question.model_copy(update={"title": f"{question.title} ({conditions or len(taken) + 1})"})
+        name = f"question-{len(taken) + 1}"
+        save_question(view.store, view.snapshot.cohort, name, question)
+        address.put("question", name)
+        address.put("run", None)
+        st.rerun()
