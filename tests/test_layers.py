@@ -1,0 +1,8 @@
+from importlinter.cli import lint_imports
+
+from engine import ROOT
+
+
+def test_imports_point_down(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert lint_imports(no_cache=True) == 0
