@@ -1,12 +1,14 @@
 """Policies across a real cohort: what each would have cost, the default settings, and everyone's next biopsy."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from engine.analysis.base import checked, per_year
+from engine.analysis.base import Frozen, checked, per_year
 from engine.cohort.cohort import Cohort
 from engine.cohort.history import History
 from engine.errors import SpecError
@@ -14,7 +16,7 @@ from engine.models.contract import Fit, GivesCurves
 from engine.numerics.arrays import Floats
 from engine.schedules.outlook import NEGLIGIBLE
 from engine.schedules.policies import LONGEST_GAP_YEARS, Best, Follow, Planning, Policy, Situation
-from engine.schedules.protocols import TINY, Protocol, biopsies_due
+from engine.schedules.protocols import STAND_IN, TINY, Protocol, biopsies_due
 from engine.schedules.replay import Visit, decision_times, replay, visits_of
 
 FEWEST_EVENTS = 10
@@ -27,8 +29,7 @@ LEAST_CHANCE = 0.02
 HALVINGS = 10
 
 
-@dataclass(frozen=True)
-class Expected:
+class Expected(Frozen):
     """From entry to the horizon: mean biopsies a person, and mean delay among those who progress."""
 
     biopsies: float
@@ -71,7 +72,7 @@ class Rehearsal:
             delay += float(weights @ (undetected * (end - visit.time) - (area[:, 2] - area[:, 1])))
         biopsies += float(weights @ undetected)
         risk = max(1 - float(weights @ free[:, 2]), NEGLIGIBLE)
-        return Expected(biopsies, delay / risk)
+        return Expected(biopsies=biopsies, delay=delay / risk)
 
     def matched(self, planning: Planning) -> Planning:
         """With the lowest trade-off at which the personalised policy's delay is no longer than the protocol's."""
@@ -132,28 +133,51 @@ def unmatched(protocol: Protocol, horizon: float) -> Planning:
 def default_planning(fit: Fit, cohort: Cohort, protocol: Protocol, horizon: float | None = None) -> Planning:
     """The settings for a model and the cohort that it was fitted to, from those two alone."""
     if not isinstance(fit, GivesCurves):
-        raise SpecError("This model gives no risk over time to plan biopsies from. Choose a joint or Cox model.")
+        raise SpecError("This model gives no risk over time to plan biopsies from. Choose a joint model.")
     protocol = protocol.in_unit(cohort.about.time_unit)
     planning = unmatched(protocol, horizon or default_horizon(fit, cohort, protocol))
     return Rehearsal.of(fit, cohort, planning).matched(planning)
+
+
+def compared_with(protocol: Protocol | None) -> Protocol:
+    """The protocol that a cohort's schedules are matched to."""
+    return protocol if protocol and protocol.has_biopsies else STAND_IN
 
 
 def next_biopsies(fit: GivesCurves, history: History, planning: Planning, policy: Policy | None = None) -> pd.DataFrame:
     """A line for each row of `history`, under `policy` (default the personalised one).
 
     `id`, `as_of`, `last`; `due`, the next biopsy, and its `basis`: "risk"; "horizon" if it is only the biopsy that
-    closes every plan; "protocol" for those beyond the model's horizon. Then `protocol_due` and, NaN beyond the horizon,
+    closes every plan; "protocol" for those whom the horizon leaves no choice. Then `protocol_due` and, NaN for those,
     `risk_today` (that a biopsy now is positive), `biopsies`, `biopsies_if_progresses` and `delay`.
     """
-    protocol_due = biopsies_due(planning.protocol, history)["due"]
-    table = history.rows.rename(columns={"free_until": "last"})
-    table = table.assign(due=np.maximum(protocol_due, table["as_of"]), basis="protocol", protocol_due=protocol_due)
-    table[["risk_today", "biopsies", "biopsies_if_progresses", "delay"]] = np.nan
-    if (within := planning.reaches(history)).any():
-        situation = Situation.of(fit, history.take(within), planning)
-        plans = (policy or Best()).plan(situation)
-        closing = (plans.next >= planning.horizon - TINY) & (plans.next - situation.last < planning.longest_gap - TINY)
-        columns = {"due": plans.next, "basis": np.where(closing, "horizon", "risk"), **vars(plans.burden)}
-        for name, values in (columns | {"risk_today": 1 - situation.outlook.free[0]}).items():
-            table.loc[within, name] = values
+    (table,) = next_under_each(fit, history, planning, [policy or Best()]).values()
     return table
+
+
+def next_under_each(
+    fit: GivesCurves, history: History, planning: Planning, policies: Sequence[Policy]
+) -> dict[str, pd.DataFrame]:
+    """The table of `next_biopsies` for each policy, by its title."""
+    within = planning.reaches(history)
+    situation = Situation.of(fit, history.take(within), planning) if within.any() else None
+    tables = {}
+    for policy in policies:
+        protocol = policy.protocol if isinstance(policy, Follow) else planning.protocol
+        protocol_due = biopsies_due(protocol.in_unit(planning.protocol.time_unit), history)["due"]
+        table = history.rows.rename(columns={"free_until": "last"})
+        table = table.assign(due=np.maximum(protocol_due, table["as_of"]), basis="protocol", protocol_due=protocol_due)
+        table[["risk_today", "biopsies", "biopsies_if_progresses", "delay"]] = np.nan
+        for name, values in (_planned(policy, situation) if situation else {}).items():
+            table.loc[within, name] = values
+        tables[policy.title] = table
+    return tables
+
+
+def _planned(policy: Policy, situation: Situation) -> dict[str, NDArray]:
+    plans, planning = policy.plan(situation), situation.planning
+    columns = {"risk_today": 1 - situation.outlook.free[0], **vars(plans.burden)}
+    if isinstance(policy, Follow):
+        return columns
+    closing = (plans.next >= planning.horizon - TINY) & (plans.next - situation.last < planning.longest_gap - TINY)
+    return columns | {"due": plans.next, "basis": np.where(closing, "horizon", "risk")}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -58,9 +58,9 @@ class Planning(Frozen):
         return distinct(np.append(np.arange(0, self.horizon, step), self.horizon))
 
     def reaches(self, history: History) -> Mask:
-        """Who can have another biopsy before the horizon, and so a schedule."""
-        earliest = np.maximum(history.rows["as_of"], history.rows["free_until"] + self.minimum_gap - 2 * TINY)
-        return (earliest < self.horizon - TINY).to_numpy()
+        """Who has room for a biopsy before the closing one, and so a schedule that depends on his risk."""
+        earliest = np.maximum(history.rows["as_of"], history.rows["free_until"] + self.minimum_gap)
+        return (earliest <= self.horizon - self.minimum_gap + TINY).to_numpy()
 
 
 @dataclass(frozen=True)
@@ -115,6 +115,8 @@ class Plans:
 class Best(Frozen):
     """The best of all schedules at the trade-off, within the minimum and the longest gap."""
 
+    kind: Literal["best"] = "best"
+
     @property
     def title(self) -> str:
         return "Personalised"
@@ -126,6 +128,7 @@ class Best(Frozen):
 class Threshold(Frozen):
     """A biopsy whenever the risk since the last one reaches `risk`."""
 
+    kind: Literal["threshold"] = "threshold"
     risk: float = Field(default=0.1, ge=0, le=1)
 
     @property
@@ -139,6 +142,8 @@ class Threshold(Frozen):
 
 class NearestIdeal(Frozen):
     """The threshold that, should he progress, comes nearest to one biopsy and no years of delay."""
+
+    kind: Literal["ideal"] = "ideal"
 
     @property
     def title(self) -> str:
@@ -156,6 +161,7 @@ class NearestIdeal(Frozen):
 class CappedDelay(Frozen):
     """The threshold with the fewest biopsies that keeps the delay within the cap; failing that, the least delay."""
 
+    kind: Literal["capped"] = "capped"
     years: Duration = 0.75
 
     @property
@@ -173,6 +179,7 @@ class CappedDelay(Frozen):
 class Follow(Frozen):
     """A protocol, supposing that the doubling time stays on its present side of the rule."""
 
+    kind: Literal["protocol"] = "protocol"
     protocol: Protocol
 
     @property

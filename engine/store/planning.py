@@ -1,18 +1,26 @@
-"""A stored cohort's protocol, and the default settings of its schedules, worked out once for each run and protocol."""
+"""A stored cohort's protocol, and what is worked out once for a run's schedules: their defaults and their costs."""
 
 import hashlib
+from collections.abc import Callable
 from functools import lru_cache
+from typing import TypeVar, cast
 
+import numpy as np
 import pandas as pd
 
-from engine.analysis.base import TimeUnit
-from engine.schedules.cohort import Rehearsal, default_planning
-from engine.schedules.policies import Planning
+from engine.analysis.base import Frozen, TimeUnit
+from engine.models.contract import GivesCurves
+from engine.schedules.cohort import Expected, Rehearsal, default_planning
+from engine.schedules.policies import Best, Planning, Policy
 from engine.schedules.protocols import SETTING, Protocol, read_protocol
 from engine.store.cached import fitted_cohort, run_of
 from engine.store.database import Store
 from engine.store.frames import load_frames, save_frames
 from engine.store.settings import load_setting
+
+FRONTIER_POINTS = 16
+
+Result = TypeVar("Result", bound=Frozen)
 
 
 def protocol_of(store: Store, cohort: str, unit: TimeUnit) -> Protocol | None:
@@ -21,27 +29,41 @@ def protocol_of(store: Store, cohort: str, unit: TimeUnit) -> Protocol | None:
 
 def planning_of(store: Store, run_id: str, protocol: Protocol) -> Planning:
     """The horizon and trade-off come from the people whom the run was fitted to, so new extracts do not move them."""
-    return _planning(store, run_id, protocol.model_dump_json())
+
+    def work() -> Planning:
+        run = run_of(store, run_id)
+        return default_planning(run.fit, fitted_cohort(store, run), protocol)
+
+    return _once(store, run_id, [protocol], Planning, work)
 
 
-def rehearsal_of(store: Store, run_id: str, planning: Planning) -> Rehearsal:
-    """The run's own cohort, ready for policies with any trade-off and longest gap."""
-    fixed = planning.model_copy(update={"trade_off": 1.0, "longest_gap": planning.horizon})
-    return _rehearsal(store, store.generation(), run_id, fixed.model_dump_json())
+def expected_of(store: Store, run_id: str, planning: Planning, policy: Policy) -> Expected:
+    """What a policy costs in the cohort that the run was fitted to."""
+    shared = planning.model_copy(update={"trade_off": 1.0, "longest_gap": planning.horizon})
+
+    def work() -> Expected:
+        return _rehearsal(store, store.generation(), run_id, shared.model_dump_json()).expected(policy, planning)
+
+    return _once(store, run_id, [planning if isinstance(policy, Best) else shared, policy], Expected, work)
 
 
-@lru_cache(maxsize=64)
-def _planning(store: Store, run_id: str, protocol: str) -> Planning:
-    owner, name = f"{run_id}/planning", hashlib.sha256(protocol.encode()).hexdigest()
-    if (saved := load_frames(store, owner).get(name)) is not None:
-        return Planning.model_validate_json(saved["planning"].item())
-    run = run_of(store, run_id)
-    planning = default_planning(run.fit, fitted_cohort(store, run), Protocol.model_validate_json(protocol))
-    save_frames(store, owner, {name: pd.DataFrame({"planning": [planning.model_dump_json()]})})
-    return planning
+def cohort_frontier(store: Store, run_id: str, planning: Planning) -> list[Expected]:
+    """What the personalised policy costs there as the trade-off rises."""
+    trade_offs = np.geomspace(*planning.trade_offs, FRONTIER_POINTS).tolist()
+    return [expected_of(store, run_id, planning.model_copy(update={"trade_off": one}), Best()) for one in trade_offs]
 
 
-@lru_cache(maxsize=4)
+def _once(store: Store, run_id: str, inputs: list[Frozen], kind: type[Result], work: Callable[[], Result]) -> Result:
+    key = "".join(one.model_dump_json() for one in inputs)
+    owner = f"{run_id}/schedules/{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+    if saved := load_frames(store, owner):
+        return kind.model_validate_json(saved["result"]["json"].item())
+    result = work()
+    save_frames(store, owner, {"result": pd.DataFrame({"json": [result.model_dump_json()]})})
+    return result
+
+
+@lru_cache(maxsize=2)
 def _rehearsal(store: Store, generation: int, run_id: str, planning: str) -> Rehearsal:
     run = run_of(store, run_id)
-    return Rehearsal.of(run.fit, fitted_cohort(store, run), Planning.model_validate_json(planning))  # type: ignore[arg-type]
+    return Rehearsal.of(cast(GivesCurves, run.fit), fitted_cohort(store, run), Planning.model_validate_json(planning))

@@ -1,0 +1,41 @@
+"""Trying biopsy policies on people simulated from a stored run."""
+
+import hashlib
+from typing import cast
+
+import pandas as pd
+
+from engine.analysis.base import Frozen
+from engine.models.joint.result import JointFit
+from engine.models.registry import covariates_of
+from engine.numerics.parallel import Progress
+from engine.schedules.policies import Planning, Policy
+from engine.store.cached import fitted_cohort, run_of
+from engine.store.database import Store
+from engine.store.frames import load_frames, save_frames
+from engine.studies.policies import Trial, try_policies
+
+
+class PolicyTrial(Frozen):
+    run: str
+    planning: Planning
+    policies: tuple[Policy, ...]
+    trial: Trial
+
+    @property
+    def job(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
+
+    def outcomes(self, store: Store) -> pd.DataFrame | None:
+        """The table of `try_policies`, once the job is done."""
+        return load_frames(store, f"{self.run}/trials/{self.job}").get("outcomes")
+
+
+def run_trial(store: Store, request: dict, progress: Progress) -> None:
+    """The simulated people take their values at entry from the run's cohort."""
+    asked = PolicyTrial.model_validate(request)
+    run = run_of(store, asked.run)
+    fit, entry = cast(JointFit, run.fit), fitted_cohort(store, run).covariates
+    entry = entry[sorted(covariates_of(fit.spec) & set(entry))]
+    outcomes = try_policies(fit, fit, asked.planning, asked.policies, asked.trial, run.analysis.seed, entry, progress)
+    save_frames(store, f"{asked.run}/trials/{asked.job}", {"outcomes": outcomes})

@@ -1,0 +1,1 @@
+"""One patient's Sections, for the Patient page and the patient's PDF."""

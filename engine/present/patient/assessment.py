@@ -1,0 +1,132 @@
+"""What a model and a protocol say of one patient."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+import pandas as pd
+
+from engine.analysis.model import ClassSpec
+from engine.cohort.cohort import Cohort
+from engine.errors import SpecError
+from engine.models.contract import Fit, GivesCurves
+from engine.models.registry import covariates_of
+from engine.present.patient.person import TYPED, Patient
+from engine.schedules.cohort import compared_with, next_biopsies, reach
+from engine.schedules.policies import Planning, Situation
+from engine.schedules.protocols import TINY, Protocol
+from engine.store.cached import fitted_cohort
+from engine.store.database import Store
+from engine.store.planning import planning_of
+from engine.validation.result import Run
+
+CURVE_POINTS = 13
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """fit: None without a model, or where it cannot be applied. planning: None where no schedule can be made.
+
+    window: the time ahead of the headline risk. reach: the time since entry up to which the model has seen events.
+    warnings: why something is missing or doubtful.
+    """
+
+    patient: Patient
+    protocol: Protocol | None = None
+    fit: Fit | None = None
+    planning: Planning | None = None
+    window: float = np.nan
+    reach: float = 0.0
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def by_class(self) -> bool:
+        return self.fit is not None and isinstance(self.fit.spec, ClassSpec)
+
+    @property
+    def looks_ahead(self) -> bool:
+        """Whether there is a risk over the time to come."""
+        return self.fit is not None and not self.by_class and self.patient.followed and self.patient.now < self.reach
+
+    @property
+    def ahead(self) -> float:
+        return min(self.window, self.reach - self.patient.now)
+
+    @cached_property
+    def risks(self) -> pd.DataFrame:
+        """The risk table: of a class family as it stands, of any other from today to the end of the chart."""
+        assert self.fit is not None
+        if self.by_class:
+            return self.fit.predict(self.patient.history)
+        now = self.patient.now
+        end = self.planning.horizon if self.planning and self.scheduled else min(self.reach, now + 5 * self.window)
+        horizons = np.union1d(np.linspace(0, end - now, CURVE_POINTS), [self.ahead])
+        return self.fit.predict(self.patient.history, horizons.tolist())
+
+    def risk(self, horizon: float | None = None) -> pd.Series:
+        """The line of `risks` for the event of interest."""
+        own = self.risks[self.risks["outcome"] == self.patient.cohort.event]
+        return (own if horizon is None else own[own["horizon"] == horizon]).iloc[0]
+
+    @property
+    def scheduled(self) -> bool:
+        return self.planning is not None and bool(self.planning.reaches(self.patient.history).item())
+
+    @cached_property
+    def situation(self) -> Situation:
+        assert self.planning is not None
+        return Situation.of(cast(GivesCurves, self.fit), self.patient.history, self.planning)
+
+    @cached_property
+    def next_biopsy(self) -> pd.Series:
+        assert self.planning is not None
+        return next_biopsies(cast(GivesCurves, self.fit), self.patient.history, self.planning).iloc[0]
+
+    def due(self, time: float) -> str:
+        when = "now" if time <= self.patient.now + TINY else self.patient.when(time)
+        return when[0].upper() + when[1:]
+
+
+def assess(store: Store, patient: Patient, run: Run | None, protocol: Protocol | None, window: float) -> Assessment:
+    """With the run's default schedule settings. `protocol` is the cohort's, in its time unit."""
+    if run is None:
+        return Assessment(patient, protocol)
+    about, fit, fitted = patient.about, run.fit, fitted_cohort(store, run)
+    needed = sorted(covariates_of(fit.spec) & set(fitted.covariates))
+    known = patient.history.covariates.reindex(columns=needed).iloc[0]
+    if missing := [about.name(name) for name in needed if pd.isna(known[name])]:
+        return Assessment(patient, protocol, warnings=(f"No risk is shown: the model needs {', '.join(missing)}.",))
+
+    warnings = _doubts(patient, fit, fitted, needed)
+    limit = reach(fit, fitted) if fitted.timed else 0.0
+    planning = None
+    if patient.followed and patient.cohort.by_biopsy and isinstance(fit, GivesCurves):
+        try:
+            planning = planning_of(store, run.id, compared_with(protocol))
+        except SpecError as error:
+            warnings.append(str(error))
+    if patient.followed and not isinstance(fit.spec, ClassSpec) and patient.now >= limit:
+        warnings.append("No risk is shown: the model has seen no event this long after entry.")
+    return Assessment(patient, protocol, fit, planning, window, limit, tuple(warnings))
+
+
+def _doubts(patient: Patient, fit: Fit, fitted: Cohort, covariates: list[str]) -> list[str]:
+    doubts = []
+    markers = [marker.name for marker in fit.spec.markers]
+    if markers and not patient.history.has_values(markers).item():
+        doubts.append("None of the model's markers has been measured, so the risk rests on the values at entry alone.")
+    if fit.summary.borrowed:
+        doubts.append(
+            "This published model was fitted elsewhere. Its risks may be too high or too low for this cohort."
+        )
+    if patient.key == TYPED:
+        values = fitted.measurements
+        pairs = {name: (patient.history.covariates[name], fitted.covariates[name]) for name in covariates}
+        pairs |= {name: (patient.values(name)["value"], values["value"][values["marker"] == name]) for name in markers}
+        doubts += [
+            f"{patient.about.name(name)} lies outside what the model was fitted to. Check the value and its unit."
+            for name, (own, seen) in pairs.items()
+            if seen.dtype == float and not own.between(seen.min(), seen.max()).all()
+        ]
+    return doubts

@@ -1,0 +1,189 @@
+"""The patient who is shown: chosen from the cohort, typed in by hand, or with a supposed next result."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from engine.analysis.base import DAYS
+from engine.analysis.question import Question
+from engine.cohort.asking import ask
+from engine.cohort.cohort import NO_EVENT, Cohort
+from engine.cohort.history import History
+from engine.cohort.records import About, make_records
+from engine.errors import DataError
+from engine.present.words import day
+from engine.schedules.today import times_today
+
+TYPED = "typed in"
+MOST_TYPED_ROWS = 500
+MOST_TYPED_YEARS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Patient:
+    """cohort: this person alone. history: one row, as of today or of leaving. yes_no: the markers that are 0 or 1."""
+
+    cohort: Cohort
+    history: History
+    yes_no: frozenset[str]
+    # The status, such as "lost", of someone who left with none of the question's events.
+    left: str = ""
+
+    @classmethod
+    def of(cls, cohort: Cohort, key: str, leaving: Collection[str] = ()) -> "Patient":
+        """`leaving` are the statuses that mean a person has left."""
+        alone = cohort.take(cohort.ids == key)
+        status, outcome = alone.people["status"].iloc[0], alone.outcomes.iloc[0]
+        left = status if status in leaving and outcome["cause"] == NO_EVENT else ""
+        now = outcome["end"] if left and alone.timed else times_today(alone).item()
+        return cls(alone, alone.history(now), yes_no_markers(cohort), left)
+
+    @property
+    def about(self) -> About:
+        return self.cohort.about
+
+    @property
+    def key(self) -> str:
+        return self.cohort.ids[0]
+
+    @property
+    def cause(self) -> str:
+        return self.cohort.outcomes["cause"].iloc[0]
+
+    @property
+    def followed(self) -> bool:
+        """Whether the patient has had no event and has not left."""
+        return self.cause == NO_EVENT and not self.left
+
+    @property
+    def now(self) -> float:
+        return self.history.rows["as_of"].item()
+
+    @property
+    def entry_date(self) -> pd.Timestamp:
+        return self.cohort.people["entry_date"].iloc[0]
+
+    @property
+    def dated(self) -> bool:
+        return not pd.isna(self.entry_date)
+
+    def values(self, marker: str) -> pd.DataFrame:
+        return self.history.measurements[self.history.measurements["marker"] == marker]
+
+    def when(self, time: float) -> str:
+        """A date or, in a cohort without dates, "year 4.5"."""
+        if self.dated:
+            return day(self.about.date_at(self.entry_date, time))
+        return f"{self.about.time_unit.removesuffix('s')} {round(time, 1):g}"
+
+    def on(self, time: float) -> str:
+        return f"{'on' if self.dated else 'at'} {self.when(time)}"
+
+    def timeline(self, times: ArrayLike, **columns: Any) -> pd.DataFrame:
+        """A chart's frame: `x` for `time_axis`, `When` for a tooltip, and the given columns."""
+        since = pd.Series(np.asarray(times, dtype=float))
+        x = self.about.date_at(self.entry_date, since) if self.dated else since
+        given = {name: np.asarray(values) for name, values in columns.items()}
+        return pd.DataFrame({"x": x, "When": since.map(self.when).astype(str), **given})
+
+    def time_axis(self) -> alt.X:
+        if self.dated:
+            return alt.X("x:T", title=None, axis=alt.Axis(tickCount=6), scale=alt.Scale(padding=10))
+        scale = alt.Scale(zero=False, nice=False, padding=10)
+        return alt.X("x:Q", title=f"{self.about.time_unit.capitalize()} since entry", scale=scale)
+
+    def after_negative_biopsy(self) -> "Patient":
+        return replace(self, history=replace(self.history, rows=self.history.rows.assign(free_until=self.now)))
+
+    def after_value(self, marker: str, value: float, time: float) -> "Patient":
+        rows, values = self.history.rows.assign(as_of=time), self.history.measurements
+        added = pd.DataFrame({"time": [time], "marker": marker, "value": float(value), "limit": 0, "row": 0})
+        values = pd.concat([values, added], ignore_index=True) if len(values) else added
+        rows = rows if self.cohort.by_biopsy else rows.assign(free_until=time)
+        return replace(self, history=History(rows, self.history.covariates, values))
+
+
+def yes_no_markers(cohort: Cohort) -> frozenset[str]:
+    marker, value = cohort.measurements["marker"], cohort.measurements["value"]
+    return frozenset(cohort.markers) - frozenset(marker[(value != 0) & (value != 1)].unique())
+
+
+def typed_patient(
+    like: Cohort,
+    covariates: Mapping[str, float | str],
+    visits: pd.DataFrame,
+    negative_biopsies: ArrayLike = (),
+    now: float | None = None,
+    entry_date: pd.Timestamp | None = None,
+) -> Patient:
+    """Someone still under surveillance, in the terms of the cohort `like`. Nothing is stored.
+
+    visits: `time` since entry and a column for each marker. `now` defaults to the latest result.
+    """
+    biopsies = np.asarray(negative_biopsies, dtype=float)
+    times = np.append(visits["time"].to_numpy(dtype=float), biopsies)
+    now = times.max(initial=0) if now is None else now
+    yes_no = yes_no_markers(like)
+    _check_typed(like.about, visits, times, now, yes_no)
+    subject = pd.DataFrame([{**covariates, "id": TYPED, "end": now, "status": NO_EVENT, "entry_date": entry_date}])
+    # A question about biopsies needs at least one, and everyone is free of the event at entry.
+    negative = pd.DataFrame({"time": np.append(0.0, biopsies), "id": TYPED, "result": NO_EVENT})
+    question = Question(
+        events={cause: (f"event {n}",) for n, cause in enumerate(like.question.events)},
+        no_event=(NO_EVENT,),
+        biopsy_events={cause: (f"event {n}",) for n, cause in enumerate(like.question.biopsy_events)},
+        biopsy_no_event=(NO_EVENT,),
+        sampling=like.question.sampling,
+    )
+    cohort = ask(make_records(like.about, subject, visits.assign(id=TYPED), negative), question)
+    cohort = replace(cohort, biopsies=cohort.biopsies[cohort.biopsies["time"] > 0].assign(result="negative"))
+    return Patient(cohort, cohort.history(now), yes_no)
+
+
+def _check_typed(about: About, visits: pd.DataFrame, times: np.ndarray, now: float, yes_no: frozenset[str]) -> None:
+    if len(times) > MOST_TYPED_ROWS:
+        raise DataError(f"A typed-in patient may have {MOST_TYPED_ROWS} results. Load more on the Import page.")
+    if np.isnan(times).any():
+        raise DataError("A row has a result but does not say when. Fill that in, or delete the row.")
+    if not 0 <= now * DAYS[about.time_unit] <= MOST_TYPED_YEARS * DAYS["years"]:
+        raise DataError(f"Entry must be in the past, and within {MOST_TYPED_YEARS} years. Correct it.")
+    if ((times < 0) | (times > now)).any():
+        raise DataError("A result lies before entry or in the future. Correct its date or time.")
+    for marker, values in visits.drop(columns="time").items():
+        if not (values.dropna().isin((0, 1)) if marker in yes_no else np.isfinite(values.dropna().astype(float))).all():
+            kind = "0 for no or 1 for yes" if marker in yes_no else "a number"
+            raise DataError(f"Each value of {about.name(marker)} must be {kind}. Correct it, or leave it blank.")
+
+
+def telling_patient(
+    cohort: Cohort, among: pd.Index, markers: Sequence[str], leaving: Collection[str] = ()
+) -> str | None:
+    """Someone to open the page on: still followed, lately seen, part of the way along, and with a rising marker."""
+    if among.empty:
+        return None
+    outcomes, now = cohort.outcomes, times_today(cohort)
+    yes_no = yes_no_markers(cohort)
+    numeric = [name for name in (*markers, *cohort.markers) if name not in yes_no]
+    values = cohort.measurements[cohort.measurements["marker"].isin(numeric[:1])]
+    own = values.groupby("id")
+    first, last = (
+        frame.reindex(cohort.ids) for frame in (own[["time", "value"]].first(), own[["time", "value"]].last())
+    )
+    latest = now.max()
+    wishes = [
+        (outcomes["cause"] == NO_EVENT) & ~cohort.people["status"].isin(leaving),
+        own.size().reindex(cohort.ids) >= 4,
+        now - last["time"] <= 0.1 * now,
+        now.between(0.2 * latest, 0.4 * latest),
+        (outcomes["left"] > 0) & (now - outcomes["left"] <= 0.2 * now),
+    ]
+    keys = among
+    for wish in wishes:
+        keys = narrowed if len(narrowed := keys[wish[keys].to_numpy()]) else keys
+    rise = (last["value"] - first["value"])[keys].fillna(0).sort_values(kind="stable")
+    return rise.index[int(0.8 * (len(rise) - 1) + 0.5)]

@@ -1,0 +1,97 @@
+"""Biopsy policies compared across the cohort."""
+
+from typing import cast
+
+import pandas as pd
+import streamlit as st
+
+from engine.jobs import process
+from engine.jobs.policies import PolicyTrial, run_trial
+from engine.models.contract import GivesCurves
+from engine.models.registry import complete_cases
+from engine.present.policies import coming_section, comparison_section, trial_section
+from engine.review.rules import load_rules
+from engine.review.standing import ACTIVE, standing
+from engine.schedules.cohort import compared_with, next_under_each
+from engine.schedules.policies import Planning, Policy
+from engine.schedules.today import under_surveillance
+from engine.store.planning import cohort_frontier, expected_of, planning_of, protocol_of
+from engine.studies.policies import Trial
+from engine.validation.result import Run
+from pages.shared import address, jobs, sections
+from pages.shared.schedule_settings import schedule_settings
+from pages.shared.view import View
+
+PARTS = {"compare": "Compare policies", "next": "Everyone's next biopsy", "simulate": "Simulate"}
+
+
+def render(view: View) -> None:
+    if not view.cohort.by_biopsy:
+        st.info(
+            "Biopsy policies need a question whose event is found by biopsy. Choose such a question or cohort above."
+        )
+        return
+    model, parts = st.columns(2, vertical_alignment="bottom", gap="large")
+    with model:
+        run = view.pick_run(lambda entry: entry.analysis.model.family == "joint")
+    if run is None:
+        st.info("Biopsy policies are planned from a joint model. Fit one to this question on the Models page.")
+        return
+    with parts:
+        part = address.choose("Show", "part", PARTS, radio=True, label_visibility="collapsed")
+    own = protocol_of(view.store, view.snapshot.cohort, view.cohort.about.time_unit)
+    if (protocol := compared_with(own)) != own:
+        st.info("This cohort has no biopsy protocol, so annual biopsies stand in. Set one on the Review page.")
+    if run.fit.summary.borrowed:
+        st.warning("This published model was fitted elsewhere. Its risks may be too high or too low for this cohort.")
+    with st.spinner("Matching the schedules to this cohort's protocol, once for this model"):
+        default = planning_of(view.store, run.id, protocol)
+    planning, policies = schedule_settings(default, view.cohort.event)
+    {"compare": _compare, "next": _next, "simulate": _simulate}[part](view, run, planning, policies)
+
+
+def _compare(view: View, run: Run, planning: Planning, policies: list[Policy]) -> None:
+    with st.spinner("Taking the cohort through each policy"):
+        costs = {policy.title: expected_of(view.store, run.id, planning, policy) for policy in policies}
+        best = cohort_frontier(view.store, run.id, planning)
+    sections.show(view, comparison_section(costs, best, planning, view.cohort.event))
+
+
+def _next(view: View, run: Run, planning: Planning, policies: list[Policy]) -> None:
+    active = standing(view.cohort, load_rules(view.store, view.snapshot, view.question_name)) == ACTIVE
+    if not active.any():
+        st.info("Nobody in this cohort is still under surveillance.")
+        return
+
+    @st.cache_resource(max_entries=4, show_spinner="Planning for every patient")
+    def planned(key: str) -> dict[str, pd.DataFrame]:
+        history = under_surveillance(complete_cases(run.analysis.model, view.cohort.take(active)))
+        return next_under_each(cast(GivesCurves, run.fit), history, planning, policies)
+
+    due = planned(
+        repr((view.store.generation(), view.snapshot.id, run.id, planning, policies, active.to_numpy().tobytes()))
+    )
+    sections.show(view, coming_section(due, view.cohort, planning, int(active.sum()) - len(due[policies[0].title])))
+
+
+def _simulate(view: View, run: Run, planning: Planning, policies: list[Policy]) -> None:
+    st.markdown(
+        "Patients are simulated from the model, so the true time of each event is known. That shows the spread of "
+        "biopsies and delay as well as their means, and what missed visits and an imperfect biopsy do to each policy."
+    )
+    count, finds, missed = st.columns(3, gap="large")
+    with count:
+        men = address.slide("Simulated patients", "men", 250, 10_000, 1000, 250)
+    with finds:
+        sensitivity = address.slide("Biopsy sensitivity, %", "sensitivity", 50, 100, 100, 5)
+    with missed:
+        share = address.slide("Visits missed, %", "missed", 0, 50, 0, 5)
+    trial = Trial(men=men, sensitivity=sensitivity / 100, missed_visits=share / 100)
+    asked = PolicyTrial(run=run.id, planning=planning, policies=tuple(policies), trial=trial)
+    if (outcomes := asked.outcomes(view.store)) is not None:
+        sections.show(view, trial_section(outcomes, view.cohort.about.time_unit, view.cohort.event))
+        return
+    status = jobs.watch(view, asked.job)
+    if not (status and status.state == "running") and st.button("Simulate", type="primary"):
+        process.start(view.store, asked.job, run_trial, asked.model_dump(mode="json"))
+        st.rerun()
