@@ -29,9 +29,9 @@ def grade(text: str, scale: str) -> str:
         if int(both[1] or both[4] or total) != total:
             return text
         return GRADES[1 if first <= 3 else 2] if total == 7 else _of_score(total)
-    if group := re.fullmatch(r"(gg|isup|isupgrade(?:group)?|gradegroup)?([1-5])", written):
-        if group[1] or scale == "grade group":
-            return GRADES[int(group[2]) - 1]
+    group = re.fullmatch(r"(gg|isup|isupgrade(?:group)?|gradegroup)?([1-5])", written)
+    if group and (group[1] or scale == "grade group"):
+        return GRADES[int(group[2]) - 1]
     if score := re.fullmatch(r"(?:gleason|gs|gl)?(?:score)?([4-9]|10|7[ab]|(?:<=|≤)6)", written):
         return {"7a": GRADES[1], "7b": GRADES[2]}.get(score[1]) or _of_score(int(score[1].lstrip("<=≤")))
     return text

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from engine.analysis.base import DAYS
 from engine.analysis.expressions import code
 from engine.analysis.question import Question
 from engine.cohort.asking import ask
@@ -27,10 +28,12 @@ def close_open_ends(records: Records, question: Question | None, has_status: boo
     still_in = (
         people["status"].map({one: code(one) in well for one in people["status"].unique()}) if has_status else True
     )
-    contacts = [
-        table.groupby("id")["time"].max().reindex(people.index) for table in (records.measurements, records.biopsies)
-    ]
-    last = np.fmax(np.fmax(*contacts), 0.0)
+    today = (pd.Timestamp(records.about.cutoff) - people["entry_date"]).dt.days
+    today /= DAYS[records.about.time_unit]
+    last = pd.Series(0.0, index=people.index)
+    for table in (records.measurements, records.biopsies):
+        past = table[table["time"] <= table["id"].map(today)]
+        last = np.fmax(last, past.groupby("id")["time"].max().reindex(people.index))
     return replace(records, people=people.assign(end=people["end"].mask(people["end"].isna() & still_in, last)))
 
 

@@ -27,11 +27,15 @@ _PLACE = {"person": "int64", "time": "float64", "row": "int64", "source": "int64
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """mapping: with all that these files showed (columns, tests, units, order of dates) written out, to keep."""
+    """mapping: with all that these files showed (columns, tests, units, order of dates) written out, to keep.
+
+    headers: the columns of each of its files.
+    """
 
     records: Records
     account: Account
     mapping: Mapping
+    headers: dict[str, tuple[str, ...]]
 
 
 def read_records(mapping: Mapping, about: About | None = None) -> Records:
@@ -84,7 +88,8 @@ def read_files(
         records = follow_up.close_open_ends(records, question, bool(mapping.outcome))
     account = _account(records, question, roster, sources, visits, biopsies)
     records = replace(records, measurements=measurements[MEASUREMENTS], biopsies=results[BIOPSIES])
-    return Reading(records, account, _written_out(mapping, sources, own, units))
+    headers = {source.name: source.sheet.header for source in sources}
+    return Reading(records, account, _written_out(mapping, sources, own, units), headers)
 
 
 def _open(
@@ -168,8 +173,8 @@ def _about(
         if label or unit:
             labels[name] = Label(name=label or name, unit=unit or "")
     cutoff = mapping.cutoff
-    if cutoff is None and roster.entry is not None:
-        cutoff = dates.as_date(max(source.latest for source in sources))
+    if cutoff is None and roster.entry is not None and np.isfinite(latest := max(one.latest for one in sources)):
+        cutoff = dates.as_date(latest)
     return about.model_copy(update={"time_unit": mapping.time_unit, "cutoff": cutoff, "labels": labels | about.labels})
 
 
@@ -214,7 +219,6 @@ def _written_out(mapping: Mapping, sources: list[Source], covariates: set[str], 
     given = mapping.date_order
     orders = given if isinstance(given, str) else given | {k: v for one in sources for k, v in one.date_orders.items()}
     update = {
-        "cutoff": None,
         "date_order": orders,
         "units": mapping.units | units,
         "markers": mapping.markers or tuple(dict.fromkeys(name for one in sources for name in one.markers)),
@@ -224,4 +228,5 @@ def _written_out(mapping: Mapping, sources: list[Source], covariates: set[str], 
         update["covariates"] = tuple(
             one for one in sources[0].sheet.header if one in covariates and not among(one, several(mapping.birth))
         )
-    return Mapping(**{key: update.get(key, getattr(mapping, key)) for key in Mapping.model_fields})
+    written = Mapping(**{key: update.get(key, getattr(mapping, key)) for key in Mapping.model_fields})
+    return written.with_files({file: source.name for file, source in zip(mapping.files, sources, strict=True)})

@@ -17,7 +17,8 @@ _PLAIN = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 # With one mark before three digits, 1,234 is either a little over one or over a thousand.
 _EITHER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 _WRITTEN = {
-    mark: rf"[-+]?(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+(?:[{mark}]\d+)?|(?:\d+[{mark}]?\d*|[{mark}]\d+)(?:[eE][-+]?\d+)?)"
+    mark: rf"[-+]?(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+(?:[{mark}]\d+)?"
+    rf"|(?:\d+[{mark}]?\d*|[{mark}]\d+)(?:[eE][-+]?\d+)?)"
     for mark, group in (".,", ",.")
 }
 _CELL = re.compile(r"(?P<limit><=?|>=?|≤|≥)?\s*(?P<number>[-+]?[\d.,][\d.,'’ ]*(?:[eE][-+]?\d+)?)\s*(?P<unit>.*)")

@@ -15,9 +15,7 @@ from engine.importing.clinical import YES_NO
 from engine.importing.limits import check_size
 from engine.importing.sheets import Mask, distinct, filled, matching
 from engine.importing.source import Floats, Source, among, setting
-from engine.importing.values import one_spelling, read_values
-
-MOST_CATEGORIES = 12
+from engine.importing.values import MOST_CATEGORIES, one_spelling, read_values
 
 
 @dataclass(eq=False)
@@ -53,7 +51,8 @@ class Roster:
             source.refuse(
                 unmatched,
                 source.sheet.columns(several(source.mapping.id))[0],
-                f"is not an id in {home}, and nor is any other in this file. Ids are text, so 007 is not 7. Check both id columns",
+                f"is not an id in {home}, and nor is any other in this file. "
+                "Ids are text, so 007 is not 7. Check both id columns",
             )
         source.ledger.note(unmatched, "excluded", f"the id is not in {home}")
         dropped = (person >= 0) & ~self.loaded[person]
@@ -111,7 +110,7 @@ def set_entry(roster: Roster, visits: Sequence[Source], biopsies: Source | None)
     else:
         return
     roster.entry = entry
-    source.latest = max(source.latest, np.nanmax(entry, initial=-np.inf))
+    source.met(entry)
     roster.drop(np.isnan(entry), "no date of entry")
     if mapping.cutoff:
         roster.drop(entry > dates.day_number(mapping.cutoff), "entry is after the cut-off date")
@@ -171,7 +170,7 @@ def _end(roster: Roster) -> Floats:
 
 def read_covariates(roster: Roster, shared: bool, name_of: Callable[[str], str], units: dict[str, str]) -> pd.DataFrame:
     """`Records.covariates`. In a sheet `shared` with visits, they are the columns that never vary within a person."""
-    source, mapping = roster.source, roster.source.mapping
+    mapping = roster.source.mapping
     columns = {"age": _age(roster, mapping.birth)} if mapping.birth else {}
     for column in _unclaimed(roster, shared) if mapping.covariates is None else mapping.covariates:
         if (name := name_of(column)) not in columns:
@@ -194,8 +193,12 @@ def _unclaimed(roster: Roster, shared: bool) -> list[str]:
 
 
 def is_constant(roster: Roster, column: str) -> bool:
-    cells = roster.source.text(column)
-    return not roster.varies(cells.str.lower(), filled(cells))[1].any()
+    """Whether a column describes the person. A field of a repeating REDCap instrument never does."""
+    sheet, cells = roster.source.sheet, roster.source.text(column)
+    given = filled(cells)
+    if (instance := sheet.find("redcap_repeat_instance")) and given.any() and filled(sheet[instance])[given].all():
+        return False
+    return not roster.varies(cells.str.lower(), given)[1].any()
 
 
 def _covariate(roster: Roster, column: str, name: str, units: dict[str, str]) -> np.ndarray:

@@ -182,10 +182,12 @@ class Source:
         days, order = dates.read_dates(cells, order, self.name, column, self.sheet.rows)
         if order:
             self.date_orders[column] = order
-        # A day's grace allows for a site in a time zone further east.
-        future = days > dates.day_number(max(date.today(), self.mapping.cutoff or date.min)) + 1
-        bad = {"not a date": filled(cells) & np.isnan(days), "a date in the future": future}
-        return Times(np.where(future, np.nan, days), True, bad)
+        self.ledger.note(days > _tomorrow(), "used", "a date in the future", column)
+        return Times(days, True, {"not a date": filled(cells) & np.isnan(days)})
+
+    def met(self, days: Floats) -> None:
+        """Move `latest` on. A date in the future is no evidence of when the extract was made."""
+        self.latest = days[days <= _tomorrow()].max(initial=self.latest)
 
     def since_entry(self, names: Sequence[str], entry: Floats | None, rows: Mask) -> tuple[Floats, Mask]:
         """For `rows`, the time in the first filled of the columns, and whether that cell is unreadable.
@@ -205,12 +207,17 @@ class Source:
                         f"{self.name}, column '{column}' holds calendar dates, so each person needs a date of entry. "
                         'Name its column as `entry`, or set `entry_at` to "first visit" or "first biopsy".'
                     )
-                self.latest = max(self.latest, np.nanmax(value[given], initial=-np.inf))
+                self.met(value[given])
                 value = (value - entry) / DAYS[self.mapping.time_unit]
             time[given] = value[given]
             spoiled |= given & np.isnan(times.value)
             waiting &= ~given
         return time, spoiled
+
+
+def _tomorrow() -> int:
+    """A site further east is a day ahead."""
+    return dates.day_number(date.today()) + 1
 
 
 def _is_one_of(cells: pd.Series, values: Collection[object]) -> Mask:

@@ -12,6 +12,7 @@ from engine.importing.numbers import IN_DOUBT, unit_key
 from engine.importing.sheets import Mask, distinct, filled, key_of
 from engine.importing.source import Floats, Source, among, setting
 
+MOST_CATEGORIES = 12
 POSSIBLE = {"age": (-np.inf, 130.0)}
 
 

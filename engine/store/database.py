@@ -46,11 +46,13 @@ def now() -> datetime:
 class Store:
     """Patient rows carry the person's random key: in a column `person_key`, or `id` of a saved frame."""
 
-    def __init__(self, home: Path | str | None = None) -> None:
+    def __init__(self, home: Path | str | None = None, check: bool = True) -> None:
+        """Without `check` the file is not opened, so that a damaged one can be replaced by a backup."""
         self.home = Path(home or default_home()).expanduser().resolve()
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.path = self.home / "store.duckdb"
-        self.generation()
+        if check:
+            self.generation()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Store) and other.path == self.path
@@ -122,7 +124,10 @@ def opened(path: Path, read_only: bool = False) -> Iterator[Connection]:
             try:
                 _duckdb().execute(f"ATTACH '{name}' AS {alias} (TYPE duckdb, READ_ONLY {read_only})")
             except duckdb.Error as error:
-                raise DataError(f"Cannot open {path}: {error}. Close what holds it, or restore a backup.") from None
+                raise DataError(
+                    f"Cannot open {path} ({error}). If another program holds it, close that; "
+                    "if it is damaged, restore a sound backup."
+                ) from None
             _attached[path] = alias
         try:
             yield con.execute(f"USE {_attached[path]}")

@@ -10,6 +10,7 @@ import pandas as pd
 from engine.cohort.records import PEOPLE, About, Records
 from engine.errors import SpecError
 from engine.store.database import Connection, Store, insert, now
+from engine.store.erasure import erased_among
 
 
 @dataclass(frozen=True)
@@ -36,26 +37,37 @@ def find_snapshot(store: Store, snapshot: str) -> Snapshot:
 
 def save_snapshot(store: Store, cohort: str, records: Records) -> str:
     """Store records under random keys and return the snapshot's id. The same records again change nothing."""
-    snapshot = _content_id(cohort, records)
     with store.transaction() as con:
-        if con.execute("SELECT 1 FROM snapshots WHERE id = ?", [snapshot]).fetchall():
-            return snapshot
-        keys = _keys(con, cohort, records.people["label"])
-        long = [
-            pd.DataFrame({"name": name, "number" if values.dtype == float else "text": values}).reset_index()
-            for name, values in records.covariates.items()
-        ]
-        tables = [
-            ("people", records.people.drop(columns="label").reset_index()),
-            *(("covariates", frame) for frame in long),
-            ("measurements", records.measurements),
-            ("biopsies", records.biopsies),
-        ]
-        for table, frame in tables:
-            insert(con, table, frame.assign(snapshot=snapshot, person_key=frame["id"].map(keys)).drop(columns="id"))
-        row = [snapshot, cohort, now(), records.about.model_dump_json()]
-        con.execute("INSERT INTO snapshots VALUES (?, ?, ?, ?)", row)
-    return snapshot
+        return write_snapshot(con, cohort, records)[0]
+
+
+def write_snapshot(con: Connection, cohort: str, records: Records) -> tuple[str, bool]:
+    """The snapshot's id, and whether it is new. Anyone who has been erased is left out."""
+    if erased := erased_among(con, cohort, records.people["label"].tolist()):
+        records = _without(records, records.people.index[records.people["label"].isin(erased)])
+    snapshot = content_id(cohort, records)
+    if con.execute("SELECT 1 FROM snapshots WHERE id = ?", [snapshot]).fetchall():
+        return snapshot, False
+    keys = person_keys(con, cohort, records.people["label"])
+    long = [
+        pd.DataFrame({"name": name, "number" if values.dtype == float else "text": values}).reset_index()
+        for name, values in records.covariates.items()
+    ]
+    tables = [
+        ("people", records.people.drop(columns="label").reset_index()),
+        *(("covariates", frame) for frame in long),
+        ("measurements", records.measurements),
+        ("biopsies", records.biopsies),
+    ]
+    for table, frame in tables:
+        insert(con, table, frame.assign(snapshot=snapshot, person_key=frame["id"].map(keys)).drop(columns="id"))
+    con.execute("INSERT INTO snapshots VALUES (?, ?, ?, ?)", [snapshot, cohort, now(), records.about.model_dump_json()])
+    return snapshot, True
+
+
+def _without(records: Records, ids: pd.Index) -> Records:
+    long = (table[~table["id"].isin(ids)] for table in (records.measurements, records.biopsies))
+    return Records(records.about, records.people.drop(ids), records.covariates.drop(ids), *long)
 
 
 def load_records(store: Store, snapshot: str) -> Records:
@@ -77,17 +89,17 @@ def load_records(store: Store, snapshot: str) -> Records:
     return Records(found.about, people[PEOPLE], pd.DataFrame(columns, index=people.index), measurements, biopsies)
 
 
-def _content_id(cohort: str, records: Records) -> str:
+def content_id(cohort: str, records: Records) -> str:
     digest = hashlib.sha256(f"{cohort}{records.about.model_dump_json()}{sorted(records.covariates)}".encode())
-    people = records.people.join(records.covariates.sort_index(axis=1), rsuffix="_").reset_index()
+    people = records.people.join(records.covariates.sort_index(axis=1).add_prefix("covariate ")).reset_index()
     for frame in (people, records.measurements, records.biopsies):
         digest.update(pd.util.hash_pandas_object(frame, index=False).sort_values().to_numpy().tobytes())
     return digest.hexdigest()[:16]
 
 
-def _keys(con: Connection, cohort: str, labels: pd.Series) -> pd.Series:
+def person_keys(con: Connection, cohort: str, labels: pd.Series) -> pd.Series:
     """A person keeps one key through all of a cohort's snapshots."""
     known = dict(con.execute("SELECT label, person_key FROM persons WHERE cohort = ?", [cohort]).fetchall())
-    new = {label: secrets.token_hex(8) for label in labels if label not in known}
+    new = {label: secrets.token_hex(8) for label in labels.unique() if label not in known}
     insert(con, "persons", pd.DataFrame({"cohort": cohort, "label": list(new), "person_key": list(new.values())}))
     return labels.map(known | new)

@@ -1,0 +1,120 @@
+"""Import: load an extract, see what each load refused and changed, back up, restore and erase."""
+
+from datetime import date
+
+import streamlit as st
+
+from engine.jobs.upkeep import erase, restore_backup
+from engine.present.words import day
+from engine.review.changes import changes_between
+from engine.review.sections import changes_section
+from engine.store.backup import backup_bytes
+from engine.store.cached import records_of
+from engine.store.loads import load_account, mapped_cohorts, mapping_file
+from engine.store.snapshots import Snapshot, list_snapshots
+from pages.shared import address, sections
+from pages.shared.loading import MESSAGE, load_files, show_account
+from pages.shared.text import plain
+from pages.shared.view import Visitor
+
+TASKS = {"load": "Load files", "loads": "Earlier loads", "store": "Back up, restore or erase"}
+
+
+def render(visitor: Visitor) -> None:
+    task = address.choose("Task", "task", TASKS, radio=True, label_visibility="collapsed")
+    if message := st.session_state.pop(MESSAGE, None):
+        st.success(plain(message))
+    snapshots = list_snapshots(visitor.store)
+    titles = {one.cohort: one.about.title for one in sorted(snapshots, key=lambda one: one.loaded_at)[::-1]}
+    mapped = mapped_cohorts(visitor.store)
+    from_files = {cohort: title for cohort, title in titles.items() if cohort in mapped}
+    if task == "load":
+        load_files(visitor, from_files)
+    elif task == "loads":
+        _earlier_loads(visitor, from_files, snapshots)
+    else:
+        _backup(visitor)
+        _erasure(visitor, titles)
+
+
+def _earlier_loads(visitor: Visitor, titles: dict[str, str], snapshots: list[Snapshot]) -> None:
+    if not titles:
+        st.info("No files have been loaded yet. Choose Load files.")
+        return
+    store = visitor.store
+    left, right, onward = st.columns([2, 2, 1], vertical_alignment="bottom")
+    with left:
+        cohort = address.choose("Cohort", "cohort", titles, resets=("snapshot", "question", "run", "patient"))
+    own = {
+        one.id: f"{day(one.about.cutoff)} (loaded {day(one.loaded_at)}, {one.id[:6]})"
+        for one in snapshots
+        if one.cohort == cohort
+    }
+    with right:
+        snapshot = address.choose("Data to", "snapshot", dict(reversed(own.items())))
+    onward.markdown(f'<a href="{address.link("models")}" target="_self">Fit a model</a>', unsafe_allow_html=True)
+    if account := load_account(store, snapshot):
+        show_account(visitor, account)
+    if at := list(own).index(snapshot):
+        earlier, later = (records_of(store, one) for one in (list(own)[at - 1], snapshot))
+        sections.show(visitor, changes_section(changes_between(earlier, later), earlier, later))
+    st.subheader("Next month", anchor=False)
+    st.markdown("Add the new files under Load files and press Load, or run:")
+    st.code(f"cohortwatch import {cohort} FOLDER", None)
+    sections.download(
+        visitor,
+        "The mapping, as an analysis file's [cohort] table",
+        f"{cohort}.toml",
+        lambda: mapping_file(store, cohort).encode(),
+        "text/plain",
+    )
+
+
+def _backup(visitor: Visitor) -> None:
+    store = visitor.store
+    left, right = st.columns(2, border=True)
+    with left:
+        st.subheader("Back up", anchor=False)
+        st.markdown("One file with every cohort, model and review. It holds patient data and is not encrypted.")
+        sections.download(
+            visitor,
+            "Download a backup",
+            f"cohortwatch-{date.today()}.duckdb",
+            lambda: backup_bytes(store),
+            "application/octet-stream",
+        )
+    with right, st.form("restore", clear_on_submit=True, border=False):
+        st.subheader("Restore", anchor=False)
+        st.markdown("Erasures, links and the audit log stay as they are now.")
+        file = st.file_uploader("A backup", ["duckdb"])
+        sure = st.checkbox("Replace everything in the store with this backup")
+        if st.form_submit_button("Restore"):
+            if file and sure:
+                said = restore_backup(store, file.getvalue())
+                visitor.audit("restored a backup")
+                st.session_state[MESSAGE] = " ".join(said)
+                st.rerun()
+            st.warning("Choose a backup and tick the box.")
+
+
+def _erasure(visitor: Visitor, titles: dict[str, str]) -> None:
+    if not titles:
+        return
+    with st.form("erase", clear_on_submit=True, enter_to_submit=False):
+        st.subheader("Erase a person", anchor=False)
+        st.markdown(
+            "For withdrawn consent. The person leaves every snapshot, prediction and decision, and later extracts are "
+            "loaded without them. Fitted models and the totals of closed reviews stay. Running fits are stopped."
+        )
+        left, middle, right = st.columns(3)
+        cohort = left.selectbox("Cohort", list(titles), format_func=titles.__getitem__)
+        label = middle.text_input("The person's id", autocomplete="off").strip()
+        again = right.text_input("The id again, since this cannot be undone", autocomplete="off").strip()
+        if st.form_submit_button("Erase for good"):
+            if label and label == again:
+                said = erase(visitor.store, cohort, label)
+                visitor.audit("erased a person", cohort)
+                address.put("patient", None)
+                st.success(plain(" ".join(said)))
+            else:
+                st.warning("Type the same id in both boxes. Nothing was erased.")
