@@ -4,13 +4,12 @@ import streamlit as st
 
 from engine.analysis.file import Analysis
 from engine.errors import SpecError
-from engine.jobs.fitting import start_runs
 from engine.present.estimates import diagnostic_sections, estimates_section
 from engine.store.cached import fitted_cohort
-from engine.store.runs import has_run
 from engine.validation.result import Run
-from pages.shared import address, jobs, sections
+from pages.shared import address, sections
 from pages.shared.approval import approve_controls
+from pages.shared.fitting import follow_fitting, start_fitting
 from pages.shared.model_form import model_form
 from pages.shared.text import plain
 from pages.shared.view import View
@@ -25,7 +24,7 @@ def render(view: View) -> None:
             analysis = None
             st.error(plain(error))
         _buttons(view, analysis)
-        _follow_job(view)
+        follow_fitting(view)
     if run := view.pick_run():
         _show(view, run)
     else:
@@ -35,30 +34,14 @@ def render(view: View) -> None:
 def _buttons(view: View, analysis: Analysis | None) -> None:
     with st.container(horizontal=True):
         if st.button("Fit", type="primary", disabled=analysis is None) and analysis:
-            _start(view, [analysis])
+            start_fitting(view, [analysis])
         if analysis and analysis.model.family == "binary" and st.button("Fit all four methods"):
             variants = [
                 analysis.model.model_copy(update={"method": method, "inference": inference})
                 for method in ("joint", "two-stage")
                 for inference in ("likelihood", "bayes")
             ]
-            _start(view, [analysis.model_copy(update={"model": model}) for model in variants])
-
-
-def _start(view: View, analyses: list[Analysis]) -> None:
-    if all(has_run(view.store, analysis.run_id) for analysis in analyses):
-        address.put("run", analyses[0].run_id)
-    else:
-        address.put("job", f"{start_runs(view.store, analyses)}.{analyses[0].run_id}")
-
-
-def _follow_job(view: View) -> None:
-    """The address names the job and the run that it makes, so that a refresh finds both."""
-    job, _, run = st.query_params.get("job", "").partition(".")
-    status = jobs.watch(view, job) if job else None
-    if status and status.state == "done":
-        address.put("job", None)
-        address.put("run", run)
+            start_fitting(view, [analysis.model_copy(update={"model": model}) for model in variants])
 
 
 def _show(view: View, run: Run) -> None:

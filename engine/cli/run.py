@@ -11,10 +11,10 @@ import click
 @click.option("--workers", default=1, show_default=True, type=click.IntRange(1), help="Processes for validation.")
 def command(analysis: Path, out: Path, workers: int) -> None:
     """Fit and validate the model of an analysis file."""
-    from engine.jobs.files import run_file, write_run
+    from engine.jobs.files import all_notes, run_file, write_run
 
-    run = run_file(analysis, workers)
-    write_run(run, out)
-    for note in (*run.notes, *run.fit.summary.notes, *(run.validation.notes if run.validation else ())):
+    run, _, queries = run_file(analysis, workers)
+    write_run(run, queries, out)
+    for note in all_notes(run):
         click.echo(note)
     click.echo(f"Fitted {run.fit.summary.subjects} people with {run.fit.summary.events} events. Results are in {out}.")

@@ -88,7 +88,13 @@ class Cohort:
         ids = self.ids[positions]
         if not ids.is_unique:
             ids = pd.Index([f"{one}#{n}" for n, one in enumerate(ids)], name="id")
+        return self._renamed(positions, ids)
 
+    def by_label(self) -> "Cohort":
+        """With the hospital's ids in place of the store's random keys."""
+        return self._renamed(np.arange(len(self)), pd.Index(self.people["label"], name="id"))
+
+    def _renamed(self, positions: NDArray[np.intp], ids: pd.Index) -> "Cohort":
         def rows_of(long: pd.DataFrame) -> pd.DataFrame:
             subject, source = gather(long["subject"].to_numpy(), positions)
             return long.iloc[source].assign(id=ids[subject], subject=subject).reset_index(drop=True)

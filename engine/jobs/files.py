@@ -1,6 +1,8 @@
 """Running an analysis file, and writing a run as files."""
 
 import json
+from collections.abc import Iterable
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -10,7 +12,8 @@ from engine.analysis.file import CohortSpec, read_analysis
 from engine.cohort.asking import ask
 from engine.cohort.cohort import Cohort
 from engine.errors import SpecError
-from engine.importing.load import read_records
+from engine.importing.account import Account
+from engine.importing.load import read_files, spellings_of
 from engine.models.contract import RISK_COLUMNS
 from engine.models.registry import fit_to_bytes
 from engine.present.spreadsheets import csv_bytes
@@ -18,25 +21,37 @@ from engine.validation.result import METRIC_COLUMNS, Run
 from engine.validation.run import execute
 
 
-def open_cohort(spec: CohortSpec, folder: Path) -> Cohort:
-    """The cohort of a `[cohort]` table whose files are relative to `folder`."""
+def open_cohort(spec: CohortSpec, folder: Path, spellings: Iterable[str] = ()) -> tuple[Cohort, Account | None]:
+    """The cohort of a `[cohort]` table and, if it came from files (relative to `folder`), the account of their rows."""
     if spec.snapshot is None:
-        return ask(read_records(spec.beside(folder)), spec.question)
+        reading = read_files(spec.beside(folder), question=spec.question, spellings=spellings)
+        return ask(reading.records, spec.question), reading.account
     from engine.store.cached import cohort_of
     from engine.store.database import Store
 
-    return cohort_of(Store(), spec.snapshot, spec.question)
+    return cohort_of(Store(), spec.snapshot, spec.question).by_label(), None
 
 
-def run_file(path: Path, workers: int = 1) -> Run:
+def run_file(path: Path, workers: int = 1) -> tuple[Run, Cohort, pd.DataFrame]:
+    """The run, its cohort, and the rows of the files that were set aside or are in doubt."""
     analysis = read_analysis(path)
     if analysis.recalibrates:
         raise SpecError("`recalibrates` names a run in the store. Recalibrate on the Review page.")
-    external = analysis.external and open_cohort(analysis.external, path.parent)
-    return execute(analysis, open_cohort(analysis.cohort, path.parent), external, workers)
+    specs = filter(None, (analysis.cohort, analysis.external))
+    cohorts, accounts = zip(*(open_cohort(spec, path.parent, spellings_of(analysis)) for spec in specs), strict=True)
+    run = execute(analysis, *cohorts, workers=workers)
+    read = [account for account in accounts if account]
+    notes = [sentence for account in read for sentence in account.sentences()]
+    queries = pd.concat([account.queries for account in read]) if read else pd.DataFrame()
+    return replace(run, notes=(*notes, *run.notes)), cohorts[0], queries
 
 
-def write_run(run: Run, out: Path) -> None:
+def all_notes(run: Run) -> list[str]:
+    """Who was left out, and what else to know of the fit and its validation."""
+    return [*run.notes, *run.fit.summary.notes, *(run.validation.notes if run.validation else ())]
+
+
+def write_run(run: Run, queries: pd.DataFrame, out: Path) -> None:
     summary, validation = run.fit.summary, run.validation
     tables = {
         "estimates": summary.table(),
@@ -44,6 +59,8 @@ def write_run(run: Run, out: Path) -> None:
         "metrics": validation.metrics if validation else pd.DataFrame(columns=METRIC_COLUMNS),
         **(validation.tables if validation else {}),
     }
+    if len(queries.columns):
+        tables["queries"] = queries
     if run.comparator:
         tables |= {"comparator_risks": run.comparator.risks[RISK_COLUMNS], "comparator_metrics": run.comparator.metrics}
     out.mkdir(parents=True, exist_ok=True)
@@ -59,7 +76,7 @@ def write_run(run: Run, out: Path) -> None:
         "diagnostics": summary.diagnostics,
         "validation": validation and validation.method,
         "in_sample": validation and validation.in_sample,
-        "notes": [*run.notes, *summary.notes, *(validation.notes if validation else ())],
+        "notes": all_notes(run),
         "seconds": run.seconds,
         "versions": {"cohortwatch": run.version} | {name: version(name) for name in ("numpy", "scipy", "pandas")},
         "seed": run.analysis.seed,

@@ -9,11 +9,10 @@ from engine.analysis.file import SPECS, Analysis, CohortSpec
 from engine.analysis.model import Marker, ModelSpec
 from engine.analysis.plan import Plan
 from engine.cohort.records import AT_ENTRY
+from engine.errors import SpecError
 from engine.models.proposals import is_binary, propose_marker, suitable_families
 from engine.models.registry import FAMILIES
 from engine.numerics.formulas import quoted
-from engine.store.settings import load_questions
-from engine.store.snapshots import list_snapshots
 from engine.validation.planning import default_plan
 from pages.shared.settings_form import settings_form
 from pages.shared.text import plain
@@ -71,12 +70,6 @@ def _plan(view: View, spec: ModelSpec, key: str) -> dict[str, Any] | None:
     if not st.checkbox("Measure accuracy", True, key=f"{key}.on"):
         return None
     plan = settings_form(Plan, dict(default_plan(spec, view.cohort)), key, skip=("cohort",))
-    if plan["method"] != "external":
-        return plan
-    latest = {one.cohort: one for one in list_snapshots(view.store) if one.cohort != view.snapshot.cohort}
-    others = {
-        f"{one.about.title}: {question.title or name}": {"snapshot": one.id, **question.model_dump()}
-        for one in latest.values()
-        for name, question in load_questions(view.store, one.cohort).items()
-    }
-    return plan | {"cohort": others.get(st.selectbox("Validate on", list(others), key=f"{key}.other"))}
+    if plan.get("method") == "external":
+        raise SpecError("Fit with another method first. The Accuracy page then validates the model on another cohort.")
+    return plan
