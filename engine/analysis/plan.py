@@ -27,7 +27,11 @@ class Plan(Frozen):
     folds: int = Field(default=10, ge=2, le=1000, title="Folds", description="Of cross-validation.")
     resamples: int = Field(default=200, ge=10, le=10_000, title="Resamples", description="Of the bootstrap.")
     test_share: float = Field(default=0.3, gt=0, lt=1, title="Share held out", description="Of a train/test split.")
-    site: str = Field(default="site", title="Site or study", description="The column whose groups are held out.")
+    site: str = Field(
+        default="site",
+        title="Site or study",
+        description="The column that by-site holds out, and that folds are balanced by.",
+    )
     as_of: tuple[Annotated[float, Field(allow_inf_nan=False)], ...] = Field(
         default=(), max_length=100, title="Predict at", description="Times since entry at which risks are given."
     )

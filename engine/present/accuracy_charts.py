@@ -1,4 +1,4 @@
-"""The charts of accuracy. Each takes a frame with a column `model`, and the models' names in the order of their colours."""
+"""The charts of accuracy. Each takes a frame with a column `model`, and the models in the order of their colours."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import chdtrc, expit, logit
 
+from engine.models.contract import Z95
 from engine.numerics.arrays import Floats, Ints
 from engine.numerics.splines import natural_spline
 from engine.validation.measures import UNDEFINED, Measure, mean, ratio
@@ -25,21 +26,21 @@ def calibration_slope(risk: Floats, truth: Truth) -> Measure:
 
 def smooth_curve(risk: Floats, truth: Truth) -> dict[str, Floats]:
     """`predicted`, `observed`, `lower`, `upper` over the middle 96% of risks, by a natural spline in the log-odds."""
-    x = _log_odds(risk)
-    knots = np.unique(
-        np.quantile(x, (0.05, 0.35, 0.65, 0.95) if truth.events >= EVENTS_FOR_A_SPLINE else (0.1, 0.5, 0.9))
-    )
-
-    def basis(at: Floats) -> Floats:
-        curve = natural_spline(at, tuple(knots[1:-1]), (knots[0], knots[-1])) if len(knots) > 2 else at
-        return np.column_stack([np.ones(len(at)), curve])
-
-    if not (fitted := _logistic(basis(x), truth)):
+    inner = (0.05, 0.35, 0.65, 0.95) if truth.events >= EVENTS_FOR_A_SPLINE else (0.1, 0.5, 0.9)
+    quantiles = np.quantile(risk, (0.02, *inner, 0.98))
+    predicted, knots = np.linspace(quantiles[0], quantiles[-1], CURVE_POINTS), np.unique(_log_odds(quantiles[1:-1]))
+    x = _log_odds(np.r_[predicted, risk])
+    curve = natural_spline(x, tuple(knots[1:-1]), (knots[0], knots[-1])) if len(knots) > 2 else x
+    at, basis = np.split(np.column_stack([np.ones(len(x)), curve]), [CURVE_POINTS])
+    if not (fitted := _logistic(basis, truth)):
         return {}
-    predicted = np.linspace(np.quantile(risk, 0.02), np.quantile(risk, 0.98), CURVE_POINTS)
-    at = basis(_log_odds(predicted))
-    limits = np.array([Measure(row @ fitted[0], row @ fitted[1]).interval() for row in at])
-    return {"predicted": predicted, **dict(zip(("observed", "lower", "upper"), expit(limits).T, strict=True))}
+    line, margin = at @ fitted[0], Z95 * np.linalg.norm(at @ fitted[1], axis=1)
+    return {
+        "predicted": predicted,
+        "observed": expit(line),
+        "lower": expit(line - margin),
+        "upper": expit(line + margin),
+    }
 
 
 def risk_groups(risk: Floats, count: int = 10) -> Ints:

@@ -35,8 +35,8 @@ def comparable(one: Run, other: Run) -> bool:
 def _scheme(analysis: Analysis, method: str) -> tuple[object, ...]:
     plan, seed = analysis.plan, analysis.seed
     assert plan is not None
-    folds = {"k-fold": (plan.folds, seed), "split": (plan.test_share, seed), "by-site": plan.site}.get(method)
-    return analysis.external or analysis.cohort, folds
+    folds = {"k-fold": (plan.folds, seed), "split": (plan.test_share, seed), "by-site": ()}
+    return analysis.external or analysis.cohort, (plan.site, *folds[method]) if method in folds else None
 
 
 @dataclass(frozen=True, eq=False)

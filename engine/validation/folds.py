@@ -19,7 +19,7 @@ def assign_folds(plan: Plan, cohort: Cohort, seed: int) -> Ints:
     if plan.method == "by-site":
         return pd.factorize(sites_of(cohort, plan.site), sort=True)[0]
     # Dealing out people who are shuffled within each outcome and site gives every fold its share of each.
-    strata = [pd.factorize(one, sort=True)[0] for one in (cohort.people["site"], cohort.outcomes["cause"])]
+    strata = [pd.factorize(one, sort=True)[0] for one in (values_by(cohort, plan.site), cohort.outcomes["cause"])]
     turn = np.lexsort((np.random.default_rng(seed).random(len(cohort)), *strata)).argsort()
     if plan.method != "split":
         return turn % plan.folds

@@ -14,11 +14,15 @@ from engine.validation.truth import Truth
 
 @dataclass(frozen=True, eq=False)
 class Measure:
-    """scale: on which the interval is symmetric, so that it stays within the measure's range."""
+    """scale: on which the interval is symmetric, so that it stays within the measure's range.
+
+    people: of whom it is a share, which gives the interval of 0% or 100%.
+    """
 
     estimate: float
     influence: Floats
     scale: Literal["plain", "log", "logit", "share"] = "plain"
+    people: float = np.nan
 
     @property
     def se(self) -> float:
@@ -31,16 +35,17 @@ class Measure:
 
     def interval(self) -> tuple[float, float, float]:
         """The estimate and its 95% limits, which are NaN where the data show no variation to measure."""
-        value, margin = self.estimate, Z95 * self.se
+        value, se = self.estimate, self.se
+        varies = 1e-12 < value < 1 - 1e-12 and se > 0
         if self.scale == "plain":
-            return value, value - margin, value + margin
-        if self.scale == "log" and value > 0:
-            return value, value * np.exp(-margin / value), value * np.exp(min(margin / value, 50))
-        if not 1e-12 < value < 1 - 1e-12 or not margin:
-            return value, np.nan, np.nan
+            return value, value - Z95 * se, value + Z95 * se
         if self.scale == "share":
-            return value, *wilson(value, value * (1 - value) / self.se**2)
-        margin /= value * (1 - value)
+            lower, upper = wilson(value, value * (1 - value) / se**2 if varies else self.people)
+            return value, float(lower), float(upper)
+        if self.scale == "log" and value > 0:
+            spread = np.exp(min(Z95 * se / value, 50))
+            return value, value / spread, value * spread
+        margin = Z95 * se / (value * (1 - value)) if varies else np.nan
         return value, float(expit(logit(value) - margin)), float(expit(logit(value) + margin))
 
     def __sub__(self, other: "Measure") -> "Measure":
@@ -51,24 +56,26 @@ class Measure:
 UNDEFINED = Measure(np.nan, np.full(1, np.nan))
 
 
-def wilson(share: float, people: float) -> tuple[float, float]:
+def wilson(share: Floats | float, people: Floats | float) -> tuple[Floats, Floats]:
     """Wilson's 95% limits for a share of that many people."""
     pull = Z95**2 / people
-    margin = np.sqrt(max(pull * share * (1 - share), 0) + pull**2 / 4)
-    return max((share + pull / 2 - margin) / (1 + pull), 0), min((share + pull / 2 + margin) / (1 + pull), 1)
+    centre, margin = share + pull / 2, np.sqrt(np.maximum(pull * share * (1 - share), 0) + pull**2 / 4)
+    return np.maximum((centre - margin) / (1 + pull), 0), np.minimum((centre + margin) / (1 + pull), 1)
 
 
 def mean(truth: Truth, if_case: ArrayLike, if_control: ArrayLike) -> Measure:
     """The mean over people of a value that depends on their status."""
     f, g = (np.zeros(len(truth)) + np.divide(value, len(truth)) for value in (if_case, if_control))
-    return Measure(float(truth.case @ f + truth.control @ g), truth.influence(f, g), "share")
+    return Measure(float(truth.case @ f + truth.control @ g), truth.influence(f, g), "share", len(truth))
 
 
 def ratio(top: Measure, bottom: Measure, scale: Literal["plain", "log", "share"] = "share") -> Measure:
     if not bottom.estimate > 0:
         return UNDEFINED
     value = top.estimate / bottom.estimate
-    return Measure(value, (top.influence - value * bottom.influence) / bottom.estimate, scale)
+    return Measure(
+        value, (top.influence - value * bottom.influence) / bottom.estimate, scale, bottom.estimate * bottom.people
+    )
 
 
 def auc(risk: Floats, truth: Truth) -> Measure:

@@ -71,7 +71,7 @@ def _compared(
     request = requests_for(model, plan, scored)["risks"].about(own.risks["id"].unique())
     history = replace(request.history, measurements=request.history.measurements.iloc[:0])
     asked = {"risks": Request(history, request.horizons)}, windows_for(model, plan, scored)
-    baseline = _fit(spec, cohort, fitted.seed, fitted.eligible)
+    baseline = _fit(spec, replace(cohort, measurements=cohort.measurements.iloc[:0]), fitted.seed, fitted.eligible)
     result = validate(baseline, plan, external and scored, workers, progress, asked)
     if result.risks["id"].nunique() < own.risks["id"].nunique():
         raise DataError(f"It could not score the same people. {result.notes[0]}")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from engine.cohort.cohort import Cohort
+from engine.numerics.arrays import Mask
 from engine.validation import calibration, measures
 from engine.validation.concordance import c_index
 from engine.validation.measures import Measure
@@ -15,6 +16,7 @@ from engine.validation.sample import Sample, Window, samples_at, windows_of
 
 ROC_RATES = np.linspace(0, 1, 101)
 _OBSERVED = ["predicted", "observed", "lower", "upper"]
+_GROUPS = ["group", "people", "events", *_OBSERVED]
 _AT_ONE_HALF = ("misclassification", "sensitivity", "specificity", "mean_error")
 MEASURES = ("auc", "brier", "c_index", "calibration_slope", "observed_over_expected", *_AT_ONE_HALF)
 
@@ -66,7 +68,7 @@ def curve_tables(windows: Sequence[Window], samples: Sequence[Sample]) -> dict[s
     groups = ((window, calibration_groups(one)) for window, one in judged)
     return {
         "roc": _stacked(((window, _roc(one)) for window, one in judged), ["false_positive_rate", "sensitivity"]),
-        "calibration": _stacked(groups, ["group", "people", "events", *_OBSERVED]),
+        "calibration": _stacked(groups, _GROUPS),
         "calibration_curve": _stacked(curves, _OBSERVED),
     }
 
@@ -75,20 +77,30 @@ def calibration_groups(sample: Sample) -> dict[str, Any]:
     """By tenth of risk (fifth or third in a small sample): the mean risk and the Kaplan-Meier or like estimate."""
     truth = sample.truth
     group = calibration.risk_groups(sample.risk, 10 if len(sample) >= 100 else 5 if len(sample) >= 50 else 3)
-    lines = []
-    for number in range(group.max() + 1):
-        member = group == number
-        if sample.by_biopsy:
-            events = round(truth.case[member & sample.seen.event].sum())
-            observed = measures.ratio(measures.mean(truth, member, 0), measures.mean(truth, member, member))
-        else:
-            own = sample.take(member).truth
-            events, observed = own.events, measures.mean(own, 1, 0)
-        value, *limits = observed.interval()
-        if np.isnan(limits[0]):
-            limits = list(measures.wilson(value, member.sum()))
-        lines.append((number + 1, member.sum(), events, sample.risk[member].mean(), value, *limits))
-    return dict(zip(["group", "people", "events", *_OBSERVED], zip(*lines, strict=True), strict=True))
+    people = np.bincount(group).astype(float)
+    events = np.bincount(group, truth.case * sample.seen.event if sample.by_biopsy else truth.case > 0).round()
+    if truth.unknown:
+        shares = (_observed(sample, group == number).interval() for number in range(len(people)))
+        observed, lower, upper = np.array(list(shares)).T
+    else:
+        observed, (lower, upper) = events / people, measures.wilson(events / people, people)
+    columns = (
+        np.arange(len(people)) + 1,
+        people,
+        events,
+        np.bincount(group, sample.risk) / people,
+        observed,
+        lower,
+        upper,
+    )
+    return dict(zip(_GROUPS, columns, strict=True))
+
+
+def _observed(sample: Sample, member: Mask) -> Measure:
+    """A group's own biopsies are too few to place its events in time, so there it borrows the whole sample's."""
+    if sample.by_biopsy:
+        return measures.ratio(measures.mean(sample.truth, member, 0), measures.mean(sample.truth, member, member))
+    return measures.mean(sample.take(member).truth, 1, 0)
 
 
 def _roc(sample: Sample) -> dict[str, Any]:

@@ -1,0 +1,109 @@
+"""Accuracy: ROC, calibration and net benefit, between models and over time."""
+
+from functools import lru_cache
+
+import streamlit as st
+
+from engine.analysis.plan import METHOD_TITLES
+from engine.cohort.cohort import Cohort
+from engine.present.accuracy import COMPARATOR, default_window, is_case_control, window_title
+from engine.present.accuracy_details import Views
+from engine.present.section import Section
+from engine.store.cached import cohort_of, run_of
+from engine.validation.comparing import Comparison, comparable, groupings
+from engine.validation.result import Run, Validation
+from pages.shared import address, sections
+from pages.shared.fitting import follow_fitting
+from pages.shared.validation_form import validation_form
+from pages.shared.view import View
+
+MOST_OTHERS = 4
+_VIEWS = {"overview": "Overview", "time": "Over time", "decisions": "Decisions", "groups": "Subgroups"}
+
+
+def render(view: View) -> None:
+    follow_fitting(view)
+    titles = _titles(view)
+    if not titles:
+        st.info("No model answers this question yet. Fit one on the Models page, and its accuracy will be shown here.")
+        return
+    model, others, when = st.columns([4, 4, 3.4])
+    with model:
+        validated = next((entry.id for entry in view.runs if entry.analysis.plan), None)
+        run = run_of(view.store, address.choose("Model", "run", titles, validated, resets=("with", "when")))
+    if run.validation is None:
+        st.info("This model has not been validated, so its accuracy is unknown.")
+    else:
+        with others:
+            comparison = _choose_others(view, run, run.validation, titles)
+        windows = {window.key: window for window in comparison.windows}
+        names = {key: window_title(one, comparison.cohort.about.time_unit) for key, one in windows.items()}
+        if not windows:
+            st.info("These models were not validated at any one time in common. Compare fewer of them.")
+            return
+        with when:
+            key = address.choose(
+                "Prediction", "when", names, default_window(run.validation, None, comparison.windows).key
+            )
+        _show(view, run, Views(comparison, windows[key], is_case_control(run)))
+    validation_form(view, run)
+
+
+def _titles(view: View) -> dict[str, str]:
+    """A model that is listed twice is told apart by how it was validated."""
+    titles = view.run_titles()
+    plans = {entry.id: entry.analysis.plan for entry in view.runs}
+    methods = {id: METHOD_TITLES[plan.method] for id, plan in plans.items() if plan and plan.method}
+    return {
+        id: f"{title}, {methods[id].lower()}" if " #" in title and id in methods else title
+        for id, title in titles.items()
+    }
+
+
+def _choose_others(view: View, run: Run, own: Validation, titles: dict[str, str]) -> Comparison:
+    options = {"baseline": (COMPARATOR, run.comparator)} if run.comparator else {}
+    for entry in view.runs:
+        if entry.id != run.id and entry.analysis.plan and comparable(run, other := run_of(view.store, entry.id)):
+            assert other.validation
+            options[entry.id] = titles[entry.id], other.validation
+    chosen = address.choose_many(
+        "Beside",
+        "with",
+        {id: name for id, (name, _) in options.items()},
+        ["baseline"],
+        placeholder="Choose models" if options else "No other model shares its folds",
+        help="Models that were validated on the same question, data and folds.",
+    )
+    if len(chosen) > MOST_OTHERS:
+        st.caption(f"The first {MOST_OTHERS} are shown.")
+    spec = run.analysis.external or run.analysis.cohort
+    cohort = cohort_of(view.store, str(spec.snapshot), spec.question)
+    return _comparison(cohort, (titles[run.id], own), *(options[id] for id in chosen[:MOST_OTHERS]))
+
+
+@lru_cache(maxsize=4)
+def _comparison(cohort: Cohort, *named: tuple[str, Validation]) -> Comparison:
+    return Comparison(dict(named), cohort)
+
+
+def _show(view: View, run: Run, views: Views) -> None:
+    assert run.validation
+    cohort = views.comparison.cohort
+    parts = _VIEWS | ({"transfer": "Between sites"} if "transfer" in run.validation.tables else {})
+    part = address.choose("Show", "show", parts, radio=True, label_visibility="collapsed")
+    if run.analysis.external:
+        sections.show(view, Section("", f"Judged on: {cohort.about.title}."))
+    if part == "decisions":
+        cutoff = address.slide("Flag at (%)", "cutoff", 1, 99, 50, 1, width=420)
+        sections.show(view, *views.decisions(cutoff / 100))
+    elif part == "groups" and (columns := groupings(cohort)):
+        column = address.choose("Group by", "by", columns, width=420)
+        sections.show(view, *views.subgroups(column, columns[column]))
+    elif part == "groups":
+        st.info("The cohort has no site or value at entry to group people by. Add one on the Import page.")
+    else:
+        sections.show(view, *{"overview": views.overview, "time": views.over_time, "transfer": views.transfer}[part]())
+    notes = [*run.notes, *run.validation.notes, *(run.comparator.notes if run.comparator else ())]
+    if views.comparison.narrowed:
+        notes.insert(0, "Only the people whom every one of these models could score are counted.")
+    sections.show(view, Section("", notes=notes))
