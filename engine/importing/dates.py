@@ -65,7 +65,7 @@ def read_dates(
         return f"'{texts[index[first]]}' in row {rows[first]}"
 
     orders: list[DateOrder] = ["dmy", "mdy", "ymd"]
-    readings = {one: np.array([_days(text, one) for text in texts]) for one in orders}
+    readings = {one: np.array([_days(text, one) for text in texts], float) for one in orders}
     valid = {one: ~np.isnan(days) for one, days in readings.items()}
     if order == "spreadsheet":
         serial = pd.to_numeric(pd.Series(texts).str.replace(",", "."), errors="coerce").to_numpy(dtype=float)

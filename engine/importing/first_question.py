@@ -16,6 +16,7 @@ PROGRESSION = "progression"
 _NO = r"0|no?|false|none|neg(ative)?|benign|normal"
 _YES = r"1|y(es)?|true|pos(itive)?"
 _STILL_WELL = _NO + r"|alive|active|censored|ongoing|completed|control|healthy|(on|under)?(active)?surveillance|as"
+_STILL_WELL += r"|lost.*|ltfu|withdr.*|moved.*|transferred|discharged"
 _EVENT_NAMES = {
     "tx|treat|surg": "treatment",
     "die|dea|dth": "death",
