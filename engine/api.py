@@ -179,10 +179,8 @@ class Model:
         cohort = cohort or self.cohort
         if cohort.about.time_unit != (unit := self.result.fit.summary.time_unit):
             raise SpecError(f"The model counts time in {unit}. Load the cohort with that `time_unit`.")
-        if as_of is None:
-            followed = cohort.ids[standing(cohort, Rules(horizon=1)) == ACTIVE]
-        else:
-            followed = cohort.at_risk(as_of)
+        active = standing(cohort, Rules(horizon=1)) == ACTIVE
+        followed = cohort.ids[active] if as_of is None else cohort.at_risk(as_of)
         wanted = followed if ids is None else pd.Index(map(str, ids))
         if len(gone := wanted.difference(followed)):
             raise DataError(f"No prediction for {listing(gone)}: not in the cohort, or no longer at risk by then.")

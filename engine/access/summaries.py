@@ -5,11 +5,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from engine.cohort.cohort import Cohort
+from engine.cohort.cohort import NO_EVENT, Cohort
 from engine.errors import SpecError
+from engine.present.accuracy import window_title
 from engine.present.disclosure import Disclosure, Point
 from engine.present.summary import Counts, SharedAccuracy, SharedSummary
-from engine.present.words import day, duration, model_title, outcome_name, round_times
+from engine.present.words import day, model_title, outcome_name, round_times
 from engine.review.basis import Basis
 from engine.review.review import scored_review
 from engine.review.standing import ACTIVE
@@ -20,7 +21,7 @@ from engine.validation import measures
 from engine.validation.calibration import risk_groups
 from engine.validation.incidence import cumulative_incidence
 from engine.validation.result import Run
-from engine.validation.sample import Window, samples_at, windows_of
+from engine.validation.sample import samples_at, windows_of
 
 _MOST_TIMES = 12
 
@@ -29,17 +30,20 @@ def review_summary(basis: Basis, control: Disclosure) -> SharedSummary:
     totals, cohort = scored_review(basis).totals, basis.cohort()
     watched = totals.monitoring
     more = {
-        "people": _people(totals.people, cohort, control),
         "people_before": _people(totals.people_before, cohort, control) if totals.people_before else {},
         "worklist": {outcome_name(reason): control.count(count) for reason, count in totals.reasons.items()},
         "observed_over_expected": watched and control.ratio(watched.observed, watched.expected),
     }
     run = run_of(basis.store, totals.run) if totals.run else None
-    return _summary(basis.store, cohort, basis.snapshot.id, run, control).model_copy(update=more)
+    people = _people(totals.people, cohort, control)
+    return _summary(basis.store, cohort, basis.snapshot.id, people, run, control).model_copy(update=more)
 
 
 def run_summary(store: Store, run: Run, control: Disclosure) -> SharedSummary:
-    return _summary(store, fitted_cohort(store, run), str(run.analysis.cohort.snapshot), run, control)
+    cohort = fitted_cohort(store, run)
+    counts = cohort.outcomes["cause"].value_counts()
+    people = {outcome_name(cause): control.count(counts.get(cause, 0)) for cause in (NO_EVENT, *cohort.causes)}
+    return _summary(store, cohort, str(run.analysis.cohort.snapshot), people, run, control)
 
 
 def freeze(store: Store, cohort: str, summary: SharedSummary) -> str:
@@ -55,8 +59,10 @@ def frozen_summary(store: Store, cohort: str | None, id: str | None) -> SharedSu
     return SharedSummary.model_validate(saved)
 
 
-def _summary(store: Store, cohort: Cohort, snapshot: str, run: Run | None, control: Disclosure) -> SharedSummary:
-    about, counts = cohort.about, cohort.outcomes["cause"].value_counts()
+def _summary(
+    store: Store, cohort: Cohort, snapshot: str, people: Counts, run: Run | None, control: Disclosure
+) -> SharedSummary:
+    about = cohort.about
     by_time = cohort.timed and cohort.question.sampling == "cohort"
     return SharedSummary(
         title=about.title,
@@ -67,8 +73,8 @@ def _summary(store: Store, cohort: Cohort, snapshot: str, run: Run | None, contr
         caveat=cohort.question.caveat,
         threshold=control.threshold,
         time_unit=about.time_unit,
-        people={outcome_name(cause): control.count(counts.get(cause, 0)) for cause in ("none", *cohort.causes)},
-        incidence=_incidence(cohort, control) if by_time else {},
+        people=people,
+        incidence=_incidence(cohort, sum(filter(None, people.values())), control) if by_time else {},
         accuracy=_accuracy(store, run, control) if run else None,
     )
 
@@ -80,14 +86,14 @@ def _people(counts: Mapping[str, int], cohort: Cohort, control: Disclosure) -> C
     return {outcome_name(name): control.count(count) for name, count in named.items()}
 
 
-def _incidence(cohort: Cohort, control: Disclosure) -> dict[str, tuple[Point, ...]]:
+def _incidence(cohort: Cohort, people: int, control: Disclosure) -> dict[str, tuple[Point, ...]]:
     outcomes = cohort.outcomes
     # The times are round numbers, set by a quantile and not by any one person's follow-up.
     times = round_times(outcomes["end"].quantile(0.95), _MOST_TIMES)
     curves = {}
     for cause, rows in cumulative_incidence(cohort, times).groupby("outcome", sort=False):
         seen = np.searchsorted(np.sort(outcomes.loc[outcomes["cause"] == cause, "right"]), times, "right")
-        curves[outcome_name(cause)] = tuple(control.curve(times, rows["incidence"], seen, rows["at_risk"], len(cohort)))
+        curves[outcome_name(cause)] = tuple(control.curve(times, rows["incidence"], seen, rows["at_risk"], people))
     return {name: points for name, points in curves.items() if points}
 
 
@@ -107,20 +113,9 @@ def _accuracy(store: Store, run: Run, control: Disclosure) -> SharedAccuracy | N
         groups = control.risk_groups(risk_groups(sample.risk), sample.risk, truth.case, truth.control, seen)
     return SharedAccuracy(
         model=model_title(run.analysis, cohort.about),
-        predicts=_predicts(window, cohort),
+        predicts=window_title(window, cohort.about.time_unit) + ".",
         in_sample=run.validation.in_sample,
         scores=cohort.question.sampling == "case-control",
         groups=groups if len(groups) > 1 else (),
         auc=control.statistic(measures.auc(sample.risk, truth).interval()) if len(groups) > 1 else (),
     )
-
-
-def _predicts(window: Window, cohort: Cohort) -> str:
-    unit = cohort.about.time_unit
-    when = (
-        f"from what was known {duration(window.as_of, unit)} after entry"
-        if np.isfinite(window.as_of)
-        else "over all visits"
-    )
-    reach = "during follow-up" if np.isnan(window.horizon) else f"within {duration(window.horizon, unit)}"
-    return f"It predicts {cohort.event} {reach}, {when}."

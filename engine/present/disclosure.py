@@ -79,7 +79,8 @@ class Disclosure:
     def curve(self, times: Floats, incidence: Floats, events: Ints, followed: Ints, people: int) -> list[Point]:
         """A cumulative incidence at fewer times, so that each step is many people's and many are still followed.
 
-        `events` counts those seen by each time, and `followed` those still followed then.
+        `events` counts those seen by each time, and `followed` those still followed then. `people`, the denominator,
+        can be read off the curve, so it must be a sum of counts that are released anyway.
         """
         points, last_events, last_share, total = [], 0, 0.0, 0
         for time, share, seen, left in zip(times, incidence, events, followed, strict=True):
@@ -89,7 +90,7 @@ class Disclosure:
                 and (step := self.count((share - last_share) * people))
             ):
                 last_events, last_share, total = seen, share, total + step
-                points.append(Point(float(time), min(total / (self.count(people) or np.inf), 1.0)))
+                points.append(Point(float(time), min(total / people, 1.0)))
         return points
 
     def statistic(self, values: ArrayLike) -> tuple[float, ...]:
