@@ -44,11 +44,14 @@ def choose(
     name: str,
     options: Mapping[str, str],
     default: str | None = None,
-    resets: tuple[str, ...] = (),
+    resets: tuple[str, ...] | None = None,
     radio: bool = False,
     **settings: Any,
 ) -> str:
-    """A choice among `options` (id to plain text). Changing it takes the parameters `resets` out of the address."""
+    """A choice among `options` (id to plain text).
+
+    With `resets`, a change takes those carried parameters, and the page's own settings, out of the address.
+    """
     value = st.query_params.get(name)
     if value not in options:
         value = default if default in options else next(iter(options))
@@ -85,14 +88,15 @@ def _bound(
     name: str,
     value: Any,
     to_text: Callable[[Any], str],
-    resets: tuple[str, ...] = (),
+    resets: tuple[str, ...] | None = None,
     **settings: Any,
 ) -> None:
     key = f"address.{name}"
 
     def changed() -> None:
-        for other in resets:
-            put(other, None)
+        if resets is not None:
+            for other in {*resets, *(set(st.query_params) - {*CARRIED, "show"})}:
+                put(other, None)
         put(name, to_text(st.session_state[key]))
 
     st.session_state[key] = value

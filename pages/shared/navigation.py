@@ -134,10 +134,10 @@ def _choose(visitor: Visitor, snapshots: list[Snapshot], menus: list) -> tuple[S
     if (asked := st.query_params.get("cohort")) and asked not in titles:
         st.warning("The cohort in the address is not in this store, so another is shown.")
     with menus[0]:
-        cohort = address.choose("Cohort", "cohort", titles, resets=("snapshot", "question", "run", "patient", "job"))
+        cohort = address.choose("Cohort", "cohort", titles, resets=("snapshot", "question", "run", "patient"))
     questions = {name: one.title or name for name, one in load_questions(visitor.store, cohort).items()}
     with menus[1]:
-        name = address.choose("Question", "question", questions, resets=("run", "job")) if questions else ""
+        name = address.choose("Question", "question", questions, resets=("run",)) if questions else ""
     own = {one.id: one for one in reversed(snapshots) if one.cohort == cohort}
     dates = {
         id: day(one.about.cutoff) if one.about.cutoff else f"Loaded {day(one.loaded_at)}" for id, one in own.items()

@@ -80,9 +80,12 @@ class View(Visitor):
         return {id: title + (f" #{id[:4]}" if names.count(title) > 1 else "") for id, title in titles.items()}
 
     def pick_run(self, suits: Callable[[RunEntry], bool] = lambda entry: True) -> Run | None:
-        """A menu of the suitable runs; None, and no menu, if there is none."""
+        """A menu of the suitable runs, starting on the approved one; None, and no menu, if there is none."""
         titles = self.run_titles(suits)
-        return run_of(self.store, address.choose("Model", "run", titles)) if titles else None
+        approved = approved_run(self.store, self.snapshot.cohort, self.question)
+        if approved in titles:
+            titles[approved] += " (approved)"
+        return run_of(self.store, address.choose("Model", "run", titles, approved, resets=())) if titles else None
 
     def pick_patient(self, default: str | None = None) -> str | None:
         """A menu of the people in the cohort whom this visitor may see; None if there is nobody."""
