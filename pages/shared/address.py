@@ -12,6 +12,8 @@ Number = TypeVar("Number", int, float)
 
 # These follow the user from page to page.
 CARRIED = ("cohort", "snapshot", "question", "run", "patient")
+# A page's own settings, such as a horizon, are dropped when one of these changes.
+_SUBJECTS = ("cohort", "question", "run")
 
 
 def carry_over(page: str) -> None:
@@ -44,14 +46,11 @@ def choose(
     name: str,
     options: Mapping[str, str],
     default: str | None = None,
-    resets: tuple[str, ...] | None = None,
+    resets: tuple[str, ...] = (),
     radio: bool = False,
     **settings: Any,
 ) -> str:
-    """A choice among `options` (id to plain text).
-
-    With `resets`, a change takes those carried parameters, and the page's own settings, out of the address.
-    """
+    """A choice among `options` (id to plain text). Changing it takes the parameters `resets` out of the address."""
     value = st.query_params.get(name)
     if value not in options:
         value = default if default in options else next(iter(options))
@@ -88,15 +87,15 @@ def _bound(
     name: str,
     value: Any,
     to_text: Callable[[Any], str],
-    resets: tuple[str, ...] | None = None,
+    resets: tuple[str, ...] = (),
     **settings: Any,
 ) -> None:
     key = f"address.{name}"
 
     def changed() -> None:
-        if resets is not None:
-            for other in {*resets, *(set(st.query_params) - {*CARRIED, "show"})}:
-                put(other, None)
+        of_the_page = set(st.query_params) - {*CARRIED, "show"} if name in _SUBJECTS else set()
+        for other in {*resets, *of_the_page}:
+            put(other, None)
         put(name, to_text(st.session_state[key]))
 
     st.session_state[key] = value

@@ -85,7 +85,7 @@ class View(Visitor):
         approved = approved_run(self.store, self.snapshot.cohort, self.question)
         if approved in titles:
             titles[approved] += " (approved)"
-        return run_of(self.store, address.choose("Model", "run", titles, approved, resets=())) if titles else None
+        return run_of(self.store, address.choose("Model", "run", titles, approved)) if titles else None
 
     def pick_patient(self, default: str | None = None) -> str | None:
         """A menu of the people in the cohort whom this visitor may see; None if there is nobody."""
