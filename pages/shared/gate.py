@@ -116,6 +116,7 @@ class Gate:
                 while True:
                     done, _ = await asyncio.wait([incoming], timeout=1)
                     if not await run_in_threadpool(active_link, self.store, link.id):
+                        await send({"type": "websocket.send", "bytes": _signed_out()})
                         await send({"type": "websocket.close", "code": 1008})
                         return {"type": "websocket.disconnect", "code": 1008}
                     if done:
@@ -130,3 +131,10 @@ class Gate:
             await send(message)
 
         await self.app(scope, receive_while_active, send_noting_downloads)
+
+
+def _signed_out() -> bytes:
+    """Sends the browser to the sign-in page, so that nothing stays on the screen."""
+    message = ForwardMsg()
+    message.auth_redirect.url = "/"
+    return message.SerializeToString()

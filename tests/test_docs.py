@@ -1,0 +1,61 @@
+"""The manual's examples run, and it names every setting."""
+
+import re
+import shlex
+import tomllib
+
+import click
+import pytest
+
+from engine import ROOT
+from engine.analysis.base import checked
+from engine.analysis.file import SPECS, Analysis, CohortSpec
+from engine.analysis.model import Marker
+from engine.analysis.plan import Plan
+from engine.cli import cohortwatch
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+
+
+def having(language):
+    pages = [page for page in PAGES if blocks(page, language)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@having("python")
+def test_python_examples_run(page, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "launcher")
+    monkeypatch.chdir(ROOT)
+    exec("\n".join(blocks(page, "python")), {})
+
+
+@having("toml")
+def test_toml_examples_are_analyses_or_parts_of_one(page):
+    for block in blocks(page, "toml"):
+        checked(Analysis, {"cohort": {}, "model": {"family": "cox"}} | tomllib.loads(block))
+
+
+@having("sh")
+def test_commands_have_the_options_shown(page):
+    lines = "\n".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    for words in (shlex.split(line, comments=True) for line in lines if line.startswith("cohortwatch ")):
+        command, rest = cohortwatch, words[1:]
+        while isinstance(command, click.Group):
+            command, rest = command.get_command(None, rest[0]), rest[1:]
+        command.make_parser(click.Context(command)).parse_args(rest)
+
+
+def test_every_key_of_an_analysis_file_is_documented():
+    manual = " ".join(page.read_text(encoding="utf-8") for page in PAGES)
+    keys = {key for kind in (CohortSpec, Marker, Plan, *SPECS.values()) for key in kind.model_fields}
+    assert [key for key in sorted(keys) if not re.search(rf"`\[*(\w+\.)*{key}\b", manual)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
