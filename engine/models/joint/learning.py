@@ -6,7 +6,7 @@ from engine.analysis.joint import JointSpec
 from engine.cohort.cohort import Cohort
 from engine.errors import DataError, SpecError
 from engine.models.joint.likelihood import exposure
-from engine.models.joint.structure import Cause, Structure
+from engine.models.joint.structure import WIDTHS, Cause, Structure
 from engine.models.markers import learn_marker
 from engine.numerics.design import learn_design
 
@@ -20,9 +20,9 @@ _EVENTS_FOR_PIECES = (80, 30, 10)
 
 def learn_structure(spec: JointSpec, cohort: Cohort) -> Structure:
     causes = (event_cause(cohort), *competing_causes(cohort))
-    history = cohort.history()
+    history, markers = cohort.history(), sorted(spec.markers, key=lambda marker: WIDTHS[marker.distribution])
     structure = Structure(
-        markers=tuple(learn_marker(marker, history) for marker in spec.markers),
+        markers=tuple(learn_marker(marker, history) for marker in markers),
         covariates=learn_design(spec.covariates, history.covariates, len(cohort)).without_intercept(),
         causes=causes,
     )

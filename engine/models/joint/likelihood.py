@@ -10,6 +10,7 @@ from engine.models.joint.evidence import Block, Evidence, Exposure
 from engine.models.joint.structure import Parameters, Structure
 from engine.numerics.arrays import Floats, Ints
 from engine.numerics.latent.integral import expectations
+from engine.numerics.latent.rules import Rule
 from engine.numerics.latent.terms import CENSORED
 
 # People are dealt among this many variants of the integration rule, so that their errors cancel and do not add up.
@@ -61,7 +62,7 @@ class Likelihood:
         """The number of each marker's values that have a residual."""
         return self._counts
 
-    def scores(self, parameters: Parameters, rule: tuple[Floats, Floats], modes: Floats | None, each: bool) -> Scores:
+    def scores(self, parameters: Parameters, rule: Rule, modes: Floats | None, each: bool) -> Scores:
         evidence, columns = self.evidence, self.evidence.columns
         terms = evidence.terms(parameters)
         found = expectations(terms, parameters.covariance, rule, self.variant, modes)

@@ -57,7 +57,7 @@ class Posterior:
 
     def points(self, size: int = _POINTS) -> tuple[Floats, Floats]:
         """Random effects (rows, q, size), and weights (rows, size)."""
-        points, weights = posterior_points(self._terms, self.parameters.covariance, size)
+        points, weights = posterior_points(self._terms, self.parameters.covariance, self.structure.rule(size))
         if not np.isfinite(points).all():
             person = self.batch.history.rows["id"].iloc[np.isfinite(points).all(axis=(1, 2)).argmin()]
             raise DataError(f"The values of id '{person}' are far outside what the model has seen. Check their units.")
@@ -159,15 +159,15 @@ def _edges(structure: Structure, batch: Batch, times: Floats) -> tuple[Floats, I
     return edges, place[:, : times.shape[1]]
 
 
-def marker_courses(posterior: Posterior, times: Floats, markers: int) -> Iterator[tuple[Floats, Floats]]:
-    """For each of the first `markers`, the mean and SD (rows, k) of its underlying value at `times` (rows, k)."""
+def marker_courses(posterior: Posterior, times: Floats) -> Iterator[tuple[str, tuple[Floats, Floats]]]:
+    """Each marker's name, with the mean and SD (rows, k) of its underlying value at `times` (rows, k)."""
     points, weights = posterior.points()
     mean = points @ weights[:, :, None]
     covariance = ((points - mean) * weights[:, None]) @ (points - mean).transpose(0, 2, 1)
     row = np.arange(len(times)).repeat(times.shape[1])
-    for k, design in enumerate(posterior.structure.markers[:markers]):
+    for k, design in enumerate(posterior.structure.markers):
         fixed, own = posterior.parameters.fixed[posterior.columns.fixed[k]], posterior.columns.random[k]
         x, z = design.matrices(posterior.batch.history, row, times.ravel())
         z = z.reshape(*times.shape, z.shape[1])
         centre = (x @ fixed).reshape(times.shape) + (z @ mean[:, own])[..., 0]
-        yield centre, np.sqrt(((z @ covariance[:, own, own]) * z).sum(axis=2).clip(0))
+        yield design.marker.name, (centre, np.sqrt(((z @ covariance[:, own, own]) * z).sum(axis=2).clip(0)))

@@ -67,10 +67,9 @@ class JointFit(Frozen):
         markers, row = self.spec.markers, np.indices(times.shape)[0]
         parts = []
         for batch in batches(history, times.shape[1]):
-            courses = marker_courses(
-                Posterior(self.structure, self.parameters, batch), times[batch.place], len(markers)
-            )
-            for marker, (mean, sd) in zip(markers, courses, strict=True):
+            courses = dict(marker_courses(Posterior(self.structure, self.parameters, batch), times[batch.place]))
+            for marker in markers:
+                mean, sd = courses[marker.name]
                 values = [laboratory_units(marker, (mean + side * Z95 * sd).ravel()) for side in (0, -1, 1)]
                 columns = [row[batch.place].ravel(), marker.name, times[batch.place].ravel(), *values]
                 parts.append(pd.DataFrame(dict(zip(TRAJECTORY_COLUMNS, columns, strict=True))))

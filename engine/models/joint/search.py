@@ -13,16 +13,15 @@ from engine.models.joint.likelihood import VARIANTS, Likelihood
 from engine.models.joint.result import Search
 from engine.numerics.arrays import Floats
 from engine.numerics.latent.ascent import Ascent, Point, information
-from engine.numerics.latent.rules import normal_rules
+from engine.numerics.latent.rules import Rule
 from engine.numerics.parallel import Progress
 
 FEWEST_NODES = 2
-LARGEST_ERROR = 0.1
-# The finer rule that measures the error has some of its own, so the aim is below the limit.
+# In standard errors. The finer rule that measures the error has some of its own, so the aim is below a tenth.
 _AIM = 0.08
 _MOST_POINTS, _MOST_NODES = 8192, 8
 _EM_STEPS = 3
-_NEAR, _CONVERGED, _MOST_STEPS = 0.5, 3e-4, 200
+_NEAR, _CONVERGED, _MOST_STEPS = 0.1, 3e-4, 200
 _SIMPLER = (
     "The data say too little about some part of it. Use fewer markers, associations or covariates, simpler trends "
     '(random = "time" or "1"), or a transform that makes a skewed marker more even.'
@@ -38,8 +37,8 @@ class Objective:
     points: int
 
     @property
-    def rule(self) -> tuple[Floats, Floats]:
-        return normal_rules(len(self.coordinates.scaling), self.points, VARIANTS)
+    def rule(self) -> Rule:
+        return self.coordinates.structure.rule(self.points, VARIANTS)
 
     def __call__(self, position: Floats, modes: Floats | None, with_scatter: bool) -> Point:
         with np.errstate(all="ignore"):
@@ -92,17 +91,24 @@ class Searcher:
         self.fewest_points = 32 if effects <= 8 else 64 if effects <= 16 else 128
 
     def fit(self) -> Top:
-        points, nodes = self.fewest_points, FEWEST_NODES
-        point = self._approach()
+        """Each rule is tried near its top, then at it, and last with the true curvature."""
+        points, nodes, point = self.fewest_points, FEWEST_NODES, self._approach()
         while True:
-            point = self._climb(self._objective(points, nodes), point, _NEAR)[0]
-            finer = self._finer(point, self.ascent.curvature(point), points, nodes)[1]
-            if finer == (points, nodes):
-                top, finer = self._finish(point, points, nodes)
-                if finer == (points, nodes):
-                    return top
-                point = top.point
-            points, nodes = finer
+            objective = self._objective(points, nodes)
+            point, converged = self._climb(objective, point, _NEAR if points == self.fewest_points else _CONVERGED)
+            curvature = self.ascent.curvature(point)
+            moves = _moves(self.coordinates, point.position, curvature)
+            finer = self._at(point, 4 * points, 2 * nodes)
+            missed, shortfall = finer.gradient - point.gradient, finer.value - point.value
+            if converged and _largest(moves @ missed) <= _AIM:
+                point, converged = self._climb(objective, point, _CONVERGED)
+                if converged and (found := self._information(point, points, nodes)) is not None:
+                    moves = _moves(self.coordinates, point.position, found)
+                    if (error := _largest(moves @ missed)) <= _AIM:
+                        return Top(objective, point._replace(value=point.value + shortfall), found, nodes, error)
+                else:
+                    converged = False
+            points, nodes = self._finer(point, points, nodes, moves, missed if converged else None)
 
     def refit(self, start: Search) -> Top:
         """The estimates alone, under the rule that sufficed for similar data."""
@@ -129,52 +135,44 @@ class Searcher:
         if not np.isfinite(point.value):
             raise FitError("The joint model gives these data no likelihood. Check the markers' units and outliers.")
         steps = _MOST_STEPS if tolerance == _CONVERGED else _MOST_STEPS // 2
-        return self.ascent.climb(objective, point, tolerance, steps, lambda _: self._tick("Searching", 0.02))
+        return self.ascent.climb(objective, point, tolerance, steps, lambda: self._tick("Searching", 0.02))
 
     def _tick(self, step: str, pace: float) -> None:
         self.share += (1 - self.share) * pace
         self.progress(self.share, step)
 
-    def _finish(self, point: Point, points: int, nodes: int) -> tuple[Top, tuple[int, int]]:
-        """Converge, and take the curvature and the integration error; with the rule to try next if need be."""
-        objective = self._objective(points, nodes)
-        point, converged = self._climb(objective, point, _CONVERGED)
-        curvature = self.ascent.curvature(point)
-        error, finer = self._finer(point, curvature, points, nodes)
-        if converged and finer == (points, nodes):
-            pace = 1.5 / len(curvature)
-            curvature = information(objective, point, curvature, lambda _: self._tick("Standard errors", pace))
-            converged = bool(np.isfinite(curvature).all() and np.linalg.eigvalsh(curvature)[0] > 0)
-        if converged:
-            error, finer = self._finer(point, curvature, points, nodes)
-        elif points < 16 * self.fewest_points:
-            finer = 4 * points, nodes
-        else:
-            raise FitError(f"The joint model did not converge. {_SIMPLER}")
-        if finer == (points, nodes) and error > LARGEST_ERROR:
-            raise FitError(
-                f"The joint model cannot be integrated accurately: the error is {error:.2f} standard errors, and "
-                f"{LARGEST_ERROR} is allowed. {_SIMPLER}"
-            )
-        return Top(objective, point, curvature, nodes, error), finer
+    def _at(self, point: Point, points: int, nodes: int) -> Point:
+        return self._objective(points, nodes)(point.position, point.state, False)
 
-    def _finer(self, point: Point, curvature: Floats, points: int, nodes: int) -> tuple[float, tuple[int, int]]:
-        """How far a finer rule would move any estimate, in standard errors, and the rule that this calls for."""
-        covariance = np.linalg.inv(curvature)
-        slopes = watched(self.coordinates, point.position)
-        moves = slopes @ covariance / np.sqrt(((slopes @ covariance) * slopes).sum(axis=1))[:, None]
+    def _information(self, point: Point, points: int, nodes: int) -> Floats | None:
+        """None if this is no maximum. Its relative error does not grow with the cohort, so fewer points serve."""
+        guess = self.ascent.curvature(point)
+        for size in sorted({min(points, 4 * self.fewest_points), points}):
+            objective = self._objective(size, nodes)
+            found = information(objective, point, guess, lambda: self._tick("Standard errors", 1.5 / len(guess)))
+            if np.isfinite(found).all() and np.linalg.eigvalsh(found)[0] > 0:
+                return found
+        return None
 
-        def gradient(points: int, nodes: int) -> Floats:
-            return self._objective(points, nodes)(point.position, point.state, False).gradient
-
-        finest = gradient(4 * points, 2 * nodes)
-        error = float(np.abs(moves @ (finest - point.gradient)).max())
-        if error <= _AIM:
-            return error, (points, nodes)
-        of_time = np.abs(moves @ (gradient(points, 2 * nodes) - point.gradient)).max()
+    def _finer(self, point: Point, points: int, nodes: int, moves: Floats, missed: Floats | None) -> tuple[int, int]:
+        """The rule to try next. `missed` is this one's error in the gradient, or None if it found no maximum."""
+        if missed is None:
+            if points >= 16 * self.fewest_points:
+                raise FitError(f"The joint model did not converge. {_SIMPLER}")
+            return 4 * points, nodes
+        error = _largest(moves @ missed)
+        of_time = _largest(moves @ (self._at(point, points, 2 * nodes).gradient - point.gradient))
         if of_time > error / 2 and nodes < _MOST_NODES:
-            return error, (points, nodes + 1)
-        return error, (min(points * (2 if error < 2 * _AIM else 4), _MOST_POINTS), nodes)
+            return points, nodes + 1
+        if points >= _MOST_POINTS:
+            raise FitError(
+                f"The joint model cannot be integrated accurately: the error is {error:.2f} standard errors. {_SIMPLER}"
+            )
+        return min(points * (2 if error < 2 * _AIM else 4), _MOST_POINTS), nodes
+
+
+def _largest(values: Floats) -> float:
+    return float(np.abs(values).max())
 
 
 def derivatives(coordinates: Coordinates, position: Floats) -> Floats:
@@ -187,7 +185,9 @@ def derivatives(coordinates: Coordinates, position: Floats) -> Floats:
     return np.array([(at(position + step * axis) - base) / step for axis in np.eye(len(position))]).T
 
 
-def watched(coordinates: Coordinates, position: Floats) -> Floats:
-    """The derivatives of what the integration error is measured on: all that is reported, and the baseline hazards."""
+def _moves(coordinates: Coordinates, position: Floats, curvature: Floats) -> Floats:
+    """Turns an error in the gradient into standard errors of all that is reported, and of the baseline hazards."""
     slopes = np.r_[derivatives(coordinates, position), np.eye(len(position))[np.r_[*coordinates.baselines]]]
-    return slopes[slopes.any(axis=1)]
+    slopes = slopes[slopes.any(axis=1)]
+    moves = np.linalg.solve(curvature, slopes.T).T
+    return moves / np.sqrt((moves * slopes).sum(axis=1))[:, None]

@@ -16,9 +16,11 @@ from engine.cohort.history import History
 from engine.models.markers import MarkerDesign
 from engine.numerics.arrays import Array, Floats, Ints
 from engine.numerics.design import Design
-from engine.numerics.latent.rules import legendre
+from engine.numerics.latent.rules import Rule, legendre, normal_rule
 
 DEGREE = 3
+# How much wider than its curvature implies a posterior's tails are, in the effects of each kind of marker.
+WIDTHS = {"normal": 1.03, "t": 1.17, "binary": 1.55}
 _AREA_NODES = 7
 _SLOPE_STEP = 1e-5
 
@@ -73,7 +75,7 @@ class Features(NamedTuple):
 
 
 class Structure(Frozen):
-    """`causes` are those with a hazard, the event of interest first."""
+    """`markers` are in the order of their WIDTHS. `causes` are those with a hazard, the event of interest first."""
 
     markers: tuple[MarkerDesign, ...]
     covariates: Design
@@ -96,6 +98,11 @@ class Structure(Frozen):
     @cached_property
     def random_sizes(self) -> tuple[int, ...]:
         return tuple(len(design.random.names) for design in self.markers)
+
+    def rule(self, points: int, variants: int = 1) -> Rule:
+        """An integration rule for the random effects."""
+        widths = [WIDTHS[design.marker.distribution] for design in self.markers]
+        return normal_rule(tuple(np.repeat(widths, self.random_sizes).tolist()), points, variants)
 
     def columns(self) -> Columns:
         fixed, random = consecutive(self.fixed_sizes), consecutive(self.random_sizes)

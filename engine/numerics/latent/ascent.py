@@ -40,14 +40,14 @@ class Ascent:
         self._secants: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
 
     def climb(
-        self, objective: Objective, point: Point, tolerance: float, steps: int, tick: Callable[[float], None]
+        self, objective: Objective, point: Point, tolerance: float, steps: int, tick: Callable[[], None]
     ) -> tuple[Point, bool]:
         """The last point, and whether its squared distance from the top, in standard errors, is under `tolerance`."""
         for _ in range(steps):
             step = np.linalg.solve(self.curvature(point), point.gradient)
-            if (distance := step @ point.gradient) < tolerance:
+            if step @ point.gradient < tolerance:
                 return point, True
-            tick(distance)
+            tick()
             reached = _along(objective, point, step / max(1, np.abs(step).max() / _LONGEST_STEP))
             if reached is None and not self._secants:
                 break
@@ -82,14 +82,14 @@ def _along(objective: Objective, point: Point, step: Floats) -> Point | None:
     return None
 
 
-def information(objective: Objective, point: Point, guess: Floats, tick: Callable[[float], None]) -> Floats:
+def information(objective: Objective, point: Point, guess: Floats, tick: Callable[[], None]) -> Floats:
     """Minus the Hessian, from differences of the gradient along directions that `guess` makes uncorrelated."""
     root = np.linalg.cholesky(guess)
     directions = np.linalg.inv(root)
     base = objective(point.position, point.state, False).gradient
     changes = np.empty(guess.shape)
     for j, direction in enumerate(directions):
-        tick(j / len(directions))
+        tick()
         changes[j] = base - objective(point.position + _DIFFERENCE * direction, point.state, False).gradient
     whitened = changes @ directions.T / _DIFFERENCE
     return root @ (whitened + whitened.T) @ root.T / 2

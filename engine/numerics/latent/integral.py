@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.numerics.arrays import Floats, Ints
-from engine.numerics.latent.mode import climb, exp, kernel, look_up, solve
-from engine.numerics.latent.rules import normal_rules
+from engine.numerics.latent.mode import climb, exp, kernel, look_up, solve, vector_kernel
+from engine.numerics.latent.rules import Rule
 from engine.numerics.latent.terms import CENSORED, HAPPENED, INTERVAL, LOGISTIC, NORMAL, STUDENT, SURVIVED, Terms
 
 # Factors are multiplied so that one logarithm serves many terms; this many cannot overflow.
@@ -35,16 +35,13 @@ class Integrals(NamedTuple):
     torque: Floats
 
 
-def posterior_points(terms: Terms, covariance: Floats, size: int) -> tuple[Floats, Floats]:
+def posterior_points(terms: Terms, covariance: Floats, rule: Rule) -> tuple[Floats, Floats]:
     """Points (subjects, q, size) and weights (subjects, size) that stand for each subject's posterior."""
-    rule = normal_rules(len(covariance), size)
     found = _run(terms, covariance, rule, np.zeros(len(terms.first) - 1, np.intp), None, keep_points=True)
     return found.points, found.weights
 
 
-def expectations(
-    terms: Terms, covariance: Floats, rule: tuple[Floats, Floats], variant: Ints, modes: Floats | None
-) -> Integrals:
+def expectations(terms: Terms, covariance: Floats, rule: Rule, variant: Ints, modes: Floats | None) -> Integrals:
     """What the likelihood and its scores need. Subject i uses variant[i] of the rule and starts from modes[i]."""
     return _run(terms, covariance, rule, variant, modes, keep_points=False)
 
@@ -52,7 +49,7 @@ def expectations(
 def _run(
     terms: Terms,
     covariance: Floats,
-    rule: tuple[Floats, Floats],
+    rule: Rule,
     variant: Ints,
     modes: Floats | None,
     keep_points: bool,
@@ -181,7 +178,7 @@ def _close_interval(terms: Terms, own: Ints, mass: Floats, slopes: Floats, total
                 slopes[n, m] *= mass[m]
 
 
-@kernel
+@vector_kernel
 def _normalise(total: Floats) -> float:
     """Turn logs into weights that sum to one, and return the log of what they summed to."""
     top, mass = total[0], 0.0
@@ -195,7 +192,7 @@ def _normalise(total: Floats) -> float:
     return top + math.log(mass)
 
 
-@kernel
+@vector_kernel
 def _average(
     terms: Terms, own: Ints, mode: Floats, d: Floats, slopes: Floats, weights: Floats, moments: Floats, out: Integrals
 ) -> None:
@@ -315,7 +312,9 @@ def _load() -> None:
     none, empty = np.zeros(0, np.intp), np.zeros(0)
     blocks = np.zeros((0, 2), np.intp), empty, np.zeros((0, 0, 3))
     posterior_points(
-        Terms(np.zeros(1, np.intp), none, none, none, empty, empty, np.zeros((0, 1)), *blocks), np.eye(1), 2
+        Terms(np.zeros(1, np.intp), none, none, none, empty, empty, np.zeros((0, 1)), *blocks),
+        np.eye(1),
+        (np.zeros((1, 1, 1)), np.zeros((1, 1))),
     )
 
 

@@ -19,7 +19,9 @@ from engine.numerics.latent.terms import (
     Terms,
 )
 
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz", "arcp"})
+kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "nsz", "arcp"})
+# Sums may be reordered, so that long ones use vector instructions. That only slows short ones.
+vector_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "nsz", "arcp", "reassoc"})
 
 LARGEST_EXPONENT = 50.0
 # The mode only places the integration points, so a hundredth of a standard deviation is near enough.
@@ -49,7 +51,7 @@ def look_up(tables: Floats, block: int, x: float) -> tuple[float, float, float]:
     return value + gap * (slope + gap * second / 2), slope + gap * second, second
 
 
-@kernel
+@njit(inline="always")
 def _term(kind: int, x: float, df: float, mass: float) -> tuple[float, float, float]:
     """f, f' and a non-negative stand-in for -f''. `mass` is the cumulative hazard over the event's interval."""
     if kind == NORMAL:

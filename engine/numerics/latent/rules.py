@@ -4,32 +4,51 @@ from functools import lru_cache
 
 import numpy as np
 from scipy.special import ndtri
-from scipy.stats import qmc
 
 from engine.numerics.arrays import Floats, Ints
 
-_BITS = 30
-# Posteriors under binary markers and t errors have heavier tails than their curvature implies.
-_WIDENING = 0.6
+Rule = tuple[Floats, Floats]
+
+_SHIFTS = 256
+_MOST_GENERATORS = 128
+# Few points cannot cover wide tails in many directions at once: this many are needed for each unit of widening.
+_POINTS_TO_WIDEN = 64
 
 
 @lru_cache(maxsize=16)
-def normal_rules(dimensions: int, size: int, variants: int = 1) -> tuple[Floats, Floats]:
-    """Points z (variants, dimensions, size) and logs w (variants, size): Σ exp(w) f(z) ≈ (2π)^(-d/2) ∫ f.
+def normal_rule(widths: tuple[float, ...], size: int, variants: int = 1) -> Rule:
+    """Points z (variants, d, size) and logs w (variants, size) such that Σ exp(w) f(z) ≈ (2π)^(-d/2) ∫ f.
 
-    Each variant is a shifted Sobol set, spread wider than the standard normal, with its mirror image. It is whitened
-    under its weights, so it is exact for a normal density times any cubic. `size` is a power of two.
+    Each variant is a shifted lattice with its mirror image, spread `widths` (d,) times wider than the standard normal
+    to reach heavy tails. It is whitened under its weights, so it is exact for the normal density times any cubic; of
+    many shifts, those that need least whitening are kept. The last dimensions are covered best. `size` is a power of 2.
     """
-    rng = np.random.default_rng([dimensions, size])
-    digits = (qmc.Sobol(dimensions, bits=_BITS, rng=rng).random(size // 2).T * 2**_BITS).astype(np.int64)
-    shifted = digits ^ rng.integers(2**_BITS, size=(variants, dimensions, 1))
-    width = 1 + _WIDENING / np.sqrt(dimensions)
-    half = ndtri((shifted + 0.5) / 2**_BITS) * width
-    z = np.concatenate([half, -half], axis=2)
-    weights = np.exp(-0.5 * (1 - width**-2) * (z**2).sum(axis=1))
+    extra = np.array(widths)[:, None] - 1
+    width = 1 + extra * min(1, size / max(_POINTS_TO_WIDEN * extra.sum(), 1))
+    count = max(variants, min(_SHIFTS, _SHIFTS**2 // size))
+    shifts = np.random.default_rng(size).random((count, len(widths), 1))
+    z = ndtri((_lattice(size // 2, (0.04 + 0.2 * extra[::-1, 0]))[::-1] + shifts) % 1) * width
+    weights = np.exp(-0.5 * ((1 - width**-2) * z**2).sum(axis=1))
     weights /= weights.sum(axis=1, keepdims=True)
-    z = np.linalg.solve(np.linalg.cholesky((z * weights[:, None]) @ z.transpose(0, 2, 1)), z)
-    return np.ascontiguousarray(z), np.log(weights) + 0.5 * (z**2).sum(axis=1)
+    squares = (z * weights[:, None]) @ z.transpose(0, 2, 1)
+    best = ((squares - np.eye(len(widths))) ** 2).sum(axis=(1, 2)).argsort()[:variants]
+    z = np.linalg.inv(np.linalg.cholesky(squares[best, ::-1, ::-1]))[:, ::-1, ::-1] @ z[best]
+    logs = np.log(weights[best] / 2) + 0.5 * (z**2).sum(axis=1)
+    return np.concatenate([z, -z], axis=2), np.tile(logs, 2)
+
+
+def _lattice(size: int, importance: Floats) -> Floats:
+    """(d, size) points of a rank-1 lattice, each generator chosen in turn for the least worst-case error."""
+    odd = np.arange(1, size // 2 + 2, 2)
+    candidates = np.random.default_rng(size).permutation(odd)[:_MOST_GENERATORS]
+    points = np.sort(candidates)[:, None] * np.arange(size) % size / size
+    bernoulli = 2 * np.pi**2 * (points**2 - points + 1 / 6)
+    product, chosen = np.ones(size), []
+    for weight in importance:
+        # Rounding makes ties fall the same way on every machine.
+        chosen.append((bernoulli @ product).round(8).argmin())
+        product *= 1 + weight * bernoulli[chosen[-1]]
+    return points[chosen]
 
 
 @lru_cache
