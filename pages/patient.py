@@ -6,6 +6,7 @@ import streamlit as st
 
 from engine.errors import CohortwatchError
 from engine.present.accuracy import accuracy_section
+from engine.present.lead_time.panel import patient_section
 from engine.present.patient.assessment import Assessment, assess
 from engine.present.patient.markers import main_markers, marker_charts, results_table
 from engine.present.patient.person import TYPED, Patient, telling_patient
@@ -30,7 +31,7 @@ from pages.shared.view import View
 
 def render(view: View) -> None:
     rules = load_rules(view.store, view.snapshot, view.question_name)
-    who, model, typing = st.columns([3, 6, 3], vertical_alignment="bottom")
+    who, model, typing, pdf = st.columns([2.4, 5, 2.7, 2], vertical_alignment="bottom")
     with model:
         run = view.pick_run()
     if run and typing.toggle("Type in a patient", help="For someone who is not in the cohort. Nothing is saved."):
@@ -57,10 +58,13 @@ def render(view: View) -> None:
     if assessment.planning:
         sections.show(view, schedule_section(assessment, policies))
     _what_if(view, assessment)
-    _so_far(view, assessment, run)
+    if run and assessment.fit:
+        _risk_so_far(view, assessment, run)
+    _results(view, assessment)
     if patient.key != TYPED:
         decision_panel(view, patient.key)
-        _offer_pdf(view, assessment, policies, run)
+        with pdf:
+            _offer_pdf(view, assessment, policies, run)
     if run and view.is_team:
         sections.show(view, accuracy_section(run, patient.about, patient.now))
 
@@ -104,23 +108,31 @@ def _what_if(view: View, assessment: Assessment) -> None:
             st.error("The model cannot use that value. Check it, and its unit.")
 
 
-def _so_far(view: View, assessment: Assessment, run: Run | None) -> None:
+def _risk_so_far(view: View, assessment: Assessment, run: Run) -> None:
+    patient, risks = assessment.patient, visit_risks(assessment)
+    charts = [visits_chart(assessment, risks)] if len(risks) else []
+    panel = None if patient.key == TYPED else patient_section(run, view.cohort, patient.key)
+    if panel:
+        # The notes after the first give the alarm's accuracy in the cohort, which only the team sees unrounded.
+        notes = panel.notes if view.is_team else panel.notes[:1]
+        sections.show(view, replace(panel, charts=[*charts, *panel.charts], notes=notes))
+    elif charts:
+        sections.show(view, Section("Risk so far", charts=charts))
+
+
+def _results(view: View, assessment: Assessment) -> None:
     patient, main = assessment.patient, main_markers(assessment)
-    charts, risks = [], visit_risks(assessment)
-    if len(risks):
-        charts.append(visits_chart(assessment, risks))
-    others = {
-        str(n): name for n, name in enumerate(view.cohort.markers) if name in patient.cohort.markers and name != main[0]
-    }
-    if not (patient.cohort.markers or len(patient.cohort.biopsies)):
+    if not (main or len(patient.cohort.biopsies)):
         return
-    st.subheader("The course so far", anchor=False)
+    st.subheader("Other results", anchor=False)
+    names = enumerate(view.cohort.markers)
+    others = {str(n): name for n, name in names if name in patient.cohort.markers and name != main[0]}
     shown = [id for id, name in others.items() if name in main]
     if len(shown) < len(others):
         titles = {id: patient.about.name(name) for id, name in others.items()}
-        shown = address.choose_many("Other markers", "markers", titles, shown)
-    sections.show(view, Section("", charts=charts + marker_charts(assessment, [others[id] for id in shown])))
-    with st.expander("All results"):
+        shown = address.choose_many("Markers to draw", "markers", titles, shown)
+    sections.show(view, Section("", charts=marker_charts(assessment, [others[id] for id in shown])))
+    with st.expander("All results and biopsies"):
         sections.show(view, Section("", tables=[results_table(patient)]))
 
 

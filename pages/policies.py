@@ -9,6 +9,7 @@ from engine.jobs import process
 from engine.jobs.policies import PolicyTrial, run_trial
 from engine.models.contract import GivesCurves
 from engine.models.registry import complete_cases
+from engine.present.patient.assessment import BORROWED
 from engine.present.policies import coming_section, comparison_section, trial_section
 from engine.review.rules import load_rules
 from engine.review.standing import ACTIVE, standing
@@ -43,7 +44,7 @@ def render(view: View) -> None:
     if (protocol := compared_with(own)) != own:
         st.info("This cohort has no biopsy protocol, so annual biopsies stand in. Set one on the Review page.")
     if run.fit.summary.borrowed:
-        st.warning("This published model was fitted elsewhere. Its risks may be too high or too low for this cohort.")
+        st.warning(BORROWED)
     with st.spinner("Matching the schedules to this cohort's protocol, once for this model"):
         default = planning_of(view.store, run.id, protocol)
     planning, policies = schedule_settings(default, view.cohort.event)

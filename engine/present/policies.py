@@ -38,8 +38,8 @@ def comparison_section(
     )
     return Section(
         "",
-        f"What each policy would cost from entry to {duration(planning.horizon, planning.protocol.time_unit)}, had this "
-        "cohort's patients followed it with the markers that they really had, planning again at each visit.",
+        f"What each policy would cost from entry to {duration(planning.horizon, planning.protocol.time_unit)}, "
+        "had this cohort's patients followed it with the markers that they really had, planning again at each visit.",
         figures=[
             Figure(f"{BIOPSIES}, personalised", f"{own['biopsies']:.1f}", f"{against}: {fixed['biopsies']:.1f}"),
             Figure(
@@ -57,8 +57,8 @@ def comparison_section(
         tables=[Table("Policies compared", table, dict(zip(table.columns[1:], (2, 1, 0), strict=True)))],
         notes=[
             f"These are the model's expectations, in sample: from the patients whom it was fitted to (a random "
-            f"{MOST_REPLAYED:,} of a larger cohort), and no better than its calibration. Everyone is taken to stay under "
-            "surveillance until found, and to have a last biopsy at the horizon."
+            f"{MOST_REPLAYED:,} of a larger cohort), and no better than its calibration. Everyone is taken to stay "
+            "under surveillance until found, and to have a last biopsy at the horizon."
         ],
     )
 
@@ -151,13 +151,11 @@ def trial_section(outcomes: pd.DataFrame, time_unit: TimeUnit = "years", event: 
         "the horizon, each went through every policy.",
         charts=charts if 0 < len(progressing) < len(outcomes) else [],
         tables=[Table("Means, ± their simulation error", table, {"Not found by the horizon": "percent"})],
-        notes=[
-            "Everyone not yet found has a biopsy at the horizon. Where that misses too, the delay is counted up to it."
-        ],
+        notes=["Everyone not yet found has a biopsy at the horizon. If that misses too, the delay ends there."],
     )
 
 
-def _spread(outcomes: pd.DataFrame, column: str, title: str, names: list[str]) -> alt.LayerChart:
+def _spread(outcomes: pd.DataFrame, column: str, title: str, names: list[str]) -> alt.TopLevelMixin:
     values = outcomes.groupby("policy")[column]
     shares = {"low": 0.05, "first": 0.25, "third": 0.75, "high": 0.95}
     frame = pd.DataFrame({name: values.quantile(share) for name, share in shares.items()} | {"Mean": values.mean()})

@@ -14,6 +14,7 @@ from engine.present.words import duration
 from engine.schedules.policies import CappedDelay, Follow, Plans, Policy, all_policies, frontier
 
 BIOPSIES = "Expected biopsies"
+TALL = HEIGHT + 100
 SHAPES = ["circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "triangle-left", "triangle-right"]
 
 
@@ -23,10 +24,10 @@ def delay_unit(unit: TimeUnit) -> tuple[TimeUnit, float]:
     return shown, DAYS[unit] / DAYS[shown]
 
 
-def frontier_chart(line: pd.DataFrame, points: pd.DataFrame, biopsies: str, delay: str) -> alt.LayerChart:
+def frontier_chart(line: pd.DataFrame, points: pd.DataFrame, biopsies: str, delay: str) -> alt.TopLevelMixin:
     """Both frames have `biopsies` and `delay`; `points` also has `Schedule`, the default first."""
     names = list(points["Schedule"])
-    x = alt.X("biopsies:Q", title=biopsies, scale=alt.Scale(zero=False, padding=14))
+    x = alt.X("biopsies:Q", title=biopsies, scale=alt.Scale(zero=False, padding=14), axis=alt.Axis(tickCount=7))
     y = alt.Y("delay:Q", title=delay, scale=alt.Scale(zero=False, padding=14))
     tooltip = [
         "Schedule:N",
@@ -38,7 +39,7 @@ def frontier_chart(line: pd.DataFrame, points: pd.DataFrame, biopsies: str, dela
     return alt.layer(
         alt.Chart(line).mark_line(color=GREY).encode(x=x, y=y),
         marks.encode(x=x, y=y, color=colour("Schedule", names), shape=shape, tooltip=tooltip),
-        height=HEIGHT + 40,
+        height=TALL,
     )
 
 
@@ -94,7 +95,7 @@ def schedule_section(assessment: Assessment, policies: Sequence[Policy] | None =
 
 
 def _chosen(plan: Plans) -> str:
-    return "" if plan.thresholds is None else f", at {plan.thresholds.item() * 100:.3g}%"
+    return "" if plan.thresholds is None or not plan.thresholds.item() else f", at {plan.thresholds.item() * 100:.3g}%"
 
 
 def _timeline(assessment: Assessment, plans: dict[str, Plans]) -> Chart:
@@ -115,8 +116,11 @@ def _timeline(assessment: Assessment, plans: dict[str, Plans]) -> Chart:
         )
     )
     today = alt.Chart(patient.timeline([patient.now])[["x"]]).mark_rule(color=GREY).encode(x=patient.time_axis())
-    text = "Each dot is a biopsy, should the earlier ones be negative; the line is today. The pale one closes every plan, so that they can be compared."
-    return Chart("Planned biopsies", text, alt.layer(today, dots, height=HEIGHT + 40))
+    text = (
+        "Each dot is a biopsy, should the earlier ones be negative; the line is today. The pale one closes every plan, "
+        "so that they can be compared."
+    )
+    return Chart("Planned biopsies", text, alt.layer(today, dots, height=TALL))
 
 
 def _notes(assessment: Assessment, policies: Sequence[Policy], plans: dict[str, Plans]) -> list[str]:

@@ -200,6 +200,10 @@ class Follow(Frozen):
 Policy = Best | Threshold | NearestIdeal | CappedDelay | Follow
 
 
+def uses_risk(policy: Policy) -> bool:
+    return not isinstance(policy, Follow)
+
+
 def given(situation: Situation, times: Floats) -> Plans:
     """The schedules with these (rows, n) times, which end at the horizon. A repeated time is one biopsy."""
     outlook = situation.curves.outlook(situation.last, times)

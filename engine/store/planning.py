@@ -11,7 +11,7 @@ import pandas as pd
 from engine.analysis.base import Frozen, TimeUnit
 from engine.models.contract import GivesCurves
 from engine.schedules.cohort import Expected, Rehearsal, default_planning
-from engine.schedules.policies import Best, Planning, Policy
+from engine.schedules.policies import Best, Planning, Policy, all_policies
 from engine.schedules.protocols import SETTING, Protocol, read_protocol
 from engine.store.cached import fitted_cohort, run_of
 from engine.store.database import Store
@@ -51,6 +51,14 @@ def cohort_frontier(store: Store, run_id: str, planning: Planning) -> list[Expec
     """What the personalised policy costs there as the trade-off rises."""
     trade_offs = np.geomspace(*planning.trade_offs, FRONTIER_POINTS).tolist()
     return [expected_of(store, run_id, planning.model_copy(update={"trade_off": one}), Best()) for one in trade_offs]
+
+
+def prepare_policies(store: Store, run_id: str, protocol: Protocol) -> None:
+    """Work out ahead of time what the Patient and Policies pages open with."""
+    planning = planning_of(store, run_id, protocol)
+    cohort_frontier(store, run_id, planning)
+    for policy in all_policies(protocol):
+        expected_of(store, run_id, planning, policy)
 
 
 def _once(store: Store, run_id: str, inputs: list[Frozen], kind: type[Result], work: Callable[[], Result]) -> Result:

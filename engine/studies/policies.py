@@ -14,7 +14,7 @@ from engine.models.joint.result import JointFit
 from engine.models.registry import fit_model
 from engine.numerics.parallel import Progress, quiet
 from engine.schedules.cohort import default_planning
-from engine.schedules.policies import Planning, Policy, all_policies
+from engine.schedules.policies import Planning, Policy, all_policies, uses_risk
 from engine.schedules.protocols import PRIAS
 from engine.schedules.replay import biopsies_under, decision_times, visits_of
 from engine.studies.surveillance import Design, draw_men, first_positive, simulate
@@ -73,7 +73,7 @@ def try_policies(
         progress(first / trial.men, "Taking simulated people through the policies")
         count = min(BATCH, trial.men - first)
         men = draw_men(truth, covariates, count, planning.protocol, planning.visits, trial.missed_visits, rng)
-        visits = visits_of(model, men.cohort(), planning, men.attend(times))
+        visits = visits_of(model if any(map(uses_risk, policies)) else None, men.cohort(), planning, men.attend(times))
         # A biopsy at a given visit has the same result under every policy, so that they differ by less noise.
         finds = rng.random((len(when), count)) < trial.sensitivity
         progresses = men.onset <= planning.horizon

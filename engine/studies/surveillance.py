@@ -19,7 +19,7 @@ from engine.models.joint.published import prias
 from engine.models.joint.result import JointFit
 from engine.numerics.arrays import Floats, Mask
 from engine.schedules.cohort import unmatched
-from engine.schedules.policies import Follow, Policy
+from engine.schedules.policies import Follow, Policy, uses_risk
 from engine.schedules.protocols import PRIAS, TINY, Protocol
 from engine.schedules.replay import biopsies_under, decision_times, visits_of
 
@@ -210,7 +210,7 @@ def simulate(
         policy, times = design.policy or Follow(protocol=protocol), decision_times(planning)
         when = actual[np.searchsorted(men.times, times - TINY)]
         seen = men.attend(times) & (when <= endings.min(axis=1).to_numpy())
-        visits = visits_of(None if isinstance(policy, Follow) else model, men.cohort(), planning, seen)
+        visits = visits_of(model if uses_risk(policy) else None, men.cohort(), planning, seen)
         finds = rng.random(when.shape) < design.sensitivity
         taken, found = first_positive(biopsies_under(policy, planning, visits, count), when, men.onset, finds)
         row = np.nonzero(taken)[1]

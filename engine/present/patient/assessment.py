@@ -1,6 +1,6 @@
 """What a model and a protocol say of one patient."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import cast
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from engine.analysis.model import ClassSpec
 from engine.cohort.cohort import Cohort
-from engine.errors import SpecError
+from engine.errors import CohortwatchError, SpecError
 from engine.models.contract import Fit, GivesCurves
 from engine.models.registry import covariates_of
 from engine.present.patient.person import TYPED, Patient
@@ -22,6 +22,8 @@ from engine.store.planning import planning_of
 from engine.validation.result import Run
 
 CURVE_POINTS = 13
+WINDOWS_SHOWN = 5
+BORROWED = "This published model was fitted elsewhere, and its risks may be too high or too low for this cohort."
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,7 @@ class Assessment:
     """fit: None without a model, or where it cannot be applied. planning: None where no schedule can be made.
 
     window: the time ahead of the headline risk. reach: the time since entry up to which the model has seen events.
+    risks: the risk table: of a class family as it stands, of any other from today on; empty where there is none.
     warnings: why something is missing or doubtful.
     """
 
@@ -38,6 +41,7 @@ class Assessment:
     planning: Planning | None = None
     window: float = np.nan
     reach: float = 0.0
+    risks: pd.DataFrame = field(default_factory=pd.DataFrame)
     warnings: tuple[str, ...] = ()
 
     @property
@@ -47,22 +51,12 @@ class Assessment:
     @property
     def looks_ahead(self) -> bool:
         """Whether there is a risk over the time to come."""
-        return self.fit is not None and not self.by_class and self.patient.followed and self.patient.now < self.reach
+        room = self.ahead > min(self.window, self.reach) / 10
+        return self.fit is not None and not self.by_class and self.patient.followed and room
 
     @property
     def ahead(self) -> float:
         return min(self.window, self.reach - self.patient.now)
-
-    @cached_property
-    def risks(self) -> pd.DataFrame:
-        """The risk table: of a class family as it stands, of any other from today to the end of the chart."""
-        assert self.fit is not None
-        if self.by_class:
-            return self.fit.predict(self.patient.history)
-        now = self.patient.now
-        end = self.planning.horizon if self.planning and self.scheduled else min(self.reach, now + 5 * self.window)
-        horizons = np.union1d(np.linspace(0, end - now, CURVE_POINTS), [self.ahead])
-        return self.fit.predict(self.patient.history, horizons.tolist())
 
     def risk(self, horizon: float | None = None) -> pd.Series:
         """The line of `risks` for the event of interest."""
@@ -100,15 +94,27 @@ def assess(store: Store, patient: Patient, run: Run | None, protocol: Protocol |
 
     warnings = _doubts(patient, fit, fitted, needed)
     limit = reach(fit, fitted) if fitted.timed else 0.0
-    planning = None
+    found, planning = Assessment(patient, protocol, fit, window=window, reach=limit), None
+    try:
+        found = replace(found, risks=_risks(found, fit))
+    except CohortwatchError as error:
+        return Assessment(patient, protocol, warnings=(f"No risk is shown. {error}",))
     if patient.followed and patient.cohort.by_biopsy and isinstance(fit, GivesCurves):
         try:
             planning = planning_of(store, run.id, compared_with(protocol))
         except SpecError as error:
             warnings.append(str(error))
-    if patient.followed and not isinstance(fit.spec, ClassSpec) and patient.now >= limit:
-        warnings.append("No risk is shown: the model has seen no event this long after entry.")
-    return Assessment(patient, protocol, fit, planning, window, limit, tuple(warnings))
+    if patient.followed and found.risks.empty:
+        warnings.append("No risk is shown: the model has seen too few events this long after entry.")
+    return replace(found, planning=planning, warnings=tuple(warnings))
+
+
+def _risks(assessment: Assessment, fit: Fit) -> pd.DataFrame:
+    patient = assessment.patient
+    if not assessment.looks_ahead:
+        return fit.predict(patient.history) if assessment.by_class else pd.DataFrame()
+    furthest = min(assessment.reach - patient.now, WINDOWS_SHOWN * assessment.window)
+    return fit.predict(patient.history, np.union1d(np.linspace(0, furthest, CURVE_POINTS), [assessment.ahead]).tolist())
 
 
 def _doubts(patient: Patient, fit: Fit, fitted: Cohort, covariates: list[str]) -> list[str]:
@@ -117,9 +123,7 @@ def _doubts(patient: Patient, fit: Fit, fitted: Cohort, covariates: list[str]) -
     if markers and not patient.history.has_values(markers).item():
         doubts.append("None of the model's markers has been measured, so the risk rests on the values at entry alone.")
     if fit.summary.borrowed:
-        doubts.append(
-            "This published model was fitted elsewhere. Its risks may be too high or too low for this cohort."
-        )
+        doubts.append(f"{BORROWED} Its bands show the uncertainty about the patient only.")
     if patient.key == TYPED:
         values = fitted.measurements
         pairs = {name: (patient.history.covariates[name], fitted.covariates[name]) for name in covariates}

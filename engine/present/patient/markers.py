@@ -11,6 +11,7 @@ from engine.present.patient.assessment import Assessment
 from engine.present.patient.person import Patient
 from engine.present.section import Chart, Table
 from engine.present.theme import BLUE, GREY, HEIGHT, RED, percent_axis
+from engine.present.words import outcome_name
 
 MOST_MARKERS_SHOWN = 4
 # Values that span more than this ratio, as hCG does, are drawn on a log scale.
@@ -45,14 +46,14 @@ def marker_charts(assessment: Assessment, markers: Sequence[str]) -> list[Chart]
 def biopsy_layers(patient: Patient) -> list[alt.Chart]:
     """A dashed line for each negative biopsy, and a red one where the event was found."""
     times = patient.cohort.biopsies.query("time > 0 and not positive")["time"]
-    marks = [(times, "Negative biopsy", {"color": GREY, "strokeDash": [4, 4]})]
+    marks = [(times, "Negative biopsy", GREY, [4, 4])]
     if patient.cause == patient.cohort.event and patient.cohort.timed:
-        marks.append(([patient.now], patient.cause.capitalize(), {"color": RED, "strokeWidth": 2}))
+        marks.append(([patient.now], outcome_name(patient.cause), RED, [1, 0]))
     return [
         alt.Chart(patient.timeline(times).assign(What=what))
-        .mark_rule(**look)
+        .mark_rule(color=shade, strokeDash=dashes, strokeWidth=1.5)
         .encode(x=patient.time_axis(), tooltip=["What:N", "When:N"])
-        for times, what, look in marks
+        for times, what, shade, dashes in marks
         if len(times)
     ]
 
@@ -71,7 +72,7 @@ def results_table(patient: Patient) -> Table:
     long = pd.DataFrame(results, columns=["time", "name", "text"])
     wide = long.groupby(["time", "name"])["text"].agg(", ".join).unstack(fill_value="")[long["name"].unique()][::-1]
     wide.insert(0, "When", wide.index.map(patient.when), allow_duplicates=True)
-    return Table("All results", wide.rename_axis(columns=None))
+    return Table("Results", wide.rename_axis(columns=None))
 
 
 def _marker_chart(patient: Patient, marker: str, fitted: pd.DataFrame) -> Chart:

@@ -93,9 +93,11 @@ class Patient:
 
     def time_axis(self) -> alt.X:
         if self.dated:
-            return alt.X("x:T", title=None, axis=alt.Axis(tickCount=6), scale=alt.Scale(padding=10))
+            return alt.X("x:T", title=None, axis=alt.Axis(tickCount=5, format="%b %Y"), scale=alt.Scale(padding=10))
         scale = alt.Scale(zero=False, nice=False, padding=10)
-        return alt.X("x:Q", title=f"{self.about.time_unit.capitalize()} since entry", scale=scale)
+        return alt.X(
+            "x:Q", title=f"{self.about.time_unit.capitalize()} since entry", scale=scale, axis=alt.Axis(tickCount=8)
+        )
 
     def after_negative_biopsy(self) -> "Patient":
         return replace(self, history=replace(self.history, rows=self.history.rows.assign(free_until=self.now)))
@@ -174,13 +176,14 @@ def telling_patient(
     first, last = (
         frame.reindex(cohort.ids) for frame in (own[["time", "value"]].first(), own[["time", "value"]].last())
     )
-    latest = now.max()
+    # Early enough for the model to have most of its events, and so a schedule, still ahead.
+    late = np.nan_to_num(outcomes.loc[outcomes["cause"] == cohort.event, "right"].quantile(0.9), nan=now.max())
     wishes = [
         (outcomes["cause"] == NO_EVENT) & ~cohort.people["status"].isin(leaving),
         own.size().reindex(cohort.ids) >= 4,
-        now - last["time"] <= 0.1 * now,
-        now.between(0.2 * latest, 0.4 * latest),
-        (outcomes["left"] > 0) & (now - outcomes["left"] <= 0.2 * now),
+        now - last["time"] <= 0.15 * now,
+        now.between(0.2 * late, 0.4 * late),
+        (outcomes["left"] > 0) & (now - outcomes["left"] <= 0.4 * now),
     ]
     keys = among
     for wish in wishes:

@@ -45,13 +45,13 @@ def risk_chart(assessment: Assessment) -> Chart:
     text = f"The chance of {event} by each {'date' if patient.dated else 'time'}"
     text += ", with its 95% band." if own["lower"].notna().any() else "."
     if patient.cohort.by_biopsy:
-        text += " It includes what may have happened unseen since the last negative biopsy."
+        text += " It counts from the last negative biopsy."
     if others := [outcome for outcome in assessment.risks["outcome"].unique() if outcome != event]:
-        text += f" The solid line allows for {' or '.join(others)} coming first."
+        text += f" It allows for {' or '.join(others)} coming first."
         if patient.cohort.by_biopsy and isinstance(fit, GivesCurves):
             staying = alt.Chart(patient.timeline(times, risk=fit.curves(patient.history, times)[0]))
             layers.append(staying.mark_line(color=GREY, strokeDash=[6, 3]).encode(x=patient.time_axis(), y="risk:Q"))
-            text += " The dashed line is the risk should the patient stay under surveillance; schedules use that one."
+            text += " Dashed: should the patient stay under surveillance, as schedules assume."
     return Chart("Risk from here on", text, alt.layer(*layers, height=HEIGHT))
 
 

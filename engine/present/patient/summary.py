@@ -56,7 +56,7 @@ def what_if_table(assessment: Assessment, marker: str | None = None, value: floa
     for title, supposed in cases.items():
         risks = assessment.fit.predict(supposed.history, horizons, bands=False)
         line = {"If": title} | dict(zip(names, risks["risk"][risks["outcome"] == patient.cohort.event], strict=True))
-        if assessment.planning:
+        if assessment.scheduled:
             line["Next biopsy"] = assessment.due(replace(assessment, patient=supposed).next_biopsy["due"])
         lines.append(line)
     return Table("", pd.DataFrame(lines), dict.fromkeys(names, "percent"))
@@ -94,13 +94,12 @@ def _next_biopsy(assessment: Assessment) -> list[Figure]:
     by_protocol = ""
     if protocol and np.isfinite((fixed := biopsies_due(protocol, patient.history).iloc[0])["due"]):
         overdue = fixed["due"] < patient.now - TINY
-        by_protocol = f"{protocol.name} protocol: {'due since ' * overdue}{patient.when(fixed['due'])}"
+        by_protocol = f"{protocol.name} protocol: {'due since ' if overdue else ''}{patient.when(fixed['due'])}"
         by_protocol += " (short doubling time)" if fixed["reason"] == "doubling time" else ""
     if assessment.scheduled:
         plan = assessment.next_biopsy
-        closing = plan["basis"] == "horizon"
-        value = f"None before {patient.when(plan['due'])}" if closing else assessment.due(plan["due"])
-        return [Figure("Next biopsy, personalised", value, by_protocol)]
+        closing = "None is planned before this, the model's horizon. " if plan["basis"] == "horizon" else ""
+        return [Figure("Next biopsy, personalised", assessment.due(plan["due"]), closing + by_protocol)]
     return [Figure("Next biopsy, by protocol", assessment.due(fixed["due"]), by_protocol)] if by_protocol else []
 
 

@@ -1,0 +1,169 @@
+import io
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+from pypdf import PdfReader
+
+from engine.access.scope import Scope
+from engine.access.summaries import freeze, run_summary
+from engine.demos.demo import Demo
+from engine.errors import DataError
+from engine.jobs.policies import PolicyTrial, run_trial
+from engine.numerics.parallel import quiet
+from engine.present.disclosure import Disclosure
+from engine.present.patient.assessment import assess
+from engine.present.patient.person import Patient, typed_patient
+from engine.present.patient.report import patient_sections
+from engine.present.patient.summary import summary_section, what_if_table
+from engine.present.reports.pdf import pdf_bytes
+from engine.review.reports import patient_report
+from engine.schedules.policies import all_policies
+from engine.schedules.protocols import PRIAS, SETTING
+from engine.store.cached import cohort_of, run_of
+from engine.store.database import Store
+from engine.store.planning import planning_of
+from engine.store.settings import save_setting
+from engine.store.snapshots import list_snapshots
+from engine.studies.policies import Trial
+from engine.studies.surveillance import Design, simulate
+
+DESIGN = Design(men=120, follow_up=(0.5, 8), treatment_rate=0.05, loss_rate=0.05, as_reported=True, sites=("A", "B"))
+MODELS = {
+    "published": {"published": "prias"},
+    "cox": {"family": "cox", "covariates": "age"},
+    "classifier": {"family": "classifier", "markers": [{"name": "psa", "transform": "log"}]},
+}
+
+
+class Clinic:
+    def __init__(self, home):
+        simulated = simulate(DESIGN, seed=3)
+        self.store, self.question = Store(home), simulated.question
+        analyses = [("q", {"model": model}) for model in MODELS.values()]
+        runs = Demo("c", [simulated.records], {"q": self.question}, analyses).save(self.store)
+        save_setting(self.store, "c", SETTING, PRIAS.model_dump(mode="json"))
+        self.runs, (self.snapshot,) = dict(zip(MODELS, runs, strict=True)), list_snapshots(self.store, "c")
+        self.cohort = cohort_of(self.store, self.snapshot.id, self.question)
+
+    def someone(self, status, site="A"):
+        people = self.cohort.people
+        return people.index[(people["status"] == status) & (people["site"] == site) & people["end"].between(1.5, 4)][0]
+
+    def assess(self, patient):
+        return assess(self.store, patient, run_of(self.store, self.runs["published"]), PRIAS, 1)
+
+
+@pytest.fixture(scope="module")
+def clinic(tmp_path_factory):
+    return Clinic(tmp_path_factory.mktemp("clinic"))
+
+
+def figures(page):
+    assert not page.error
+    return {one.label.replace("\\", ""): one.value.replace("\\", "") for one in page.metric}
+
+
+def headings(page):
+    return [one.value.replace("\\", "") for one in page.subheader]
+
+
+def test_the_page_opens_on_someone_under_surveillance_and_leads_with_the_next_biopsy(clinic, open_page):
+    page = open_page(clinic.store, "patient", run=clinic.runs["published"])
+    assert clinic.cohort.people.loc[page.selectbox("address.patient").value, "status"] == "active"
+    assert next(iter(figures(page))) == "Next biopsy, personalised"
+    planned = []
+    for trade_off in (0.1, 30.0):
+        page.slider("address.trade_off").set_value(trade_off).run()
+        planned.append(int(page.dataframe[0].value["Biopsies if all are negative"][0]))
+    assert planned[0] < planned[1]
+
+
+@pytest.mark.parametrize("status", ["progressed", "treatment", "lost"])
+def test_someone_who_has_left_gets_no_schedule(clinic, open_page, status):
+    page = open_page(clinic.store, "patient", run=clinic.runs["published"], patient=clinic.someone(status))
+    assert not any("biopsy" in label for label in figures(page))
+    assert not {"Biopsy schedules", "What if"} & set(headings(page))
+
+
+@pytest.mark.parametrize(
+    ("family", "label"), [("cox", "Risk of progression within"), ("classifier", "diagnosed during")]
+)
+def test_other_families_give_a_risk_beside_the_protocols_biopsy(clinic, open_page, family, label):
+    shown = figures(open_page(clinic.store, "patient", run=clinic.runs[family], patient=clinic.someone("active")))
+    assert "Next biopsy, by protocol" in shown and any(label in one for one in shown)
+
+
+def test_a_clinician_without_a_model_sees_only_their_own_patients_results(clinic, open_page):
+    shared = freeze(
+        clinic.store, "c", run_summary(clinic.store, run_of(clinic.store, clinic.runs["cox"]), Disclosure())
+    )
+    scope = Scope(role="clinician", recipient="Site A", cohort="c", question="q", shared=shared, sites=("A",))
+    page = open_page(clinic.store, "patient", scope, patient=clinic.someone("active", "B"), run=clinic.runs["cox"])
+    assert clinic.cohort.people.loc[page.selectbox("address.patient").value, "site"] == "A"
+    assert list(figures(page)) == ["Next biopsy, by protocol", "Latest PSA (ng/mL)"]
+
+
+def test_a_typed_in_patient_stays_out_of_the_address(clinic, open_page):
+    page = open_page(clinic.store, "patient", run=clinic.runs["published"])
+    page.toggle[0].set_value(True).run()
+    page.date_input[0].set_value((pd.Timestamp.today() - pd.Timedelta(days=500)).date())
+    page.number_input[0].set_value(61.125).run()
+    assert "Typed-in patient" in headings(page) and "Next biopsy, personalised" in figures(page)
+    assert "61.125" not in str(page.query_params)
+
+
+def test_typing_in_a_patient_of_the_cohort_gives_the_same_answer(clinic):
+    known = Patient.of(clinic.cohort, clinic.someone("active"))
+    visits = known.history.measurements.pivot(index="time", columns="marker", values="value").reset_index()
+    age = known.history.covariates["age"].item()
+    typed = typed_patient(
+        clinic.cohort, {"age": age}, visits, known.cohort.biopsies["time"], known.now, known.entry_date
+    )
+    assert summary_section(clinic.assess(typed)).figures == summary_section(clinic.assess(known)).figures
+    assert "Age lies outside" in clinic.assess(typed_patient(clinic.cohort, {"age": 6.5}, visits)).warnings[-1]
+
+
+@pytest.mark.parametrize(
+    ("visit", "message"),
+    [
+        ({"time": -1}, "before entry"),
+        ({"time": 3}, "future"),
+        ({"time": float("nan")}, "when"),
+        ({"dre": 2}, "0 for no"),
+    ],
+)
+def test_a_typing_error_is_named(clinic, visit, message):
+    with pytest.raises(DataError, match=message):
+        typed_patient(clinic.cohort, {"age": 60.0}, pd.DataFrame([{"time": 1, "psa": 5, "dre": 0} | visit]), now=2)
+
+
+def test_what_if(clinic):
+    assessment = clinic.assess(Patient.of(clinic.cohort, clinic.someone("active")))
+    psa = assessment.patient.values("psa")["value"].iloc[-1]
+    stands, biopsied, higher = what_if_table(assessment, "psa", 1.3 * psa).frame.iloc[:, 1]
+    assert biopsied == 0 < stands < higher and stands == pytest.approx(assessment.risk(0)["risk"], abs=1e-3)
+
+
+def test_the_report_is_one_page_and_states_its_settings(clinic):
+    key, run = clinic.someone("active"), run_of(clinic.store, clinic.runs["published"])
+    assessment = clinic.assess(Patient.of(clinic.cohort, key))
+    assessment = replace(assessment, planning=assessment.planning.model_copy(update={"trade_off": 12.5}))
+    report = patient_report(clinic.store, clinic.snapshot, clinic.question, key, patient_sections(assessment), run)
+    (page,) = PdfReader(io.BytesIO(pdf_bytes(report))).pages
+    assert "12.5 biopsies" in page.extract_text()
+
+
+def test_the_policies_page(clinic, open_page):
+    compared = open_page(clinic.store, "policies").dataframe[0].value.set_index("Policy")["Biopsies a patient"]
+    assert float(compared["Personalised"]) < float(compared["Annual protocol"])
+    listed = open_page(clinic.store, "policies", part="next").dataframe[0].value
+    assert set(listed["Patient"]) == set(clinic.cohort.people.query("status == 'active'")["label"])
+
+    run = clinic.runs["published"]
+    asked = PolicyTrial(
+        run=run, planning=planning_of(clinic.store, run, PRIAS), policies=all_policies(PRIAS), trial=Trial()
+    )
+    run_trial(clinic.store, asked.model_dump(mode="json"), quiet)
+    simulated = open_page(clinic.store, "policies", part="simulate", men="250").dataframe[0].value
+    assert list(simulated["Policy"]) == list(compared.index)

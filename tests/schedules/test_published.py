@@ -1,0 +1,39 @@
+"""The patient of figure 5 in chapter 4 of Tomer's thesis."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from engine.cohort.history import History
+from engine.models.joint.published import prias
+from engine.schedules.policies import Planning, Situation, Threshold, given
+from engine.schedules.protocols import PRIAS
+
+
+@pytest.fixture(scope="module")
+def demo(reference):
+    return json.loads((reference / "prias_parameters.json").read_text())["demo_patient"]
+
+
+@pytest.fixture(scope="module")
+def man(demo):
+    visits = pd.DataFrame({"time": demo["time"], "psa": np.exp2(demo["log2_psa_plus_1"]) - 1, "dre": demo["dre"]})
+    values = visits.melt("time", var_name="marker").dropna().sort_values("time").assign(row=0, limit=0)
+    rows = pd.DataFrame({"id": ["demo"], "as_of": demo["current_visit"], "free_until": demo["last_negative_biopsy"]})
+    planning = Planning(protocol=PRIAS, horizon=demo["horizon"], minimum_gap=1, longest_gap=3, trade_off=9)
+    return Situation.of(prias(), History(rows, pd.DataFrame({"age": [float(demo["age"])]}), values), planning)
+
+
+@pytest.mark.parametrize("name", ["kappa_10", "kappa_star", "prias", "annual"])
+def test_expected_biopsies_and_delay(demo, man, name):
+    schedule = demo["schedules"][name]
+    cost = given(man, np.array([schedule["times"]], dtype=float)).burden
+    assert [cost.biopsies_if_progresses.item(), cost.delay.item()] == pytest.approx(
+        schedule["figure_tests_delay"], abs=0.05
+    )
+
+
+def test_the_dates_of_the_ten_percent_threshold(demo, man):
+    assert Threshold(risk=0.1).plan(man).times(0).tolist() == demo["schedules"]["kappa_10"]["times"]
