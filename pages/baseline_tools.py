@@ -1,6 +1,6 @@
 """Baseline tools: models of values at entry compared by family, across studies, and as classifiers."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 import streamlit as st
@@ -10,19 +10,20 @@ from engine.analysis.baseline import BaselineSpec, CoxSpec, LdaSpec, RegressionS
 from engine.analysis.baseline_comparisons import across_studies, cox_beside, families_beside
 from engine.analysis.file import Analysis, CohortSpec
 from engine.analysis.plan import METHOD_TITLES
-from engine.jobs.fitting import start_runs
+from engine.jobs import process
 from engine.models.registry import FAMILIES, complete_cases
 from engine.numerics.formulas import quoted
+from engine.present.accuracy import window_title
 from engine.present.baseline_comparisons import side_by_side, transfer_section
 from engine.present.characteristics import groupings
 from engine.present.cox_against_lda import cox_against_lda
-from engine.present.words import duration
 from engine.store.cached import cohort_of, fitted_cohort, run_of
 from engine.store.runs import RunEntry, has_run
 from engine.validation.planning import default_plan
 from engine.validation.result import Run
 from engine.validation.sample import Window, windows_of
-from pages.shared import address, jobs, sections
+from pages.shared import address, sections
+from pages.shared.fitting import follow_fitting, start_fitting
 from pages.shared.text import plain
 from pages.shared.view import View
 
@@ -41,7 +42,7 @@ def _families(view: View) -> None:
     )
     if not (base := _base(view, BaselineSpec, "a Cox model")):
         return
-    if runs := _runs(view, families_beside(base.analysis), "Fit the other families"):
+    if runs := _runs(view, base, families_beside(base.analysis), "Fit the other families"):
         other = base.analysis.external
         scored = (
             cohort_of(view.store, str(other.snapshot), other.question) if other else fitted_cohort(view.store, base)
@@ -67,9 +68,9 @@ def _studies(view: View) -> None:
     with left:
         column = address.choose("Studies are told apart by", "studies", columns, "site", resets=("job",))
     with right:
-        horizon = _window(view, base).horizon
+        horizon = _window(view, base, at_entry=True).horizon
     analyses = across_studies(base.analysis, column, horizon)
-    if runs := _runs(view, analyses.values(), "Compare the studies"):
+    if runs := _runs(view, base, analyses.values(), "Compare the studies"):
         combined = dict(zip(list(analyses)[1:], runs[1:], strict=True))
         together = side_by_side("Combining the studies", combined, fitted_cohort(view.store, base), Window(0, horizon))
         sections.show(view, transfer_section(runs[0]), together)
@@ -84,10 +85,10 @@ def _classifiers(view: View) -> None:
 
     with st.expander("New comparison", expanded=not view.run_titles(suits)):
         if (analysis := _classifier_form(view)) and st.button("Compare", type="primary"):
-            address.put("job", f"{start_runs(view.store, [cox_beside(analysis), analysis])}.{analysis.run_id}")
+            start_fitting(view, [analysis, cox_beside(analysis)])
     if _is_busy(view) or not (lda := view.pick_run(suits)):
         return
-    if runs := _runs(view, [cox_beside(lda.analysis)], "Fit the Cox model"):
+    if runs := _runs(view, lda, [cox_beside(lda.analysis)], "Fit the Cox model"):
         cutoff = address.slide("Predict the event from a risk of (%)", "cutoff", 1, 99, 50, 1, width=400)
         sections.show(view, *cox_against_lda(runs[0], lda, fitted_cohort(view.store, lda), cutoff / 100))
 
@@ -139,32 +140,22 @@ def _base(view: View, kind: type, wanted: str) -> Run | None:
     return run
 
 
-def _window(view: View, run: Any) -> Window:
-    windows, unit = {one.key: one for one in windows_of(run.validation.metrics)}, view.snapshot.about.time_unit
-    names = {
-        key: f"Within {duration(one.horizon, unit)}" + (f", from {duration(one.as_of, unit)}" if one.as_of else "")
-        for key, one in windows.items()
-    }
+def _window(view: View, run: Any, at_entry: bool = False) -> Window:
+    found = [Window(0, one.horizon) if at_entry else one for one in windows_of(run.validation.metrics)]
+    windows = {one.key: one for one in found}
+    names = {key: window_title(one, view.snapshot.about.time_unit) for key, one in windows.items()}
     return windows[address.choose("Risk", "window", names, resets=("job",), disabled=len(names) == 1)]
 
 
-def _runs(view: View, analyses: Iterable[Analysis], label: str) -> list[Run] | None:
-    """The runs, if the store has them all; otherwise a button that makes them."""
-    analyses = list(analyses)
-    missing = [analysis for analysis in analyses if not has_run(view.store, analysis.run_id)]
-    if not missing:
+def _runs(view: View, base: Run, analyses: Collection[Analysis], label: str) -> list[Run] | None:
+    """The runs, if the store has them all; otherwise a button that makes them and then returns to `base`."""
+    if all(has_run(view.store, analysis.run_id) for analysis in analyses):
         return [run_of(view.store, analysis.run_id) for analysis in analyses]
-    if st.button(label, type="primary"):
-        address.put("job", f"{start_runs(view.store, missing)}.{st.query_params['run']}")
-        st.rerun()
+    st.button(label, type="primary", on_click=start_fitting, args=(view, [base.analysis, *analyses]))
     return None
 
 
 def _is_busy(view: View) -> bool:
-    """Show the job in the address, which also names the run to open when it is done."""
-    job, _, run = st.query_params.get("job", "").partition(".")
-    status = jobs.watch(view, job) if job else None
-    if status and status.state == "done":
-        address.put("job", None)
-        address.put("run", run)
+    follow_fitting(view)
+    status = process.status(view.store, st.query_params.get("job", "").partition(".")[0])
     return status is not None and status.state == "running"

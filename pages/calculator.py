@@ -43,7 +43,7 @@ def render(view: View) -> None:
         targets = _targets(fit, view)
     with middle:
         names = {str(position): name for position, name in enumerate(targets)}
-        target = names[address.choose("Of", "of", names, radio=True) if len(names) > 1 else "0"]
+        target = names[address.choose("The tolerance applies to", "of", names, radio=True) if len(names) > 1 else "0"]
     if blank := [view.snapshot.about.name(name) for name, value in values.items() if value is None]:
         st.info(plain(f"Enter {' and '.join(blank)} to see the risk."))
         return
@@ -51,7 +51,10 @@ def render(view: View) -> None:
     sections.show(
         view, interval_section(personal_risks(fit, values), everyone, targets, target, tolerance / 100, warnings)
     )
-    st.caption("The values entered here are not saved, and are not in this page's address.")
+    st.caption(
+        f"The model was fitted on {fit.summary.subjects:,} people with {fit.summary.events:,} events; the Accuracy "
+        "page shows how well it predicts. The values entered here are not saved, and are not in this page's address."
+    )
 
 
 @lru_cache(maxsize=8)
@@ -81,7 +84,7 @@ def _values(view: View, needed: list[Entry]) -> dict[str, Any]:
             step = 1.0 if entry.high - entry.low >= 10 else 0.1
             hint = f"The model knows {entry.low:.4g} to {entry.high:.4g}."
             values[entry.name] = column.number_input(
-                label, value=entry.typical, step=step, format="%g", key=key, help=hint
+                label, value=float(entry.typical), step=step, format="%g", key=key, help=hint
             )
     return values
 

@@ -45,7 +45,7 @@ def records() -> Records:
 def install(store: Store) -> None:
     cox = {"family": "cox", "covariates": FORMULA}
     plan = {"method": "split", "test_share": 0.5, "as_of": [0], "horizons": [5]}
-    analyses = [
+    analyses: list[tuple[str, dict]] = [
         ("any", {"model": cox, "validate": plan}),
         ("grade", {"model": cox | {"ungraded": "ungraded cancer", "diagnosis_lag": 0.5}, "validate": plan}),
     ]

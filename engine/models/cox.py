@@ -4,5 +4,10 @@ from engine.analysis.baseline import CoxSpec
 from engine.models.baseline.regression import Regression, learn, report
 from engine.models.baseline.timed import Learner, TimedFit
 
-FIT = TimedFit[CoxSpec, Regression]
+
+class CoxFit(TimedFit[CoxSpec, Regression]):
+    pass
+
+
+FIT = CoxFit
 fit = Learner(FIT, learn, report).fit

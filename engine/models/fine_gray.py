@@ -4,5 +4,10 @@ from engine.analysis.baseline import FineGraySpec
 from engine.models.baseline.regression import Regression, learn, report
 from engine.models.baseline.timed import Learner, TimedFit
 
-FIT = TimedFit[FineGraySpec, Regression]
+
+class FineGrayFit(TimedFit[FineGraySpec, Regression]):
+    pass
+
+
+FIT = FineGrayFit
 fit = Learner(FIT, learn, report).fit

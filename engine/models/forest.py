@@ -137,5 +137,9 @@ def _leaf_hazards(leaf: Ints, nodes: int, rank: Ints, cell: Ints, cells: int) ->
     return np.bincount(places // cells, minlength=nodes), (places % cells).astype(np.int32), steps
 
 
-FIT = TimedFit[ForestSpec, Forest]
+class ForestFit(TimedFit[ForestSpec, Forest]):
+    pass
+
+
+FIT = ForestFit
 fit = Learner(FIT, learn).fit

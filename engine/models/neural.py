@@ -134,5 +134,9 @@ def report(ensemble: Ensemble[Network], sample: Sample) -> dict[str, Any]:
     return {"diagnostics": {"weights": network.hidden.size + network.output.size + network.baseline.size}}
 
 
-FIT = TimedFit[NeuralSpec, Network]
+class NeuralFit(TimedFit[NeuralSpec, Network]):
+    pass
+
+
+FIT = NeuralFit
 fit = Learner(FIT, learn, report).fit

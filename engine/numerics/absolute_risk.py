@@ -14,16 +14,14 @@ Hazards = Callable[[Floats], Floats]
 
 @dataclass(frozen=True)
 class Window:
-    """The first cause is ruled out up to `free_until` (n,) and the others up to `as_of` (n,). `ends` is (n, k)."""
+    """Each cause is ruled out up to its time in `starts` (n, c). Risks run to `ends` (n, k)."""
 
-    free_until: Floats
-    as_of: Floats
+    starts: Floats
     ends: Floats
 
     def at_start(self, curves: Hazards) -> Floats:
         """(n, 1, c) each cause's curve at the time when its risk starts."""
-        both = curves(np.c_[self.free_until, self.as_of])
-        return np.concatenate([both[:, :1, :1], both[:, 1:, 1:]], axis=2)
+        return curves(self.starts).diagonal(axis1=1, axis2=2)[:, None]
 
 
 def time_grid(event_times: Floats, most: int) -> Floats:

@@ -159,7 +159,7 @@ def maximise(sets: RiskSets, x: Floats, start: Floats | None = None) -> Maximum:
     beta = np.zeros(x.shape[1]) if start is None else start
     at = sets.evaluate(x, beta)
     for _ in range(MOST_STEPS):
-        step = np.linalg.lstsq(at.information, at.score, rcond=1e-15)[0]
+        step = np.asarray(np.linalg.lstsq(at.information, at.score, rcond=1e-15)[0], float)
         if step @ at.score < 1e-10 or (better := _improve(sets, x, beta, step, at.log_likelihood)) is None:
             break
         beta, at = better

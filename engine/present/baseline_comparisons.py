@@ -3,16 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-import altair as alt
 import pandas as pd
 
 from engine.analysis.plan import METHOD_TITLES
 from engine.cohort.cohort import Cohort
+from engine.present import accuracy_charts
+from engine.present.accuracy import stacked
 from engine.present.section import Chart, Section, Table
-from engine.present.theme import GREY, HEIGHT, colour, percent_axis
+from engine.present.theme import HEIGHT
 from engine.present.words import MISSING, duration, interval
-from engine.validation.sample import Sample, Window, in_common, samples_at
-from engine.validation.scoring import calibration_groups, measure
+from engine.validation.sample import Window, in_common, samples_at
+from engine.validation.scoring import measure
 
 TOO_FEW = "too few events to tell"
 _MEASURES = {
@@ -50,7 +51,7 @@ def side_by_side(title: str, runs: Mapping[str, Any], scored: Cohort, window: Wi
         title,
         text,
         warnings=["These figures are in sample, which flatters a flexible model most."] * validation.in_sample,
-        charts=[_ranking(found), _deciles(dict(zip(runs, samples, strict=True)))],
+        charts=[_ranking(found), _calibration(runs, window)],
         tables=[Table("With 95% intervals", pd.DataFrame(rows))],
         notes=[
             *dict.fromkeys(note for run in runs.values() for note in (*run.validation.notes, *run.fit.summary.notes))
@@ -66,42 +67,20 @@ def transfer_section(run: Any) -> Section:
         values = lines.set_index("metric")[["estimate", "lower", "upper"]]
         told = values.loc["enough", "estimate"] and "c_index" in values.index
         rows.setdefault(source, {})[f"Predicting {target}"] = interval(*values.loc["c_index"]) if told else TOO_FEW
-    frame = pd.DataFrame.from_dict(rows, orient="index").sort_index(axis=1).reset_index(names="Fitted on")
+    frame = pd.DataFrame.from_dict(rows, orient="index").sort_index().sort_index(axis=1).reset_index(names="Fitted on")
     text = "A model fitted on one study alone, and how well it ranks the people of each other study."
     return Section(title, text, tables=[Table("C-index, with 95% intervals", frame)], notes=run.validation.notes)
 
 
 def _ranking(found: Mapping[str, Mapping[str, Any]]) -> Chart:
-    data = pd.DataFrame(
-        [(name, *own["c_index"].interval()) for name, own in found.items()],
-        columns=["model", "estimate", "lower", "upper"],
-    )
-    base = alt.Chart(data, height=HEIGHT).encode(
-        y=alt.Y("model:N", sort=list(found), title=None, axis=alt.Axis(labelLimit=200)),
-        color=colour("model", list(found)),
-    )
-    chart = base.mark_rule(size=2).encode(
-        x=alt.X("lower:Q", title="C-index", scale=alt.Scale(zero=False, padding=20)), x2="upper:Q"
-    )
-    chart += base.mark_point(filled=True, size=90, opacity=1).encode(x="estimate:Q")
-    return Chart("Ranking", "How often the one of two people who has the event first was given the higher risk.", chart)
+    rows = [(name, "", *own["c_index"].interval()) for name, own in found.items()]
+    data = pd.DataFrame(rows, columns=["model", "group", "estimate", "lower", "upper"])
+    text = "How often the one of two people who has the event first was given the higher risk, with 95% intervals."
+    return Chart("Ranking", text, accuracy_charts.by_group(data, list(found), "C-index").properties(height=HEIGHT + 50))
 
 
-def _deciles(samples: Mapping[str, Sample]) -> Chart:
-    data = pd.concat(
-        pd.DataFrame(calibration_groups(sample))[["predicted", "observed"]].assign(model=name)
-        for name, sample in samples.items()
-    )
-    top = data[["predicted", "observed"]].to_numpy().max()
-    place = {
-        "x": alt.X("predicted:Q", axis=percent_axis("Predicted risk")),
-        "y": alt.Y("observed:Q", axis=percent_axis("Observed risk")),
-    }
-    diagonal = alt.Chart(pd.DataFrame({"predicted": [0, top], "observed": [0, top]})).mark_line(
-        color=GREY, strokeDash=[5, 4]
-    )
-    points = alt.Chart(data).mark_line(point=True, size=1.5).encode(color=colour("model", list(samples)))
-    text = (
-        "Observed against predicted risk in each tenth of predicted risk; a calibrated model follows the dashed line."
-    )
-    return Chart("Calibration", text, (diagonal.encode(**place) + points.encode(**place)).properties(height=HEIGHT))
+def _calibration(runs: Mapping[str, Any], window: Window) -> Chart:
+    validations = {name: run.validation for name, run in runs.items()}
+    groups, curves = (stacked(validations, table, window) for table in ("calibration", "calibration_curve"))
+    text = "A calibrated model follows the dashed line. Dots are the first model's tenths of predicted risk."
+    return Chart("Calibration", text, accuracy_charts.calibration(groups, curves, list(runs), "risk"))

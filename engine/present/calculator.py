@@ -9,7 +9,7 @@ import pandas as pd
 from engine.cohort.records import About
 from engine.present.section import Chart, Figure, Section, Table
 from engine.present.theme import BLUE, GREY, HEIGHT, ORANGE, colour, percent_axis
-from engine.present.words import outcome_name, percent
+from engine.present.words import outcome_name, percent, percent_band
 from engine.schedules.screening_interval import Entry, YearlyRisks, advice, interval_years
 
 ANY = "Any diagnosis"
@@ -57,7 +57,7 @@ def interval_section(
     ]
     table = pd.DataFrame({"By year": np.arange(1, most + 1)})
     for name, one in curves.items():
-        table[name] = [percent(r) + ("" if np.isnan(a) else f" ({percent(a)} to {percent(b)})") for r, a, b in one.T]
+        table[name] = [percent_band(*year) for year in one.T]
     everyone = cohort.of(targets[target])[0]
     return Section(
         "",

@@ -8,7 +8,6 @@ import pandas as pd
 from scipy import stats
 
 from engine.analysis.expressions import code
-from engine.cohort.asking import AT_ENTRY
 from engine.cohort.cohort import NO_EVENT, Cohort
 from engine.cohort.records import About
 from engine.errors import SpecError, listing
@@ -30,14 +29,19 @@ def groupings(cohort: Cohort) -> dict[str, str]:
     return {key: _title(key, cohort.about) for key, values in columns.items() if 2 <= values.nunique() <= MOST_GROUPS}
 
 
+def groups_of(cohort: Cohort, by: str) -> dict[str, Mask]:
+    """Who is in each group, by its name. Those without a value form a last group."""
+    values = _columns(cohort).get(by)
+    if values is None or values.nunique() > MOST_GROUPS:
+        raise SpecError(f"Up to {MOST_GROUPS} groups can be compared. Choose among {listing(groupings(cohort), 20)}.")
+    return _groups(values)
+
+
 def characteristics(cohort: Cohort, by: str | None = None) -> Section:
     """`by` is "site", "outcome" or a covariate. Groups are compared by a test and a standardised mean difference."""
     columns = _columns(cohort)
-    if by is not None and (by not in columns or columns[by].nunique() > MOST_GROUPS):
-        raise SpecError(
-            f"The table needs up to {MOST_GROUPS} groups. Split it by one of {listing(groupings(cohort), 20)}."
-        )
-    groups = {} if by is None else _groups(columns.pop(by))
+    groups = {} if by is None else groups_of(cohort, by)
+    columns.pop(by or "", None)
     known = [mask for name, mask in groups.items() if name != UNKNOWN]
     shown = [np.ones(len(cohort), dtype=bool), *groups.values()]
     rows: list[Row] = [["People", *(f"{mask.sum():,}" for mask in shown)]]
@@ -81,8 +85,6 @@ def _columns(cohort: Cohort) -> dict[str, pd.Series]:
 
 
 def _title(key: str, about: About) -> str:
-    if key.endswith(AT_ENTRY) and key not in about.labels:
-        return f"{about.axis(key.removesuffix(AT_ENTRY))} at entry"
     return key.capitalize() if key in ("site", "outcome") else about.axis(key)
 
 
@@ -136,8 +138,8 @@ def _count(has: Mask) -> str:
     return f"{has.sum():,} ({percent(has.mean())})" if len(has) else MISSING
 
 
-def _p(value: float) -> str:
-    return "<0.001" if value < 0.001 else f"{value:.3f}"
+def p_value(value: float) -> str:
+    return MISSING if np.isnan(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
 def _compare_numbers(x: Floats, groups: list[Mask], ranks: bool = False) -> Row:
@@ -145,7 +147,7 @@ def _compare_numbers(x: Floats, groups: list[Mask], ranks: bool = False) -> Row:
     if len(samples) < 2 or not any(np.ptp(sample) for sample in samples):
         return [MISSING, MISSING]
     moments = [(sample.mean(keepdims=True), np.atleast_2d(sample.var(ddof=1))) for sample in samples]
-    return [_p((stats.kruskal if ranks else stats.f_oneway)(*samples).pvalue), _smd(moments)]
+    return [p_value((stats.kruskal if ranks else stats.f_oneway)(*samples).pvalue), _smd(moments)]
 
 
 def _compare_counts(counts: Ints) -> Row:
@@ -154,7 +156,7 @@ def _compare_counts(counts: Ints) -> Row:
     test = stats.chi2_contingency(counts)
     shares = counts / counts.sum(axis=1, keepdims=True)
     moments = [(share, np.diag(share) - np.outer(share, share)) for share in shares]
-    return [_p(test.pvalue) + "*" * bool(test.expected_freq.min() < 5), _smd(moments)]
+    return [p_value(test.pvalue) + "*" * bool(test.expected_freq.min() < 5), _smd(moments)]
 
 
 def _smd(moments: list[tuple[Floats, Floats]]) -> str:

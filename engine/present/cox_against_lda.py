@@ -36,7 +36,7 @@ def cox_against_lda(cox: Any, lda: Any, cohort: Cohort, cutoff: float = 0.5) -> 
     repeated = lda.fit.spec.selection != "none" and not lda.validation.in_sample
     classifiers = Section(
         "As classifiers",
-        f"Someone is predicted to have {when} at a risk of {cutoff:.0%} or more. "
+        f"Each model flags those whose risk of {when} is {cutoff:.0%} or more. "
         f"{METHOD_TITLES[lda.validation.method]}: {len(truth):,} people and {truth.events:,} events."
         + " Selection is repeated without those scored."
         * repeated,
@@ -63,12 +63,15 @@ def _measures(samples: Mapping[str, Sample], cutoff: float) -> Table:
     rows = []
     for key, title in _MEASURES.items():
         cox, lda = (one[key] for one in found)
-        rows.append(
-            [f"{title} (%)", *(interval(*np.multiply(100, one.interval()), 1) for one in (cox, lda, cox - lda))]
-        )
+        rows.append([f"{title} (%)", *(_points(one) for one in (cox, lda, cox - lda))])
     cox, lda = (measures.auc(one.risk, one.truth) for one in samples.values())
     rows.append(["AUC", *(interval(*one.interval(), 3) for one in (cox, lda, cox - lda))])
     return Table("With 95% intervals", pd.DataFrame(rows, columns=["Measure", COX, LDA, "Cox less discriminant"]))
+
+
+def _points(share: measures.Measure) -> str:
+    estimate, lower, upper = share.interval()
+    return interval(100 * estimate, 100 * lower, 100 * upper, 1)
 
 
 def _predictors(fits: Mapping[str, Any]) -> Table:
@@ -97,7 +100,7 @@ def _bin_sizes(samples: Mapping[str, Sample], bins: Combinations, cutoff: float)
         color=colour("model", list(tables)),
     )
     chart, text = (
-        base.mark_point(size=60),
+        base.mark_point(size=70).encode(shape=alt.Shape("model:N", legend=None)),
         "Each point is a combination; small ones give the least reliable predictions.",
     )
     cox = tables[COX]

@@ -38,7 +38,7 @@ def kept_terms(fit: Any) -> list[formulas.Term]:
     if fit.spec.family == "lda":
         used = fit.weights[1:].any(axis=1)
     else:
-        used = np.any([one.used for models in fit.ensemble.models for model in models for one in model.causes], axis=0)
+        used = np.any([one.used for models in fit.models for model in models for one in model.causes], axis=0)
     return list(term_columns(fit.design, used))
 
 
@@ -67,7 +67,9 @@ def combinations(fits: Sequence[Any], covariates: pd.DataFrame) -> Combinations:
 def _levels(name: str, factors: list[Factor], covariates: pd.DataFrame) -> tuple[Ints, Any, list[str]]:
     """Each person's level of one predictor, as the factors see it; a value for each level; and its name."""
     index, distinct = pd.factorize(covariates[name].to_numpy(), sort=True)
-    seen = [factor.values({name: distinct}, len(distinct)) for factor in factors] or [np.arange(len(distinct))[:, None]]
+    seen = [factor.values({name: distinct}, len(distinct)) for factor in factors] or [
+        np.arange(len(distinct), dtype=float)[:, None]
+    ]
     level = pd.factorize(np.unique(np.hstack(seen), axis=0, return_inverse=True)[1].ravel())[0]
     if level.max() >= MOST_VALUES:
         raise SpecError(f"'{name}' has too many values to list every combination. Split it at a cut-point.")

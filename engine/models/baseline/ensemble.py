@@ -1,20 +1,19 @@
 """One model for each study and imputation, giving one risk. A plain fit is an ensemble of one."""
 
-from typing import Generic, Protocol, TypeVar, runtime_checkable
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
-from pydantic import ConfigDict
 
-from engine.analysis.base import Frozen
 from engine.models.baseline.imputation import rubin
 from engine.numerics.absolute_risk import Window
-from engine.numerics.arrays import Array, Floats
+from engine.numerics.arrays import Floats
 from engine.numerics.multinomial import probabilities
 
 BLOCK = 1024
 
 
-@runtime_checkable
 class Member(Protocol):
     """x is (n, columns). `scale` (n, causes) multiplies each hazard. Results are (n, k, causes)."""
 
@@ -29,14 +28,13 @@ class Member(Protocol):
 Model = TypeVar("Model", bound=Member)
 
 
-class Ensemble(Frozen, Generic[Model]):
+@dataclass(frozen=True, eq=False)
+class Ensemble(Generic[Model]):
     """models: by study, then by imputation. membership: a multinomial logistic model of the study."""
 
-    model_config = ConfigDict(arbitrary_types_allowed=True)
-
     studies: tuple[str, ...]
-    models: tuple[tuple[Model, ...], ...]
-    membership: Array
+    models: Sequence[Sequence[Model]]
+    membership: Floats
 
     def risks(self, x: Floats, window: Window, scale: Floats, variances: bool = False) -> tuple[Floats, Floats]:
         """Risks and their variances, which are NaN unless asked for and offered by the models."""
@@ -44,7 +42,7 @@ class Ensemble(Frozen, Generic[Model]):
         variance = np.zeros_like(risk)
         for first in range(0, len(x), BLOCK):
             rows = slice(first, first + BLOCK)
-            block = x[rows], Window(window.free_until[rows], window.as_of[rows], window.ends[rows]), scale[rows]
+            block = x[rows], Window(window.starts[rows], window.ends[rows]), scale[rows]
             weights = probabilities(x[rows], self.membership).T[:, :, None, None]
             for weight, models in zip(weights, self.models, strict=True):
                 each = np.stack([model.risks(*block) for model in models])

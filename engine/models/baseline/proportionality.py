@@ -40,7 +40,7 @@ def check_proportionality(fit: TimedFit[Any, Regression], cohort: Cohort) -> Ite
     """A check of each study's model that has a term. A model with imputation is checked on one imputation."""
     study, names = studies_of(fit.spec.per_study, cohort)
     whole = next(completed(fit.spec, Sample.of(cohort, fit.design, study), seed=1))
-    for name, models in zip(fit.ensemble.studies, fit.ensemble.models, strict=True):
+    for name, models in zip(fit.studies, fit.models, strict=True):
         if name in names and (used := models[0].causes[0].used).any():
             sample = whole.take(whole.study == names.index(name))
             yield _check(name, sample, risk_sets(sample, 1, models[0].subdistribution), used)
@@ -56,9 +56,9 @@ def _check(study: str, sample: Sample, sets: RiskSets, used: Mask) -> Check:
     terms = {term_name(term): own[used] for term, own in term_columns(sample.design, used).items()}
     tests = []
     for term, own in (terms | {ALL_TERMS: used[used]}).items():
-        own = np.flatnonzero(own)[independent(covariance[np.ix_(own, own)])]
-        statistic = score[own] @ np.linalg.solve(covariance[np.ix_(own, own)], score[own])
-        tests.append((term, statistic, len(own), chdtrc(len(own), statistic) if len(own) else np.nan))
+        tested = np.flatnonzero(own)[independent(covariance[np.ix_(own, own)])]
+        statistic = score[tested] @ np.linalg.solve(covariance[np.ix_(tested, tested)], score[tested])
+        tests.append((term, statistic, len(tested), chdtrc(len(tested), statistic) if len(tested) else np.nan))
     periods = _periods(sets, z, best, scale)
     column = periods.pop("position").to_numpy()
     owner = np.array(list(terms))[np.argmax(list(terms.values()), axis=0)]

@@ -15,6 +15,7 @@ from engine.numerics.multinomial import fit_multinomial
 from engine.numerics.partial_likelihood import TIED, censoring_survival
 
 FEWEST_EVENTS = 20
+MOST_STEPS = 20
 _EDGE = 1e-9
 
 
@@ -35,10 +36,11 @@ class Recalibration(Frozen):
         scale = np.ones((len(x), causes))
         risk = _risk_by(self.time, ensemble, x, scale)
         wanted = np.log1p(-np.minimum(self.corrected(risk), 1 - _EDGE))
-        for _ in range(2):
-            scale[:, 0] *= wanted / np.log1p(-risk)
+        for _ in range(MOST_STEPS):
+            scale[:, 0] *= (change := wanted / np.log1p(-risk))
+            if np.abs(change - 1).max(initial=0) < 1e-6:
+                break
             risk = _risk_by(self.time, ensemble, x, scale)
-        scale[:, 0] *= wanted / np.log1p(-risk)
         return scale
 
 
@@ -69,5 +71,5 @@ def recalibrate(time: float, ensemble: Ensemble[Any], samples: list[Sample]) -> 
 
 
 def _risk_by(time: float, ensemble: Ensemble[Any], x: Floats, scale: Floats) -> Floats:
-    window = Window(np.zeros(len(x)), np.zeros(len(x)), np.full((len(x), 1), time))
+    window = Window(np.zeros_like(scale), np.full((len(x), 1), time))
     return np.clip(ensemble.risks(x, window, scale)[0][:, 0, 0], _EDGE, 1 - _EDGE)

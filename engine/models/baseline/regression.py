@@ -70,8 +70,7 @@ class Regression(Frozen):
         total = np.zeros_like(risks)
         for position, (cause, nudge) in enumerate(zip(self.causes, np.eye(len(self.causes)) * _NUDGE, strict=True)):
             slope = (self.risks(x, window, scale * (1 + nudge)) - risks) / _NUDGE
-            start = window.as_of if position else window.free_until
-            total += slope**2 * cause.log_variance(x, start, window.ends)[:, :, None]
+            total += slope**2 * cause.log_variance(x, window.starts[:, position], window.ends)[:, :, None]
         return total
 
     def _hazards(self, x: Floats, scale: Floats) -> Hazards:

@@ -12,13 +12,13 @@ from engine.analysis.baseline import BaselineSpec, RegressionSpec
 from engine.cohort.cohort import Cohort
 from engine.cohort.history import History
 from engine.errors import DataError, FitError, SpecError, listing
-from engine.models.baseline.ensemble import Ensemble, Model
+from engine.models.baseline.ensemble import Ensemble
 from engine.models.baseline.imputation import completed
 from engine.models.baseline.inputs import Sample, entry_design, sampling_notes
 from engine.models.baseline.recalibration import Recalibration, recalibrate
 from engine.models.contract import Z95, Summary, risk_table
 from engine.numerics.absolute_risk import Window
-from engine.numerics.arrays import Floats, Ints
+from engine.numerics.arrays import Array, Floats, Ints
 from engine.numerics.design import Design
 from engine.numerics.multinomial import fit_multinomial
 from engine.numerics.parallel import Progress
@@ -27,22 +27,35 @@ from engine.numerics.partial_likelihood import TIED
 MOST_STUDIES = 30
 
 Spec = TypeVar("Spec", bound=BaselineSpec)
+Model = TypeVar("Model")
 
 
 class TimedFit(Frozen, Generic[Spec, Model]):
-    """follow_up: the time since entry up to which every study has someone under observation."""
+    """Each family names its own subclass, by which another process can import it.
+
+    follow_up: the time since entry up to which every study has someone under observation.
+    by_biopsy: the events that may have happened unseen since the last negative biopsy.
+    """
 
     spec: Spec
     summary: Summary
     design: Design
-    ensemble: Ensemble[Model]
+    studies: tuple[str, ...]
+    models: tuple[tuple[Model, ...], ...]
+    membership: Array
     follow_up: float
+    by_biopsy: tuple[str, ...]
     recalibration: Recalibration | None = None
+
+    @property
+    def ensemble(self) -> Ensemble[Any]:
+        return Ensemble(self.studies, self.models, self.membership)
 
     def predict(self, history: History, horizons: Sequence[float] = (), bands: bool = True) -> pd.DataFrame:
         """A risk that would end after `follow_up` is NaN; a horizon at which all would is refused."""
-        as_of, outcomes = history.rows["as_of"].to_numpy(), self.summary.outcomes
-        window = Window(history.rows["free_until"].to_numpy(), as_of, as_of[:, None] + np.asarray(horizons, float))
+        as_of, outcomes = history.rows[["as_of"]].to_numpy(), self.summary.outcomes
+        starts = np.where(np.isin(outcomes, self.by_biopsy), history.rows[["free_until"]].to_numpy(), as_of)
+        window = Window(starts, as_of + np.asarray(horizons, float))
         late = window.ends > self.follow_up * (1 + TIED)
         if len(history) and late.all(axis=0).any():
             raise _past_follow_up(window.ends[:, late.all(axis=0)].min(), self.follow_up, self.summary.time_unit)
@@ -114,8 +127,9 @@ class Learner:
             spec=spec,
             summary=summary,
             design=whole.design,
-            ensemble=dict(ensemble),
+            **vars(ensemble),
             follow_up=follow_up,
+            by_biopsy=tuple(cohort.question.biopsy_events),
             recalibration=recalibration,
         )
 

@@ -12,6 +12,7 @@ from engine.models.baseline.proportionality import ALL_TERMS, Check, check_propo
 from engine.models.baseline.regression import Regression
 from engine.models.baseline.timed import TimedFit
 from engine.models.contract import Z95
+from engine.present.characteristics import p_value
 from engine.present.section import Chart, Section, Table
 from engine.present.theme import BLUE, GREY
 
@@ -35,6 +36,7 @@ def _section(check: Check, fit: TimedFit[Any, Regression]) -> Section:
     notes = ["A score test of the Schoenfeld residuals against time. With many terms, some small p arise by chance."]
     notes += ["The test leaves out the error in the censoring weights."] * (fit.spec.family == "fine-gray")
     notes += ["The check uses one imputation."] * fit.spec.imputes
+    tests = check.tests.assign(p=check.tests["p"].map(p_value)).rename(columns=_HEADINGS)
     return Section(
         "Proportional hazards" + (f": study {check.study}" if check.study else ""),
         f"The model assumes that each hazard ratio for {fit.summary.outcomes[0]} stays the same throughout follow-up. "
@@ -43,9 +45,7 @@ def _section(check: Check, fit: TimedFit[Any, Regression]) -> Section:
         charts=[
             _chart(check.periods[check.periods["column"] == name], name, fit.summary.time_unit) for name in columns
         ],
-        tables=[
-            Table("Tests of a change over time", check.tests.rename(columns=_HEADINGS), {"Chi-squared": 2, "p": 3})
-        ],
+        tables=[Table("Tests of a change over time", tests, {"Chi-squared": 2})],
         notes=notes,
     )
 

@@ -1,0 +1,86 @@
+"""The Calculator and Baseline tools pages."""
+
+import pytest
+
+from engine.cohort.records import About, make_records
+from engine.demos import colon, trials
+from engine.demos.demo import Demo
+from engine.jobs.fitting import run_stored
+from engine.store.database import Store
+from engine.studies.trials_cohort import simulate
+
+
+@pytest.fixture(scope="module")
+def studies(tmp_path_factory):
+    store = Store(tmp_path_factory.mktemp("studies"))
+    records = make_records(About(labels=trials.LABELS), simulate({"A": 900, "B": 900}))
+    cox, plan = {"family": "cox", "covariates": "log(psa) + family_history"}, {"method": "split", "horizons": [5]}
+    analyses = [("any", {"model": cox, "validate": plan}), ("grade", {"model": cox | {"ungraded": "ungraded cancer"}})]
+    Demo("trials", [records], trials.QUESTIONS, analyses).save(store)
+    return store
+
+
+@pytest.fixture
+def fits_at_once(monkeypatch):
+    """Runs are made in this process, which spares each test the start of another."""
+
+    def start_runs(store, analyses):
+        return "".join(run_stored(store, analysis) for analysis in analyses)
+
+    monkeypatch.setattr("pages.shared.fitting.start_runs", start_runs)
+
+
+def press(page, label):
+    next(button for button in page.button if button.label == label).click().run()
+    assert not page.exception
+    assert not page.error
+
+
+def words(elements):
+    return " ".join(element.value for element in elements).replace("\\", "")
+
+
+def test_the_calculator_follows_the_values_and_keeps_them_out_of_the_address(studies, open_page):
+    page = open_page(studies, "calculator", question="grade")
+    page.number_input[0].set_value(0.31).run()
+    assert words(page.metric[:1]) == "Every 5 years"
+    assert list(page.dataframe[0].value) == ["By year", "Any diagnosis", "High-grade cancer"]
+    assert not page.warning
+    page.number_input[0].set_value(7.77).run()
+    assert words(page.metric[:1]) == "Yearly, and discuss now"
+    assert "PSA (ng/mL) of 7.77 is outside the model's range" in words(page.warning)
+    assert "7.77" not in str(page.query_params)
+    page.number_input[0].set_value(0.0).run()
+    assert "log(psa)" in words(page.error)
+
+
+def test_the_tolerance_comes_from_the_address(studies, open_page):
+    assert words(open_page(studies, "calculator", question="any", tolerance="20.0").metric[:1]) == "Every 5 years"
+
+
+@pytest.mark.parametrize(
+    ("tool", "button", "models"),
+    [
+        ("families", "Fit the other families", ["Cox model", "Survival forest", "Neural network"]),
+        ("studies", "Compare the studies", ["One model for all", "One model per study", "Per study, recalibrated"]),
+    ],
+)
+def test_one_press_compares_models(studies, open_page, fits_at_once, tool, button, models):
+    page = open_page(studies, "baseline_tools", question="any", tool=tool)
+    press(page, button)
+    assert page.dataframe[-1].value["Model"].tolist() == models
+
+
+def test_cox_against_discriminant_analysis_from_an_empty_page(store, open_page, fits_at_once):
+    Demo("colon", [colon.records()], colon.QUESTIONS).save(store)
+    assert "Models page" in words(open_page(store, "calculator").info)
+    page = open_page(store, "baseline_tools", tool="lda")
+    page.multiselect[0].set_value(["age", "node4"]).run()
+    page.number_input[0].set_value(65.0)
+    page.selectbox(key="classifiers.colon.method").set_value("split")
+    press(page, "Compare")
+    page.run()
+    measures, terms, risks = (table.value for table in page.dataframe)
+    assert measures["Measure"].tolist()[:3] == ["Sensitivity (%)", "Specificity (%)", "Mean error (%)"]
+    assert terms["Term"].tolist() == ["I(age >= 65)", "node4"]
+    assert risks["People"].astype(int).sum() == 906

@@ -1,0 +1,46 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from engine.analysis.baseline import CoxSpec
+from engine.cohort.asking import ask
+from engine.demos import colon
+from engine.errors import SpecError
+from engine.models.registry import fit_model
+from engine.schedules.screening_interval import at_entry
+from engine.validation.combinations import accuracy_by_size, combinations
+from engine.validation.sample import sample_of
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    return ask(colon.records(), colon.QUESTIONS["death"])
+
+
+def test_each_combination_has_its_members_risk_and_survival_is_a_power_of_the_first(cohort):
+    fit = fit_model(CoxSpec(covariates="I(age >= 65) + node4"), cohort)
+    bins = combinations([fit], cohort.covariates)
+    risk = fit.predict(at_entry(bins.covariates), [5])["risk"].to_numpy()
+    older, nodes = np.exp(fit.summary.table()["estimate"])
+    assert bins.labels.to_numpy().tolist() == [
+        [age, answer] for age in ("18 to 64", "65 to 85") for answer in ("No", "Yes")
+    ]
+    assert_allclose(risk[bins.member], fit.predict(cohort.history(0), [5])["risk"])
+    assert_allclose(1 - risk, (1 - risk[0]) ** np.array([1, nodes, older, older * nodes]))
+
+
+def test_accuracy_by_size_counts_those_classified_correctly(cohort):
+    cohort = cohort.take(cohort.classes(5).notna())
+    fit = fit_model(CoxSpec(covariates="node4"), cohort)
+    table = accuracy_by_size(
+        sample_of(fit.predict(cohort.history(0), [5]), cohort), combinations([fit], cohort.covariates).member, 0.5
+    )
+    counts = pd.crosstab(cohort.covariates["node4"], cohort.classes(5))
+    assert_allclose(table["share"], counts.sum(axis=1) / len(cohort))
+    assert_allclose(table["right"], [counts.loc[0, "none"], counts.loc[1, "death"]] / counts.sum(axis=1))
+
+
+def test_a_continuous_predictor_asks_for_a_cut_point(cohort):
+    with pytest.raises(SpecError, match=r"'age'.*cut-point"):
+        combinations([fit_model(CoxSpec(covariates="age"), cohort)], cohort.covariates)
