@@ -16,7 +16,7 @@ from engine.access.serving import PUBLIC_URL, Serving, checked_public_url, remem
 from engine.demos.bundle import install_on_first_start
 from engine.store.database import Store
 from pages.shared.gate import Gate
-from pages.shared.navigation import navigate, report_fault
+from pages.shared.navigation import ICON, STYLE, navigate, report_fault
 from pages.shared.view import Visitor
 from pages.shared.warming import warm_up
 
@@ -28,8 +28,8 @@ public_url = checked_public_url(st.get_option("server.address"), os.environ.get(
 
 
 def main() -> None:
-    st.set_page_config(page_title="Cohortwatch", page_icon="🩺", layout="wide")
-    st.html("<style>.stMainBlockContainer {padding: 3.2rem 2.2rem 4rem; max-width: 1400px}</style>")
+    st.set_page_config(page_title="Cohortwatch", page_icon=ICON, layout="wide", initial_sidebar_state=220)
+    st.html(STYLE)
     link = active_link(store(), st.user.get("link"))
     if link is None:
         st.error("You are not signed in, or your link has expired or been revoked.")

@@ -48,7 +48,9 @@ def incidence_section(groups: dict[str, Cohort]) -> Section:
 
     drawn = curves(None).dropna()[["Curve", "time", "incidence", "lower", "upper"]]
     base = alt.Chart(drawn).encode(
-        x=alt.X("time:Q", title=f"{unit.capitalize()} since entry", scale=alt.Scale(nice=False)),
+        x=alt.X(
+            "time:Q", title=f"{unit.capitalize()} since entry", axis=alt.Axis(tickCount=10), scale=alt.Scale(nice=False)
+        ),
         color=theme.colour("Curve", drawn["Curve"].unique()),
     )
     axis = theme.percent_axis("Share with the event so far")

@@ -14,7 +14,7 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW, GREY = PALETTE = (
     "#B8A800",
     "#8A8F98",
 )
-HEIGHT = 300
+HEIGHT = 240
 
 # Checking each object against the schema as it is made takes most of a page's time.
 alt.utils.schemapi.disable_debug_mode()
@@ -25,7 +25,11 @@ def colour(field: str, groups: Sequence[str], colours: Sequence[str] = PALETTE) 
     """Colour by a column, in the order of `groups`, with the legend underneath."""
     scale = alt.Scale(domain=list(groups), range=list(colours[: len(groups)]))
     return alt.Color(
-        f"{field}:N", scale=scale, legend=alt.Legend(title=None, orient="bottom", columns=2, labelLimit=260)
+        f"{field}:N",
+        scale=scale,
+        legend=alt.Legend(
+            title=None, orient="bottom", columns=3 if max(map(len, groups), default=0) < 20 else 2, labelLimit=260
+        ),
     )
 
 

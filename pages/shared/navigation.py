@@ -32,6 +32,15 @@ class Page:
         return self.module.removesuffix("_data").replace("_", "-")
 
 
+ICON = (
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32"><rect width="32" height="32" rx="7" fill="#0072B2"/>'
+    '<path d="M5 24h7v-6h7v-8h8" fill="none" stroke="#fff" stroke-width="3"/></svg>'
+)
+STYLE = """<style>
+.stMainBlockContainer {padding: 4rem 2.2rem 4rem; max-width: 1400px}
+[data-testid=stSidebarHeader]::before {content: "Cohortwatch"; font-size: 1.25rem; font-weight: 700}
+</style>"""
+
 PAGES = (
     Page("review", "Review", "fact_check", "Clinic", ("team", "clinician")),
     Page("patient", "Patient", "person", "Clinic", ("team", "clinician")),

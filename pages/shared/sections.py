@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import count
+from typing import Any
 
 import streamlit as st
 
@@ -33,8 +34,8 @@ def show(visitor: Visitor, *sections: Section) -> None:
         _show_charts(section.charts)
         for table in section.tables:
             _show_table(visitor, table)
-        for note in section.notes:
-            st.caption(plain(note))
+        if section.notes:
+            st.caption("  \n".join(map(plain, section.notes)))
 
 
 def download(visitor: Visitor, label: str, name: str, data: object, mime: str) -> None:
@@ -59,20 +60,29 @@ def _show_charts(charts: Iterable[Chart]) -> None:
         for column, chart in zip(st.columns(len(pair)), pair, strict=True):
             if chart.title:
                 column.markdown(f"**{plain(chart.title)}**")
-            column.altair_chart(chart.chart, width="stretch")
+            column.vega_lite_chart(_spec(chart), width="stretch")
             column.caption(plain(chart.text))
 
 
+def _spec(chart: Chart) -> dict[str, Any]:
+    """Not st.altair_chart: it collects data through a process-wide hook, which a report that another visitor is making
+    at that moment would add its own charts' data to."""
+    spec = chart.chart.to_dict(validate=False)
+    spec["config"] = spec.get("config", {}) | {"legend": {"symbolOpacity": 1}}
+    # The height is then the plot's own, whatever the axes and the legend need.
+    return spec | ({"autosize": {"type": "fit-x", "contains": "padding"}} if {"mark", "layer"} & set(spec) else {})
+
+
 def _show_table(visitor: Visitor, table: Table) -> None:
-    if table.title:
-        st.markdown(f"**{plain(table.title)}**")
+    name = "".join(letter if letter.isalnum() else "-" for letter in (table.title or "table").lower())
+    with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="bottom"):
+        st.markdown(f"**{plain(table.title)}**" if table.title else " ")
+        download(visitor, "CSV", f"{name}.csv", lambda: csv_bytes(table.frame), "text/csv")
     shown = cells(Table("", table.frame.head(MOST_ROWS), table.formats))
     columns = {}
     if table.patients is not None:
         shown.insert(0, " ", [address.link("patient", patient=key) for key in list(table.patients)[:MOST_ROWS]])
         columns[" "] = st.column_config.LinkColumn(display_text="Open", width=60)
-    st.dataframe(shown, hide_index=True, column_config=columns)
+    st.dataframe(shown, hide_index=True, column_config=columns, height="content" if len(shown) <= 24 else 530)
     if len(table.frame) > MOST_ROWS:
         st.caption(f"The first {MOST_ROWS:,} of {len(table.frame):,} rows. The download has them all.")
-    name = "".join(letter if letter.isalnum() else "-" for letter in (table.title or "table").lower())
-    download(visitor, "CSV", f"{name}.csv", lambda: csv_bytes(table.frame), "text/csv")
