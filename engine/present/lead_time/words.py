@@ -1,0 +1,57 @@
+"""Alarms in words."""
+
+import numpy as np
+
+from engine.analysis.file import Analysis
+from engine.analysis.model import ClassSpec
+from engine.cohort.records import About
+from engine.present.words import MISSING, duration, percent
+from engine.validation.screening import Rule, Target
+
+
+def risk_word(analysis: Analysis) -> str:
+    """A case-control sample's probabilities are scores, unless the model was given the population's shares."""
+    scores = analysis.cohort.sampling == "case-control" and not getattr(analysis.model, "prior", None)
+    return "score" if scores else "risk"
+
+
+def event_words(target: Target, about: About) -> str:
+    by = f" within {duration(target.horizon, about.time_unit)} of entry" if target.horizon else ""
+    return " or ".join(target.events) + by
+
+
+def risk_words(analysis: Analysis, target: Target, about: About, ahead: float) -> str:
+    """Such as "risk of death within 3 years". `ahead` is the horizon of the model's risks at visits."""
+    word = risk_word(analysis)
+    start = f"{word} {'for' if word == 'score' else 'of'} {event_words(target, about)}"
+    if not isinstance(analysis.model, ClassSpec):
+        return f"{start} within {duration(ahead, about.time_unit)}"
+    return start if target.horizon or word == "score" else f"{start} during this cohort's follow-up"
+
+
+def rule_title(rule: Rule) -> str:
+    return {
+        "cutoff": f"At {percent(rule.value)}",
+        "specificity": f"Holding {percent(rule.value)} specificity",
+        "corner": "Nearest the corner, chosen inside the folds",
+        "corner in sample": "Nearest the corner, chosen on everyone",
+    }[rule.kind]
+
+
+def rule_sentence(rule: Rule, cutoff: float, risk: str, folded: bool) -> str:
+    if not np.isfinite(cutoff):
+        return "There are too few people to choose such a cutoff from, so no alarm is raised. Choose a fixed cutoff."
+    sentence = f"The alarm is raised at the first visit where the {risk} reaches {percent(cutoff)}."
+    if rule.kind == "cutoff":
+        return sentence
+    aim = (
+        f"keeps {percent(rule.value)} of those without the event clear over their whole follow-up"
+        if rule.kind == "specificity"
+        else "best balances cases caught against false alarms"
+    )
+    how = "each person is judged by one chosen from the other folds" if folded else "it was chosen on these same people"
+    return f"{sentence} That cutoff {aim}; {how}."
+
+
+def p_value(p: float) -> str:
+    return MISSING if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
