@@ -38,5 +38,25 @@ class Plan(Frozen):
     horizons: tuple[Duration, ...] = Field(
         default=(), max_length=100, title="Looking ahead", description="How far each risk looks ahead."
     )
+    cutoff: float | None = Field(
+        default=None, gt=0, lt=1, title="Alarm cutoff", description="A risk at or above this raises the alarm."
+    )
+    specificity: float | None = Field(
+        default=None,
+        gt=0,
+        lt=1,
+        title="Specificity to hold",
+        description="Choose the cutoff, inside the folds, so that this share of those without the event has no alarm.",
+    )
+    alarm_for: tuple[str, ...] = Field(
+        default=(),
+        title="Alarm for",
+        description="The events that make a case; by default every class of the classifier, else the event of interest.",
+    )
+    subsets: bool = Field(
+        default=False,
+        title="Every subset of the markers",
+        description="Also fit each subset on the same folds, for the Lead time page.",
+    )
     # The keys in which the external cohort differs from the analysis's own.
     cohort: dict[str, Any] | None = None

@@ -10,7 +10,7 @@ from engine.analysis.base import TimeUnit
 from engine.cohort.records import About
 from engine.present import accuracy_charts as charts
 from engine.present.section import Chart, Figure, Section
-from engine.present.words import MISSING, duration, interval
+from engine.present.words import MISSING, duration, interval, outcome_name
 from engine.validation.result import Run, Validation
 from engine.validation.sample import LAST, Window, windows_of
 from engine.validation.truth import FEWEST_EVENTS
@@ -31,8 +31,8 @@ _IN_SAMPLE = {
     "bootstrap": "The curves are in sample, and look better than they will on new people. The figures are corrected.",
 }
 CASE_CONTROL = (
-    "This is a case-control sample, with far more cases than a population. Calibration and the Brier score describe "
-    "this sample alone, and say nothing of anyone's real risk."
+    "A case-control sample has far more cases than a population, so these are scores. Their calibration and Brier "
+    "score depend on the sample's share of cases, and say nothing of anyone's real risk."
 )
 
 
@@ -72,11 +72,12 @@ def accuracy_section(run: Run, about: About, near: float | None = None) -> Secti
     if run.validation is None:
         return Section(title, warnings=["This model has not been validated, so its accuracy is unknown."])
     models = {THIS_MODEL: run.validation} | ({COMPARATOR: run.comparator} if run.comparator else {})
-    return overview(title, models, default_window(run.validation, near), about.time_unit, is_case_control(run))
+    window, event = default_window(run.validation, near), run.analysis.cohort.causes[0]
+    return overview(title, models, window, event, about.time_unit, is_case_control(run))
 
 
 def overview(
-    title: str, models: Mapping[str, Validation], window: Window, unit: TimeUnit, case_control: bool
+    title: str, models: Mapping[str, Validation], window: Window, event: str, unit: TimeUnit, case_control: bool
 ) -> Section:
     """Headline figures of the first model, and the curves of all."""
     validation = next(iter(models.values()))
@@ -85,13 +86,17 @@ def overview(
     warnings = [_IN_SAMPLE[validation.method]] if validation.in_sample else []
     if not scores.enough:
         return Section(title, text, [too_few(scores)])
+    if scores["auc"][1] <= 0.5:
+        warnings.append("At this time the model has not been shown to tell people apart better than chance.")
     word = "score" if case_control else "risk"
     baseline = Scores.of(models[COMPARATOR].metrics, window) if COMPARATOR in models else None
     beside = f" From values at entry alone: {baseline['auc'][0]:.2f}." if baseline and baseline.enough else ""
     figures = [
         scores.figure("auc", "Telling people apart (AUC)", f"0.5 is chance, 1 is perfect.{beside}"),
         scores.figure("observed_over_expected", "Events seen over expected", f"Above 1, the {word}s are too low."),
-        Figure("Events", f"{scores.count('events'):,}", f"Among {scores.count('people'):,} people."),
+        Figure(
+            "Events", f"{scores.count('events'):,}", f"{outcome_name(event)}, among {scores.count('people'):,} people."
+        ),
     ]
     drawn = [
         Chart(
@@ -119,8 +124,8 @@ def too_few(scores: Scores) -> str:
 
 
 def is_case_control(run: Run) -> bool:
-    """Of the people who were scored."""
-    return (run.analysis.external or run.analysis.cohort).sampling == "case-control"
+    """Whether the people who were fitted, or those who were scored, were sampled by their outcome."""
+    return any(spec and spec.sampling == "case-control" for spec in (run.analysis.cohort, run.analysis.external))
 
 
 def default_window(validation: Validation, near: float | None = None, among: list[Window] | None = None) -> Window:

@@ -8,6 +8,8 @@ import pandas as pd
 
 from engine.present.theme import GREY, HEIGHT, PALETTE, colour, percent_axis
 
+# A chart's height includes its legend.
+TALL = HEIGHT + 100
 _DOT: dict[str, Any] = {"filled": True, "size": 55, "opacity": 1}
 
 
@@ -20,7 +22,7 @@ def roc(curves: pd.DataFrame, models: Sequence[str]) -> Any:
         color=colour("model", models),
         order="sensitivity:Q",
     )
-    return alt.layer(lines, _diagonal("false_positive_rate", "sensitivity", 1)).properties(height=HEIGHT + 50)
+    return alt.layer(lines, _diagonal("false_positive_rate", "sensitivity", 1)).properties(height=TALL)
 
 
 def calibration(groups: pd.DataFrame, curves: pd.DataFrame, models: Sequence[str], word: str) -> Any:
@@ -40,7 +42,7 @@ def calibration(groups: pd.DataFrame, curves: pd.DataFrame, models: Sequence[str
         alt.Chart(curves[columns[:3]]).mark_line(clip=True).encode(x=x, y=observed, color=color),
         dots.mark_rule(color=PALETTE[0], opacity=0.6).encode(y=lower, y2="upper:Q"),
         dots.mark_point(color=PALETTE[0], **_DOT).encode(y=observed, tooltip=tips),
-    ).properties(height=HEIGHT + 50)
+    ).properties(height=TALL)
 
 
 def over_time(values: pd.DataFrame, models: Sequence[str], time: str, title: str, ideal: float | None = None) -> Any:
@@ -57,7 +59,7 @@ def over_time(values: pd.DataFrame, models: Sequence[str], time: str, title: str
         base.mark_rule(opacity=0.6).encode(y=lower, y2="upper:Q"),
         base.mark_point(**_DOT).encode(y=estimate, tooltip=["model:N", "time:Q", "estimate:Q", "lower:Q", "upper:Q"]),
     ]
-    return alt.layer(*layers, *_ideal("y", ideal)).properties(height=HEIGHT)
+    return alt.layer(*layers, *_ideal("y", ideal)).properties(height=TALL - 40)
 
 
 def by_group(values: pd.DataFrame, models: Sequence[str], title: str, ideal: float | None = None) -> Any:
@@ -83,7 +85,7 @@ def decision_curves(curves: pd.DataFrame, models: Sequence[str]) -> Any:
         x=_share("X", "threshold", "Risk at which one would act", drawn["threshold"].max()),
         y=alt.Y("net_benefit:Q", title="Net events found per 100 people", scale=alt.Scale(domain=[-top / 5, top])),
         color=colour("model", models, colours),
-    ).properties(height=HEIGHT + 50)
+    ).properties(height=TALL)
 
 
 def calibration_by_time(groups: pd.DataFrame, times: Sequence[str], word: str) -> Any:
@@ -96,7 +98,7 @@ def calibration_by_time(groups: pd.DataFrame, times: Sequence[str], word: str) -
         y=_share("Y", "observed", "Had the event", top),
         color=colour("model", times),
     )
-    return alt.layer(lines, _diagonal("predicted", "observed", top)).properties(height=HEIGHT)
+    return alt.layer(lines, _diagonal("predicted", "observed", top)).properties(height=TALL - 40)
 
 
 def _share(channel: str, field: str, title: str, top: float) -> Any:

@@ -69,7 +69,7 @@ class Views:
         return "score" if self.case_control else "risk"
 
     def overview(self) -> Iterator[Section]:
-        yield overview("", self._models, self.window, self._unit, self.case_control)
+        yield overview("", self._models, self.window, self.comparison.cohort.event, self._unit, self.case_control)
         if not self._scores.enough:
             return
         scores = {name: Scores.of(one.metrics, self.window) for name, one in self._models.items()}

@@ -14,6 +14,7 @@ from engine.validation.comparator import comparator_spec, entry_values_filled
 from engine.validation.planning import completed
 from engine.validation.predicting import Fitted, Request, requests_for, windows_for
 from engine.validation.result import Run, Validation
+from engine.validation.screening_run import with_screening
 from engine.validation.validate import validate
 
 
@@ -41,8 +42,13 @@ def execute(
 
     started = perf_counter()
     plan = completed(plan, spec, cohort if external is None else external)
-    validation, comparator = validate(fitted, plan, external, workers, part_of(progress, 0.2, 0.9)), None
+    validated = 0.35 if plan.subsets else 0.88
+    validation, comparator = validate(fitted, plan, external, workers, part_of(progress, 0.2, validated)), None
     seconds["validate"] = perf_counter() - started
+    if spec.markers:
+        started = perf_counter()
+        validation = with_screening(validation, fitted, plan, external, workers, part_of(progress, validated, 0.9))
+        seconds["screening"] = perf_counter() - started
     if compare and spec.markers:
         started = perf_counter()
         try:

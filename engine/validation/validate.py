@@ -54,6 +54,8 @@ def validate(
         sites, steps = sites_of(scored, plan.site), part_of(progress, 0.7, 1)
         tables["transfer"], more = transfer(fitted, sites, requests["risks"], windows, workers, steps)
         notes += more
+    if beyond := risks.loc[risks["risk"].isna(), "id"].nunique():
+        notes.append(f"Not scored at some times: {beyond} people, whose horizon lies past the model's follow-up.")
     notes += _unscored(requests["risks"], plan, scored) + _unjudged(windows, samples, scored.about.time_unit)
     visit_risks = predicted.get("visits", risks if spec.markers else risks.iloc[:0])
     return Validation(str(plan.method), risks, visit_risks, metrics, tables, tuple(notes))

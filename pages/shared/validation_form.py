@@ -24,8 +24,8 @@ def validation_form(view: View, run: Run) -> None:
         with second:
             settings = _settings(view, method)
         if st.button("Validate", type="primary", disabled=settings is None) and settings is not None:
-            times = run.analysis.plan.model_dump(include={"as_of", "horizons"}) if run.analysis.plan else {}
-            plan = checked(Plan, {"method": method, **times, **settings})
+            kept = (run.analysis.plan or Plan()).model_dump(exclude={"folds", "resamples", "test_share", "cohort"})
+            plan = checked(Plan, kept | {"method": method} | settings)
             start_fitting(view, [run.analysis.model_copy(update={"plan": plan})])
             st.rerun()
 
