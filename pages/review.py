@@ -47,15 +47,19 @@ def render(view: View) -> None:
         st.info(plain(f"{reports.state_of(review)} It shows what that meeting saw."), icon=":material/lock:")
     _await_scores(view, basis, review)
     parts = {
-        "worklist": (f"Worklist ({review.totals.attention:,})", _worklist),
+        "worklist": ("Worklist", _worklist),
         "changes": ("What changed", _changes),
         "model": ("Model check", _model),
         "report": ("Reports and closing", _reports),
         "settings": ("Settings", lambda view, basis, review: review_settings(view, basis)),
     }
-    titles = {name: title for name, (title, _) in parts.items()}
-    part = address.choose("Part of the review", "part", titles, radio=True, label_visibility="collapsed")
-    parts[part][1](view, basis, review)
+    names = {title: name for name, (title, _) in parts.items()}
+    st.session_state["part"] = parts.get(st.query_params.get("part", ""), parts["worklist"])[0]
+    tabs = st.tabs(list(names), key="part", on_change=lambda: address.put("part", names[st.session_state["part"]]))
+    for tab, (_, show) in zip(tabs, parts.values(), strict=True):
+        if tab.open:
+            with tab:
+                show(view, basis, review)
 
 
 def _own_patients(view: View, basis: Basis, review: Review) -> None:
@@ -88,9 +92,8 @@ def _worklist(view: View, basis: Basis, review: Review) -> None:
     only: tuple[str, ...] = REASONS
     if len(counts) > 1:
         options = {str(n): f"{reason} ({counts[reason]:,})" for n, reason in enumerate(REASONS) if reason in counts}
-        chosen = address.choose(
-            "Reason", "reason", {"all": "All reasons"} | options, radio=True, label_visibility="collapsed"
-        )
+        options = {"all": f"All ({shown['id'].nunique():,})"} | options
+        chosen = address.choose("Reason", "reason", options, radio=True, label_visibility="collapsed")
         only = REASONS if chosen == "all" else (REASONS[int(chosen)],)
     section = worklist_section(review, view.records, reports.review_run(view.store, review), only)
     sections.show(view, replace(section, title=""))

@@ -32,11 +32,11 @@ def command(
     from engine.review.sections import alerts
     from engine.store.database import Store
     from engine.store.links import record
-    from engine.store.loads import load_extract
+    from engine.store.loads import cohort_name, load_extract
 
     if cutoff and not extract:
         raise click.UsageError("--cutoff dates an extract. Name its files, or use `report --snapshot` for an old one.")
-    store = Store()
+    store, cohort = Store(), cohort_name(cohort)
     basis = basis_of(store, cohort, question)
     if extract:
         loaded = load_extract(store, cohort, extract, cutoff.date() if cutoff else None)
@@ -51,5 +51,4 @@ def command(
         click.echo(f"Warning: {alert}")
     click.echo(f"On the worklist: {review.totals.attention:,}.")
     for path in write_reports(basis, review, out):
-        record(store, "Command line", "exported", path.name)
         click.echo(f"Wrote {path}")

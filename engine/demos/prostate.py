@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from engine.analysis.joint import PRESETS
-from engine.cohort.records import Records
+from engine.cohort.records import Label, Records
 from engine.demos.demo import Demo
 from engine.review import worklist
 from engine.review.basis import Basis, basis_of
@@ -17,9 +17,10 @@ from engine.store.approvals import approve
 from engine.store.cached import run_of
 from engine.store.database import Store
 from engine.store.decisions import Decision, record_decision, review_date
+from engine.store.planning import prepare_policies
 from engine.store.settings import save_setting
 from engine.store.snapshots import list_snapshots
-from engine.studies.surveillance import ACTIVE, LOST, NEGATIVE, POSITIVE, Design, Simulated, simulate
+from engine.studies.surveillance import ACTIVE, FOUND, LOST, NEGATIVE, Design, Simulated, simulate
 
 NAME, QUESTION, TEAM, SILENT_SITE = "prostate", "progression", "Demo team", "West"
 SEED = 1
@@ -57,42 +58,53 @@ def install(store: Store) -> None:
     for snapshot in list_snapshots(store, NAME)[:-1]:
         _hold_review(basis_of(store, NAME, QUESTION, snapshot.id))
     scored_review(basis_of(store, NAME))
+    prepare_policies(store, run, PRIAS)
 
 
 def extracts(simulated: Simulated) -> list[Records]:
     """Each monthly extract has faults that the next puts right, and one site is missing from the last month."""
     rng = np.random.default_rng(SEED)
-    simulated = replace(simulated, records=_with_unnoticed_losses(simulated.records))
+    records = _with_unnoticed_losses(simulated.records)
+    labels = records.about.labels | {"dre": Label(name="DRE", unit="palpable")}
+    simulated = replace(simulated, records=replace(records, about=records.about.model_copy(update={"labels": labels})))
     monthly = [_as_first_sent(simulated.extract(cutoff), rng) for cutoff in MONTHLY[:-1]]
+    regraded = _last_upgraded(monthly[-1])
+    monthly = [_graded_too_low(records, regraded) for records in monthly]
     return [*map(simulated.extract, HALF_YEARLY), *monthly, _with_a_silent_site(simulated.records, monthly[-1])]
 
 
 def _with_unnoticed_losses(records: Records) -> Records:
     people = records.people
-    unnoticed = people.index.isin(people.index[people["status"] == LOST][::5])
+    unnoticed = people.index.isin(people.index[people["status"] == LOST][::7])
     return replace(records, people=people.assign(status=people["status"].mask(unnoticed, ACTIVE)))
 
 
+def _last_upgraded(records: Records) -> str:
+    people = records.people[(records.people["status"] == FOUND) & (records.people["site"] != SILENT_SITE)]
+    return str(records.about.date_at(people["entry_date"], people["end"]).idxmax())
+
+
+def _graded_too_low(records: Records, patient: str) -> Records:
+    people, biopsies = records.people, records.biopsies
+    return replace(
+        records,
+        people=people.assign(status=people["status"].mask(people.index == patient, ACTIVE)),
+        biopsies=biopsies.assign(result=biopsies["result"].mask(biopsies["id"] == patient, NEGATIVE)),
+    )
+
+
 def _as_first_sent(records: Records, rng: np.random.Generator) -> Records:
-    """Some recent results have not arrived, two lack a digit, one is misfiled, and one biopsy is graded too low."""
-
-    def recent(long: pd.DataFrame) -> pd.Series:
-        dates = records.about.date_at(long["id"].map(records.people["entry_date"]), long["time"])
-        return (dates > pd.Timestamp(records.about.cutoff) - timedelta(days=28)) & (long["time"] > 0)
-
-    people, values, biopsies = records.people.copy(), records.measurements.copy(), records.biopsies.copy()
-    fresh = values[recent(values) & (values["marker"] == "psa") & (values["id"].map(people["status"]) == ACTIVE)]
-    fresh = fresh[fresh["id"].map(people["site"]) != SILENT_SITE]
+    """Of the last four weeks' PSA values, five have not arrived, two have a slipped decimal point and one is misfiled."""
+    values = records.measurements.copy()
+    owner = records.people.loc[values["id"]].set_axis(values.index)
+    age = pd.Timestamp(records.about.cutoff) - records.about.date_at(owner["entry_date"], values["time"])
+    recent = (age < timedelta(days=28)) & (values["time"] > 0) & (values["marker"] == "psa")
+    fresh = values[recent & (owner["status"] == ACTIVE) & (owner["site"] != SILENT_SITE)]
     slipped = fresh["value"].nlargest(2).index
     values.loc[slipped, "value"] = (values.loc[slipped, "value"] / 10).round(1)
     others = rng.permutation(fresh.index.difference(slipped))
     misfiled = values.loc[others[:1]].assign(value=24.1)
-    values = pd.concat([values.drop(others[1:6]), misfiled], ignore_index=True)
-    upgraded = biopsies[recent(biopsies) & (biopsies["result"] == POSITIVE)]
-    regraded = upgraded[upgraded["id"].map(people["site"]) != SILENT_SITE].head(1)
-    biopsies.loc[regraded.index, "result"] = NEGATIVE
-    people.loc[regraded["id"], "status"] = ACTIVE
-    return replace(records, people=people, measurements=values, biopsies=biopsies)
+    return replace(records, measurements=pd.concat([values.drop(others[1:6]), misfiled], ignore_index=True))
 
 
 def _with_a_silent_site(now: Records, last_month: Records) -> Records:

@@ -79,7 +79,7 @@ class Basis:
 
 
 def basis_of(store: Store, cohort: str, question_name: str | None = None, snapshot: str | None = None) -> Basis:
-    """By default of the cohort's main question and its latest snapshot."""
+    """By default of the cohort's main question and its latest snapshot. `snapshot` is an id or a cut-off date."""
     snapshots = list_snapshots(store, cohort)
     if not snapshots:
         names = listing(dict.fromkeys(one.cohort for one in list_snapshots(store)), 20) or "none"
@@ -92,8 +92,10 @@ def basis_of(store: Store, cohort: str, question_name: str | None = None, snapsh
             "Check the name, or add a question on the Import page."
         )
     ids = [one.id for one in snapshots]
+    dated = {str(review_date(one)): one.id for one in snapshots}
+    snapshot = dated.get(str(snapshot), snapshot)
     if snapshot and snapshot not in ids:
-        raise SpecError(f"The cohort has no snapshot '{snapshot}'. Choose one of {listing(reversed(ids))}.")
+        raise SpecError(f"The cohort has no snapshot '{snapshot}'. Choose one of {listing(reversed(dated))}.")
     position = ids.index(snapshot or ids[-1])
     found = snapshots[position]
     return Basis(

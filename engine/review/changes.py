@@ -43,7 +43,7 @@ def changes_between(
     With each person's standing in the two snapshots, exits are told from other changes of status. The results of a
     person who is no longer in the data are not listed one by one.
     """
-    exits = _exits(*standings) if standings else pd.DataFrame(columns=COLUMNS)
+    exits = _exits(later, *standings) if standings else pd.DataFrame(columns=COLUMNS)
     details = _details(earlier, later)
     parts = [
         pd.DataFrame({"id": later.people.index.difference(earlier.people.index), "kind": NEW_PERSON}),
@@ -66,12 +66,14 @@ def count_changes(changes: pd.DataFrame) -> dict[str, int]:
     return {kind: int(counts[kind]) for kind in KINDS if kind in counts}
 
 
-def _exits(before: pd.Series, after: pd.Series) -> pd.DataFrame:
+def _exits(later: Records, before: pd.Series, after: pd.Series) -> pd.DataFrame:
     """Someone who both joined and left between the snapshots has an exit too."""
     table = pd.DataFrame({"before": before.reindex(after.index, fill_value=ACTIVE), "after": after})
     table = table[table["before"] != table["after"]].rename_axis("id").reset_index()
     kind = np.select([table["before"] == ACTIVE, table["after"] == ACTIVE], [EXIT, RETURN], DETAIL)
-    return table.assign(kind=kind, what="status")
+    people = later.people.loc[table["id"]].reset_index(drop=True)
+    time = people["end"].where(kind == EXIT)
+    return table.assign(kind=kind, what="status", time=time, date=later.about.date_at(people["entry_date"], time))
 
 
 def _details(earlier: Records, later: Records) -> pd.DataFrame:

@@ -68,7 +68,7 @@ def _calibration(found: Monitoring, unit: str) -> Chart | None:
     points = pd.DataFrame(rows, columns=["expected", "observed", "lower", "upper"])
     top = float(points.max(axis=None)) * 1.05
     scale = alt.Scale(domain=[0, top])
-    x = alt.X("expected:Q", axis=theme.percent_axis("Predicted"), scale=scale)
+    x = alt.X("expected:Q", axis=alt.Axis(title="Predicted", format="~%", tickCount=5), scale=scale)
     ideal = alt.Chart(pd.DataFrame({"expected": [0, top], "observed": [0, top]}))
     drawing = _with_limits(points, x, "observed", theme.percent_axis("Observed"), scale)
     line = ideal.mark_line(color=theme.GREY, strokeDash=[4, 4]).encode(x=x, y="observed:Q")
@@ -81,7 +81,7 @@ def _trend(totals: Totals, found: Monitoring) -> Chart | None:
     if len(rows) < 2:
         return None
     points = pd.DataFrame(rows, columns=["review", "ratio", "lower", "upper"])
-    axis = alt.Axis(title="Review", format="%b %Y", tickCount=4)
+    axis = alt.Axis(title="Review", format="%b %Y", tickCount=4, labelSeparation=10, labelOverlap=True)
     x = alt.X("review:T", axis=axis, scale=alt.Scale(type="utc", padding=20))
     drawing = _with_limits(points, x, "ratio", alt.Axis(title="Observed over expected"), alt.Scale(zero=True))
     line = alt.Chart(pd.DataFrame({"ratio": [1]})).mark_rule(color=theme.GREY, strokeDash=[4, 4]).encode(y="ratio:Q")

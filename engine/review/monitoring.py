@@ -90,9 +90,10 @@ def _over_periods(forecast: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
     """The expected count is the hazard gathered while at risk. People are ranked by the risk over the whole period."""
     outcomes = cohort.outcomes.loc[forecast.index]
     start, until, left = forecast["as_of"].to_numpy(), forecast["until"].to_numpy(), outcomes["left"].to_numpy()
-    # The latest period ends today for all; the times of those who left in it would give their outcome away.
-    elapsed = float(np.max((times_today(cohort)[forecast.index] - start)[np.isinf(until)].to_numpy(), initial=0))
-    risk = -np.expm1(-_hazard(forecast, np.where(np.isinf(until), start + elapsed, until)))
+    # One length for all: the times of those who left during the period would give their outcome away.
+    ends = until if np.isfinite(until).any() else times_today(cohort)[forecast.index].to_numpy()
+    length = np.max(ends - start, where=np.isfinite(ends), initial=0)
+    risk = -np.expm1(-_hazard(forecast, start + length))
     expected = _hazard(forecast, np.minimum(left, until)) - _hazard(forecast, start)
     observed = (outcomes["cause"] == cohort.event) & (left <= until)
     return pd.DataFrame(zip(risk, expected, expected, observed, strict=True), None, _COLUMNS)[left > start]

@@ -5,6 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from engine.analysis.question import Question
+from engine.errors import SpecError
+from engine.present.patient.assessment import assess
+from engine.present.patient.person import Patient
+from engine.present.patient.report import patient_sections
 from engine.present.reports.document import Document
 from engine.present.reports.excel import excel_bytes
 from engine.present.reports.html import html_bytes
@@ -17,8 +21,10 @@ from engine.review.basis import Basis
 from engine.review.decided import decision_section
 from engine.review.model_check import model_check_section
 from engine.review.review import Review
+from engine.review.standing import leaving_statuses
 from engine.store.cached import fitted_cohort, records_of, run_of
 from engine.store.database import Store
+from engine.store.links import record
 from engine.store.snapshots import Snapshot
 from engine.validation.result import Run
 
@@ -95,7 +101,20 @@ def write_reports(basis: Basis, review: Review, folder: Path) -> list[Path]:
         "review.html": html_bytes(report),
         "worklist.xlsx": excel_bytes(worklist_report(basis, review)),
     }
-    return [write_file(folder / file_name(basis, name), data) for name, data in files.items()]
+    return [_write(basis, folder / file_name(basis, name), data) for name, data in files.items()]
+
+
+def write_patient_report(basis: Basis, label: str, folder: Path) -> Path:
+    """The Patient page's PDF under the approved model, for the patient with this hospital id."""
+    store, cohort = basis.store, basis.cohort()
+    keys = cohort.ids[cohort.people["label"] == label.strip()]
+    if keys.empty:
+        raise SpecError("No patient who is eligible for this question has that id. Check it, with any leading zeros.")
+    run = run_of(store, basis.run) if basis.run else None
+    patient = Patient.of(cohort, keys[0], leaving_statuses(cohort, basis.rules))
+    shown = patient_sections(assess(store, patient, run, basis.protocol, basis.rules.horizon))
+    report = patient_report(store, basis.snapshot, basis.question, keys[0], shown, run)
+    return _write(basis, folder / file_name(basis, f"patient-{keys[0]}.pdf"), pdf_bytes(report), keys[0])
 
 
 def file_name(basis: Basis, ending: str) -> str:
@@ -105,8 +124,9 @@ def file_name(basis: Basis, ending: str) -> str:
     return "".join(letter if letter.isalnum() else "-" for letter in stem) + f"-{ending}"
 
 
-def write_file(path: Path, data: bytes) -> Path:
+def _write(basis: Basis, path: Path, data: bytes, patient: str | None = None) -> Path:
     """Reports name patients, so a folder made for them is its owner's alone."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     path.write_bytes(data)
+    record(basis.store, "Command line", "exported", "patient.pdf" if patient else path.name, patient)
     return path

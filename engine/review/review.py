@@ -161,7 +161,8 @@ def _reasons(basis: Basis, found: _Findings, scored: Scored | None, decisions: p
         one.loc[one["deferred_until"] > pd.Timestamp(totals.on), "id"] for one in (earlier, latest)
     )
     deferred = standing_then[standing_then.isin(standing_now)]
-    return worklist.ordered(parts, found.today, deferred, [one.site for one in totals.silent_sites])
+    silent = {one.site: (totals.on - one.last_result).days for one in totals.silent_sites if one.last_result}
+    return worklist.ordered(parts, found.today, deferred, silent)
 
 
 def _model_totals(basis: Basis, found: _Findings, scored: Scored) -> dict[str, object]:

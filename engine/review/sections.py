@@ -17,12 +17,15 @@ from engine.review.totals import Totals
 from engine.review.worklist import REASONS
 from engine.validation.result import Run
 
+_FIELDS = {"biopsy": "Biopsy", "status": "Status", "site": "Site", "entry_date": "Entry date"}
+
 
 def summary_section(totals: Totals) -> Section:
     def figure(name: str) -> Figure:
-        change = totals.people.get(name, 0) - totals.people_before.get(name, 0)
-        note = f"{f'{change:+,}' if change else 'Same as'} {'since ' * bool(change)}{day(totals.previous_on)}"
-        return Figure(_sentence(name), f"{totals.people.get(name, 0):,}", note if totals.previous else "")
+        count = totals.people.get(name, 0)
+        change = count - totals.people_before.get(name, 0)
+        note = f"{change:+,} since {day(totals.previous_on)}" if change else "No change"
+        return Figure(_sentence(name), f"{count:,}", note if totals.previous else "")
 
     figures = [figure(name) for name in totals.people | totals.people_before]
     if totals.new is not None:
@@ -51,8 +54,8 @@ def silence(site: SilentSite) -> str:
             f"{who} is missing from this extract, with its {site.patients:,} people. Ask for its data and load again."
         )
     return (
-        f"{who} has sent nothing since {day(site.last_result)}. Check the feed: until it is back, none of its "
-        f"{site.patients:,} patients is listed as overdue or lost."
+        f"{who} has sent nothing since {day(site.last_result)}. Check the feed. Those of its {site.patients:,} patients "
+        "who have fallen overdue since then are held back from the worklist."
     )
 
 
@@ -117,29 +120,16 @@ def changes_section(changes: pd.DataFrame, earlier: Records, later: Records, rou
         return Section("What changed", f"Nothing has changed{since}.")
     figures = [Figure(kind, f"{count:,}") for kind, count in count_changes(changes).items()]
     listed = changes if routine else changes[~changes["kind"].isin([NEW_VALUE, NEW_BIOPSY, NEW_PERSON])]
-    labels = later.people["label"].combine_first(earlier.people["label"])
-    dated = later.people["entry_date"].notna().any()
-    rows = pd.DataFrame(
-        {
-            "Patient": listed["id"].map(labels),
-            "Change": listed["kind"],
-            "Of": listed["what"].map(
-                lambda name: _sentence(name.replace("_", " ")) if name in _FIELDS else later.about.axis(name)
-            ),
-            "Dated" if dated else _sentence(f"{later.about.time_unit} since entry"): listed[
-                "date" if dated else "time"
-            ],
-            "Was": listed["before"],
-            "Is": listed["after"],
-        }
-    )
-    table = Table(
-        "Every change" if routine else "Corrections, late results and exits", rows, patients=list(listed["id"])
-    )
+    about, labels = later.about, later.people["label"].combine_first(earlier.people["label"])
+    names = {name: _FIELDS.get(name) or about.axis(name) for name in listed["what"].unique()}
+    when = {"Dated": listed["date"]}
+    if later.people["entry_date"].isna().all():
+        when = {f"{_sentence(about.time_unit)} since entry": listed["time"]}
+    what = {"Patient": listed["id"].map(labels), "Change": listed["kind"], "Of": listed["what"].map(names)}
+    rows = pd.DataFrame(what | when | {"Was": listed["before"], "Is": listed["after"]})
+    title = "Every change" if routine else "Corrections, late results and exits"
+    table = Table(title, rows, patients=list(listed["id"]))
     return Section("What changed", f"Changes to the data{since}.", figures=figures, tables=[table] if len(rows) else [])
-
-
-_FIELDS = ("biopsy", "status", "site", "entry_date")
 
 
 def _patient_table(title: str, review: Review, records: Records, columns: pd.DataFrame) -> Table:
@@ -151,21 +141,21 @@ def _patient_table(title: str, review: Review, records: Records, columns: pd.Dat
     table = table.join(columns)
     if len(review.scores):
         scores = review.scores.set_index("id").reindex(columns.index)
-        table["Risk"] = [
-            percent(risk) + ("" if pd.isna(lower) else f" ({percent(lower)[:-1]}–{percent(upper)})")
-            for risk, lower, upper in zip(scores["risk"], scores["lower"], scores["upper"], strict=True)
-        ]
+        table["Risk"] = scores["risk"]
+        bands = scores[["lower", "upper"]].dropna().map(percent).astype(object)
+        if len(bands):
+            table["95% band"] = bands["lower"] + " to " + bands["upper"]
     last = review.decisions.drop_duplicates("id", keep="last").set_index("id")
     last = last[last.index.isin(columns.index)]
     words = {key: _decided(row, review.totals) for key, row in last.iterrows()}
     table["Last decision"] = [words.get(key, MISSING) for key in columns.index]
-    return Table(title, table, patients=list(columns.index))
+    return Table(title, table, {"Risk": "percent"}, list(columns.index))
 
 
 def _decided(decision: pd.Series, totals: Totals) -> str:
-    when = "this review" if decision["snapshot"] == totals.snapshot else day(decision["made_at"])
+    when = "This review" if decision["snapshot"] == totals.snapshot else day(decision["made_at"])
     deferral = "" if pd.isna(decision["deferred_until"]) else f", deferred to {day(decision['deferred_until'])}"
-    return f"{decision['action']}{deferral} ({when})"
+    return f"{when}: {decision['action']}{deferral}"
 
 
 def _worklist_notes(totals: Totals, about: About, run: Run | None) -> list[str]:
@@ -180,7 +170,7 @@ def _worklist_notes(totals: Totals, about: About, run: Run | None) -> list[str]:
         notes.append("The cohort has no protocol, so nobody is listed as overdue.")
     if run:
         notes.append(f"Risk is {risk_words(run, totals, about)}; the threshold is {percent(rules.threshold)}.")
-        notes.append("Risks over it have a 95% band.")
+        notes.append("Bands are given for risks over it.")
     else:
         notes.append("No model is approved, so there are no risks.")
     return [" ".join([f"Most urgent first, among those {ACTIVE}.", *notes])]

@@ -11,7 +11,7 @@ import pandas as pd
 from engine.analysis.base import DAYS
 from engine.cohort.history import History
 from engine.cohort.records import Records
-from engine.present.words import day, duration, percent
+from engine.present.words import day, duration
 from engine.review.rules import Rules
 from engine.schedules.protocols import Protocol, biopsies_due, markers_due
 
@@ -25,7 +25,7 @@ OVER_THRESHOLD, BIOPSY_OVERDUE, BIOPSY_ADVISED, DEFERRAL_ENDED, LOST, MARKER_OVE
     "Test overdue",
 )
 DEFERRED, SITE_SILENT = "deferred", "site silent"
-# `weight` orders the patients who share a reason: a risk, or days.
+# `weight` orders the patients who share a reason: a risk, or the days for which the reason has held.
 REASON_COLUMNS = ["id", "reason", "detail", "weight"]
 
 
@@ -68,14 +68,15 @@ def overdue_markers(today: Today, protocol: Protocol, rules: Rules) -> pd.DataFr
     due = markers_due(protocol, today.history)
     due = due[due["marker"].isin(today.records.measurements["marker"].unique())].astype({"due": float})
     due = _late(today, due, rules.marker_grace_days)
-    detail = due["marker"].map(today.records.about.name).astype(object) + " was due " + due["when"]
-    return _reason(due["id"], MARKER_OVERDUE, detail, due["days"])
+    due = due.assign(name=due["marker"].map(today.records.about.name).astype(object))
+    due = due.groupby(["id", "when"], as_index=False).agg(names=("name", " and ".join), days=("days", "max"))
+    return _reason(due["id"], MARKER_OVERDUE, due["names"] + " due " + due["when"], due["days"])
 
 
 def overdue_biopsies(today: Today, protocol: Protocol, rules: Rules) -> pd.DataFrame:
     due = _late(today, biopsies_due(protocol, today.history), rules.biopsy_grace_days)
     rising = due["doubling_time"].map(lambda time: f" (doubling time {duration(time, protocol.time_unit)})")
-    detail = "Protocol biopsy was due " + due["when"] + rising.astype(object).where(due["reason"] != "fixed", "")
+    detail = "Biopsy due " + due["when"] + rising.astype(object).where(due["reason"] != "fixed", "")
     return _reason(due["id"], BIOPSY_OVERDUE, detail, due["days"])
 
 
@@ -91,18 +92,14 @@ def advised_biopsies(today: Today, scores: pd.DataFrame, rules: Rules) -> pd.Dat
     rows = today.history.rows.merge(scores[["id", "risk", "next_biopsy", "last_negative"]], on="id")
     soon = today.days_since(rows["id"], rows["next_biopsy"]) >= -rules.notice_days
     rows = rows[soon & (rows["free_until"] <= rows["last_negative"])]
-    when = ("on " + today.when(rows["id"], rows["next_biopsy"])).where(rows["next_biopsy"] > rows["as_of"], "now")
-    return _reason(rows["id"], BIOPSY_ADVISED, "Personalised schedule advises a biopsy " + when, rows["risk"])
+    when = today.when(rows["id"], rows["next_biopsy"]).where(rows["next_biopsy"] > rows["as_of"], "now")
+    return _reason(rows["id"], BIOPSY_ADVISED, "Biopsy advised " + when, rows["risk"])
 
 
 def newly_over(scores: pd.DataFrame) -> pd.DataFrame:
     rows = scores[scores["cause"].notna()]
-    detail = [
-        f"Risk {percent(row.risk)}: {row.cause}"
-        if pd.isna(row.before)
-        else f"Risk from {percent(row.before)} to {percent(row.risk)}: {row.cause}"
-        for row in rows.itertuples()
-    ]
+    causes = zip(rows["before"], rows["cause"], strict=True)
+    detail = [cause.capitalize() if pd.isna(was) else f"Up from {was:.1%}: {cause}" for was, cause in causes]
     return _reason(rows["id"], OVER_THRESHOLD, detail, rows["risk"])
 
 
@@ -113,17 +110,19 @@ def ended_deferrals(latest: pd.DataFrame, since: date, on: date) -> pd.DataFrame
     return _reason(rows["id"], DEFERRAL_ENDED, detail, (pd.Timestamp(on) - rows["deferred_until"]).dt.days)
 
 
-def ordered(parts: Sequence[pd.DataFrame], today: Today, deferred: pd.Series, silent: Iterable[str]) -> pd.DataFrame:
+def ordered(parts: Sequence[pd.DataFrame], today: Today, deferred: pd.Series, silent: dict[str, int]) -> pd.DataFrame:
     """All reasons of those under surveillance, most urgent first, with why each is `held` back, or "".
 
     Being lost stands for everything that is overdue. No deferral hides a risk that has newly passed the threshold.
+    `silent` has the days for which each silent site has been so; whoever was overdue before that stays on the list.
     """
     table = pd.concat([part for part in parts if len(part)] or [_reason([], "", [], [])], ignore_index=True)
     table = table[table["id"].isin(today.times.index)]
     is_lost = table["id"].isin(table.loc[table["reason"] == LOST, "id"])
     table = table[~(is_lost & table["reason"].isin([MARKER_OVERDUE, BIOPSY_OVERDUE, BIOPSY_ADVISED]))]
     people = today.records.people.loc[table["id"]].set_axis(table.index)
-    no_feed = people["site"].isin(list(silent)) & table["reason"].isin([MARKER_OVERDUE, BIOPSY_OVERDUE, LOST])
+    overdue = table["reason"].isin([MARKER_OVERDUE, BIOPSY_OVERDUE, LOST])
+    no_feed = overdue & (table["weight"] <= people["site"].map(silent).astype(float))
     put_off = table["id"].isin(deferred) & ~table["id"].isin(table.loc[table["reason"] == OVER_THRESHOLD, "id"])
     table = table.assign(held=np.select([put_off, no_feed], [DEFERRED, SITE_SILENT], ""))
     keys = table.assign(rank=table["reason"].map(REASONS.index), label=people["label"])
@@ -132,8 +131,8 @@ def ordered(parts: Sequence[pd.DataFrame], today: Today, deferred: pd.Series, si
 
 
 def _late(today: Today, due: pd.DataFrame, grace_days: int) -> pd.DataFrame:
-    due = due.assign(days=today.days_since(due["id"], due["due"]))
-    due = due[due["days"] > grace_days]
+    due = due.assign(days=today.days_since(due["id"], due["due"]) - grace_days)
+    due = due[due["days"] > 0]
     return due.assign(when=today.when(due["id"], due["due"]))
 
 

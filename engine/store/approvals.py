@@ -42,11 +42,12 @@ def approved_run(store: Store, cohort: str, question: Question) -> str | None:
 def objection(run: Run) -> str | None:
     """Why a run cannot be approved, if it cannot."""
     validation = run.validation
-    checked_here = validation and validation.method != "external" and validation.metrics["estimate"].notna().any()
+    local = validation.metrics if validation and validation.method != "external" else None
+    checked_here = local is not None and local.loc[local["metric"] == "enough", "estimate"].any()
     if run.fit.summary.borrowed and not checked_here:
         return (
             "This is a published model whose risks have not been checked on this cohort, and elsewhere they were often "
-            "too high or too low. Validate it here or recalibrate it, and approve that run."
+            "too high or too low. Validate it here, with enough events to judge it by, or recalibrate it."
         )
     return None
 

@@ -95,18 +95,21 @@ def _protocol_form(view: View, basis: Basis) -> bool:
     values = {"name": name, "time_unit": unit, "biopsies": biopsies, "minimum_gap": gap, "doubling": doubling}
     protocol = checked(Protocol, values | {"visits": _timetables(visits)}, "The protocol")
     if absent := sorted(protocol.markers - set(markers)):
-        raise SpecError(f"The cohort has no marker {listing(absent)}. Choose one of its own, or delete that row.")
+        raise SpecError(f"The cohort has no marker {listing(absent)}. Choose one of its own for the doubling rule.")
     save_setting(view.store, view.snapshot.cohort, SETTING, protocol.model_dump(mode="json"))
     return True
 
 
 def _visits_editor(start: Protocol, markers: list[str], spelling: dict[str, str], key: str) -> pd.DataFrame:
     rows = [(spelling.get(marker, marker), _listed(one), one.then_every) for marker, one in start.visits.items()]
+    if absent := [row[0] for row in rows if row[0] not in markers]:
+        st.caption(plain(f"The cohort has no {listing(absent)}. Choose its own name for that test, or leave it blank."))
+    rows = [(marker if marker in markers else None, *rest) for marker, *rest in rows]
     frame = pd.DataFrame(rows, columns=["marker", "times", "every"]).astype(
-        {"marker": str, "times": str, "every": float}
+        {"marker": object, "times": str, "every": float}
     )
     columns = {
-        "marker": st.column_config.SelectboxColumn("Test", options=sorted({*markers, *frame["marker"]}), required=True),
+        "marker": st.column_config.SelectboxColumn("Test", options=markers),
         "times": st.column_config.TextColumn(f"At ({start.time_unit} since entry, such as 0, 0.5, 1)", width="large"),
         "every": st.column_config.NumberColumn(f"Then every ({start.time_unit})"),
     }

@@ -18,14 +18,14 @@
 #let caption(title) = if title != "" { block(sticky: true, above: 1.2em, below: 0.6em, strong(title)) }
 
 #let figures(items) = {
-  let rows = calc.ceil(items.len() / 6)
-  grid(
-    columns: (1fr,) * calc.ceil(items.len() / rows), inset: 6pt, stroke: 3pt + white, fill: rgb("#F1F4F7"),
-    ..items.map(one => stack(
-      spacing: 5pt, small(one.label), text(size: if one.value.len() > 12 { 10.5pt } else { 14pt }, strong(one.value)),
-      ..if one.note != "" { (small(one.note),) },
-    )),
-  )
+  let rows = calc.ceil(items.len() / 7)
+  block(breakable: false, grid(
+    columns: (1fr,) * calc.ceil(items.len() / rows), inset: 6pt, stroke: 3pt + white,
+    ..items.map(one => grid.cell(fill: rgb("#F1F4F7"), stack(
+      spacing: 5pt, text(size: if one.value.len() > 12 { 10.5pt } else { 14pt }, strong(one.value)),
+      text(size: 8pt, one.label), ..if one.note != "" { (small(one.note),) },
+    ))),
+  ))
 }
 
 #let charts(row) = block(breakable: false, grid(
@@ -45,9 +45,8 @@
   caption(one.title)
   if one.rows.len() == 0 { return small("None.") }
   set text(size: 7.5pt)
-  let widths = one.longest.map(letters => if letters > 24 { calc.sqrt(letters) * 1fr } else { auto })
   block(breakable: one.rows.len() > 8, table(
-    columns: widths, inset: (x: 4pt, y: 3.2pt), stroke: (_, y) => (bottom: if y == 0 { 0.7pt + muted } else { rule }),
+    columns: one.headings.len(), inset: (x: 4pt, y: 3.2pt), stroke: (_, y) => (bottom: if y == 0 { 0.7pt + muted } else { rule }),
     align: one.numeric.map(numeric => if numeric { right } else { left }),
     table.header(..one.headings.map(strong)),
     ..one.rows.flatten().map(cell => table.cell(breakable: cell.len() > 600, cell)),

@@ -1,0 +1,102 @@
+"""The monthly command, from an extract's files to its reports, and the review that a warm page works out."""
+
+import os
+import subprocess
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+import tomli_w
+
+from benchmarks.driving import COMMAND
+from benchmarks.harness import Measurement, within
+from engine import ROOT
+from engine.analysis.base import checked
+from engine.analysis.file import Analysis, CohortSpec
+from engine.cohort.records import Records
+from engine.jobs.fitting import run_stored
+from engine.review.basis import basis_of
+from engine.review.review import close_review, review_of
+from engine.review.sections import worklist_section
+from engine.schedules.protocols import PRIAS, SETTING
+from engine.store.approvals import approve
+from engine.store.cached import run_of
+from engine.store.database import Store
+from engine.store.settings import save_setting
+from engine.studies.surveillance import PRIAS_SIZED, Simulated, simulate
+
+NAME = "registry"
+MAPPING = {
+    "subjects": "men.csv",
+    "visits": "results.csv",
+    "biopsies": "biopsies.csv",
+    "time": "date",
+    "entry": "entered",
+    "end": "ended",
+    "outcome": "status",
+    "site": "site",
+    "biopsy_result": "result",
+}
+
+
+def measure() -> Iterator[Measurement]:
+    for men in (781, PRIAS_SIZED.men):
+        with TemporaryDirectory() as folder:
+            yield from _month(men, Path(folder))
+
+
+def _month(men: int, folder: Path) -> Iterator[Measurement]:
+    design = PRIAS_SIZED.model_copy(update={"men": men, "as_reported": True, "sites": ("A", "B", "C")})
+    simulated = simulate(design, seed=2)
+    store = last_month_reviewed(simulated, folder)
+    files = write_extract(simulated.records, folder / "this month")
+    yield within(f"cohortwatch review, {men:,} men", lambda: run(store, "review", NAME, files, "--out", folder), 30)
+
+    def worklist() -> None:
+        basis = basis_of(store, NAME)
+        worklist_section(review_of(basis), basis.records(), None)
+
+    worklist()
+    yield within(f"The worklist of a warm Review page, {men:,} men", worklist, 1, repeats=5)
+
+
+def last_month_reviewed(simulated: Simulated, folder: Path) -> Store:
+    """A store with last month's extract, a protocol, the published model recalibrated and approved, and a review."""
+    store, cutoff = Store(folder / "home"), simulated.records.about.cutoff
+    assert cutoff
+    files = write_extract(simulated.extract(cutoff - timedelta(days=31)), folder / "last month")
+    table = MAPPING | simulated.question.model_dump(mode="json", exclude_defaults=True)
+    (files / "mapping.toml").write_text(tomli_w.dumps({"cohort": table}), encoding="utf-8")
+    run(store, "import", NAME, "--mapping", files / "mapping.toml")
+    save_setting(store, NAME, SETTING, PRIAS.model_dump(mode="json"))
+    basis = basis_of(store, NAME)
+    model = {"published": "prias", "recalibrate": True}
+    analysis = checked(Analysis, {"cohort": CohortSpec.stored(basis.snapshot.id, basis.question), "model": model})
+    approve(store, run_of(store, run_stored(store, analysis)), "Benchmark")
+    close_review(basis_of(store, NAME), "Benchmark")
+    return store
+
+
+def write_extract(records: Records, folder: Path) -> Path:
+    """The records as a registry would export them, with calendar dates."""
+    people, about = records.people, records.about
+
+    def dated(long: pd.DataFrame) -> pd.DataFrame:
+        return long.assign(time=about.date_at(long["id"].map(people["entry_date"]), long["time"])).rename(
+            columns={"time": "date"}
+        )
+
+    ended = pd.Series(about.date_at(people["entry_date"], people["end"])).where(people["status"] != "active")
+    men = people[["site", "status"]].assign(entered=people["entry_date"], ended=ended).join(records.covariates)
+    results = records.measurements.pivot(index=["id", "time"], columns="marker", values="value").reset_index()
+    folder.mkdir(parents=True)
+    for name, table in (("men", men.reset_index()), ("results", dated(results)), ("biopsies", dated(records.biopsies))):
+        table.to_csv(folder / f"{name}.csv", index=False)
+    return folder
+
+
+def run(store: Store, *arguments: object) -> None:
+    home = {"COHORTWATCH_HOME": str(store.home)}
+    subprocess.run([*COMMAND, *map(str, arguments)], cwd=ROOT, env=os.environ | home, check=True, capture_output=True)
