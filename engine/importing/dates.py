@@ -65,7 +65,9 @@ def read_dates(
         return f"'{texts[index[first]]}' in row {rows[first]}"
 
     orders: list[DateOrder] = ["dmy", "mdy", "ymd"]
-    readings = {one: np.array([_days(text, one) for text in texts], float) for one in orders}
+    readings = dict(
+        zip(orders, np.array([_readings(text, orders) for text in texts], float).reshape(-1, 3).T, strict=True)
+    )
     valid = {one: ~np.isnan(days) for one, days in readings.items()}
     if order == "spreadsheet":
         serial = pd.to_numeric(pd.Series(texts).str.replace(",", "."), errors="coerce").to_numpy(dtype=float)
@@ -90,16 +92,19 @@ def read_dates(
     return readings[possible[0]][index], order or (possible[0] if len(possible) == 1 else None)
 
 
-def _days(text: str, order: DateOrder) -> float:
-    if not re.fullmatch(_DATE, text):
-        return np.nan
+def _readings(text: str, orders: list[DateOrder]) -> list[float]:
+    """The day in each of the orders. A full year in front, or a month's name, leaves only one way to read it."""
     parts = [text[:4], text[4:6], text[6:]] if text.isdigit() else re.findall(r"\d+|[a-z]{3,}", text.lower())
-    if len(parts[0]) == 4 and parts[0].isdigit():
-        order = "ymd"
-    elif not (parts[0].isdigit() and parts[1].isdigit()):
-        order = "dmy" if parts[0].isdigit() else "mdy"
-    if len(parts) != 3:
-        return np.nan
+    if len(parts) != 3 or not re.fullmatch(_DATE, text):
+        return [np.nan] * len(orders)
+    if parts[0].isalpha():
+        return [_day(parts, "mdy")] * len(orders)
+    if len(parts[0]) == 4 or parts[1].isalpha():
+        return [_day(parts, "ymd" if len(parts[0]) == 4 else "dmy")] * len(orders)
+    return [_day(parts, order) for order in orders]
+
+
+def _day(parts: list[str], order: DateOrder) -> float:
     year, month, day = (parts[order.index(letter)] for letter in "ymd")
     try:
         found = date(_year(year), int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1, int(day))
@@ -110,5 +115,7 @@ def _days(text: str, order: DateOrder) -> float:
 
 def _year(digits: str) -> int:
     """Two digits stand for the latest such year that has begun."""
+    if len(digits) != 2:
+        return int(digits)
     now = date.today().year
-    return now - (now - int(digits)) % 100 if len(digits) == 2 else int(digits)
+    return now - (now - int(digits)) % 100

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -25,6 +26,7 @@ STATISTICAL = {
     "xpt": "read_xport",
 }
 EXTENSIONS = ("csv", "tsv", "txt", *WORKBOOKS, "parquet", *STATISTICAL)
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ",;\t|"
 
 
@@ -80,14 +82,15 @@ def read_sheets(
 
 
 def _delimited(name: str, data: bytes, ids: Sequence[str]) -> Sheet | None:
-    decoded = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "cp1252", "utf_16"]).best()
+    # A table is no prose, so how natural each reading looks is no guide: it takes a lone ≤ or µ for Windows text.
+    readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
+    decoded = min(readings, key=lambda one: _ENCODINGS.index(one.encoding), default=None)
     if decoded is None or data.startswith(b"PK\x03\x04"):
         raise DataError(f"{name} is not text in UTF-8, UTF-16 or Windows encoding. Save it as CSV UTF-8 or as .xlsx.")
     text = str(decoded)
-    start = text[:200_000]
 
     def header_width(separator: str) -> tuple[bool, int, int]:
-        top = list(islice(csv.reader(io.StringIO(start[:100_000], newline=""), delimiter=separator), HEADER_WITHIN))
+        top = list(islice(csv.reader(io.StringIO(text[:100_000], newline=""), delimiter=separator), HEADER_WITHIN))
         if not any(cell.strip() for row in top for cell in row):
             return False, 0, 0
         at = header_row(top, ids)
@@ -132,7 +135,7 @@ def _workbook(name: str, data: bytes, ids: Sequence[str], tab: str) -> list[Shee
         raise DataError(f"{name} has no worksheet '{tab}'. Name one of {listing(book.sheet_names)}.")
     sheets = []
     for one in tabs:
-        rows = book.get_sheet_by_name(one).to_python(skip_empty_area=False)
+        rows = book.get_sheet_by_name(one, load_merged_cells=False).to_python(skip_empty_area=False)
         sheets.append(from_rows(f"{name}#{one}", ([_text(cell) for cell in row] for row in rows), ids))
     return sheets
 

@@ -167,7 +167,7 @@ def _with_ids(roster: Roster, table: pd.DataFrame) -> pd.DataFrame:
 def _about(
     about: About, mapping: Mapping, roster: Roster, sources: list[Source], names: list[str], units: dict[str, str]
 ) -> About:
-    labels = {}
+    labels = {"age": Label(name="Age", unit="years")} if mapping.birth else {}
     for name in names:
         label, unit = setting(mapping.labels, name), units.get(name) or setting(mapping.units, name)
         if label or unit:

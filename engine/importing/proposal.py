@@ -120,7 +120,8 @@ def propose(sheets: Sequence[Sheet], files: dict[str, Any] | None = None) -> dic
     keys["covariates"] = _covariates(subjects, own, keys)
     if parameter := subjects.sheet.find("PARAMCD"):
         keys["only"] = {parameter: (subjects.sheet[parameter].iloc[0],)}
-    keys |= _names(keys)
+    feeds = [one.sheet[keys["test"]] for one in visits if keys.get("test") and one.sheet.find(keys["test"])]
+    keys |= _names(keys, [test for cells in feeds for test in cells.unique() if key_of(test) in _KNOWN])
     keys["time_unit"] = _time_unit(keys)
     return {key: value for key, value in keys.items() if value or key in ("markers", "covariates")}
 
@@ -228,10 +229,9 @@ def _covariates(source: Source, columns: list[str], keys: dict[str, Any]) -> tup
     )
 
 
-def _names(keys: dict[str, Any]) -> dict[str, Any]:
+def _names(keys: dict[str, Any], tests: list[str]) -> dict[str, Any]:
     """Names that formulas and protocols can use: `PSA (ng/mL)` becomes psa, labelled and with its unit."""
     found: dict[str, dict[str, Any]] = {"rename": {}, "labels": {}, "units": {}, "ranges": {}}
-    tests = [name.upper() for name in _KNOWN] if keys.get("test") else []
     for column in [*keys.get("markers", ()), *keys["covariates"], *keys.get("visit_columns", ()), *tests]:
         header = _UNIT_IN_HEADER.fullmatch(column)
         label = header[1] if header else column
@@ -252,7 +252,7 @@ def _time_unit(keys: dict[str, Any]) -> str:
         if found := re.search("year|month|week|day", names):
             return f"{found[0]}s"
         return keys.get("elapsed_unit") or "years"
-    return "weeks" if "hcg" in map(key_of, [*keys.get("markers", ()), *keys["rename"].values()]) else "years"
+    return "weeks" if "hcg" in keys["labels"] else "years"
 
 
 def named_visits(sheets: Sequence[Sheet], time: Sequence[str]) -> list[str]:

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
+from statistics import mode
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from engine.errors import DataError, listing
 from engine.importing.limits import check_shape
 
 HEADER_WITHIN = 50
-_BATCH = 20_000
+_CELLS_AT_ONCE = 300_000
 
 Mask = NDArray[np.bool_]
 
@@ -32,7 +33,8 @@ def key_of(name: str) -> str:
 class Sheet:
     """cells: a column for each of `header`, trimmed, with "" for a blank. Empty rows and unnamed columns are gone.
 
-    rows: each row's number as a spreadsheet shows it. overfull: the rows with more cells than the header.
+    rows: each row's number as a spreadsheet shows it. surplus: above 0 for a row with more cells than it should
+    have, so that its values may have shifted, and below 0 for one with fewer.
     separator: "" unless the file is delimited text.
     """
 
@@ -40,7 +42,7 @@ class Sheet:
     header: tuple[str, ...]
     cells: tuple[pd.Series, ...]
     rows: NDArray[np.int64]
-    overfull: Mask
+    surplus: NDArray[np.int8]
     separator: str = ""
     notes: tuple[str, ...] = field(default=())
 
@@ -76,7 +78,7 @@ class Sheet:
         """The headers for those of `names` that the sheet has, which must be one at least."""
         if found := [column for name in names if (column := self.find(name))]:
             return list(dict.fromkeys(found))
-        close = get_close_matches(names[0], self.header, 1)
+        close = get_close_matches(names[0], self.header, 1, cutoff=0.5)
         raise DataError(
             f"{self.name} has no column {' or '.join(map(repr, names))}; its columns are {listing(self.header, 15)}. "
             f"If it was renamed{f' to {close[0]!r}' if close else ''}, restore the name or change the mapping."
@@ -104,23 +106,30 @@ def from_rows(name: str, rows: Iterable[Sequence[str]], ids: Sequence[str], sepa
     at = header_row(top, ids)
     header, width = top[at], len(top[at])
     # A separator at the end of the header adds no column that a shifted cell could hide in.
-    while not header[width - 1].strip():
+    while separator and not header[width - 1].strip():
         width -= 1
     chunks: list[list[pa.Array]] = [[] for _ in range(width)]
-    overfull: list[int] = []
-    count, batch = 0, top[at + 1 :] + list(islice(rows, _BATCH))
-    while batch:
-        check_shape(count + len(batch), width, name)
-        for offset, row in enumerate(batch):
+    # Some programs end every row but the header with a separator.
+    longest = max(len(header), mode([len(row) for row in top[at + 1 :] if row] or [0]))
+    surplus: dict[int, int] = {}
+    below, count = chain(top[at + 1 :], rows), 0
+    while True:
+        # One flat list of cells: a list for each row would keep the garbage collector busy for most of the load.
+        cells: list[str] = []
+        for row in islice(below, max(1, _CELLS_AT_ONCE // width)):
             if len(row) != width:
-                if "".join(row[width:]).strip():
-                    overfull.append(count + offset)
-                batch[offset] = [*row[:width], *[""] * (width - len(row))]
-        for chunk, cells in zip(chunks, zip(*batch, strict=True), strict=True):
-            chunk.append(pa.array(cells, pa.large_string()))
-        count, batch = count + len(batch), list(islice(rows, _BATCH))
+                if len(row) < width or len(row) > longest or "".join(row[width:]).strip():
+                    surplus[count] = 1 if len(row) > width else -1
+                row = [*row[:width], *[""] * (width - len(row))]
+            cells += row
+            count += 1
+        if not cells:
+            break
+        check_shape(count, width, name)
+        for place, chunk in enumerate(chunks):
+            chunk.append(pa.array(cells[place::width], pa.large_string()))
     columns = [pa.chunked_array(chunk, pa.large_string()) for chunk in chunks]
-    return from_columns(name, header[:width], columns, at + 2, overfull, separator)
+    return from_columns(name, header[:width], columns, at + 2, surplus, separator)
 
 
 def from_columns(
@@ -128,13 +137,13 @@ def from_columns(
     header: Sequence[str],
     columns: Sequence[pa.ChunkedArray],
     first_row: int = 1,
-    overfull: Sequence[int] = (),
+    surplus: dict[int, int] | None = None,
     separator: str = "",
 ) -> Sheet:
     cells = [pd.Series(pd.arrays.ArrowStringArray(_tidy(column))) for column in columns]
-    too_long = np.zeros(len(cells[0]), dtype=bool)
-    too_long[list(overfull)] = True
-    kept = too_long.copy()
+    ragged, kept = np.zeros(len(cells[0]), dtype=np.int8), np.zeros(len(cells[0]), dtype=bool)
+    if surplus:
+        ragged[list(surplus)] = list(surplus.values())
     for column in cells:
         kept |= filled(column)
     names = [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in header]
@@ -145,7 +154,7 @@ def from_columns(
         tuple(filter(None, names)),
         tuple(column.reset_index(drop=True) for column in named),
         np.flatnonzero(kept) + first_row,
-        too_long[kept],
+        ragged[kept],
         separator,
         (f"{name}: column {', '.join(unnamed)} has no name and is not loaded.",) if unnamed else (),
     )

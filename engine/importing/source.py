@@ -15,7 +15,7 @@ from engine.analysis.expressions import code
 from engine.analysis.mapping import DateOrder, Mapping, several
 from engine.errors import DataError, listing
 from engine.importing import dates
-from engine.importing.account import Ledger
+from engine.importing.account import Fate, Ledger
 from engine.importing.numbers import IN_DOUBT, Numbers, decimal_marks, read_numbers
 from engine.importing.sheets import Mask, Sheet, distinct, filled, key_of, matching
 
@@ -75,22 +75,26 @@ class Source:
         self._screen(ids)
 
     def _screen(self, ids: pd.Series) -> None:
-        def drop(rows: Mask, unreadable: bool, reason: str) -> None:
-            self.ledger.note(rows & self.live, "unreadable" if unreadable else "excluded", reason)
+        def drop(rows: Mask, fate: Fate, reason: str) -> None:
+            rows = rows & self.live
+            if fate == "unreadable" and 2 * rows.sum() > max(len(rows), 2):
+                first = self.sheet.rows[np.argmax(rows)]
+                raise DataError(f"{self.name}, row {first} and most others: {reason}. Correct the export.")
+            self.ledger.note(rows, fate, reason)
             self.live &= ~rows
 
-        drop(self.erased, False, "the person has been erased")
-        drop(
-            matching(ids, _NO_PERSON) | matching(self.sheet.cells[0], r"(?i:(grand )?totals?:?)") & ~filled(ids),
-            False,
-            "a total or a comment, not a person",
+        drop(self.erased, "excluded", "the person has been erased")
+        footer = matching(ids, _NO_PERSON) | (matching(self.sheet.cells[0], _NO_PERSON) & ~filled(ids))
+        drop(footer, "excluded", "a total or a comment, not a person")
+        drop(self.sheet.surplus > 0, "unreadable", "more cells than the header; a cell with a separator needs quotes")
+        drop(~filled(ids) | matching(ids, _BLANK_WORDS), "unreadable", "no id")
+        self.ledger.note(
+            self.live & (self.sheet.surplus < 0), "used", "fewer cells than the header; the rest are blank"
         )
-        drop(self.sheet.overfull, True, "more cells than the header has; quote any cell that holds a separator")
-        drop(~filled(ids) | matching(ids, _BLANK_WORDS), True, "no id")
         for name, wanted in self.mapping.only.items():
             if column := self.sheet.find(name):
                 self.taken.add(column)
-                drop(~_is_one_of(self.sheet[column], wanted), False, f"'{column}' is not {listing(wanted)}")
+                drop(~_is_one_of(self.sheet[column], wanted), "excluded", f"'{column}' is not {listing(wanted)}")
 
     def text(self, name: str, blank: str = _BLANK_WORDS) -> pd.Series:
         """A column with its missing values, and the rows that are not live, as ""."""

@@ -97,8 +97,10 @@ def _factor(source: Source, name: str, unit: str, units: dict[str, str]) -> floa
 def one_spelling(cells: pd.Series) -> pd.Series:
     """Text in which `F` and `f`, or `1` and `1.0`, are both written as the commoner of the two is."""
     index, texts = distinct(cells)
-    spelling: dict[str, str] = {}
+    spelling: dict[str, str] = {"": ""}
     counts = np.bincount(index, minlength=len(texts))
     for _, text in sorted(zip(-counts, texts, strict=True)):
-        spelling.setdefault(code(text), text)
-    return pd.Series(np.array([spelling[code(text)] for text in texts], dtype=object)[index], index=cells.index)
+        spelling.setdefault(code(text).removesuffix("."), text)
+    return pd.Series(
+        np.array([spelling[code(text).removesuffix(".")] for text in texts], dtype=object)[index], index=cells.index
+    )

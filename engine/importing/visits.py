@@ -33,9 +33,11 @@ def read_measurements(
     roster: Roster, source: Source, name_of: Callable[[str], str], units: dict[str, str]
 ) -> Iterator[pd.DataFrame]:
     """Frames of `person`, `time`, `marker`, `value`, `limit` and `row`."""
+    if not len(source.sheet):
+        raise DataError(f"{source.name} has no rows below its header. Check the export.")
     person, linked = roster.link(source)
     series = [*_by_visit(source), *_by_test(source, linked, name_of), *_by_marker(source, name_of)]
-    if not series and len(source.sheet):
+    if not series:
         raise DataError(f"{source.name} has no column of numbers to load as a marker. Check the file and `markers`.")
     for when in dict.fromkeys(one.when for one in series):
         same_times = [one for one in series if one.when == when]

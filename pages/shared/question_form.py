@@ -113,7 +113,7 @@ def _ask(values: pd.Series, given: Meanings, key: str, names: tuple[str, ...], b
         choices = [_UNKNOWN, *options] if value == "" and blank else options
         before = {NO_EVENT: _WELL}.get(given[known], given[known]) if known in given else None if value else _UNKNOWN
         answer = columns[at % 4].selectbox(
-            plain(f"{value or '(blank)'} ({count:,})"),
+            plain(f"{f'“{value}”' if value else 'A blank'} means ({count:,} {'people' if blank else 'biopsies'})"),
             choices,
             None if before is None else choices.index(before),
             key=f"{key}.{value}",

@@ -1,0 +1,81 @@
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from benchmarks.driving import settle
+from engine.store.loads import saved_mapping
+from engine.store.snapshots import list_snapshots, load_records
+
+pytestmark = pytest.mark.slow
+
+
+def upload(page, files):
+    page.locator("input[type=file]").set_input_files(files)
+
+
+def name_cohort(page, name):
+    page.get_by_label("Name of the new cohort").fill(name)
+    page.keyboard.press("Enter")
+    settle(page)
+
+
+def load(page):
+    expect(page.get_by_text("Account of every row")).to_be_visible()
+    settle(page)
+    page.get_by_role("button", name=re.compile(r"\bLoad$")).click()
+    expect(page.get_by_text("Loaded, and the mapping is saved")).to_be_visible()
+    settle(page)
+
+
+def test_hopkins_from_upload_to_a_biopsy_schedule(reference, serve, home, page):
+    page.goto(serve(home).link("import"))
+    name_cohort(page, "Hopkins")
+    upload(page, sorted((reference / "exports" / "hopkins").glob("*.csv")))
+    load(page)
+    expect(page.get_by_text("19,925")).to_be_visible()
+
+    page.get_by_role("link", name="Fit a model").click()
+    page.get_by_role("button", name="Fit", exact=True).click()
+    expect(page).to_have_url(re.compile("run="), timeout=600_000)
+    settle(page)
+    page.get_by_role("link", name=re.compile("Patient$")).click()
+    expect(page.get_by_role("heading", name="Biopsy schedules")).to_be_visible()
+    settle(page)
+    expect(page).to_have_url(re.compile("cohort=hopkins"))
+    expect(page.get_by_text("Expected biopsies").first).to_be_attached()
+    expect(page.get_by_test_id("stAlertContentError")).to_have_count(0)
+
+
+def test_unclear_dates_are_asked_once_and_next_month_is_one_click(serve, store, page):
+    def files(month, more=""):
+        tables = {
+            "patients": "id;entry date;status;exit date\n1;2020-01-01;active;\n2;2020-01-01;died;2020-12-01\n",
+            "lab": f"id;date;PSA\n1;02/03/2020;4,5\n1;02/04/2020;<0,1\n2;02/03/2020;7\n{more}",
+        }
+        return [
+            {"name": f"{name}-{month}.csv", "mimeType": "text/csv", "buffer": text.encode()}
+            for name, text in tables.items()
+        ]
+
+    page.goto(serve(store.home).link("import"))
+    name_cohort(page, "Clinic")
+    upload(page, files("jan"))
+    page.get_by_text("day, month, year", exact=True).click()
+    load(page)
+    assert saved_mapping(store, "clinic").mapping.date_order == {"date": "dmy"}
+
+    page.get_by_text("Load files", exact=True).click()
+    settle(page)
+    upload(page, files("feb", "1;01/02/2021;5\n"))
+    load(page)
+    expect(page.get_by_role("heading", name="What changed")).to_be_visible()
+    latest = list_snapshots(store, "clinic")[-1]
+    assert str(latest.about.cutoff) == "2021-02-01"
+
+    page.get_by_text("Back up, restore or erase").click()
+    page.get_by_label("The person's id").fill("2")
+    page.get_by_label("The id again").fill("2")
+    page.get_by_role("button", name="Erase for good").click()
+    expect(page.get_by_text("Erased from every snapshot")).to_be_visible()
+    assert load_records(store, latest.id).people["label"].tolist() == ["1"]
