@@ -26,7 +26,7 @@ Batched = Callable[[Floats], tuple[Floats, Floats]]
 CHAINS = 4
 LARGEST_R_HAT = 1.01
 # Each attempt has a mean acceptance to tune for, and the most draws that it may spend on one effective draw.
-_ATTEMPTS = ((0.85, 8), (0.93, 12), (0.97, 25))
+_ATTEMPTS = ((0.85, 8), (0.93, 16), (0.97, 40))
 _TURN = (0.4 * np.pi, 0.7 * np.pi)
 _SHORTEST_STEP = 0.03
 

@@ -3,7 +3,7 @@
 from engine.analysis.binary import BinarySpec
 from engine.cohort.cohort import Cohort
 from engine.models.binary import summary
-from engine.models.binary.estimation import ESS, REFIT_ESS, Estimator, Found
+from engine.models.binary.estimation import Estimator, Found
 from engine.models.binary.fitted import BinaryFit
 from engine.models.binary.inputs import informative, training
 from engine.models.contract import Summary
@@ -23,7 +23,7 @@ def fit(
         earlier = Found(start.parameters, root=start.root, mixed=start.mixed)
     found = estimator.maximum(earlier)
     if spec.inference == "bayes":
-        found = estimator.posterior(found.theta, seed, REFIT_ESS if start else ESS, progress)
+        found = estimator.posterior(found.theta, seed, progress)
     elif not start:
         found = estimator.with_bootstrap(found, seed, progress)
 

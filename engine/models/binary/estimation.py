@@ -17,11 +17,10 @@ from engine.numerics.linked.estimating import Objective, root_of_inverse, unshru
 from engine.numerics.linked.likelihood import logistic
 from engine.numerics.linked.priors import Priors
 from engine.numerics.mixed.fitting import MixedFit, fit_mixed
-from engine.numerics.mixed.sums import standardise
 from engine.numerics.parallel import Progress, part_of
 from engine.numerics.sampler import Posterior, sample
 
-ESS, REFIT_ESS = 1000, 400
+LEAST_ESS = 400
 _AVERAGED = 200
 
 
@@ -42,8 +41,6 @@ class Found:
 class Estimator:
     def __init__(self, spec: BinarySpec, data: Training) -> None:
         refusals.require_events(spec, data)
-        with in_plain_words(data.designs.markers):
-            self.scaling = standardise(data.model.visits)[1]
         self.spec, self.data, self.model, self.layout = spec, data, data.model, data.model.layout
         self.joint = spec.method == "joint"
         self.priors: Priors | None = priors_for(spec, data) if spec.uses_priors else None
@@ -97,9 +94,9 @@ class Estimator:
             raise FitError(f"{len(failures)} of {self.spec.draws} bootstrap resamples failed. {failures[0]}")
         return replace(found, draws=np.array(refits))
 
-    def posterior(self, mode: Floats, seed: int, ess: int, progress: Progress) -> Found:
+    def posterior(self, mode: Floats, seed: int, progress: Progress) -> Found:
         """In two stages, the second takes the posterior means of the random effects from the first."""
-        names, ess = [".".join(name) for name in self.data.designs.names], max(ess, self.spec.draws)
+        names, ess = [".".join(name) for name in self.data.designs.names], max(LEAST_ESS, self.spec.draws)
 
         def draw(target: Objective, own: slice, seed: int, progress: Progress) -> Posterior:
             return sample(target, mode[own], target.curvature(mode[own]), seed, ess, names[own], progress, batched=True)
@@ -121,7 +118,7 @@ class Estimator:
         with in_plain_words(self.data.designs.markers):
             mixed = fit_mixed(self.model.visits, start=start.mixed if start else None)
         if self.priors:
-            inside = mixed.effects + 1e-3 * self.scaling.random @ self.scaling.random.T
+            inside = mixed.effects + 1e-3 * self.layout.basis @ self.layout.basis.T
             return self._climb(self.first, self.layout.marker_part(mixed.beta, inside, mixed.errors)), None
         if mixed.rank < self.layout.q:
             raise refusals.singular(self.data)

@@ -1,5 +1,6 @@
 """The people that a fit learns from, and any History, as arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,11 +11,12 @@ from engine.cohort.cohort import Cohort
 from engine.cohort.history import History, gather
 from engine.models.baseline.inputs import entry_design
 from engine.models.markers import MarkerDesign, learn_marker, values_of
-from engine.models.mixed_markers import effect_names
-from engine.numerics.arrays import Ints, Mask
+from engine.models.mixed_markers import effect_names, in_plain_words
+from engine.numerics.arrays import Array, Ints, Mask
 from engine.numerics.design import Design
 from engine.numerics.linked.likelihood import Linked
-from engine.numerics.mixed.visits import Series, side_by_side
+from engine.numerics.mixed.sums import standardise
+from engine.numerics.mixed.visits import Series, Visits, side_by_side
 
 EVENT = "event"
 # A parameter's part and term, as in the table of estimates.
@@ -22,18 +24,15 @@ Name = tuple[str, str]
 
 
 class Designs(Frozen):
-    """`covariates` are those of the outcome, whose intercept is added."""
+    """`covariates` are those of the outcome, whose intercept is added. `basis` is as in `Layout`."""
 
     markers: tuple[MarkerDesign, ...]
     covariates: Design
+    basis: Array
 
-    def model(self, history: History) -> Linked:
-        series = []
-        for design in self.markers:
-            values = values_of(design.marker, history)
-            series.append(Series(values.row, values.time, values.y, *design.matrices(history, values.row, values.time)))
+    def model(self, history: History, visits: Visits | None = None) -> Linked:
         w = np.column_stack([np.ones(len(history)), self.covariates.matrix(history.covariates, len(history))])
-        return Linked(side_by_side(series, len(history)), w)
+        return Linked(visits or _visits(self.markers, history), w, self.basis)
 
     @property
     def fixed_names(self) -> list[Name]:
@@ -69,7 +68,9 @@ class Training:
         owner, source = gather(visits.subject, subjects)
         rows = {name: getattr(visits, name)[source] for name in ("time", "seen", "y", "x", "z")}
         taken = replace(visits, subjects=len(subjects), subject=owner, **rows)
-        return replace(self, model=Linked(taken, self.model.w[subjects]), event=self.event[subjects])
+        return replace(
+            self, model=Linked(taken, self.model.w[subjects], self.designs.basis), event=self.event[subjects]
+        )
 
 
 def informative(spec: BinarySpec, cohort: Cohort) -> Cohort:
@@ -93,8 +94,22 @@ def observed(spec: BinarySpec, people: Cohort) -> tuple[History, Mask]:
 
 def training(spec: BinarySpec, people: Cohort, earlier: Designs | None) -> Training:
     history, event = observed(spec, people)
+    markers = tuple(learn_marker(marker, history) for marker in spec.markers)
+    visits = _visits(markers, history)
+    with in_plain_words(markers):
+        basis = standardise(visits)[1].random
     designs = Designs(
-        markers=tuple(learn_marker(marker, history) for marker in spec.markers),
+        markers=markers,
+        # With the signs fixed, similar data give a similar basis, and so a refit can start from an earlier fit.
+        basis=basis * np.sign(basis.diagonal()),
         covariates=entry_design(spec.covariates, people, earlier.covariates if earlier else None),
     )
-    return Training(designs, designs.model(history), event, people.event)
+    return Training(designs, designs.model(history, visits), event, people.event)
+
+
+def _visits(designs: Sequence[MarkerDesign], history: History) -> Visits:
+    series = []
+    for design in designs:
+        values = values_of(design.marker, history)
+        series.append(Series(values.row, values.time, values.y, *design.matrices(history, values.row, values.time)))
+    return side_by_side(series, len(history))

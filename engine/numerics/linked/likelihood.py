@@ -42,9 +42,9 @@ class _Given:
 class Linked:
     """The model for these `visits`, and the outcome's design `w` (n, k). It is never told an outcome to predict."""
 
-    def __init__(self, visits: Visits, w: Floats) -> None:
+    def __init__(self, visits: Visits, w: Floats, basis: Floats) -> None:
         self.visits, self.w = visits, w
-        self.layout = Layout(visits.x.shape[1], visits.z.shape[1], visits.markers, w.shape[1])
+        self.layout = Layout(visits.x.shape[1], basis, visits.markers, w.shape[1])
         owner, marker = visits.subject, np.arange(visits.markers)[:, None]
         self._owners = csr_array((np.ones(len(owner)), (owner, np.arange(len(owner)))), (visits.subjects, len(owner)))
         self._x, self._z, self._y = (np.ascontiguousarray(part.T) for part in (visits.x, visits.z, visits.y))
@@ -139,7 +139,7 @@ class Linked:
         squares = self._totals(given.residuals**2) * precision
         explained = given.pull * effects + (factor[:, :, None] @ by_factor)[:, :, 0]
         by_sigma = squares - self._counts - self._of_z @ explained
-        by_lower = (by_factor + more_by_factor)[:, layout.row, layout.column] * layout.slopes(factor)[..., None]
+        by_lower = layout.by_lower(theta, by_factor + more_by_factor)
         deviance = (2 * theta[:, layout.log_sigma] + np.log(2 * np.pi)) @ self._counts + given.log_determinant
         deviance += squares.sum(axis=1) - (given.own_pull * given.mean).sum(axis=1)
         return deviance / -2, np.concatenate([by_beta, by_lower, by_sigma], axis=1)

@@ -69,9 +69,9 @@ class Priors:
         factor = layout.factor(theta)
         fixed, by_beta = self.fixed(theta[:, layout.beta])
         spread, by_factor, by_sigma = self.spread(factor, np.exp(theta[:, layout.log_sigma]))
-        # The Jacobian from D to the parameters is a product of powers of L's diagonal.
+        # The Jacobian from D to the parameters is a product of powers of the Cholesky factor's diagonal.
         powers = (layout.q + 1 - layout.row) * layout.diagonal
-        by_lower = by_factor[:, layout.row, layout.column] * layout.slopes(factor) + powers
+        by_lower = layout.by_lower(theta, by_factor[..., None])[..., 0] + powers
         return fixed + spread + theta[:, layout.lower] @ powers, np.concatenate([by_beta, by_lower, by_sigma], axis=1)
 
     def joint(self, theta: Floats) -> tuple[Floats, Floats]:

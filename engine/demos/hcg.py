@@ -1,0 +1,21 @@
+"""A simulated cohort with weekly hCG, and the four methods for a yes/no outcome validated on the same folds."""
+
+from engine.demos.demo import Demo
+from engine.schedules.protocols import PRESETS
+from engine.store.database import Store
+from engine.store.settings import save_setting
+from engine.studies.hcg_cohort import MARKER, QUESTION, WEEKS, simulate
+
+SEED = 1
+MODEL = {"family": "binary", "markers": [MARKER], "covariates": "age"}
+PLAN = {"method": "k-fold", "as_of": WEEKS.tolist()}
+
+
+def install(store: Store) -> None:
+    analyses = [
+        ("gtn", {"model": MODEL | {"method": method, "inference": inference}, "validate": PLAN})
+        for method in ("two-stage", "joint")
+        for inference in ("bayes", "likelihood")
+    ]
+    Demo("hcg", [simulate(SEED)], {"gtn": QUESTION}, analyses).save(store)
+    save_setting(store, "hcg", "protocol", PRESETS["weekly-hcg"].model_dump(mode="json"))
