@@ -25,11 +25,10 @@ def fit(
     earlier, sampled = start and start.search, spec.inference == "bayes" and start is None
     coordinates = all_parameters(likelihood, refit=start is not None)
     searcher = Searcher(likelihood, coordinates, cohort, part_of(progress, 0, 0.1) if sampled else progress)
+    top = searcher.fit(earlier)
     if earlier:
-        top = searcher.refit(earlier)
         found = estimates_only(top)
     else:
-        top = searcher.fit()
         found = by_sampling(top, seed, part_of(progress, 0.1, 1)) if sampled else by_curvature(top, seed)
     summary = Summary(
         outcomes=cohort.causes,

@@ -16,6 +16,9 @@ from engine.numerics.latent.terms import CENSORED
 # People are dealt among this many variants of the integration rule, so that their errors cancel and do not add up.
 VARIANTS = 61
 
+# Who is integrated by which rule.
+Groups = list[tuple[Ints, Rule]]
+
 
 class Scores(NamedTuple):
     """A row for each person, or one for their sum.
@@ -62,10 +65,10 @@ class Likelihood:
         """The number of each marker's values that have a residual."""
         return self._counts
 
-    def scores(self, parameters: Parameters, rule: Rule, modes: Floats | None, each: bool) -> Scores:
+    def scores(self, parameters: Parameters, groups: Groups, modes: Floats | None, each: bool) -> Scores:
         evidence, columns = self.evidence, self.evidence.columns
         terms = evidence.terms(parameters)
-        found = expectations(terms, parameters.covariance, rule, self.variant, modes)
+        found = expectations(terms, parameters.covariance, groups, self.variant, modes)
         by_fixed, by_scale, by_hazard = [], [], []
         for k, (block, place) in enumerate(zip(evidence.markers, evidence.marker_places, strict=True)):
             total, pull = self._marker_sums[k], found.pull[place]

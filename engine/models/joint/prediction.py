@@ -57,7 +57,9 @@ class Posterior:
 
     def points(self, size: int = _POINTS) -> tuple[Floats, Floats]:
         """Random effects (rows, q, size), and weights (rows, size)."""
-        points, weights = posterior_points(self._terms, self.parameters.covariance, self.structure.rule(size))
+        points, weights = posterior_points(
+            self._terms, self.parameters.covariance, self.structure.rule(size), np.arange(len(self.batch.free))
+        )
         if not np.isfinite(points).all():
             person = self.batch.history.rows["id"].iloc[np.isfinite(points).all(axis=(1, 2)).argmin()]
             raise DataError(f"The values of id '{person}' are far outside what the model has seen. Check their units.")

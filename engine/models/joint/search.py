@@ -1,7 +1,7 @@
 """Finding the estimates, with an integration rule that is refined until its error is small beside theirs."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -9,19 +9,19 @@ from engine.cohort.cohort import Cohort
 from engine.errors import FitError
 from engine.models.joint.coordinates import Coordinates
 from engine.models.joint.estimates import reported
-from engine.models.joint.likelihood import VARIANTS, Likelihood
+from engine.models.joint.likelihood import VARIANTS, Groups, Likelihood, Scores
 from engine.models.joint.result import Search
-from engine.numerics.arrays import Floats
+from engine.numerics.arrays import Floats, Ints
 from engine.numerics.latent.ascent import Ascent, Point, information
-from engine.numerics.latent.rules import Rule
 from engine.numerics.parallel import Progress
 
 FEWEST_NODES = 2
 # In standard errors. The finer rule that measures the error has some of its own, so the aim is below a tenth.
-_AIM = 0.08
-_MOST_POINTS, _MOST_NODES = 8192, 8
-_EM_STEPS = 3
-_NEAR, _CONVERGED, _MOST_STEPS = 0.1, 3e-4, 200
+_AIM, _REFIT_AIM = 0.08, 0.25
+_MOST_POINTS, _MOST_MEAN_POINTS, _MOST_NODES = 32768, 8192, 8
+_MOST_ROUNDS, _MOST_FAILURES, _MOST_STEPS, _EM_STEPS = 14, 5, 100, 3
+# Squared distances from the top, in standard errors.
+_NEAR, _CONVERGED = 0.3, 3e-4
 _SIMPLER = (
     "The data say too little about some part of it. Use fewer markers, associations or covariates, simpler trends "
     '(random = "time" or "1"), or a transform that makes a skewed marker more even.'
@@ -30,22 +30,22 @@ _SIMPLER = (
 
 @dataclass(frozen=True, eq=False)
 class Objective:
-    """The penalised log likelihood under one integration rule. Its state is each person's posterior mode."""
+    """The penalised log likelihood, with `points` for each person's integral. Its state is their posterior modes."""
 
     likelihood: Likelihood
     coordinates: Coordinates
-    points: int
+    points: Ints
 
-    @property
-    def rule(self) -> Rule:
-        return self.coordinates.structure.rule(self.points, VARIANTS)
+    @cached_property
+    def groups(self) -> Groups:
+        rule = self.coordinates.structure.rule
+        return [(np.flatnonzero(self.points == size), rule(size, VARIANTS)) for size in np.unique(self.points).tolist()]
 
     def __call__(self, position: Floats, modes: Floats | None, with_scatter: bool) -> Point:
         with np.errstate(all="ignore"):
             value, gradient, curvature = self.coordinates.prior(position)
             try:
-                found = self.likelihood.scores(self.coordinates.parameters(position), self.rule, modes, with_scatter)
-                scores = self.coordinates.scores(position, found, self.likelihood.evidence.people)
+                found, scores = self.scores(position, modes, with_scatter)
             except np.linalg.LinAlgError:
                 return Point(position, -np.inf, gradient, curvature, modes)
             total = scores.sum(axis=0)
@@ -54,29 +54,34 @@ class Objective:
             value += found.log_likelihood if np.isfinite(total).all() else -np.inf
         return Point(position, value, gradient + total, curvature, found.modes)
 
+    def scores(self, position: Floats, modes: Floats | None, each: bool) -> tuple[Scores, Floats]:
+        """As the likelihood gives them, and in the coordinates."""
+        found = self.likelihood.scores(self.coordinates.parameters(position), self.groups, modes, each)
+        return found, self.coordinates.scores(position, found, len(self.points))
+
 
 @dataclass(frozen=True, eq=False)
 class Top:
-    """information: minus the Hessian. error: of integration, in standard errors. A refit has a guess and NaN."""
+    """information: minus the Hessian; only a guess in a refit. error: of integration, in standard errors."""
 
     objective: Objective
     point: Point
     information: Floats
+    log_likelihood: float
     nodes: int
     error: float
 
     @property
     def search(self) -> Search:
-        return Search(position=self.point.position, points=self.objective.points, nodes=self.nodes)
+        usual = int(np.quantile(self.objective.points, 0.5, method="lower"))
+        return Search(position=self.point.position, points=usual, nodes=self.nodes)
 
     @property
     def diagnostics(self) -> dict[str, float]:
-        measured = {} if np.isnan(self.error) else {"integration error, in standard errors": self.error}
-        return measured | {"integration points": self.objective.points}
-
-    @property
-    def log_likelihood(self) -> float:
-        return float(self.point.value - self.objective.coordinates.prior(self.point.position)[0])
+        return {
+            "integration error, in standard errors": self.error,
+            "mean integration points a person": float(self.objective.points.mean()),
+        }
 
 
 class Searcher:
@@ -88,87 +93,86 @@ class Searcher:
             lambda nodes: likelihood if nodes == FEWEST_NODES else Likelihood(coordinates.structure, cohort, nodes)
         )
         effects = len(coordinates.scaling)
-        self.fewest_points = 32 if effects <= 8 else 64 if effects <= 16 else 128
+        self.fewest = np.full(len(cohort), 32 if effects <= 8 else 64 if effects <= 16 else 128)
 
-    def fit(self) -> Top:
-        """Each rule is tried near its top, then at it, and last with the true curvature."""
-        points, nodes, point = self.fewest_points, FEWEST_NODES, self._approach()
-        while True:
+    def fit(self, start: Search | None = None) -> Top:
+        """Climb, measure the integration error, refine the rules, and repeat. A refit from `start` stops sooner."""
+        points, nodes = (np.full_like(self.fewest, start.points), start.nodes) if start else (self.fewest, FEWEST_NODES)
+        position, modes = self._approach(start)
+        aim, failures = _REFIT_AIM if start else _AIM, 0
+        for _ in range(_MOST_ROUNDS):
             objective = self._objective(points, nodes)
-            point, converged = self._climb(objective, point, _NEAR if points == self.fewest_points else _CONVERGED)
-            curvature = self.ascent.curvature(point)
+            point, converged = self._climb(objective, objective(position, modes, True), _NEAR)
+            curvature: Floats | None = self.ascent.curvature(point)
             moves = _moves(self.coordinates, point.position, curvature)
-            finer = self._at(point, 4 * points, 2 * nodes)
-            missed, shortfall = finer.gradient - point.gradient, finer.value - point.value
-            if converged and _largest(moves @ missed) <= _AIM:
-                point, converged = self._climb(objective, point, _CONVERGED)
-                if converged and (found := self._information(point, points, nodes)) is not None:
-                    moves = _moves(self.coordinates, point.position, found)
-                    if (error := _largest(moves @ missed)) <= _AIM:
-                        return Top(objective, point._replace(value=point.value + shortfall), found, nodes, error)
-                else:
-                    converged = False
-            points, nodes = self._finer(point, points, nodes, moves, missed if converged else None)
+            missed, log_likelihood = self._missed(point, objective, 4 * points, 2 * nodes)
+            if converged and _largest(moves @ missed.sum(axis=0)) <= aim:
+                point, converged, before = *self._climb(objective, point, _CONVERGED), point
+                log_likelihood += self._log_likelihood(point) - self._log_likelihood(before)
+                if converged and not start:
+                    curvature = self._information(point, points, nodes)
+                if converged and curvature is not None:
+                    moves = _moves(self.coordinates, point.position, curvature)
+                    if (error := _largest(moves @ missed.sum(axis=0))) <= aim:
+                        return Top(objective, point, curvature, log_likelihood, nodes, error)
+            failures += not converged or curvature is None
+            if failures == _MOST_FAILURES:
+                raise FitError(f"The joint model did not converge. {_SIMPLER}")
+            position, modes, errors = point.position, point.state, missed @ moves.T
+            of_time = moves @ self._missed(point, objective, points, 2 * nodes)[0].sum(axis=0)
+            if _largest(of_time) > aim / 2 and nodes < _MOST_NODES:
+                nodes += 1
+            points = _refined(points, errors - of_time / len(points), aim / 2 / 2**failures)
+            if points.mean() > _MOST_MEAN_POINTS:
+                break
+        raise FitError(f"The joint model cannot be integrated to within a tenth of a standard error. {_SIMPLER}")
 
-    def refit(self, start: Search) -> Top:
-        """The estimates alone, under the rule that sufficed for similar data."""
-        objective = self._objective(start.points, start.nodes)
-        point = objective(start.position, None, True) if len(start.position) == self.coordinates.size else None
-        point, converged = self._climb(objective, point or self._approach(), _CONVERGED)
-        if not converged:
-            raise FitError(f"The joint model did not converge. {_SIMPLER}")
-        return Top(objective, point, self.ascent.curvature(point), start.nodes, np.nan)
-
-    def _objective(self, points: int, nodes: int) -> Objective:
+    def _objective(self, points: Ints, nodes: int) -> Objective:
         return Objective(self._likelihood(nodes), self.coordinates, points)
 
-    def _approach(self) -> Point:
-        objective = self._objective(self.fewest_points, FEWEST_NODES)
+    def _log_likelihood(self, point: Point) -> float:
+        return float(point.value - self.coordinates.prior(point.position)[0])
+
+    def _approach(self, start: Search | None) -> tuple[Floats, Floats | None]:
+        if start and len(start.position) == self.coordinates.size:
+            return start.position, None
+        objective = self._objective(self.fewest, FEWEST_NODES)
         position, modes = np.zeros(self.coordinates.size), None
         for _ in range(_EM_STEPS * self.coordinates.free_covariance):
-            scores = objective.likelihood.scores(self.coordinates.parameters(position), objective.rule, modes, False)
+            scores = objective.scores(position, modes, False)[0]
             position, modes = self.coordinates.expected_step(position, scores, objective.likelihood), scores.modes
-        return objective(position, modes, True)
+        # The modes are found afresh, since one from a poor start may be the lesser of two.
+        return position, None
 
     def _climb(self, objective: Objective, point: Point, tolerance: float) -> tuple[Point, bool]:
-        point = objective(point.position, point.state, True)
         if not np.isfinite(point.value):
             raise FitError("The joint model gives these data no likelihood. Check the markers' units and outliers.")
-        steps = _MOST_STEPS if tolerance == _CONVERGED else _MOST_STEPS // 2
-        return self.ascent.climb(objective, point, tolerance, steps, lambda: self._tick("Searching", 0.02))
+        return self.ascent.climb(objective, point, tolerance, _MOST_STEPS, lambda: self._tick("Searching", 0.02))
 
     def _tick(self, step: str, pace: float) -> None:
         self.share += (1 - self.share) * pace
         self.progress(self.share, step)
 
-    def _at(self, point: Point, points: int, nodes: int) -> Point:
-        return self._objective(points, nodes)(point.position, point.state, False)
+    def _missed(self, point: Point, objective: Objective, points: Ints, nodes: int) -> tuple[Floats, float]:
+        """What a finer rule adds to each person's scores, and its log likelihood."""
+        found, finer = self._objective(points, nodes).scores(point.position, point.state, True)
+        return finer - objective.scores(point.position, point.state, True)[1], found.log_likelihood
 
-    def _information(self, point: Point, points: int, nodes: int) -> Floats | None:
-        """None if this is no maximum. Its relative error does not grow with the cohort, so fewer points serve."""
-        guess = self.ascent.curvature(point)
-        for size in sorted({min(points, 4 * self.fewest_points), points}):
-            objective = self._objective(size, nodes)
-            found = information(objective, point, guess, lambda: self._tick("Standard errors", 1.5 / len(guess)))
-            if np.isfinite(found).all() and np.linalg.eigvalsh(found)[0] > 0:
-                return found
-        return None
+    def _information(self, point: Point, points: Ints, nodes: int) -> Floats | None:
+        """None if this is no maximum."""
+        guess, objective = self.ascent.curvature(point), self._objective(points, nodes)
+        found = information(objective, point, guess, lambda: self._tick("Standard errors", 1.5 / len(guess)))
+        return found if np.isfinite(found).all() and np.linalg.eigvalsh(found)[0] > 0 else None
 
-    def _finer(self, point: Point, points: int, nodes: int, moves: Floats, missed: Floats | None) -> tuple[int, int]:
-        """The rule to try next. `missed` is this one's error in the gradient, or None if it found no maximum."""
-        if missed is None:
-            if points >= 16 * self.fewest_points:
-                raise FitError(f"The joint model did not converge. {_SIMPLER}")
-            return 4 * points, nodes
-        error = _largest(moves @ missed)
-        of_time = _largest(moves @ (self._at(point, points, 2 * nodes).gradient - point.gradient))
-        if of_time > error / 2 and nodes < _MOST_NODES:
-            return points, nodes + 1
-        if points >= _MOST_POINTS:
-            raise FitError(
-                f"The joint model cannot be integrated accurately: the error is {error:.2f} standard errors. {_SIMPLER}"
-            )
-        return min(points * (2 if error < 2 * _AIM else 4), _MOST_POINTS), nodes
+
+def _refined(points: Ints, errors: Floats, allowed: float) -> Ints:
+    """Four times the points for the fewest people, worst first, that leave the others' `errors` small in all."""
+    order = np.argsort(np.abs(errors).max(axis=1) / np.sqrt(points))
+    left = np.maximum(np.abs(errors[order].cumsum(axis=0)), np.sqrt((errors[order] ** 2).cumsum(axis=0))).max(axis=1)
+    worst = order[np.flatnonzero(np.r_[True, left <= allowed])[-1] :]
+    refined = points.copy()
+    refined[worst] = np.minimum(4 * points[worst], _MOST_POINTS)
+    return refined
 
 
 def _largest(values: Floats) -> float:

@@ -4,12 +4,13 @@ The innermost loops run over the integration points, so that they compile to vec
 """
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from engine.numerics.arrays import Floats, Ints
-from engine.numerics.latent.mode import climb, exp, kernel, look_up, solve, vector_kernel
+from engine.numerics.latent.mode import LARGEST_EXPONENT, climb, exp, kernel, look_up, solve
 from engine.numerics.latent.rules import Rule
 from engine.numerics.latent.terms import CENSORED, HAPPENED, INTERVAL, LOGISTIC, NORMAL, STUDENT, SURVIVED, Terms
 
@@ -35,33 +36,26 @@ class Integrals(NamedTuple):
     torque: Floats
 
 
-def posterior_points(terms: Terms, covariance: Floats, rule: Rule) -> tuple[Floats, Floats]:
-    """Points (subjects, q, size) and weights (subjects, size) that stand for each subject's posterior."""
-    found = _run(terms, covariance, rule, np.zeros(len(terms.first) - 1, np.intp), None, keep_points=True)
+def posterior_points(terms: Terms, covariance: Floats, rule: Rule, subjects: Ints) -> tuple[Floats, Floats]:
+    """Points (subjects, q, size) and weights (subjects, size) that stand for the posteriors of those subjects."""
+    everyone, q, size = len(terms.first) - 1, len(covariance), rule[1].shape[1]
+    shapes = (everyone,), (everyone, q), (len(subjects), q, size), (len(subjects), size), (0, q, q), (0,), (0, q)
+    found = Integrals(*map(np.zeros, shapes))
+    _integrate(terms, np.linalg.inv(covariance), *rule, subjects, np.zeros(everyone, np.intp), True, found)
     return found.points, found.weights
 
 
-def expectations(terms: Terms, covariance: Floats, rule: Rule, variant: Ints, modes: Floats | None) -> Integrals:
-    """What the likelihood and its scores need. Subject i uses variant[i] of the rule and starts from modes[i]."""
-    return _run(terms, covariance, rule, variant, modes, keep_points=False)
-
-
-def _run(
-    terms: Terms,
-    covariance: Floats,
-    rule: Rule,
-    variant: Ints,
-    modes: Floats | None,
-    keep_points: bool,
+def expectations(
+    terms: Terms, covariance: Floats, groups: Iterable[tuple[Ints, Rule]], variant: Ints, modes: Floats | None
 ) -> Integrals:
-    subjects, q, size = len(variant), len(covariance), rule[1].shape[1]
-    kept, scored, count = (subjects, 0, 0) if keep_points else (0, subjects, len(terms.kind))
-    shapes = (kept, q, size), (kept, size), (scored, q, q), (count,), (count, q)
-    start = np.zeros((subjects, q)) if modes is None else modes.copy()
-    found = Integrals(np.empty(subjects), start, *map(np.empty, shapes))
+    """What the likelihood and its scores need. Subject i has variant[i] of its group's rule and starts at modes[i]."""
+    everyone, q, count = len(variant), len(covariance), len(terms.kind)
+    shapes = (0, q, 0), (0, 0), (everyone, q, q), (count,), (count, q)
+    start = np.zeros((everyone, q)) if modes is None else modes.copy()
+    found = Integrals(np.empty(everyone), start, *map(np.empty, shapes))
     inverse_root = np.linalg.inv(np.linalg.cholesky(covariance))
-    longest = int(np.diff(terms.first).max(initial=0))
-    _integrate(terms, inverse_root.T @ inverse_root, *rule, variant, modes is None, longest, found)
+    for subjects, rule in groups:
+        _integrate(terms, inverse_root.T @ inverse_root, *rule, subjects, variant, modes is None, found)
     found.log_likelihood[:] += np.log(inverse_root.diagonal()).sum()
     return found
 
@@ -178,21 +172,22 @@ def _close_interval(terms: Terms, own: Ints, mass: Floats, slopes: Floats, total
                 slopes[n, m] *= mass[m]
 
 
-@vector_kernel
+@kernel
 def _normalise(total: Floats) -> float:
     """Turn logs into weights that sum to one, and return the log of what they summed to."""
     top, mass = total[0], 0.0
     for m in range(len(total)):
         top = total[m] if total[m] > top else top
     for m in range(len(total)):
-        total[m] = exp(total[m] - top)
+        # A point far in the tail may have enormous slopes, so its weight must be nothing rather than little.
+        total[m] = 0.0 if total[m] - top < -LARGEST_EXPONENT else exp(total[m] - top)
         mass += total[m]
     for m in range(len(total)):
         total[m] /= mass
     return top + math.log(mass)
 
 
-@vector_kernel
+@kernel
 def _average(
     terms: Terms, own: Ints, mode: Floats, d: Floats, slopes: Floats, weights: Floats, moments: Floats, out: Integrals
 ) -> None:
@@ -275,13 +270,16 @@ def _correct(
 
 @kernel
 def _integrate(
-    terms: Terms, precision: Floats, z: Floats, logs: Floats, variant: Ints, cold: bool, longest: int, out: Integrals
+    terms: Terms, precision: Floats, z: Floats, logs: Floats, subjects: Ints, variant: Ints, cold: bool, out: Integrals
 ) -> None:
-    _, q, size = z.shape
+    variants, q, size = z.shape
+    longest = 0
+    for i in subjects:
+        longest = max(longest, terms.first[i + 1] - terms.first[i])
     root, square, linear, moments = np.zeros((q, q)), np.empty((q, q)), np.empty(q), np.empty((q + 1, q))
     d, total, bend, slopes = np.empty((q, size)), np.empty(size), np.empty(longest), np.empty((longest, size))
-    for i in range(len(variant)):
-        own, mode, rule = terms.order[terms.first[i] : terms.first[i + 1]], out.modes[i], variant[i]
+    for n, i in enumerate(subjects):
+        own, mode, rule = terms.order[terms.first[i] : terms.first[i + 1]], out.modes[i], variant[i] % variants
         climb(terms, own, precision, cold, mode, root, bend)
         volume = 0.0
         for a in range(q):
@@ -300,8 +298,8 @@ def _integrate(
         if len(out.weights):
             for a in range(q):
                 for m in range(size):
-                    out.points[i, a, m] = mode[a] + d[a, m]
-                    out.weights[i, m] = total[m]
+                    out.points[n, a, m] = mode[a] + d[a, m]
+                    out.weights[n, m] = total[m]
         else:
             _average(terms, own, mode, d, slopes, total, moments, out)
             _correct(terms, own, i, precision, root, bend, moments, out)
@@ -311,11 +309,8 @@ def _load() -> None:
     """Compile the kernels, or read them from the cache, so that no fit's time includes it."""
     none, empty = np.zeros(0, np.intp), np.zeros(0)
     blocks = np.zeros((0, 2), np.intp), empty, np.zeros((0, 0, 3))
-    posterior_points(
-        Terms(np.zeros(1, np.intp), none, none, none, empty, empty, np.zeros((0, 1)), *blocks),
-        np.eye(1),
-        (np.zeros((1, 1, 1)), np.zeros((1, 1))),
-    )
+    nobody = Terms(np.zeros(1, np.intp), none, none, none, empty, empty, np.zeros((0, 1)), *blocks)
+    posterior_points(nobody, np.eye(1), (np.zeros((1, 1, 1)), np.zeros((1, 1))), none)
 
 
 _load()

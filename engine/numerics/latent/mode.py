@@ -19,9 +19,7 @@ from engine.numerics.latent.terms import (
     Terms,
 )
 
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "nsz", "arcp"})
-# Sums may be reordered, so that long ones use vector instructions. That only slows short ones.
-vector_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "nsz", "arcp", "reassoc"})
+kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz", "arcp"})
 
 LARGEST_EXPONENT = 50.0
 # The mode only places the integration points, so a hundredth of a standard deviation is near enough.

@@ -3,21 +3,24 @@
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import logsumexp, ndtri
 
 from engine.numerics.arrays import Floats, Ints
 
 Rule = tuple[Floats, Floats]
 
-_SHIFTS = 256
+_SHIFTS, _MOST_VALUES = 256, 2**16
 _MOST_GENERATORS = 128
 # Few points cannot cover wide tails in many directions at once: this many are needed for each unit of widening.
 _POINTS_TO_WIDEN = 64
+# Larger rules go to the hardest posteriors, so each doubling beyond this size stretches their tails further.
+_POINTS_TO_STRETCH, _STRETCH = 128, 0.16
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=32)
 def normal_rule(widths: tuple[float, ...], size: int, variants: int = 1) -> Rule:
-    """Points z (variants, d, size) and logs w (variants, size) such that Σ exp(w) f(z) ≈ (2π)^(-d/2) ∫ f.
+    """Points z (variants, d, size) and logs w (variants, size), or fewer variants of a large rule, such that
+    Σ exp(w) f(z) ≈ (2π)^(-d/2) ∫ f.
 
     Each variant is a shifted lattice with its mirror image, spread `widths` (d,) times wider than the standard normal
     to reach heavy tails. It is whitened under its weights, so it is exact for the normal density times any cubic; of
@@ -25,15 +28,18 @@ def normal_rule(widths: tuple[float, ...], size: int, variants: int = 1) -> Rule
     """
     extra = np.array(widths)[:, None] - 1
     width = 1 + extra * min(1, size / max(_POINTS_TO_WIDEN * extra.sum(), 1))
-    count = max(variants, min(_SHIFTS, _SHIFTS**2 // size))
+    stretch = max(_STRETCH * np.log2(size / _POINTS_TO_STRETCH) / max(len(widths) / 4, 1) ** 0.5, 1e-6)
+    count = max(4, min(_SHIFTS, _MOST_VALUES // size))
     shifts = np.random.default_rng(size).random((count, len(widths), 1))
-    z = ndtri((_lattice(size // 2, (0.04 + 0.2 * extra[::-1, 0]))[::-1] + shifts) % 1) * width
-    weights = np.exp(-0.5 * ((1 - width**-2) * z**2).sum(axis=1))
-    weights /= weights.sum(axis=1, keepdims=True)
+    normal = ndtri((_lattice(size // 2, (0.04 + 0.2 * extra[::-1, 0]))[::-1] + shifts) % 1)
+    z = width * np.sinh(stretch * normal) / stretch
+    ratio = ((normal**2 - z**2) / 2 + np.log(np.cosh(stretch * normal))).sum(axis=1)
+    ratio -= logsumexp(ratio, axis=1, keepdims=True)
+    weights = np.exp(ratio)
     squares = (z * weights[:, None]) @ z.transpose(0, 2, 1)
     best = ((squares - np.eye(len(widths))) ** 2).sum(axis=(1, 2)).argsort()[:variants]
     z = np.linalg.inv(np.linalg.cholesky(squares[best, ::-1, ::-1]))[:, ::-1, ::-1] @ z[best]
-    logs = np.log(weights[best] / 2) + 0.5 * (z**2).sum(axis=1)
+    logs = ratio[best] - np.log(2) + 0.5 * (z**2).sum(axis=1)
     return np.concatenate([z, -z], axis=2), np.tile(logs, 2)
 
 
