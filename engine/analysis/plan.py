@@ -51,7 +51,7 @@ class Plan(Frozen):
     alarm_for: tuple[str, ...] = Field(
         default=(),
         title="Alarm for",
-        description="The events that make a case; by default every class of the classifier, else the event of interest.",
+        description="What counts as a case: by default every class of the classifier, else the event of interest.",
     )
     subsets: bool = Field(
         default=False,

@@ -10,11 +10,14 @@ from engine.numerics.arrays import Ints
 
 NEVER_HELD_OUT = -1
 MOST_SITES = 200
+MOST_REFITS = 20_000
 
 
 def assign_folds(plan: Plan, cohort: Cohort, seed: int) -> Ints:
     """Each person's fold. It depends on the people and the seed alone, so that models share their folds."""
     if plan.method == "leave-one-out":
+        if len(cohort) > MOST_REFITS:
+            raise SpecError(f"Leave-one-out takes up to {MOST_REFITS:,} people, not {len(cohort):,}. Choose k-fold.")
         return np.arange(len(cohort))
     if plan.method == "by-site":
         return pd.factorize(sites_of(cohort, plan.site), sort=True)[0]

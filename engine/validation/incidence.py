@@ -103,7 +103,8 @@ def _between_biopsies(cohort: Cohort, at: Floats) -> Iterator[Curve]:
     # Both estimates are combined on a fine grid, so that the cost does not grow with the cohort.
     grid = np.unique(np.r_[np.linspace(0, end.max(), MOST_TIMES), np.clip(at, 0, end.max())])
     index, reached = np.searchsorted(grid, np.clip(at, 0, end.max())), onset.reached(grid)
-    stays = np.r_[1, staying][np.searchsorted(times, (grid + np.r_[0, grid[:-1]]) / 2)]
+    area = np.interp(grid, np.r_[0, times], np.r_[0, np.cumsum(np.r_[1, staying[:-1]] * np.diff(times, prepend=0))])
+    stays = np.r_[1, np.clip(np.diff(area) / np.diff(grid), 0, 1)]
     by_mass = np.cumsum(np.diff(reached, axis=0, prepend=0) * stays[:, None], axis=0)
     for name in cohort.causes:
         if name in cohort.question.biopsy_events:

@@ -11,6 +11,7 @@ from engine.errors import CohortwatchError, DataError, SpecError
 from engine.models.registry import FAMILIES, complete_cases, fit_model
 from engine.numerics.parallel import Progress, part_of, quiet
 from engine.validation.comparator import comparator_spec, entry_values_filled
+from engine.validation.folds import assign_folds
 from engine.validation.planning import completed
 from engine.validation.predicting import Fitted, Request, requests_for, windows_for
 from engine.validation.result import Run, Validation
@@ -35,6 +36,9 @@ def execute(
         notes += [f"External cohort. {sentence}" for sentence in external.omissions()]
     else:
         external = None
+    if plan and plan.method:
+        # Folds that cannot be drawn are refused before the fit, which may be slow.
+        assign_folds(plan, eligible, analysis.seed)
     fitted = _fit(spec, cohort, analysis.seed, eligible, part_of(progress, 0, 0.2 if plan else 1))
     seconds = {"fit": fitted.seconds, "validate": 0.0}
     if plan is None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
+from engine.analysis.model import ClassSpec
 from engine.analysis.plan import Plan
 from engine.cohort.cohort import Cohort
 from engine.numerics.parallel import Progress, part_of, quiet
@@ -54,6 +55,8 @@ def validate(
         sites, steps = sites_of(scored, plan.site), part_of(progress, 0.7, 1)
         tables["transfer"], more = transfer(fitted, sites, requests["risks"], windows, workers, steps)
         notes += more
+    if isinstance(spec, ClassSpec) and set(plan.horizons) - {window.horizon for window in windows}:
+        notes.append("`horizons` is not used: this model answers its own question, which `horizon` in [model] sets.")
     if beyond := risks.loc[risks["risk"].isna(), "id"].nunique():
         notes.append(f"Not scored at some times: {beyond} people, whose horizon lies past the model's follow-up.")
     notes += _unscored(requests["risks"], plan, scored) + _unjudged(windows, samples, scored.about.time_unit)

@@ -1,9 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from engine.validation import calibration, measures
 from engine.validation.between_biopsies import model_weighted
+from engine.validation.incidence import cumulative_incidence
 from engine.validation.sample import sample_of
+from engine.validation.scoring import score
 from engine.validation.truth import known
 
 AS_OF, HORIZON = 2.0, 2.5
@@ -67,3 +70,15 @@ def test_intervals_cover_the_true_values(biopsied, risks_of):
     limits = np.array([[measure(one.risk, one.truth).interval() for measure in kinds] for one in samples])
     covered = ((limits[..., 1] <= targets) & (targets <= limits[..., 2])).mean(axis=0)
     assert (covered >= 0.9).all() and (covered < 0.995).all(), covered
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(24))
+def test_tiny_cohorts_give_sound_tables(biopsied, risks_of, seed):
+    cohort, times = biopsied(2 + seed, seed, death_rate=0.02 + seed % 3 / 5)
+    risk = np.minimum(times["rate"].to_numpy(), 1) * (seed % 2)
+    metrics = pd.concat(score(risks_of(cohort, risk, *window), cohort) for window in ((0, 0.5), (2, 3), (9, 9)))
+    assert metrics.query("metric in ('auc', 'brier')")["estimate"].dropna().between(0, 1).all()
+    curves = cumulative_incidence(cohort)
+    assert curves[["incidence", "lower", "upper"]].notna().all().all()
+    assert curves.groupby("time")["incidence"].sum().max() <= 1 + 1e-6

@@ -25,7 +25,10 @@ BINARY = JOINT | {"family": "binary"}
 
 
 def analysis(model, **plan):
-    return checked(Analysis, {"cohort": {}, "model": model, "validate": {"horizons": [3], **plan}})
+    return checked(
+        Analysis,
+        {"cohort": {}, "model": model, "validate": {"horizons": [3] * (model["family"] in ("cox", "joint")), **plan}},
+    )
 
 
 def value(validation, metric):
@@ -131,6 +134,11 @@ def test_a_comparator_that_cannot_be_fitted_is_a_note(simulated):
     cohort = replace(cohort, covariates=cohort.covariates.drop(columns="y_at_entry"))
     run = execute(analysis({"family": "classifier", "markers": [MARKER | {"fixed": "time * group"}]}), cohort)
     assert run.comparator is None and "No baseline-only comparator" in run.validation.notes[-1]
+
+
+def test_leave_one_out_of_a_huge_cohort_is_refused(exact_cohort):
+    with pytest.raises(SpecError, match="Choose k-fold"):
+        execute(analysis(COX, method="leave-one-out"), exact_cohort(np.ones(20_001), 0, x=0.0))
 
 
 def test_default_plans(simulated):
