@@ -74,6 +74,6 @@ def _refusal(refusal: Unidentified, design: MarkerDesign) -> str:
         )
     simpler = formulas.formula_of(design.random.terms[:-1])
     return (
-        f"People have too few values of '{marker.name}', or at too few different times, to identify its random terms "
-        f'({marker.random}). Try random = "{simpler}" for it.'
+        f"The data cannot identify the random terms of '{marker.name}' ({marker.random}): people have too few values "
+        f'of it, or a term hardly varies within a person. Try random = "{simpler}" for it.'
     )

@@ -48,7 +48,8 @@ class Scenario:
     """Whether the random effects go together across markers, and the errors' correlation within a visit.
 
     As printed, the covariances separate the classes far better than the paper's study reports. `tuned` raises the
-    variances of PSA's time² term to 5e-5 and of FTI's error tenfold: a guess that comes near it, not the authors' values.
+    variances of PSA's time² term to 5e-5 and of FTI's error tenfold: a guess that comes near it, and not what
+    the authors used.
     """
 
     linked: bool = False

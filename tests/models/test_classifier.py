@@ -136,6 +136,18 @@ def test_a_singular_fit_says_so(cohort):
     assert np.isfinite(fit.predict(cohort.history())[["risk", "lower", "upper"]]).all(axis=None)
 
 
+def test_one_visit_each_is_discriminant_analysis(cohort):
+    first = replace(cohort, measurements=cohort.measurements.query("time == 0 and marker == 'bmi'"))
+    with pytest.raises(FitError, match='Try random = "0"'):
+        fit_model(spec_of([{"name": "bmi", "fixed": "group", "random": "1"}]), first)
+    fit = fit_model(spec_of([{"name": "bmi", "fixed": "group", "random": "0"}]), first)
+    values = first.measurements.set_index("id")["value"]
+    within = values - values.groupby(cohort.outcomes["cause"]).transform("mean")
+    assert fit.mixed.errors.item() == pytest.approx((within**2).sum() / (len(values) - 3), rel=1e-4)
+    assert np.isfinite(fit.predict(first.history())[["risk", "lower", "upper"]]).all(axis=None)
+    assert len(fit.cross_predict(first, np.arange(len(first)), first.history(), ())) == 2 * len(first)
+
+
 def test_an_unidentified_model_is_refused_with_a_simpler_one():
     records = simulator.simulate_study(1, men=40)
     cohort = ask(replace(records, measurements=records.measurements.query("time <= 3")), simulator.STUDY_QUESTION)

@@ -28,7 +28,7 @@ class Deviance:
 
     def __call__(self, covariances: Floats, which: Ints) -> tuple[Floats, Floats, Floats]:
         """At block diagonal [D, Σ] (b, q + m, q + m): values, gradients of that shape, and [β, cov β] (b, p, 1 + p)."""
-        step = max(1, _BLOCK // self.samples.size)
+        step = max(1, _BLOCK // (1 + self.samples.size))
         blocks = [self._block(covariances[at : at + step], which[at : at + step]) for at in range(0, len(which), step)]
         value, gradient, fixed = map(np.concatenate, zip(*blocks, strict=True))
         return value, gradient, fixed
@@ -105,7 +105,8 @@ def _weighted(sums: Floats, precision: Floats) -> Floats:
 
 def _summed(left: Floats, right: Floats) -> Floats:
     """The sum over units of `left` times the transpose of `right`."""
-    return left.reshape(*left.shape[:2], -1) @ right.reshape(*right.shape[:2], -1).swapaxes(1, 2)
+    flat = (*left.shape[:2], left.shape[2] * left.shape[3])
+    return left.reshape(flat) @ right.reshape(flat).swapaxes(1, 2)
 
 
 def _inverse(matrices: Floats) -> tuple[Floats, Floats]:

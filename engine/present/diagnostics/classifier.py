@@ -37,23 +37,23 @@ def sections(fit: ClassifierFit, cohort: Cohort) -> list[Section]:
 def _courses(fit: ClassifierFit, cohort: Cohort, checks: Checks) -> Section:
     about, varied, courses, charts = cohort.about, varied_covariate(fit, cohort), class_courses(fit, cohort), []
     for marker in fit.spec.markers:
-        name, y = about.name(marker.name), alt.Y("value:Q", title=about.axis(marker.name), scale=alt.Scale(zero=False))
-        shared: dict[str, Any] = {"x": alt.X("time:Q", title=_since_entry(cohort)), "y": y, "color": _by_class(fit)}
         seen = _named(_telling_people(checks.values[checks.values["marker"] == marker.name], marker))
+        typical = _named(courses[courses["marker"] == marker.name].drop(columns="marker"))
+        logarithmic = marker.transform != "none" and min(seen["value"].min(), typical["value"].min()) > 0
+        scale = alt.Scale(type="log" if logarithmic else "linear", zero=False, nice=not logarithmic)
+        y = alt.Y("value:Q", axis=alt.Axis(title=about.axis(marker.name), tickCount=6), scale=scale)
+        shared: dict[str, Any] = {"x": alt.X("time:Q", title=_since_entry(cohort)), "y": y, "color": _by_class(fit)}
+
         observed = alt.Chart(seen, height=HEIGHT).mark_line(point=True, strokeWidth=1).encode(detail="line:N", **shared)
         text = "In each class, the five people at the least, the quartiles and the greatest of their own mean."
-        charts.append(Chart(f"{name}, as measured", text, observed))
-        own = _named(courses[courses["marker"] == marker.name].drop(columns="marker"))
-        fitted, text = (
-            alt.Chart(own.dropna(axis=1), height=HEIGHT).mark_line().encode(**shared),
-            "The typical course of each class",
-        )
+        charts.append(Chart(f"{about.name(marker.name)}, as measured", text, observed))
+
+        fitted = alt.Chart(typical, height=HEIGHT).mark_line().encode(**shared)
+        text = "The typical course of each class; classes with one course share a line."
         if varied:
-            fitted = fitted.encode(
-                strokeDash=alt.StrokeDash("at:N", legend=alt.Legend(title=about.name(varied), orient="bottom"))
-            )
-            text += f", at a low and a high {about.name(varied)} at entry"
-        charts.append(Chart(f"{name}, as fitted", text + ".", fitted))
+            legend = alt.Legend(title=about.axis(varied), orient="right")
+            fitted = fitted.encode(strokeDash=alt.StrokeDash("at:N", legend=legend))
+        charts.append(Chart(f"{about.name(marker.name)}, as fitted", text, fitted))
     return Section("Courses by class", charts=charts)
 
 
@@ -97,7 +97,7 @@ def _choices(fit: ClassifierFit) -> Section:
 
 def _effects(fit: ClassifierFit, cohort: Cohort, checks: Checks) -> Section:
     names = [f"{cohort.about.name(marker)}: {term}" for marker, term in effect_names(fit.layout.designs)]
-    tables = [_covariances("Random effects", names, fit.mixed.effects)]
+    tables = [_covariances("Random effects", names, fit.mixed.effects)] if names else []
     if fit.spec.errors == "correlated":
         markers = [cohort.about.name(marker.name) for marker in fit.spec.markers]
         tables.append(_covariances("Errors within a visit", markers, fit.mixed.errors))

@@ -30,6 +30,15 @@ def against_false_alarms(
     )
 
 
+def areas(auc: pd.DataFrame, models: Sequence[str]) -> Any:
+    base = alt.Chart(auc[["model", "auc", "lower", "upper"]].round(4)).encode(
+        y=alt.Y("model:N", title=None, sort=list(models)), color=colour("model", models).legend(None)
+    )
+    estimate, lower = (alt.X(f"{name}:Q", title="AUC", scale=alt.Scale(zero=False)) for name in ("auc", "lower"))
+    dots = base.mark_point(filled=True, size=70, opacity=1).encode(x=estimate)
+    return alt.layer(base.mark_rule().encode(x=lower, x2="upper:Q"), dots, height=HEIGHT + 50)
+
+
 def timelines(cases: pd.DataFrame, unit: str) -> Any:
     """`label`, `link`, `watched` and `lead`, the times from first visit and first alarm to diagnosis, in order."""
     drawn = cases.iloc[np.unique(np.linspace(0, len(cases) - 1, MOST_TIMELINES).round().astype(int))]

@@ -1,5 +1,6 @@
 """What the Lead time page shows of some models, on the same people and under one rule."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from engine.analysis.model import ClassSpec, ModelSpec
+from engine.analysis.plan import METHOD_TITLES
 from engine.cohort.cohort import Cohort
 from engine.present import accuracy_charts
 from engine.present.lead_time import charts
-from engine.present.lead_time.words import event_words, p_value, risk_word, risk_words, rule_sentence, rule_title
+from engine.present.lead_time.words import event_words, p_value, risk_words, rule_sentence, rule_title
 from engine.present.section import Chart, Figure, Section, Table
 from engine.present.theme import PALETTE
 from engine.present.words import MISSING, duration, interval, outcome_name, percent
@@ -78,19 +80,21 @@ class LeadTimeViews:
 
     def notes(self) -> Section:
         own, validation = self.main.screening, self.run.validation
+        assert validation is not None
         notes = [
+            f"Validation: {METHOD_TITLES[validation.method].lower()}.",
             f"A case is someone with {event_words(own.target, self.cohort.about)}. Only visits before the day of "
-            "diagnosis count. Someone called a false alarm may yet be diagnosed after follow-up ends."
+            "diagnosis count. Someone called a false alarm may yet be diagnosed after follow-up ends.",
         ]
-        if risk_word(self.run.analysis) == "score":
-            notes.append("The cohort is a case-control sample: a score is no risk, and efficiency is this sample's.")
+        if self.cohort.question.sampling == "case-control":
+            notes.append("The cohort is a case-control sample, so efficiency and calibration are not a population's.")
         if left_out := len(self.cohort) - len(own.ids):
             notes.append(
                 f"{left_out:,} people are not counted: their outcome is unknown, or a model did not score them."
             )
         if len(self.models) > len(self.drawn):
             notes.append(f"The charts show the first {len(self.drawn)} models.")
-        return Section("", notes=[*notes, *(validation.notes if validation else ())])
+        return Section("", notes=[*notes, *filter(_OF_WHO_WAS_SCORED.match, validation.notes)])
 
     def lead_time(self) -> list[Section]:
         unit = self.cohort.about.time_unit
@@ -98,7 +102,11 @@ class LeadTimeViews:
         own = table.iloc[0]
         curves = pd.concat([lead_curve(self.models[name], unit).assign(model=name) for name in self.drawn])
         figures = [
-            Figure("Cases caught", percent(own["share_caught"]), f"{own['caught']:,} of {own['cases']:,}"),
+            Figure(
+                "Cases caught",
+                percent(own["share_caught"]),
+                f"{own['caught']:,} of {own['cases']:,}, by {own['model']}",
+            ),
             Figure(
                 "Mean lead time",
                 self._time(own["mean_lead"]),
@@ -133,9 +141,7 @@ class LeadTimeViews:
         by_class = [name for name, spec in self.specs.items() if isinstance(spec, ClassSpec)]
         auc, rates = screening_tables.discrimination_table(self.alarms, by_class), screening_tables.rates(self.main)
         figures = [Figure(name.capitalize(), percent(value), _MEANINGS[name]) for name, value in rates.items()]
-        figures.append(
-            Figure("AUC", interval(*auc.iloc[0][["auc", "lower", "upper"]]), "of the highest value at any visit")
-        )
+        figures.append(Figure("AUC", interval(*auc.iloc[0][["auc", "lower", "upper"]]), f"of {self.drawn[0]}"))
         frame = pd.DataFrame({"Model": auc["model"], "AUC": _intervals(auc, "auc", "lower", "upper")})
         if len(auc) > 1:
             frame["Against the first"] = [
@@ -148,9 +154,11 @@ class LeadTimeViews:
         curves = pd.concat([screening_tables.roc_curve(self.models[name]).assign(model=name) for name in self.drawn])
         text = "Cases caught against false alarms over the whole follow-up, as the cutoff moves."
         roc = Chart("ROC curves of the stopping rule", text, accuracy_charts.roc(curves, self.drawn))
+        text = "The area under each curve, with its 95% interval; 0.5 is no better than chance."
+        areas = Chart("AUC", text, charts.areas(auc.head(len(self.drawn)), self.drawn))
         tables = [Table("Discrimination and calibration", frame), *self._by_rule(), self._confusion()]
         note = "Hosmer and Lemeshow's test takes the visit that decides: the first alarm, or else the last visit."
-        return [Section("", figures=figures, charts=[roc], tables=tables, notes=[note] * bool(by_class))]
+        return [Section("", figures=figures, charts=[roc, areas], tables=tables, notes=[note] * bool(by_class))]
 
     def additions(self) -> list[Section]:
         table = screening_tables.changes_table(self.alarms, one_marker_added(self.specs))
@@ -208,7 +216,7 @@ class LeadTimeViews:
         columns = {
             "Model": table["model"],
             "Cases caught": table["share_caught"],
-            "False alarms per 100 years": table["false_alarm_rate"],
+            "False alarms per 100 person-years": table["false_alarm_rate"],
             f"Mean lead ({unit})": table["mean_lead"],
         }
         text = ""
@@ -251,6 +259,7 @@ class LeadTimeViews:
         return MISSING if np.isnan(time) else duration(time, self.cohort.about.time_unit)
 
 
+_OF_WHO_WAS_SCORED = re.compile("Not scored:|Subset |The subset ")
 _MEANINGS = {
     "sensitivity": "of cases had an alarm",
     "specificity": "of the others never had one",
