@@ -17,9 +17,9 @@ from engine.numerics.arrays import Array, Floats, Ints
 from engine.numerics.partial_likelihood import RiskSets
 
 KNOTS = 64
-SHARE = 0.632
-# A tree gains little from more people than this, and costs more than in proportion.
-LARGEST_SAMPLE = 10_000
+# Small samples make the trees less alike, and their average better calibrated, until a tree has too few to split.
+SHARE, LARGEST_SHARE = 0.3, 0.632
+SMALLEST_SAMPLE, LARGEST_SAMPLE = 300, 10_000
 MOST_NODES = 50_000_000
 
 
@@ -39,7 +39,14 @@ class Forest(Frozen):
     step: Array
     knots: Array
     importance: Array
-    notes: tuple[str, ...] = ("A forest gives no hazard ratios, and its risks have no band.",)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        unsplit = "No tree could be split, so everyone has the same risk. Lower `min_leaf`, or choose the Cox model."
+        return (
+            "A forest gives no hazard ratios, and its risks have no band.",
+            *[unsplit] * (not self.importance.any()),
+        )
 
     def risks(self, x: Floats, window: Window, scale: Floats) -> Floats:
         steps = np.zeros((len(x), len(self.knots), scale.shape[1]))
@@ -82,7 +89,7 @@ def learn(spec: ForestSpec, sample: Sample, seed: int, refit: bool) -> Forest:
     people, columns = sample.x.shape
     if not columns:
         raise SpecError("A forest needs at least one covariate. Add some, or choose the Cox model.")
-    size = min(int(np.ceil(SHARE * people)), LARGEST_SAMPLE)
+    size = int(np.ceil(min(max(SHARE * people, SMALLEST_SAMPLE), LARGEST_SHARE * people, LARGEST_SAMPLE)))
     if spec.trees * 2 * size / spec.min_leaf * (spec.imputations if spec.imputes else 1) > MOST_NODES:
         raise SpecError(f"This forest would have over {MOST_NODES:,} nodes. Use fewer trees or larger leaves.")
     x, scores, causes = sample.x.astype(np.float32), _log_rank_scores(sample), len(sample.causes)

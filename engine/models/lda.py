@@ -48,8 +48,37 @@ class LdaFit(Frozen):
             limits = [np.quantile(self._probabilities(block, self.draws), [0.025, 0.975], axis=0) for block in blocks]
             low, high = np.concatenate(limits, axis=1)
             lower, upper = np.minimum(low, risk)[:, None], np.maximum(high, risk)[:, None]
+        return self._table(history, risk, lower, upper)
+
+    def cross_predict(self, cohort: Cohort, folds: Ints, history: History, horizons: Sequence[float]) -> pd.DataFrame:
+        """By taking each fold's sums away from the whole cohort's."""
+        factors = self.design.factors.values()
+        if self.spec.selection != "none" or any(one.kind in ("ns", "poly") or one.centre for one in factors):
+            raise FitError("A model that learns its terms from the data is refitted fold by fold.")
+        x, group = self.design.matrix(cohort.covariates, len(cohort)), _classes(self.spec, cohort)
+        centre, scale = standardisation(x[group >= 0])
+        used = self.weights[1:].any(axis=1)
+        z = ((x - centre) / scale)[:, used]
+        asked = ((self.design.matrix(history.covariates, len(history)) - centre) / scale)[:, used]
+        # One table of cross-products holds the classes' sizes and sums, and the sums of squares.
+        classes = len(self.present)
+        wide = np.c_[np.eye(classes)[group], z] * (group >= 0)[:, None]
+        whole, risk = wide.T @ wide, np.empty((len(history), classes - 1))
+        people, theirs = pd.Series(folds).groupby(folds).indices, folds[cohort.ids.get_indexer(history.rows["id"])]
+        for fold, rows in pd.Series(theirs).groupby(theirs).indices.items():
+            rest = whole - wide[people[fold]].T @ wide[people[fold]]
+            counts, sums = rest.diagonal()[:classes], rest[:classes, classes:]
+            means = sums / np.maximum(counts, 1)[:, None]
+            within = rest[classes:, classes:] - sums.T @ means
+            if not (counts[self.present].all() and independent(within, 1e-8).all()):
+                raise FitError("A fold holds a whole class or category, so the model is refitted fold by fold.")
+            precision = np.asarray(np.linalg.inv(within) * (counts.sum() - self.present.sum()), float)
+            risk[rows] = self._probabilities(np.c_[np.ones(len(rows)), asked[rows]], _weights(means, precision, counts))
+        return self._table(history, risk)
+
+    def _table(self, history: History, risk: Floats, *limits: Floats | None) -> pd.DataFrame:
         left = (self.spec.horizon or np.nan) - history.rows[["as_of"]].to_numpy()
-        return risk_table(history, left, self.summary.outcomes, risk[:, None], lower, upper)
+        return risk_table(history, left, self.summary.outcomes, risk[:, None], *limits)
 
     def _probabilities(self, x: Floats, weights: Floats) -> Floats:
         return softmax(np.where(self.present, x @ weights, -np.inf), axis=-1)[..., 1:]
@@ -59,7 +88,7 @@ FIT = LdaFit
 
 
 def fit(spec: LdaSpec, cohort: Cohort, seed: int, progress: Progress, start: LdaFit | None) -> LdaFit:
-    group = pd.Index([NO_EVENT, *cohort.causes]).get_indexer(cohort.classes(spec.horizon))
+    group = _classes(spec, cohort)
     design = entry_design(spec.covariates, cohort, start.design if start else None)
     x, group = design.matrix(cohort.covariates, len(cohort))[group >= 0], group[group >= 0]
     counts = np.bincount(group, minlength=len(cohort.causes) + 1)
@@ -100,6 +129,11 @@ def fit(spec: LdaSpec, cohort: Cohort, seed: int, progress: Progress, start: Lda
     return LdaFit(
         spec=spec, summary=summary, design=design, weights=weights, present=counts > 0, draws=draws, chosen=chosen
     )
+
+
+def _classes(spec: LdaSpec, cohort: Cohort) -> Ints:
+    """0 for no event, then the causes in order; -1 where the status at the horizon is unknown."""
+    return pd.Index([NO_EVENT, *cohort.causes]).get_indexer(cohort.classes(spec.horizon))
 
 
 def _notes(spec: LdaSpec, cohort: Cohort, fitted: int, redundant: Sequence[str] | Array) -> list[str]:

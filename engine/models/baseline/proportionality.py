@@ -11,11 +11,10 @@ from scipy.special import chdtrc
 from engine.cohort.cohort import Cohort
 from engine.models.baseline.imputation import completed
 from engine.models.baseline.inputs import Sample
-from engine.models.baseline.regression import Regression, risk_sets
+from engine.models.baseline.regression import Columns, Regression, risk_sets
 from engine.models.baseline.selection import term_columns, term_name
 from engine.models.baseline.timed import TimedFit, studies_of
 from engine.numerics.arrays import Floats, Mask
-from engine.numerics.multinomial import standardisation
 from engine.numerics.partial_likelihood import Maximum, RiskSets, censoring_survival, drift, independent, maximise
 
 ALL_TERMS = "All terms"
@@ -47,8 +46,8 @@ def check_proportionality(fit: TimedFit[Any, Regression], cohort: Cohort) -> Ite
 
 
 def _check(study: str, sample: Sample, sets: RiskSets, used: Mask) -> Check:
-    centre, scale = standardisation(sample.x[:, used])
-    z = (sample.x[:, used] - centre) / scale
+    columns = Columns.of(sample.x[:, used])
+    z, scale = columns.z, columns.scale
     best = maximise(sets, z)
     # Time runs on the Kaplan-Meier scale, on which a few late events do not dominate.
     clock = 1 - censoring_survival(sample.time, sets.event, sample.time[sets.cases])

@@ -85,8 +85,7 @@ def risk_sets(sample: Sample, code: int, subdistribution: bool) -> RiskSets:
 
 def learn(spec: RegressionSpec, sample: Sample, seed: int, refit: bool) -> Regression:
     subdistribution = spec.family == "fine-gray"
-    centre, scale = standardisation(sample.x)
-    columns = _Columns((sample.x - centre) / scale, centre, scale)
+    columns = Columns.of(sample.x)
     causes, notes = [], []
     for code in range(1, len(sample.causes) + 1):
         sets = risk_sets(sample, code, subdistribution)
@@ -122,7 +121,7 @@ def _estimate(
         if essential:
             raise FitError(
                 f"Separation: {terms} splits those with '{cause}' from those without it, so its hazard ratio is zero "
-                "or infinite. Merge the rare category with another, or leave the term out."
+                "or infinite. Merge a rare category with another, correct an impossible value, or leave the term out."
             )
         notes.append(f"Left out for '{cause}', whose few events it separates completely: {terms}.")
         used[np.flatnonzero(used)[best.infinite]] = False
@@ -131,12 +130,18 @@ def _estimate(
 
 
 @dataclass(frozen=True)
-class _Columns:
+class Columns:
     """The standardised columns, and the way back to the user's units."""
 
     z: Floats
     centre: Floats
     scale: Floats
+
+    @classmethod
+    def of(cls, x: Floats) -> "Columns":
+        # One wild value could put the mean so far from everyone else that their hazard ratios overflow.
+        centre, scale = np.median(x, axis=0), standardisation(x)[1]
+        return cls((x - centre) / scale, centre, scale)
 
     def model(self, sets: RiskSets, used: Mask, best: Maximum, refit: bool) -> Proportional:
         at, place = best.at, np.eye(len(used))[used]

@@ -58,8 +58,13 @@ def test_fits_can_be_sent_to_a_new_process(mgus):
 
 
 def test_a_forest_without_covariates_or_beyond_memory_is_refused(cohort_of):
-    cohort = cohort_of(np.arange(1, 9001), np.ones(9000), x=np.arange(9000))
+    cohort = cohort_of(np.arange(1, 20_001), np.ones(20_000), x=np.arange(20_000))
     with pytest.raises(SpecError, match="at least one covariate"):
         fit_model(ForestSpec(), cohort)
     with pytest.raises(SpecError, match="fewer trees"):
         fit_model(ForestSpec(covariates="x", trees=5000, min_leaf=1), cohort)
+
+
+def test_a_forest_too_small_to_split_says_so(cohort_of):
+    fit = fit_model(ForestSpec(covariates="x", trees=5), cohort_of(np.arange(1, 31), np.ones(30), x=np.arange(30)))
+    assert "everyone has the same risk" in fit.summary.notes[-1]

@@ -23,6 +23,20 @@ def test_without_covariates_the_risk_is_the_share_of_those_whose_status_is_known
     assert fit.summary.notes[0].startswith("1 people whose follow-up ends before 5 years")
 
 
+def test_the_fast_route_through_folds_equals_refitting(mgus):
+    fit, folds = fit_model(LdaSpec(covariates="age * male + mspike", horizon=60), mgus), np.arange(len(mgus)) % 3
+    fast = fit.cross_predict(mgus, folds, mgus.history(0), ())["risk"].to_numpy().reshape(-1, 2)
+    for fold in range(3):
+        slow = fit_model(fit.spec, mgus.take(folds != fold), start=fit).predict(mgus.take(folds == fold).history(0))
+        assert_allclose(fast[folds == fold].ravel(), slow["risk"], atol=1e-10)
+
+
+@pytest.mark.parametrize("settings", [{"covariates": "ns(age, df=2)"}, {"covariates": "age", "selection": "stepwise"}])
+def test_the_fast_route_declines_what_must_be_learned_in_each_fold(mgus, settings):
+    with pytest.raises(FitError, match="fold by fold"):
+        fit_model(LdaSpec(**settings), mgus).cross_predict(mgus, np.arange(len(mgus)) % 3, mgus.history(0), ())
+
+
 def test_a_predictor_that_is_the_class_is_refused(cohort_of):
     status = np.tile([0, 1], 10)
     with pytest.raises(FitError, match="Separation: 'x'"):

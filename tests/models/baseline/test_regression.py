@@ -168,3 +168,14 @@ def test_a_competing_event_that_is_rare_or_absent_does_not_stop_the_fit(cohort_o
     risks = fit_model(kind(covariates="x"), cohort).predict(cohort.history(0), [20]).groupby("outcome")["risk"].max()
     assert risks["a"] > 0.2
     assert risks["b"] == 0
+
+
+def test_one_wild_value_does_not_spoil_the_others_risks(cohort_of):
+    rng = np.random.default_rng(5)
+    x = rng.normal(size=300)
+    cohort = cohort_of(np.r_[rng.exponential(np.exp(x)), 0.5], np.r_[np.ones(300), 0], x=np.r_[x, 99_999])
+    others = cohort.take(np.arange(300))
+    with_him, without = (
+        fit_model(CoxSpec(covariates="x"), one).predict(others.history(0), [1]) for one in (cohort, others)
+    )
+    assert_allclose(with_him["risk"], without["risk"], atol=1e-5)
