@@ -6,13 +6,13 @@ import streamlit as st
 
 from engine.errors import CohortwatchError
 from engine.present.accuracy import accuracy_section
-from engine.present.lead_time.panel import patient_section
+from engine.present.lead_time import patient_section
 from engine.present.patient.assessment import Assessment, assess
 from engine.present.patient.markers import main_markers, marker_charts, results_table
 from engine.present.patient.person import TYPED, Patient, telling_patient
 from engine.present.patient.report import patient_sections
 from engine.present.patient.risk import visit_risks, visits_chart
-from engine.present.patient.summary import summary_section, what_if_table
+from engine.present.patient.summary import summary_section, what_if_section
 from engine.present.reports.pdf import pdf_bytes
 from engine.present.schedules import schedule_section
 from engine.present.section import Section
@@ -58,10 +58,10 @@ def render(view: View) -> None:
     if assessment.planning:
         sections.show(view, schedule_section(assessment, policies))
     _what_if(view, assessment)
-    if run and assessment.fit:
-        _risk_so_far(view, assessment, run)
-    _results(view, assessment)
+    _so_far(view, assessment)
     if patient.key != TYPED:
+        if run and assessment.fit:
+            _lead_time(view, patient.key, run)
         decision_panel(view, patient.key)
         with pdf:
             _offer_pdf(view, assessment, policies, run)
@@ -103,35 +103,31 @@ def _what_if(view: View, assessment: Assessment) -> None:
             )
     with result:
         try:
-            sections.show(view, Section("", tables=[what_if_table(assessment, marker, value)]))
+            sections.show(view, what_if_section(assessment, marker, value))
         except CohortwatchError:
             st.error("The model cannot use that value. Check it, and its unit.")
 
 
-def _risk_so_far(view: View, assessment: Assessment, run: Run) -> None:
-    patient, risks = assessment.patient, visit_risks(assessment)
-    charts = [visits_chart(assessment, risks)] if len(risks) else []
-    panel = None if patient.key == TYPED else patient_section(run, view.cohort, patient.key)
-    if panel:
+def _lead_time(view: View, key: str, run: Run) -> None:
+    # Without an alarm or a diagnosis to report, the panel would only repeat the risk from visit to visit.
+    if (panel := patient_section(run, view.cohort, key)) and panel.figures:
         # The notes after the first give the alarm's accuracy in the cohort, which only the team sees unrounded.
-        notes = panel.notes if view.is_team else panel.notes[:1]
-        sections.show(view, replace(panel, charts=[*charts, *panel.charts], notes=notes))
-    elif charts:
-        sections.show(view, Section("Risk so far", charts=charts))
+        sections.show(view, panel if view.is_team else replace(panel, notes=panel.notes[:1]))
 
 
-def _results(view: View, assessment: Assessment) -> None:
+def _so_far(view: View, assessment: Assessment) -> None:
     patient, main = assessment.patient, main_markers(assessment)
     if not (main or len(patient.cohort.biopsies)):
         return
-    st.subheader("Other results", anchor=False)
+    st.subheader("The course so far", anchor=False)
     names = enumerate(view.cohort.markers)
     others = {str(n): name for n, name in names if name in patient.cohort.markers and name != main[0]}
     shown = [id for id, name in others.items() if name in main]
     if len(shown) < len(others):
         titles = {id: patient.about.name(name) for id, name in others.items()}
-        shown = address.choose_many("Markers to draw", "markers", titles, shown)
-    sections.show(view, Section("", charts=marker_charts(assessment, [others[id] for id in shown])))
+        shown = address.choose_many("Other markers to draw", "markers", titles, shown)
+    charts = [visits_chart(assessment, risks)] if len(risks := visit_risks(assessment)) else []
+    sections.show(view, Section("", charts=charts + marker_charts(assessment, [others[id] for id in shown])))
     with st.expander("All results and biopsies"):
         sections.show(view, Section("", tables=[results_table(patient)]))
 

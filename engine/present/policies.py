@@ -147,8 +147,8 @@ def trial_section(outcomes: pd.DataFrame, time_unit: TimeUnit = "years", event: 
     ]
     return Section(
         "Simulated patients",
-        f"{len(outcomes) // len(names):,} simulated patients, {len(progressing) // len(names):,} of them with {event} by "
-        "the horizon, each went through every policy.",
+        f"{len(outcomes) // len(names):,} simulated patients, {len(progressing) // len(names):,} of them with "
+        f"{event} by the horizon, each went through every policy.",
         charts=charts if 0 < len(progressing) < len(outcomes) else [],
         tables=[Table("Means, ± their simulation error", table, {"Not found by the horizon": "percent"})],
         notes=["Everyone not yet found has a biopsy at the horizon. If that misses too, the delay ends there."],

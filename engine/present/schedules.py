@@ -34,7 +34,8 @@ def frontier_chart(line: pd.DataFrame, points: pd.DataFrame, biopsies: str, dela
         alt.Tooltip("biopsies:Q", title=biopsies, format=".2f"),
         alt.Tooltip("delay:Q", title=delay, format=".1f"),
     ]
-    marks = alt.Chart(points[::-1]).mark_point(filled=True, size=150, opacity=0.9)
+    # Hollow, because several schedules often fall on the same point.
+    marks = alt.Chart(points[::-1]).mark_point(size=170, strokeWidth=2.5, opacity=1)
     shape = alt.Shape("Schedule:N", scale=alt.Scale(domain=names, range=SHAPES[: len(names)]))
     return alt.layer(
         alt.Chart(line).mark_line(color=GREY).encode(x=x, y=y),

@@ -14,6 +14,7 @@ from pages.shared.text import plain
 from pages.shared.view import View
 
 WHEN, BIOPSY = " when", " biopsy"
+BLANK_ROWS = 4
 
 
 def patient_form(view: View, run: Run) -> Patient | None:
@@ -34,7 +35,7 @@ def patient_form(view: View, run: Run) -> Patient | None:
         with right:
             rows = _results(view, markers, dated, key)
     if None in (entry if dated else now, *covariates.values()):
-        st.info("Fill in the boxes, and add a row for each visit. Nothing that you type here is saved.")
+        st.info("Fill in the boxes, and a row for each visit. Nothing that you type here is saved.")
         return None
     entry_date = pd.Timestamp(entry) if dated else None
     if dated:
@@ -60,6 +61,6 @@ def _results(view: View, markers: list[str], dated: bool, key: str) -> pd.DataFr
     }
     columns[BIOPSY] = column.CheckboxColumn("Negative biopsy", default=False) if view.cohort.by_biopsy else None
     kinds = dict.fromkeys(columns, "float") | {WHEN: "datetime64[ns]" if dated else "float", BIOPSY: "bool"}
-    empty = pd.DataFrame(columns=list(columns)).astype(kinds)
+    empty = pd.DataFrame(index=range(BLANK_ROWS), columns=list(columns)).assign(**{BIOPSY: False}).astype(kinds)
     st.caption("Results: a row for each visit. You can paste rows from a spreadsheet.")
     return st.data_editor(empty, column_config=columns, num_rows="dynamic", hide_index=True, key=f"{key}.{markers}")

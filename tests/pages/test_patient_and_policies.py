@@ -15,7 +15,7 @@ from engine.present.disclosure import Disclosure
 from engine.present.patient.assessment import assess
 from engine.present.patient.person import Patient, typed_patient
 from engine.present.patient.report import patient_sections
-from engine.present.patient.summary import summary_section, what_if_table
+from engine.present.patient.summary import summary_section, what_if_section
 from engine.present.reports.pdf import pdf_bytes
 from engine.review.reports import patient_report
 from engine.schedules.policies import all_policies
@@ -141,7 +141,7 @@ def test_a_typing_error_is_named(clinic, visit, message):
 def test_what_if(clinic):
     assessment = clinic.assess(Patient.of(clinic.cohort, clinic.someone("active")))
     psa = assessment.patient.values("psa")["value"].iloc[-1]
-    stands, biopsied, higher = what_if_table(assessment, "psa", 1.3 * psa).frame.iloc[:, 1]
+    stands, biopsied, higher = what_if_section(assessment, "psa", 1.3 * psa).tables[0].frame.iloc[:, 1]
     assert biopsied == 0 < stands < higher and stands == pytest.approx(assessment.risk(0)["risk"], abs=1e-3)
 
 

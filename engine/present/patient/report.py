@@ -6,9 +6,11 @@ from dataclasses import replace
 from engine.present.patient.assessment import Assessment
 from engine.present.patient.summary import summary_section
 from engine.present.schedules import schedule_section
-from engine.present.section import Section
+from engine.present.section import Chart, Section
 from engine.present.words import duration
 from engine.schedules.policies import Policy
+
+CHART_HEIGHT = 170
 
 
 def patient_sections(assessment: Assessment, policies: Sequence[Policy] | None = None) -> list[Section]:
@@ -22,4 +24,8 @@ def patient_sections(assessment: Assessment, policies: Sequence[Policy] | None =
         )
         schedules = schedule_section(assessment, policies)
         sections.append(replace(schedules, title="Biopsy schedules", notes=[settings, *schedules.notes]))
-    return sections
+    return [replace(section, charts=[_lower(chart) for chart in section.charts]) for section in sections]
+
+
+def _lower(chart: Chart) -> Chart:
+    return replace(chart, chart=chart.chart.properties(height=CHART_HEIGHT))

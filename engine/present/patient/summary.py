@@ -37,7 +37,7 @@ def next_value_time(assessment: Assessment, marker: str) -> float:
     return float(due if np.isfinite(due) else patient.now + np.nan_to_num(times.diff().median()))
 
 
-def what_if_table(assessment: Assessment, marker: str | None = None, value: float | None = None) -> Table:
+def what_if_section(assessment: Assessment, marker: str | None = None, value: float | None = None) -> Section:
     patient, by_biopsy = assessment.patient, assessment.patient.cohort.by_biopsy and not assessment.by_class
     cases = {"As things stand": patient}
     if by_biopsy:
@@ -48,18 +48,22 @@ def what_if_table(assessment: Assessment, marker: str | None = None, value: floa
         cases[f"{patient.about.name(marker)}: {reading(patient, marker, value)} {when}"] = patient.after_value(
             marker, value, time
         )
-    assert assessment.fit is not None
+    fit = assessment.fit
+    assert fit is not None
     names, horizons = [risk_name(assessment)], [] if assessment.by_class else [assessment.ahead]
     if by_biopsy:
         names, horizons = [POSITIVE_TODAY, *names], [0.0, *horizons]
     lines = []
     for title, supposed in cases.items():
-        risks = assessment.fit.predict(supposed.history, horizons, bands=False)
+        risks = fit.predict(supposed.history, horizons, bands=False)
         line = {"If": title} | dict(zip(names, risks["risk"][risks["outcome"] == patient.cohort.event], strict=True))
         if assessment.scheduled:
-            line["Next biopsy"] = assessment.due(replace(assessment, patient=supposed).next_biopsy["due"])
+            then = assessment if supposed is patient else replace(assessment, patient=supposed)
+            line["Next biopsy"] = then.due(then.next_biopsy["due"])
         lines.append(line)
-    return Table("", pd.DataFrame(lines), dict.fromkeys(names, "percent"))
+    robust = value is not None and any(one.name == marker and one.distribution == "t" for one in fit.spec.markers)
+    notes = ["One unusual value counts for little until another confirms it."] if robust else []
+    return Section("", tables=[Table("", pd.DataFrame(lines), dict.fromkeys(names, "percent"))], notes=notes)
 
 
 def _standing(patient: Patient) -> str:
