@@ -45,7 +45,7 @@ async def lifespan(_: st.App) -> AsyncIterator[None]:
     secret = make_link(store(), Scope(role="team", recipient=OWNER), OWNER)
     print(f"\nCohortwatch is running. Sign in with this link, and keep it to yourself:\n\n  {serving.link(secret)}\n")
     print(f"The store is in {store().home}. Stop with Ctrl+C.", flush=True)
-    threading.Thread(target=warm_up, args=(store(),), daemon=True).start()
+    threading.Thread(target=warm_up, daemon=True).start()
     yield
 
 

@@ -35,7 +35,13 @@ def _buttons(view: View, analysis: Analysis | None) -> None:
     with st.container(horizontal=True):
         if st.button("Fit", type="primary", disabled=analysis is None) and analysis:
             start_fitting(view, [analysis])
-        if analysis and analysis.model.family == "binary" and st.button("Fit all four methods"):
+        if analysis is None or analysis.model.family != "binary":
+            return
+        if st.button("Fit with a penalty", help="For few events, or a predictor that separates the outcomes."):
+            start_fitting(
+                view, [analysis.model_copy(update={"model": analysis.model.model_copy(update={"penalised": True})})]
+            )
+        if st.button("Fit all four methods"):
             variants = [
                 analysis.model.model_copy(update={"method": method, "inference": inference})
                 for method in ("joint", "two-stage")

@@ -1,7 +1,8 @@
-"""The process of one job: `python -m engine.jobs HOME FOLDER`."""
+"""The process of one job. It imports the modules named as arguments, then reads the store's and the job's folders."""
 
 import json
 import sys
+import traceback
 from importlib import import_module
 from pathlib import Path
 
@@ -18,11 +19,15 @@ def main(home: Path, folder: Path) -> None:
     except CohortwatchError as error:
         report(folder, Status("failed", message=str(error)))
     except Exception:
+        (folder / "log.txt").write_text(traceback.format_exc(), encoding="utf-8")
         report(folder, Status("failed", message=f"A fault in Cohortwatch stopped the job. See {folder / 'log.txt'}."))
-        raise
     else:
         report(folder, Status("done", 1.0))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    for module in sys.argv[1:]:
+        import_module(module)
+    # Nothing comes if the app stops before it has a job.
+    if folders := sys.stdin.read():
+        main(*map(Path, json.loads(folders)))

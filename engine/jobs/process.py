@@ -14,13 +14,17 @@ from typing import Any, Literal
 import psutil
 
 from engine import ROOT
+from engine.models.registry import FAMILIES
 from engine.numerics.parallel import Progress
 from engine.store.database import Store
 
 # A module-level function. It saves what it finds in the store.
 Work = Callable[[Store, Any, Progress], object]
 
+SPARE_DELAY = 5
+
 _starting = threading.Lock()
+_spares: list[psutil.Popen] = []
 
 
 @dataclass(frozen=True)
@@ -40,16 +44,21 @@ def start(store: Store, job: str, work: Work, request: Any) -> None:
         task = {"module": work.__module__, "function": work.__name__, "request": request}
         (folder / "task.json").write_text(json.dumps(task), encoding="utf-8")
         report(folder, Status("running", 0.0, "Starting"))
-        with (folder / "log.txt").open("wb") as log:
-            child = psutil.Popen(
-                [sys.executable, "-m", "engine.jobs", str(store.home), str(folder)],
-                cwd=ROOT,
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
+        spare = _spares.pop() if _spares else None
+        child = spare if spare and spare.poll() is None else _spawn()
+        with child.stdin:
+            child.stdin.write(json.dumps([str(store.home), str(folder)]).encode())
+        if spare:
+            # Later, so that its imports do not slow this job.
+            replacement = threading.Timer(SPARE_DELAY, keep_spare)
+            replacement.daemon = True
+            replacement.start()
         (folder / "process.json").write_text(json.dumps([child.pid, child.create_time()]))
+
+
+def keep_spare() -> None:
+    """From now on, keep a process waiting with the models loaded, which saves each job a few seconds."""
+    _spares.append(_spawn(*(f"engine.models.{family.module}" for family in FAMILIES.values()), "engine.jobs.fitting"))
 
 
 def status(store: Store, job: str) -> Status | None:
@@ -79,6 +88,17 @@ def report(folder: Path, state: Status) -> None:
     draft = folder / f"status.{os.getpid()}"
     draft.write_text(json.dumps(asdict(state)), encoding="utf-8")
     draft.replace(folder / "status.json")
+
+
+def _spawn(*modules: str) -> psutil.Popen:
+    return psutil.Popen(
+        [sys.executable, "-m", "engine.jobs", *modules],
+        cwd=ROOT,
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
 
 
 def _folder(store: Store, job: str) -> Path:

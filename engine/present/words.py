@@ -62,6 +62,8 @@ def model_title(analysis: Analysis, about: About) -> str:
     kind += ["per study"] if settings.get("per_study") else []
     kind += ["imputed"] if settings.get("ungraded") or settings.get("diagnosis_lag") else []
     kind += ["terms selected"] if settings.get("selection") not in (None, "none") else []
+    kind += [word for key, word in (("penalised", "penalised"), ("plug_in", "plug-in")) if settings.get(key)]
+    kind += ["every subset"] if analysis.plan and analysis.plan.subsets else []
     named = [marker.name for marker in model.markers] or sorted(formulas.variables(model.covariates))
     inputs = " + ".join(map(about.name, named[:4])) + (f" and {len(named) - 4} more" if len(named) > 4 else "")
     variant = f" ({', '.join(kind)})" if kind else ""
