@@ -72,12 +72,14 @@ def sample(
         progress(0.0, "Tuning the sampler")
         walk.tune(acceptance, max(20, len(mode) // 2) * 3**attempt)
         chains = np.empty((CHAINS, 0, len(mode)))
-        enough = max(ess, 400)
-        while chains.shape[1] * CHAINS < patience * enough:
+        enough, nearly = max(ess, 400), False
+        while chains.shape[1] * CHAINS < (_ATTEMPTS[-1][1] if nearly else patience) * enough:
             chains = np.concatenate([chains, walk.run(max(enough // 16, chains.shape[1] // 5))[0]], axis=1)
             found = Posterior(chains, r_hat(chains), bulk_ess(chains), walk.evaluations)
             if found.ess.min() >= ess and found.r_hat.max() <= LARGEST_R_HAT:
                 return found
+            # Chains that almost agree gain more from further draws than from starting again.
+            nearly = bool(found.r_hat.max() < 1.025)
             progress(min(found.ess.min() / ess, 0.99), "Drawing from the posterior")
     worst = int(found.r_hat.argmax())
     raise FitError(

@@ -18,7 +18,7 @@ from engine.numerics.linked.likelihood import logistic
 from engine.numerics.linked.priors import Priors
 from engine.numerics.mixed.fitting import MixedFit, fit_mixed
 from engine.numerics.parallel import Progress, part_of
-from engine.numerics.sampler import Posterior, sample
+from engine.numerics.sampler import Batched, Posterior, sample
 
 LEAST_ESS = 400
 _AVERAGED = 200
@@ -45,11 +45,12 @@ class Estimator:
         self.joint = spec.method == "joint"
         self.priors: Priors | None = priors_for(spec, data) if spec.uses_priors else None
         terms = partial(self.model.joint if self.joint else self.model.two_stage, event=data.event)
-        self.whole = Objective(terms, self.priors.joint if self.priors else None)
-        self.first = Objective(self.model.markers, self.priors.markers if self.priors else None)
+        penalty = self.priors.as_penalty() if self.priors else None
+        self.whole = Objective(terms, penalty.joint if penalty else None)
+        self.first = Objective(self.model.markers, penalty.markers if penalty else None)
 
     def maximum(self, start: Found | None = None) -> Found:
-        """The maximum likelihood estimates or, with priors, the posterior mode."""
+        """The maximum likelihood estimates or, with priors, the penalised ones."""
         if start and self.joint:
             theta, mixed = start.theta, None
             if not self.priors:
@@ -98,16 +99,20 @@ class Estimator:
         """In two stages, the second takes the posterior means of the random effects from the first."""
         names, ess = [".".join(name) for name in self.data.designs.names], max(LEAST_ESS, self.spec.draws)
 
-        def draw(target: Objective, own: slice, seed: int, progress: Progress) -> Posterior:
-            return sample(target, mode[own], target.curvature(mode[own]), seed, ess, names[own], progress, batched=True)
+        assert self.priors
+
+        def draw(stage: Objective, prior: Batched, own: slice, seed: int, progress: Progress) -> Posterior:
+            target, curvature = replace(stage, prior=prior), stage.curvature(mode[own])
+            return sample(target, mode[own], curvature, seed, ess, names[own], progress, batched=True)
 
         if self.joint:
-            stages = [draw(self.whole, slice(None), seed, progress)]
+            stages = [draw(self.whole, self.priors.joint, slice(None), seed, progress)]
         else:
-            stages = [draw(self.first, self.layout.markers, seed, part_of(progress, 0, 0.8))]
+            stages = [draw(self.first, self.priors.markers, self.layout.markers, seed, part_of(progress, 0, 0.8))]
             blocks = self.model.in_blocks(stages[0].thinned(_AVERAGED))
             means = sum((self.model.predictors(block).sum(axis=0) for block in blocks), np.zeros(1)) / _AVERAGED
-            stages.append(draw(self._second(means), self.layout.outcome, seed + 1, part_of(progress, 0.8, 1)))
+            second = self._second(means)
+            stages.append(draw(second, self.priors.outcome, self.layout.outcome, seed + 1, part_of(progress, 0.8, 1)))
         count = min(self.spec.draws, *(len(stage.draws) for stage in stages))
         theta = np.concatenate([stage.draws.mean(axis=0) for stage in stages])
         return Found(theta, np.hstack([stage.thinned(count) for stage in stages]), posteriors=tuple(stages))

@@ -1,7 +1,7 @@
 """Priors, as log densities (b,) of a batch of unconstrained parameters, up to a constant, with their gradients."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,13 +34,17 @@ class Normal:
 
 @dataclass(frozen=True)
 class HalfT:
-    """Half-t with 3 degrees of freedom and these scales for the SDs, and uniform over correlation matrices."""
+    """Half-t with 3 degrees of freedom and these scales for the SDs, and uniform over correlation matrices.
+
+    With `smooth`, the Jacobian from SDs and correlations to D is left out. It has a pole where an SD is zero.
+    """
 
     effects: Floats
     errors: Floats
+    smooth: bool = False
 
     def __call__(self, factor: Floats, sigma: Floats) -> tuple[Floats, Floats, Floats]:
-        q, variance = len(self.effects), (factor * factor).sum(axis=2)
+        q, variance = 0 if self.smooth else len(self.effects), (factor * factor).sum(axis=2)
         effects, errors = 3 * self.effects**2 + variance, 3 * self.errors**2 + sigma**2
         value = np.log(sigma / errors**2).sum(axis=1) - (2 * np.log(effects) + q / 2 * np.log(variance)).sum(axis=1)
         return value, factor * (-4 / effects - q / variance)[..., None], 1 - 4 * sigma**2 / errors
@@ -63,6 +67,10 @@ class Priors:
     fixed: Normal
     spread: Spread
     outcome: Normal
+
+    def as_penalty(self) -> "Priors":
+        """For a search for the mode, which must not be drawn to a singular D."""
+        return replace(self, spread=replace(self.spread, smooth=True)) if isinstance(self.spread, HalfT) else self
 
     def markers(self, theta: Floats) -> tuple[Floats, Floats]:
         layout = self.layout
