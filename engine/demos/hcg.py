@@ -14,8 +14,8 @@ PLAN = {"method": "k-fold", "as_of": WEEKS.tolist()}
 def install(store: Store) -> None:
     analyses = [
         ("gtn", {"model": MODEL | {"method": method, "inference": inference}, "validate": PLAN})
-        for method in ("two-stage", "joint")
-        for inference in ("bayes", "likelihood")
+        for method in ("joint", "two-stage")
+        for inference in ("likelihood", "bayes")
     ]
     Demo("hcg", [simulate(SEED)], {"gtn": QUESTION}, analyses).save(store)
     save_setting(store, "hcg", "protocol", PRESETS["weekly-hcg"].model_dump(mode="json"))
