@@ -7,10 +7,10 @@ from engine.numerics.arrays import Floats
 
 
 def labels(structure: Structure) -> list[tuple[str, str]]:
-    """The part and term of each of `reported`. A competing cause's part is "event: " and its name."""
+    """The part and term of each of `reported`. A competing cause's part is its name."""
     links = [f"{form}({structure.markers[k].marker.name})" for k, form in structure.links]
     found = [
-        (f"event: {cause.name}" if c else "event", term)
+        (cause.name if c else "event", term)
         for c, cause in enumerate(structure.causes)
         for term in (*structure.covariates.names, *links)
     ]

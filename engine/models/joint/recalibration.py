@@ -74,7 +74,7 @@ def _with_baselines(
     known = [cause.name for cause in fit.structure.causes]
     if added := [cause.name for cause in causes[1:] if cause.name not in known]:
         notes.append(f"The rates of {listing(added)} are this cohort's, and do not depend on the markers.")
-    gone = [f"event: {name}" for name in known[1:] if name not in [cause.name for cause in causes]]
+    gone = [name for name in known[1:] if name not in [cause.name for cause in causes]]
     summary = fit.summary.model_copy(
         update={
             "outcomes": cohort.causes,

@@ -120,8 +120,7 @@ class Searcher:
                 raise FitError(f"The joint model did not converge. {_SIMPLER}")
             position, modes, errors = point.position, point.state, missed @ moves.T
             of_time = moves @ self._missed(point, objective, points, 2 * nodes)[0].sum(axis=0)
-            if _largest(of_time) > aim / 2 and nodes < _MOST_NODES:
-                nodes += 1
+            nodes = min(nodes + (_largest(of_time) > aim / 2), _MOST_NODES)
             points = _refined(points, errors - of_time / len(points), aim / 2 / 2**failures)
             if points.mean() > _MOST_MEAN_POINTS:
                 break

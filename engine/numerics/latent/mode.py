@@ -116,7 +116,7 @@ def _expand(
 
 
 @kernel
-def _invert(hessian: Floats, root: Floats) -> None:
+def invert(hessian: Floats, root: Floats) -> None:
     """Fill the upper triangle of `root` so that root root' inverts `hessian`, which becomes its Cholesky factor."""
     for a in range(len(root)):
         for c in range(a + 1):
@@ -162,7 +162,7 @@ def climb(terms: Terms, own: Ints, precision: Floats, cold: bool, b: Floats, roo
             for a in range(q):
                 b[a] -= length * step[a]
             continue
-        _invert(hessian, root)
+        invert(hessian, root)
         size = solve(root, gradient, step)
         best, length = -np.inf if rough else value, 1.0
         for a in range(q):
