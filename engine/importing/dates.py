@@ -80,7 +80,8 @@ def read_dates(
     possible = [one for one in ([order] if order else orders) if (valid[one] == readable).all()]
     where = f"{file}, column '{column}'"
     if not possible:
-        best = order or max(orders, key=lambda one: valid[one].sum())
+        likeliest = max(orders, key=lambda one: int(valid[one].sum()))
+        best = order or likeliest
         raise DataError(
             f"{where}: the dates are read as {ORDERS[best]}, but {example(readable & ~valid[best])} is written in "
             "another order, so others may be too. Correct the dates, or change `date_order`."

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -75,7 +76,7 @@ class Roster:
         differs[rows] = index[rows] != index[first[person[rows]]]
         return first, differs
 
-    def one_each(self, column: str, values: np.ndarray, blank: object = np.nan) -> np.ndarray:
+    def one_each(self, column: str, values: np.ndarray, blank: Any = np.nan) -> np.ndarray:
         """A person may have several rows, but they must agree on the person's own values."""
         first, differs = self.varies(values, pd.notna(values) & (values != ""))
         if differs.any():

@@ -32,7 +32,7 @@ def files_form(sheets: Sequence[Sheet], start: Keys, key: str) -> Keys:
     start = {"subjects": start.get("subjects") or several(start.get("visits"))[0]} | {
         k: v for k, v in start.items() if v
     }
-    keys = {
+    keys: Keys = {
         "subjects": _one(
             people, "People", names, start, "subjects", key, "One row a person, or one table with everything.", True
         ),

@@ -41,11 +41,12 @@ def question_form(records: Records, start: Question | None, key: str) -> Questio
         "Biopsies find the event of interest", bool(start.biopsy_events), f"{key}.by"
     )
     biopsy = _biopsy_meanings(results, start, key) if by_biopsy else {}
-    status = _meanings(start.events, start.no_event)
+    listed = _meanings(start.events, start.no_event)
+    status: Meanings | None = listed
     if (statuses != "").any():
         st.markdown("**Status at the end of follow-up**")
         st.caption("Choose a meaning, or type the name of an event. Values given the same name are one event.")
-        status = _ask(statuses, status, f"{key}.status", ("death", "treatment", "lost"), blank=True)
+        status = _ask(statuses, listed, f"{key}.status", ("death", "treatment", "lost"), blank=True)
     if biopsy is None or status is None:
         st.info("Say what each value means.")
         return None

@@ -22,7 +22,8 @@ LAYOUTS = {
     },
     "REDCap events": {"visits": REDCAP, "time": "redcap_event_name", "visit_times": {"base": 0, "month_6": 6}},
     "REDCap instruments": {
-        "visits": "id,redcap_repeat_instance,age,status,time,psa\na,,60,1,,\na,1,,,0,4\na,2,,,6,5\nb,,70,0,,\nb,1,,,0,7\n"
+        "visits": "id,redcap_repeat_instance,age,status,time,psa\n"
+        "a,,60,1,,\na,1,,,0,4\na,2,,,6,5\nb,,70,0,,\nb,1,,,0,7\n"
     },
     "other unit": {
         "subjects": SUBJECTS,
