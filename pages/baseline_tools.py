@@ -23,6 +23,7 @@ from engine.validation.planning import default_plan
 from engine.validation.result import Run
 from engine.validation.sample import Window, windows_of
 from pages.shared import address, sections
+from pages.shared.demo_offer import offer_demo
 from pages.shared.fitting import follow_fitting, start_fitting
 from pages.shared.text import plain
 from pages.shared.view import View
@@ -40,7 +41,7 @@ def _families(view: View) -> None:
     st.caption(
         "Cox, Fine-Gray, a survival forest and a neural network, with one model's predictors and the same folds."
     )
-    if not (base := _base(view, BaselineSpec, "a Cox model")):
+    if not (base := _base(view, BaselineSpec, "a Cox model", ("rotterdam", "relapse"))):
         return
     if runs := _runs(view, base, families_beside(base.analysis), "Fit the other families"):
         other = base.analysis.external
@@ -62,7 +63,7 @@ def _studies(view: View) -> None:
     if not columns:
         st.info("This cohort has no sites and no category that could name a study. Map one on the Import page.")
         return
-    if not (base := _base(view, RegressionSpec, "a Cox or Fine-Gray model")):
+    if not (base := _base(view, RegressionSpec, "a Cox or Fine-Gray model", ("trials", "any"))):
         return
     left, right = st.columns(2)
     with left:
@@ -86,9 +87,11 @@ def _classifiers(view: View) -> None:
     with st.expander("New comparison", expanded=not view.run_titles(suits)):
         if (analysis := _classifier_form(view)) and st.button("Compare", type="primary"):
             start_fitting(view, [analysis, cox_beside(analysis)])
-    if _is_busy(view) or not (lda := view.pick_run(suits)):
+    if _is_busy(view):
         return
-    if runs := _runs(view, lda, [cox_beside(lda.analysis)], "Fit the Cox model"):
+    if not (lda := view.pick_run(suits)):
+        offer_demo(view, "colon", "death")
+    elif runs := _runs(view, lda, [cox_beside(lda.analysis)], "Fit the Cox model"):
         cutoff = address.slide("Predict the event from a risk of (%)", "cutoff", 1, 99, 50, 1, width=400)
         sections.show(view, *cox_against_lda(runs[0], lda, fitted_cohort(view.store, lda), cutoff / 100))
 
@@ -131,12 +134,13 @@ def _classifier_form(view: View) -> Analysis | None:
     return checked(Analysis, {"cohort": stored, "model": model | {"family": "lda"}, "validate": plan})
 
 
-def _base(view: View, kind: type, wanted: str) -> Run | None:
+def _base(view: View, kind: type, wanted: str, demo: tuple[str, str]) -> Run | None:
     if _is_busy(view):
         return None
     run = view.pick_run(lambda entry: isinstance(entry.analysis.model, kind) and entry.analysis.plan is not None)
     if run is None:
         st.info(f"On the Models page, fit {wanted} to this question. It is the starting point here.")
+        offer_demo(view, *demo)
     return run
 
 

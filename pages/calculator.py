@@ -13,6 +13,7 @@ from engine.schedules.screening_interval import Entry, YearlyRisks, entries, per
 from engine.store.cached import fitted_cohort, run_of
 from engine.store.database import Store
 from pages.shared import address, sections
+from pages.shared.demo_offer import offer_demo
 from pages.shared.text import plain
 from pages.shared.view import View
 
@@ -29,6 +30,7 @@ def render(view: View) -> None:
             "The calculator needs a model of values at entry. On the Models page, fit a Cox model, a Fine-Gray model, "
             "a survival forest or a neural network to this question."
         )
+        offer_demo(view, "trials", "grade")
         return
     fit: Any = run.fit
     needed, everyone = _about_model(view.store, view.store.generation(), run.id)

@@ -16,6 +16,7 @@ def studies(tmp_path_factory):
     records = make_records(About(labels=trials.LABELS), simulate({"A": 900, "B": 900}))
     cox, plan = {"family": "cox", "covariates": "log(psa) + family_history"}, {"method": "split", "horizons": [5]}
     analyses = [("any", {"model": cox, "validate": plan}), ("grade", {"model": cox | {"ungraded": "ungraded cancer"}})]
+    Demo("colon", [colon.records()], colon.QUESTIONS).save(store)
     Demo("trials", [records], trials.QUESTIONS, analyses).save(store)
     return store
 
@@ -84,3 +85,9 @@ def test_cox_against_discriminant_analysis_from_an_empty_page(store, open_page, 
     assert measures["Measure"].tolist()[:3] == ["Sensitivity (%)", "Specificity (%)", "Mean error (%)"]
     assert terms["Term"].tolist() == ["I(age >= 65)", "node4"]
     assert risks["People"].astype(int).sum() == 906
+
+
+def test_an_empty_calculator_leads_to_the_demo(studies, open_page):
+    page = open_page(studies, "calculator", cohort="colon")
+    press(page, page.button[0].label)
+    assert page.metric[0].label == "Screening interval"
