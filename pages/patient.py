@@ -12,7 +12,8 @@ from engine.present.patient.markers import main_markers, marker_charts, results_
 from engine.present.patient.person import TYPED, Patient, telling_patient
 from engine.present.patient.report import patient_sections
 from engine.present.patient.risk import visit_risks, visits_chart
-from engine.present.patient.summary import summary_section, what_if_section
+from engine.present.patient.summary import awaited_biopsies, summary_section
+from engine.present.patient.what_if import what_if_section
 from engine.present.reports.pdf import pdf_bytes
 from engine.present.schedules import schedule_section
 from engine.present.section import Section
@@ -44,6 +45,7 @@ def render(view: View) -> None:
     protocol = protocol_of(view.store, view.snapshot.cohort, patient.about.time_unit)
     with st.spinner("Matching the schedules to this cohort's protocol, once for this model"):
         assessment = assess(view.store, patient, run, protocol, rules.horizon)
+    assessment = replace(assessment, warnings=(*awaited_biopsies(view.records, patient), *assessment.warnings))
 
     # The answer comes first on the page, but depends on the settings below it.
     answer, policies = st.container(), None
@@ -71,9 +73,9 @@ def render(view: View) -> None:
 
 def _pick(view: View, run: Run | None, leaving: list[str]) -> Patient | None:
     cohort, default = view.cohort, None
-    if st.query_params.get("patient") not in cohort.ids:
+    if st.query_params.get("patient") not in (visible := view.scope.visible(cohort.people)):
         markers = [marker.name for marker in run.analysis.model.markers] if run else []
-        default = telling_patient(cohort, view.scope.visible(cohort.people), markers, leaving)
+        default = telling_patient(cohort, visible, markers, leaving)
     key = view.pick_patient(default)
     if key is None:
         st.info("There is no patient to show.")

@@ -15,12 +15,13 @@ from engine.present.disclosure import Disclosure
 from engine.present.patient.assessment import assess
 from engine.present.patient.person import Patient, typed_patient
 from engine.present.patient.report import patient_sections
-from engine.present.patient.summary import summary_section, what_if_section
+from engine.present.patient.summary import awaited_biopsies, summary_section
+from engine.present.patient.what_if import what_if_section
 from engine.present.reports.pdf import pdf_bytes
 from engine.review.reports import patient_report
 from engine.schedules.policies import all_policies
 from engine.schedules.protocols import PRIAS, SETTING
-from engine.store.cached import cohort_of, run_of
+from engine.store.cached import cohort_of, records_of, run_of
 from engine.store.database import Store
 from engine.store.planning import planning_of
 from engine.store.settings import save_setting
@@ -136,6 +137,13 @@ def test_typing_in_a_patient_of_the_cohort_gives_the_same_answer(clinic):
 def test_a_typing_error_is_named(clinic, visit, message):
     with pytest.raises(DataError, match=message):
         typed_patient(clinic.cohort, {"age": 60.0}, pd.DataFrame([{"time": 1, "psa": 5, "dre": 0} | visit]), now=2)
+
+
+def test_a_biopsy_without_a_result_is_pointed_out(clinic):
+    patient, records = Patient.of(clinic.cohort, clinic.someone("active")), records_of(clinic.store, clinic.snapshot.id)
+    assert not awaited_biopsies(records, patient)
+    awaited = pd.DataFrame({"id": [patient.key], "time": patient.now, "result": ""})
+    assert "31 Dec 2025 has no result" in awaited_biopsies(replace(records, biopsies=awaited), patient)[0]
 
 
 def test_what_if(clinic):

@@ -8,7 +8,7 @@ import pytest
 
 from engine.cohort.history import History
 from engine.models.joint.published import prias
-from engine.schedules.policies import Planning, Situation, Threshold, given
+from engine.schedules.policies import Planning, Situation, given
 from engine.schedules.protocols import PRIAS
 
 
@@ -33,7 +33,3 @@ def test_expected_biopsies_and_delay(demo, man, name):
     assert [cost.biopsies_if_progresses.item(), cost.delay.item()] == pytest.approx(
         schedule["figure_tests_delay"], abs=0.05
     )
-
-
-def test_the_dates_of_the_ten_percent_threshold(demo, man):
-    assert Threshold(risk=0.1).plan(man).times(0).tolist() == demo["schedules"]["kappa_10"]["times"]

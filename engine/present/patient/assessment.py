@@ -15,7 +15,7 @@ from engine.models.registry import covariates_of
 from engine.present.patient.person import TYPED, Patient
 from engine.schedules.cohort import compared_with, next_biopsies, reach
 from engine.schedules.policies import Planning, Situation
-from engine.schedules.protocols import TINY, Protocol
+from engine.schedules.protocols import TINY, Protocol, markers_due
 from engine.store.cached import fitted_cohort
 from engine.store.database import Store
 from engine.store.planning import planning_of
@@ -76,6 +76,12 @@ class Assessment:
     def next_biopsy(self) -> pd.Series:
         assert self.planning is not None
         return next_biopsies(cast(GivesCurves, self.fit), self.patient.history, self.planning).iloc[0]
+
+    def marker_due(self, marker: str) -> float:
+        """Infinite where the protocol does not say."""
+        if self.protocol is None or marker not in self.protocol.visits:
+            return np.inf
+        return markers_due(self.protocol, self.patient.history).set_index("marker").loc[marker, "due"]
 
     def due(self, time: float) -> str:
         when = "now" if time <= self.patient.now + TINY else self.patient.when(time)

@@ -180,7 +180,9 @@ def telling_patient(
     late = np.nan_to_num(outcomes.loc[outcomes["cause"] == cohort.event, "right"].quantile(0.9), nan=now.max())
     wishes = [
         (outcomes["cause"] == NO_EVENT) & ~cohort.people["status"].isin(leaving),
-        own.size().reindex(cohort.ids) >= 4,
+        own.size().reindex(cohort.ids) >= 3,
+        now <= 0.7 * late,
+        now <= 0.5 * late,
         now - last["time"] <= 0.15 * now,
         now.between(0.2 * late, 0.4 * late),
         (outcomes["left"] > 0) & (now - outcomes["left"] <= 0.4 * now),

@@ -1,17 +1,18 @@
-"""The answer first: where a patient stands, and what would change it."""
-
-from dataclasses import replace
+"""The answer first: where a patient stands."""
 
 import numpy as np
 import pandas as pd
 
+from engine.cohort.records import Records
 from engine.present.patient.assessment import Assessment
 from engine.present.patient.markers import main_markers, marker_charts, reading
 from engine.present.patient.person import TYPED, Patient
-from engine.present.patient.risk import POSITIVE_TODAY, risk_chart, risk_figures, risk_name
-from engine.present.section import Figure, Section, Table
+from engine.present.patient.risk import risk_chart, risk_figures
+from engine.present.section import Figure, Section
 from engine.present.words import duration, outcome_name
-from engine.schedules.protocols import TINY, biopsies_due, doubling, markers_due
+from engine.schedules.protocols import TINY, biopsies_due, doubling
+
+HINDSIGHT = "The figures are from the markers up to the last visit. The model may have learned from this patient."
 
 
 def summary_section(assessment: Assessment) -> Section:
@@ -23,47 +24,18 @@ def summary_section(assessment: Assessment) -> Section:
         title,
         _standing(patient),
         warnings=assessment.warnings,
+        notes=[HINDSIGHT] if assessment.by_class and not patient.followed else [],
         figures=[*_next_biopsy(assessment), *risk_figures(assessment), *latest],
         charts=marker_charts(assessment, markers) + ([risk_chart(assessment)] if assessment.looks_ahead else []),
     )
 
 
-def next_value_time(assessment: Assessment, marker: str) -> float:
-    """Today; or, if the marker has been measured today, its next visit."""
-    patient, times = assessment.patient, assessment.patient.values(marker)["time"]
-    if times.empty or times.max() < patient.now - TINY:
-        return patient.now
-    due = _marker_due(assessment, marker)
-    return float(due if np.isfinite(due) else patient.now + np.nan_to_num(times.diff().median()))
-
-
-def what_if_section(assessment: Assessment, marker: str | None = None, value: float | None = None) -> Section:
-    patient, by_biopsy = assessment.patient, assessment.patient.cohort.by_biopsy and not assessment.by_class
-    cases = {"As things stand": patient}
-    if by_biopsy:
-        cases["A negative biopsy today"] = patient.after_negative_biopsy()
-    if marker is not None and value is not None:
-        time = next_value_time(assessment, marker)
-        when = "today" if time == patient.now else patient.on(time)
-        cases[f"{patient.about.name(marker)}: {reading(patient, marker, value)} {when}"] = patient.after_value(
-            marker, value, time
-        )
-    fit = assessment.fit
-    assert fit is not None
-    names, horizons = [risk_name(assessment)], [] if assessment.by_class else [assessment.ahead]
-    if by_biopsy:
-        names, horizons = [POSITIVE_TODAY, *names], [0.0, *horizons]
-    lines = []
-    for title, supposed in cases.items():
-        risks = fit.predict(supposed.history, horizons, bands=False)
-        line = {"If": title} | dict(zip(names, risks["risk"][risks["outcome"] == patient.cohort.event], strict=True))
-        if assessment.scheduled:
-            then = assessment if supposed is patient else replace(assessment, patient=supposed)
-            line["Next biopsy"] = then.due(then.next_biopsy["due"])
-        lines.append(line)
-    robust = value is not None and any(one.name == marker and one.distribution == "t" for one in fit.spec.markers)
-    notes = ["One unusual value counts for little until another confirms it."] if robust else []
-    return Section("", tables=[Table("", pd.DataFrame(lines), dict.fromkeys(names, "percent"))], notes=notes)
+def awaited_biopsies(records: Records, patient: Patient) -> list[str]:
+    """A warning for each biopsy since the last negative one that has no result, and so does not count yet."""
+    own = records.biopsies[records.biopsies["id"] == patient.key]
+    awaited = (own["result"].str.strip() == "") & (own["time"] > patient.history.rows["free_until"].item())
+    times = own["time"][awaited] if patient.followed and patient.cohort.by_biopsy else []
+    return [f"The biopsy {patient.on(time)} has no result. Risks and dates here leave it out." for time in times]
 
 
 def _standing(patient: Patient) -> str:
@@ -79,15 +51,15 @@ def _standing(patient: Patient) -> str:
     if not patient.followed:
         found = " found" if patient.cause in cohort.question.biopsy_events else ""
         what = f"Left ({patient.left})" if patient.left else outcome_name(patient.cause)
-        sentences.append(what + (f"{found} {patient.on(patient.now)}" if cohort.timed else ""))
+        sentences.append(what + (f"{found} {patient.on(patient.now)}" if cohort.timed else " recorded"))
         sentences += ["Surveillance has ended, so there is no biopsy schedule"] if cohort.by_biopsy else []
     elif cohort.by_biopsy:
         sentences.append(f"Under surveillance for {duration(patient.now, about.time_unit)}")
         sentences.append(f"Last negative biopsy {patient.on(last)}" if last > 0 else "No biopsy since entry")
     elif cohort.timed:
-        sentences.append(f"No {cohort.event} in {duration(patient.now, about.time_unit)}")
+        sentences.append(f"No {' or '.join(cohort.causes)} in {duration(patient.now, about.time_unit)}")
     else:
-        sentences.append(f"No {cohort.event} recorded")
+        sentences.append(f"No {' or '.join(cohort.causes)} recorded")
     return ". ".join(sentences) + "."
 
 
@@ -115,14 +87,8 @@ def _latest(assessment: Assessment, marker: str) -> Figure:
         notes += (
             [f"doubles in {duration(time, patient.about.time_unit)}"] if time <= 3 * protocol.doubling.within else []
         )
-    if patient.followed and np.isfinite(due := _marker_due(assessment, marker)):
+    if patient.followed and np.isfinite(due := assessment.marker_due(marker)):
         notes.append(f"{'due since' if due < patient.now - TINY else 'next'} {patient.when(due)}")
     return Figure(
         f"Latest {patient.about.axis(marker)}", reading(patient, marker, last["value"], last["limit"]), "; ".join(notes)
     )
-
-
-def _marker_due(assessment: Assessment, marker: str) -> float:
-    if assessment.protocol is None or marker not in assessment.protocol.visits:
-        return np.inf
-    return markers_due(assessment.protocol, assessment.patient.history).set_index("marker").loc[marker, "due"]

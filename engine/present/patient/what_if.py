@@ -1,0 +1,54 @@
+"""What a next marker value, or a negative biopsy today, would change."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from engine.models.contract import Fit
+from engine.present.patient.assessment import Assessment
+from engine.present.patient.markers import reading
+from engine.present.patient.person import Patient
+from engine.present.patient.risk import POSITIVE_TODAY, risk_name
+from engine.present.section import Section, Table
+from engine.schedules.protocols import TINY
+
+
+def what_if_section(assessment: Assessment, marker: str | None = None, value: float | None = None) -> Section:
+    patient, fit, notes = assessment.patient, assessment.fit, []
+    assert fit is not None
+    cases = {"As things stand": patient}
+    if patient.cohort.by_biopsy and not assessment.by_class:
+        cases["A negative biopsy today"] = patient.after_negative_biopsy()
+    if marker is not None and value is not None:
+        time = _next_value_time(assessment, marker)
+        when = "today" if time == patient.now else patient.on(time)
+        title = f"{patient.about.name(marker)}: {reading(patient, marker, value)} {when}"
+        cases[title] = patient.after_value(marker, value, time)
+        if any(one.name == marker and one.distribution == "t" for one in fit.spec.markers):
+            notes.append("One unusual value counts for little until another confirms it.")
+    risks = pd.DataFrame([_risks(assessment, fit, supposed) for supposed in cases.values()])
+    frame = pd.concat([pd.DataFrame({"If": list(cases)}), risks], axis=1)
+    if assessment.scheduled:
+        each = [assessment if one is patient else replace(assessment, patient=one) for one in cases.values()]
+        frame["Next biopsy"] = [one.due(one.next_biopsy["due"]) for one in each]
+    return Section("", tables=[Table("", frame, dict.fromkeys(risks, "percent"))], notes=notes)
+
+
+def _risks(assessment: Assessment, fit: Fit, supposed: Patient) -> dict[str, float]:
+    cohort = supposed.cohort
+    if assessment.by_class:
+        risks = fit.predict(supposed.history, bands=False).set_index("outcome")["risk"]
+        return {risk_name(assessment, cause): risks[cause] for cause in cohort.causes if cause in risks}
+    horizons = ({POSITIVE_TODAY: 0.0} if cohort.by_biopsy else {}) | {risk_name(assessment): assessment.ahead}
+    table = fit.predict(supposed.history, list(horizons.values()), bands=False)
+    return dict(zip(horizons, table["risk"][table["outcome"] == cohort.event], strict=True))
+
+
+def _next_value_time(assessment: Assessment, marker: str) -> float:
+    """Today; or, if the marker has been measured today, its next visit."""
+    patient, times = assessment.patient, assessment.patient.values(marker)["time"]
+    if times.empty or times.max() < patient.now - TINY:
+        return patient.now
+    due = assessment.marker_due(marker)
+    return float(due if np.isfinite(due) else patient.now + np.nan_to_num(times.diff().median()))
