@@ -69,6 +69,7 @@ class Minima:
     values: Floats
     by_products: Floats
     converged: Mask
+    first_values: Floats
 
 
 def minimise(objective: Objective, cone: Cone, start: Floats, hessian: Floats, tolerance: float, steps: int) -> Minima:
@@ -79,6 +80,7 @@ def minimise(objective: Objective, cone: Cone, start: Floats, hessian: Floats, t
     """
     points, active = start.copy(), np.arange(len(start))
     values, gradients, by_products = objective(points, active)
+    first_values = values.copy()
     hessians = np.repeat(hessian[None], len(points), axis=0)
     typical, identity = np.median(np.diag(hessian)), np.eye(len(hessian))
     damping, converged = np.zeros(len(points)), np.zeros(len(points), dtype=bool)
@@ -102,7 +104,7 @@ def minimise(objective: Objective, cone: Cone, start: Floats, hessian: Floats, t
         gradients[moved], by_products[moved] = gradient[better], by_product[better]
         damping[moved] = np.where(damping[moved] > _LEAST_DAMPING, damping[moved] / 8, 0)
         damping[stuck] = np.maximum(damping[stuck] * 5, _LEAST_DAMPING)
-    return Minima(points, values, by_products, converged)
+    return Minima(points, values, by_products, converged, first_values)
 
 
 def _bfgs(hessians: Floats, step: Floats, change: Floats) -> Floats:

@@ -110,6 +110,14 @@ def test_refits_equal_fits_without_the_fold(options, folds):
             assert values[fold] == pytest.approx(getattr(fresh, name), abs=2e-3)
 
 
+def test_working_in_parts_changes_nothing(monkeypatch):
+    visits, folds = side_by_side(simulate(people=200), 200), np.arange(200) % 3
+    whole = Search(visits, True, folds=folds).run()
+    monkeypatch.setattr("engine.numerics.mixed.sums.BLOCK", 1)
+    for name, values in vars(Search(visits, True, folds=folds).run()).items():
+        assert values == pytest.approx(getattr(whole, name), abs=1e-6)
+
+
 def test_a_dropped_coefficient_equals_a_removed_column():
     first, second = simulate()
     held = fit_mixed(side_by_side([first, second], 30), dropped=np.arange(5) == 2)

@@ -19,7 +19,7 @@ MOST_EFFECTS = 30
 # Error variances stay above this share of the marker's variance, below which Woodbury's identity loses its digits.
 _FLOOR = 1e-6
 # In units of deviance: the estimates are within about the square root of this many standard errors of the optimum.
-_TOLERANCE, _REFIT_TOLERANCE = 1e-9, 1e-6
+_TOLERANCE, _REFIT_TOLERANCE, _SAME_POINT = 1e-9, 1e-6, 1e-4
 _EM_STEPS, _ROUNDS, _STEPS = 15, 20, 30
 _DIFFERENCE, _FLAT = 1e-4, 1e-7
 
@@ -101,6 +101,9 @@ class Search:
     Each `run` starts where the last one ended, so that a sequence of nested models costs little more than one.
     """
 
+    # The last Hessian that was taken, with its frame and the deviance there.
+    _curvature: tuple[_Frame, Floats, float]
+
     def __init__(
         self,
         visits: Visits,
@@ -159,8 +162,11 @@ class Search:
 
     def uncertainty(self) -> Floats:
         """(k, q + m, q + m): independent changes of one standard error each to the fitted block diagonal [D, Σ]."""
-        frame = self._frame(self._covariances[0])
-        values, vectors = np.linalg.eigh(self._hessian(frame, self._covariances[0], 0))
+        frame, hessian, before = self._curvature
+        if before - self._values[0] > _SAME_POINT:
+            frame = self._frame(self._covariances[0])
+            hessian = self._hessian(frame, self._covariances[0], 0)
+        values, vectors = np.linalg.eigh(hessian)
         # At a singular fit the likelihood may be flat in a direction; no variance is less certain than its own size.
         steps, axes = vectors * np.sqrt(2 / values.clip(2)), self._units @ frame.axes
         return axes @ frame.cone.matrices(steps.T) @ axes.T
@@ -196,9 +202,8 @@ class Search:
         """Search with a fresh Hessian until one has converged without moving far from where it was taken."""
         which = np.array([sample])
         for _ in range(_ROUNDS):
-            before = self._deviance(self._covariances[which], which)[0]
             found = self._round(which, _TOLERANCE * max(1, self._people / 100))
-            if found.converged[0] and before[0] - found.values[0] < 1:
+            if found.converged[0] and found.first_values[0] - found.values[0] < 1:
                 return
         raise FitError("The mixed model did not converge. Use fewer random terms, or transform skewed markers.")
 
@@ -214,6 +219,7 @@ class Search:
             tolerance,
             _STEPS,
         )
+        self._curvature = frame, hessian, found.first_values[0]
         self._covariances[which] = frame.covariances(found.points)
         self._values[which], self._fixed[which] = found.values, found.by_products
         return found

@@ -17,7 +17,9 @@ from engine.numerics.arrays import Floats, Ints, Mask
 from engine.numerics.mixed.visits import Visits, cross_products
 
 MOST_PATTERNS = 64
-_SMALLEST_POOL = 8
+# Work is done on arrays of about this many numbers, which stay in the processor's cache.
+BLOCK = 30_000
+_NARROWEST, _SMALLEST_POOL = 64, 8
 _DEPENDENT = 1e-9
 
 
@@ -77,14 +79,12 @@ def _orthonormaliser(design: Floats, part: str, marker: int) -> Floats:
 class Sums:
     """Of b samples, with W = [X y] of r columns, k patterns and u units, a unit being a subject or part of a pool.
 
-    zz: (b, k, q, q, u). zw: (b, k, q, r, u). ww: (b, k, r, r), already summed over units. values: (b, k, m) counts.
+    zz: (b, k, q, q, u). zw: (b, k, q, r, u).
     weight, count: (b, u), how often each unit's quadratic form and its log-determinant enter the likelihood.
     """
 
     zz: Floats
     zw: Floats
-    ww: Floats
-    values: Floats
     weight: Floats
     count: Floats
 
@@ -93,6 +93,7 @@ class Samples:
     """The whole sample, or with `folds` (a number from 0 a subject, negative if never left out) one a fold.
 
     A fold's subjects are taken away by adding them once more with weight −1, so that pools stay whole.
+    `ww` (samples, k, r, r) is W′W and `values` (samples, k, m) the number of values, by pattern.
     """
 
     def __init__(self, visits: Visits, correlated: bool, folds: Ints | None = None) -> None:
@@ -100,8 +101,14 @@ class Samples:
         self.w_marker = np.r_[visits.x_marker, np.arange(visits.markers)]
         self.patterns, self._pattern = _patterns(visits.seen, correlated)
         self._w = np.hstack([visits.x, visits.y])
-        rows, w, unit, self._count = _pooled(visits, self._w)
-        self._units = self._by_unit(rows, w, unit, len(self._count))
+        rows, w, unit, count = _pooled(visits, self._w)
+        units = (*self._by_unit(rows, w, unit, len(count)), count)
+        self._each, self._unit_count = units[1][..., 0].size, len(count)
+        self._width = max(2 * BLOCK // (1 + self._each), _NARROWEST)
+        self._units = [
+            [np.ascontiguousarray(one[..., start : start + self._width]) for one in units]
+            for start in range(0, len(count), self._width)
+        ]
         self.ww, self.values = (total[None] for total in self._totals(np.arange(len(self._w))))
         self._members = np.empty((1, 0), dtype=np.intp)
         if folds is not None:
@@ -117,20 +124,23 @@ class Samples:
     @property
     def size(self) -> int:
         """How many numbers one sample's `zw` holds."""
-        return self._units[1][..., 0].size * (len(self._count) + self._members.shape[1])
+        return self._each * (self._unit_count + self._members.shape[1])
 
-    def sums(self, which: Ints) -> Sums:
-        members = self._members[which]
-        taken = -(members >= 0).astype(float)
-        zz, zw = (np.broadcast_to(whole, (len(which), *whole.shape)) for whole in self._units)
-        if members.size:
-            zz, zw = (
-                np.concatenate([whole, np.moveaxis(single[..., members], -2, 0)], axis=-1)
-                for whole, single in zip((zz, zw), self._subjects, strict=True)
-            )
-        weight = np.hstack([np.ones((len(which), len(self._count))), taken])
-        count = np.hstack([np.tile(self._count, (len(which), 1)), taken])
-        return Sums(zz, zw, self.ww[which], self.values[which], weight, count)
+    def sums(self, which: Ints) -> list[Sums]:
+        """Of those samples, in parts of about BLOCK numbers a sample."""
+        parts = [
+            Sums(*(np.broadcast_to(one, (len(which), *one.shape)) for one in (zz, zw, np.ones(len(count)), count)))
+            for zz, zw, count in self._units
+        ]
+        for start in range(0, self._members.shape[1], self._width):
+            members = self._members[which, start : start + self._width]
+            zz, zw = (np.ascontiguousarray(np.moveaxis(single[..., members], -2, 0)) for single in self._subjects)
+            parts.append(Sums(zz, zw, *[-(members >= 0).astype(float)] * 2))
+        if len(parts) == 2 and self.size <= 2 * BLOCK:
+            # A part of one or two units costs nearly as much as a full one.
+            pairs = zip(*(vars(part).values() for part in parts), strict=True)
+            return [Sums(*(np.concatenate(pair, axis=-1) for pair in pairs))]
+        return parts
 
     @cached_property
     def _subjects(self) -> tuple[Floats, Floats]:
