@@ -10,10 +10,11 @@ from engine.present.accuracy import COMPARATOR, default_window, is_case_control,
 from engine.present.accuracy_details import Views
 from engine.present.section import Section
 from engine.store.cached import cohort_of, run_of
-from engine.validation.comparing import Comparison, comparable, groupings
+from engine.validation.comparing import Comparison, comparable, groupings, same_but_for_method
 from engine.validation.result import Run, Validation
 from pages.shared import address, sections
 from pages.shared.fitting import follow_fitting
+from pages.shared.text import plain
 from pages.shared.validation_form import validation_form
 from pages.shared.view import View
 
@@ -62,15 +63,17 @@ def _titles(view: View) -> dict[str, str]:
 
 def _choose_others(view: View, run: Run, own: Validation, titles: dict[str, str]) -> Comparison:
     options = {"baseline": (COMPARATOR, run.comparator)} if run.comparator else {}
+    shown = ["baseline"]
     for entry in view.runs:
         if entry.id != run.id and entry.analysis.plan and comparable(run, other := run_of(view.store, entry.id)):
             assert other.validation
             options[entry.id] = titles[entry.id], other.validation
+            shown += [entry.id] * same_but_for_method(run, other)
     chosen = address.choose_many(
         "Beside",
         "with",
         {id: name for id, (name, _) in options.items()},
-        ["baseline"],
+        shown,
         placeholder="Choose models" if options else "No other model shares its folds",
         help="Models that were validated on the same question, data and folds.",
     )
@@ -93,6 +96,9 @@ def _show(view: View, run: Run, views: Views) -> None:
     part = address.choose("Show", "show", parts, radio=True, label_visibility="collapsed")
     if run.analysis.external:
         sections.show(view, Section("", f"Judged on: {cohort.about.title}."))
+    if len(cohort.causes) > 1:
+        others = ", ".join(cohort.causes[1:])
+        st.caption(plain(f"The event here is {cohort.event}. Those with {others} instead count as without the event."))
     if part == "decisions":
         cutoff = address.slide("Flag at (%)", "cutoff", 1, 99, 50, 1, width=420)
         sections.show(view, *views.decisions(cutoff / 100))

@@ -1,5 +1,5 @@
 # Times riskRegression's AUC and Brier score on a file of time, cause and risk. Arguments: file, horizon.
-suppressMessages({library(prodlim); library(riskRegression)})
+suppressMessages({library(survival); library(prodlim); library(riskRegression)})
 data.table::setDTthreads(1)
 arguments <- commandArgs(TRUE)
 d <- read.csv(arguments[1])

@@ -40,7 +40,7 @@ def calibration(groups: pd.DataFrame, curves: pd.DataFrame, models: Sequence[str
         band.encode(x=x, y=lower, y2="upper:Q"),
         _diagonal("predicted", "observed", top),
         alt.Chart(curves[columns[:3]]).mark_line(clip=True).encode(x=x, y=observed, color=color),
-        dots.mark_rule(color=PALETTE[0], opacity=0.6).encode(y=lower, y2="upper:Q"),
+        dots.mark_rule(color=PALETTE[0]).encode(y=lower, y2="upper:Q"),
         dots.mark_point(color=PALETTE[0], **_DOT).encode(y=observed, tooltip=tips),
     ).properties(height=TALL)
 
@@ -56,7 +56,7 @@ def over_time(values: pd.DataFrame, models: Sequence[str], time: str, title: str
     estimate, lower = (alt.Y(f"{name}:Q", title=title, scale=alt.Scale(zero=False)) for name in ("estimate", "lower"))
     layers = [
         base.mark_line().encode(y=estimate),
-        base.mark_rule(opacity=0.6).encode(y=lower, y2="upper:Q"),
+        base.mark_rule().encode(y=lower, y2="upper:Q"),
         base.mark_point(**_DOT).encode(y=estimate, tooltip=["model:N", "time:Q", "estimate:Q", "lower:Q", "upper:Q"]),
     ]
     return alt.layer(*layers, *_ideal("y", ideal)).properties(height=TALL - 40)

@@ -219,7 +219,8 @@ def _lines(labelled: Iterable[tuple[dict[str, str], Scores]], misclassified: boo
         counts = {"People": scores.count("people"), "Events": scores.count("events")}
         lines.append(labels | counts | cells | ({} if scores.enough else {"AUC": TOO_FEW}))
     frame = pd.DataFrame(lines)
-    return frame.loc[:, (frame != MISSING).any()]
+    lone = ["Model"] if len(frame) > 1 and "Model" in frame and frame["Model"].nunique() == 1 else []
+    return frame.loc[:, (frame != MISSING).any()].drop(columns=lone)
 
 
 def _values(labelled: Iterable[tuple[dict, Scores]], metric: str) -> pd.DataFrame:

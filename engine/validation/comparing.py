@@ -20,6 +20,7 @@ from engine.validation.scoring import curve_tables, measure, metrics_table
 MOST_GROUPS = 20
 MOST_VALUES_AS_GROUPS = 5
 PAIRED = ("auc", "brier", "c_index")
+_HOW_FITTED = {"method", "inference"}
 FLAG_EVERYONE, FLAG_NOBODY = "Act for everyone", "Act for nobody"
 
 
@@ -30,6 +31,12 @@ def comparable(one: Run, other: Run) -> bool:
     keys = [{window.key for window in windows_of(own.metrics)} for own in (one.validation, other.validation)]
     method = one.validation.method
     return _scheme(one.analysis, method) == _scheme(other.analysis, method) and bool(keys[0] & keys[1])
+
+
+def same_but_for_method(one: Run, other: Run) -> bool:
+    """Whether two runs fit one model in different ways, such as jointly and in two stages, or by Bayes."""
+    own, theirs = (run.analysis.model for run in (one, other))
+    return own != theirs and own.model_dump(exclude=_HOW_FITTED) == theirs.model_dump(exclude=_HOW_FITTED)
 
 
 def _scheme(analysis: Analysis, method: str) -> tuple[object, ...]:

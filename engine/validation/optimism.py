@@ -20,21 +20,20 @@ _UNBOUNDED = {"calibration_slope": (-np.inf, np.inf), "observed_over_expected": 
 def optimism(
     fitted: Fitted, request: Request, windows: list[Window], resamples: int, workers: int, progress: Progress
 ) -> tuple[pd.DataFrame, list[str]]:
-    """Each measure's mean `optimism`, with the `resamples` that gave it and those that `failed`; and notes."""
+    """Each measure's `optimism`, with the `resamples` that gave it and those that `failed`; and notes."""
     work = partial(_resample, fitted, request, windows)
     results = list(fitted.repeat(work, range(resamples), workers, progress, "resample"))
     reasons = Counter(result for result in results if isinstance(result, str))
-    note = f"{reasons.total()} of {resamples} bootstrap resamples could not be fitted and were left out."
+    note = f"Bootstrap resamples that could not be fitted, and are left out: {reasons.total()} of {resamples}."
     note += "".join(f" Most often: {reason}" for reason, _ in reasons.most_common(1))
     if 2 * reasons.total() > resamples:
         raise FitError(f"{note} Simplify the model, or choose another validation method.")
-    gaps = np.array([result for result in results if not isinstance(result, str)])
-    used = np.isfinite(gaps).sum(axis=0)
+    gaps = pd.DataFrame([result for result in results if not isinstance(result, str)])
     table = pd.DataFrame([(name, *window) for window in windows for name in MEASURES], columns=_KEYS)
-    table = table.assign(
-        optimism=np.nansum(gaps, axis=0) / np.maximum(used, 1), resamples=used, failed=resamples - used
-    )
-    return table[used > 0].reset_index(drop=True), [note]
+    # A resample whose risks hardly vary has a slope of any size, which would swamp a mean.
+    typical = gaps.mean().mask(table["metric"] == "calibration_slope", gaps.median())
+    table = table.assign(optimism=typical, resamples=gaps.count(), failed=resamples - gaps.count())
+    return table[table["resamples"] > 0].reset_index(drop=True), [note]
 
 
 def corrected(metrics: pd.DataFrame, table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:

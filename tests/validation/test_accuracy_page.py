@@ -61,6 +61,13 @@ def test_two_models_side_by_side_in_every_view(store, install, open_page):
     assert list(groups["Group"].unique()) == ["north", "south", "west"]
 
 
+@pytest.mark.slow
+def test_the_methods_for_a_yes_or_no_outcome_open_side_by_side(store, install, open_page):
+    model, plan = {"family": "binary", "markers": [{"name": "y", "random": "1"}]}, {"folds": 2, "as_of": [1]}
+    install(*({"model": model | {"method": method}, "validate": plan} for method in ("joint", "two-stage")))
+    assert len(table(open_page(store, "accuracy"), "Brier score")) == 3
+
+
 def test_the_bootstrap_and_sites_have_tables_of_their_own(store, install, open_page):
     bootstrap, by_site = install(cox(method="bootstrap", resamples=10), cox(method="by-site"))
     page = open_page(store, "accuracy", run=bootstrap)

@@ -12,10 +12,12 @@ from engine.models.registry import fit_model
 from engine.validation import predicting
 from engine.validation.comparing import Comparison, comparable
 from engine.validation.folds import assign_folds
+from engine.validation.measures import auc, brier
 from engine.validation.planning import default_plan
 from engine.validation.predicting import Fitted, held_out, requests_for
 from engine.validation.run import execute
 from engine.validation.sample import Window
+from engine.validation.truth import known
 
 COX = {"family": "cox", "covariates": "x"}
 MARKER = {"name": "y", "random": "1"}
@@ -134,6 +136,17 @@ def test_a_comparator_that_cannot_be_fitted_is_a_note(simulated):
     cohort = replace(cohort, covariates=cohort.covariates.drop(columns="y_at_entry"))
     run = execute(analysis({"family": "classifier", "markers": [MARKER | {"fixed": "time * group"}]}), cohort)
     assert run.comparator is None and "No baseline-only comparator" in run.validation.notes[-1]
+
+
+def test_between_biopsies_both_estimates_match_true_times_out_of_sample(biopsied):
+    cohort, times = biopsied(4000, 1)
+    validation = execute(analysis(COX, folds=2, as_of=[2]), cohort).validation
+    risks = validation.risks[validation.risks["outcome"] == cohort.event]
+    own = times.loc[risks["id"]]
+    exact = known(own["onset"] <= np.minimum(own["death"], 5))
+    for name, measure in (("auc", auc), ("brier", brier)):
+        found = [value(validation, name), value(validation, f"{name}_model_weighted")]
+        assert found == pytest.approx([measure(risks["risk"].to_numpy(), exact).estimate] * 2, abs=0.02)
 
 
 def test_leave_one_out_of_a_huge_cohort_is_refused(exact_cohort):
