@@ -7,6 +7,7 @@ import streamlit as st
 
 from engine.analysis.base import DAYS
 from engine.cohort.asking import AT_ENTRY
+from engine.errors import DataError
 from engine.models.registry import covariates_of
 from engine.present.patient.person import Patient, typed_patient, yes_no_markers
 from engine.validation.result import Run
@@ -42,7 +43,12 @@ def patient_form(view: View, run: Run) -> Patient | None:
         now = (pd.Timestamp(date.today()) - entry_date).days / DAYS[about.time_unit]
         rows[WHEN] = (pd.to_datetime(rows[WHEN]) - entry_date).dt.days / DAYS[about.time_unit]
     visits = rows[[WHEN, *markers]].astype(float).dropna(subset=markers, how="all").rename(columns={WHEN: "time"})
-    return typed_patient(cohort, covariates, visits, rows.loc[rows[BIOPSY].eq(True), WHEN], now, entry_date)
+    try:
+        return typed_patient(cohort, covariates, visits, rows.loc[rows[BIOPSY].eq(True), WHEN], now, entry_date)
+    except DataError as error:
+        # It speaks only of what was typed, so someone outside the team may read it too.
+        st.error(plain(error))
+        return None
 
 
 def _covariate(view: View, name: str, key: str) -> float | str | None:
