@@ -27,9 +27,9 @@ SEED = 1
 HALF_YEARLY = (date(2023, 12, 31), date(2024, 6, 30), date(2024, 12, 31), date(2025, 6, 30))
 MONTHLY = (date(2025, 9, 30), date(2025, 10, 31), date(2025, 11, 30), date(2025, 12, 31))
 DESIGN = Design(
-    men=1000,
-    follow_up=(0.01, 11),
-    treatment_rate=0.05,
+    men=1100,
+    follow_up=(0.01, 15),
+    treatment_rate=0.03,
     death_rate=0.008,
     loss_rate=0.012,
     missed_visits=0.05,
@@ -94,7 +94,7 @@ def _graded_too_low(records: Records, patient: str) -> Records:
 
 
 def _as_first_sent(records: Records, rng: np.random.Generator) -> Records:
-    """Of the last four weeks' PSA values, five have not arrived, two have a slipped decimal point and one is misfiled."""
+    """Of four weeks' PSA values, five have not arrived, two have a slipped decimal point and one is misfiled."""
     values = records.measurements.copy()
     owner = records.people.loc[values["id"]].set_axis(values.index)
     age = pd.Timestamp(records.about.cutoff) - records.about.date_at(owner["entry_date"], values["time"])

@@ -80,7 +80,9 @@ def _data(run: Run, cohort: Cohort) -> dict[str, str]:
         f"Other events: {', '.join(question.causes[1:])}." * (len(question.causes) > 1),
         question.caveat,
     ]
-    follow_up = f" Median follow-up {duration(cohort.outcomes['end'].median(), about.time_unit)}."
+    participants = f"{summary.subjects:,} people with {summary.events:,} events."
+    if cohort.timed:
+        participants += f" Median follow-up {duration(cohort.outcomes['end'].median(), about.time_unit)}."
     return {
         "5a": f"{about.title}, snapshot {run.analysis.cohort.snapshot}; {question.sampling} design. {about.source}",
         "5b": dates if len(entries) else "",
@@ -89,7 +91,7 @@ def _data(run: Run, cohort: Cohort) -> dict[str, str]:
         "7, 11": " ".join(run.notes) or "No exclusion is recorded with this run.",
         "8a": " ".join(filter(None, outcome)),
         "10": "All eligible people were used.",
-        "20–21": f"{summary.subjects:,} people with {summary.events:,} events." + follow_up * cohort.timed,
+        "20–21": participants,
     }
 
 

@@ -14,9 +14,11 @@ from engine.cohort.records import Records
 from engine.errors import SpecError, listing
 from engine.review.changes import changes_between
 from engine.review.rules import Rules, load_rules
-from engine.review.standing import standing
+from engine.review.standing import ACTIVE, standing
 from engine.review.totals import Totals
+from engine.review.worklist import Today
 from engine.schedules.protocols import Protocol
+from engine.schedules.today import times_today
 from engine.store.approvals import approved_run
 from engine.store.cached import cohort_of, records_of
 from engine.store.database import Store
@@ -72,6 +74,10 @@ class Basis:
 
     def cohort(self, snapshot: Snapshot | None = None) -> Cohort:
         return cohort_of(self.store, (snapshot or self.snapshot).id, self.question)
+
+    def today(self) -> Today:
+        cohort = self.cohort()
+        return Today(self.records(), times_today(cohort)[standing(cohort, self.rules) == ACTIVE])
 
     def changes_since(self, other: Snapshot) -> pd.DataFrame:
         standings = standing(self.cohort(other), self.rules), standing(self.cohort(), self.rules)

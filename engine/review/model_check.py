@@ -48,8 +48,10 @@ def model_check_section(totals: Totals) -> Section:
 def verdict(found: Monitoring) -> str:
     if found.ratio is None:
         return f"{TOO_FEW} whether the model's risks are right."
+    if found.ratio[1] <= 1 <= found.ratio[2]:
+        return "The number of events agrees with the model's risks, as far as so many can tell."
     if not found.drifted:
-        return "The model's risks agree with what has happened, as far as these events can tell."
+        return "The number of events differs from what the model expected, but too little to call for a change."
     more = found.observed > found.expected
     return (
         f"{'More' if more else 'Fewer'} events were found than the model expected: its risks are too "

@@ -35,7 +35,8 @@ class Group(Frozen):
 
     @property
     def limits(self) -> tuple[float, float]:
-        return wilson(self.observed / self.scored, self.scored)
+        lower, upper = wilson(self.observed / self.scored, self.scored)
+        return float(lower), float(upper)
 
 
 class Monitoring(Group):
@@ -70,7 +71,7 @@ def monitor(forecasts: Sequence[pd.DataFrame], cohort: Cohort) -> Monitoring:
         parts.append(score(rows.assign(until=until[rows.index]), cohort))
         until[rows.index] = rows["as_of"]
     table = pd.concat(parts, ignore_index=True).astype(float)
-    return _judged(table.dropna(), len(forecasts), unscored=int(table["risk"].isna().sum()))
+    return _judged(table.dropna(), len(forecasts), unscored=int(table.isna().any(axis=1).sum()))
 
 
 def _at_biopsies(forecast: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
@@ -105,7 +106,7 @@ def _hazard(forecast: pd.DataFrame, times: Floats) -> Floats:
     knots = np.column_stack([forecast["free_until"], forecast[["as_of"]].to_numpy() + np.array(risks.columns, float)])
     rises = np.diff(-np.log1p(-np.minimum(risks.to_numpy(), 1 - 1e-12)), prepend=0)
     passed = np.clip((times[:, None] - knots[:, :-1]) / np.maximum(np.diff(knots), 1e-12), 0, 1)
-    return np.where(times > knots[:, -1] + 1e-9, np.nan, (rises * passed).sum(axis=1))
+    return np.where(times > knots[:, -1] + 1e-9, np.nan, (rises * passed).sum(axis=1, where=passed > 0))
 
 
 def _judged(table: pd.DataFrame, reviews: int, unscored: int) -> Monitoring:

@@ -1,6 +1,7 @@
 """What a run predicts on a snapshot for everyone without an event. It is stored, for later reviews to score."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from engine.analysis.model import ClassSpec
 from engine.cohort.cohort import Cohort
 from engine.cohort.history import History
+from engine.errors import SpecError
 from engine.models.contract import Fit, GivesCurves
 from engine.models.registry import complete_cases
 from engine.numerics.parallel import Progress, quiet
@@ -40,7 +42,7 @@ def risks_of(fit: Fit, history: History, horizon: float, bands: bool = False) ->
 def forecast(fit: Fit, history: History, horizon: float) -> pd.DataFrame:
     """FORECAST_KEYS, and the risk by each of some times after `as_of`, in a column named for that time.
 
-    It has no rows for a class family, which gives no risk by a date.
+    It has no rows for a class family, which gives no risk by a date, and NaN past what a model can say.
     """
     if isinstance(fit.spec, ClassSpec) or not len(history):
         return history.rows[FORECAST_KEYS].iloc[:0]
@@ -48,8 +50,11 @@ def forecast(fit: Fit, history: History, horizon: float) -> pd.DataFrame:
     if isinstance(fit, GivesCurves):
         risks = fit.curves(history, history.rows[["as_of"]].to_numpy() + ahead)
     else:
-        table = fit.predict(history, list(ahead), bands=False)
-        risks = table.loc[table["outcome"] == fit.summary.outcomes[0], "risk"].to_numpy().reshape(len(history), -1)
+        risks = np.full((len(history), len(ahead)), np.nan)
+        # A model refuses a time that lies past its own follow-up for everyone, and so every later one.
+        with suppress(SpecError):
+            for step, time in enumerate(ahead):
+                risks[:, step] = risks_of(fit, history, time)["risk"]
     return history.rows[FORECAST_KEYS].join(pd.DataFrame(risks, columns=[str(time) for time in ahead]))
 
 
@@ -68,7 +73,7 @@ def predict_snapshot(store: Store, snapshot: str, run_id: str, horizon: float) -
         return risks
     run = run_of(store, run_id)
     history = scorable(run.fit, cohort_of(store, snapshot, run.analysis.cohort.question))
-    risks = risks_of(run.fit, history, horizon)["risk"]
+    risks = risks_of(run.fit, history, horizon)["risk"].dropna()
     frames = {f"risk by {horizon}": risks.reset_index()}
     if stored_forecast(store, snapshot, run_id) is None:
         frames["forecast"] = forecast(run.fit, history, horizon)

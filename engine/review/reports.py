@@ -87,7 +87,7 @@ def patient_report(
 ) -> Document:
     """One page of a patient's Sections and their latest decisions."""
     person = records_of(store, snapshot.id).people.loc[patient]
-    subtitle = [snapshot.about.title, person["site"], question.title, IDENTIFIABLE]
+    subtitle = [snapshot.about.title, question.title, IDENTIFIABLE]
     parts = [*shown, decision_section(store, snapshot.cohort, patient, most=3)]
     return Document(
         f"Patient {person['label']}", parts, ". ".join(filter(None, subtitle)), source_of(snapshot, run), True

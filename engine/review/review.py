@@ -12,9 +12,8 @@ from engine.review.basis import Basis
 from engine.review.changes import COLUMNS, count_changes
 from engine.review.feeds import silent_sites
 from engine.review.scoring import SCORE_COLUMNS, Scored, score, stored_scores
-from engine.review.standing import ACTIVE, head_count, standing
+from engine.review.standing import head_count
 from engine.review.totals import Totals
-from engine.schedules.today import times_today
 from engine.store.decisions import LONGEST_NAME, load_decisions, review_date
 from engine.store.frames import load_frames
 from engine.store.reviews import Closed, save_review
@@ -90,7 +89,7 @@ def close_review(basis: Basis, by: str, at: datetime | None = None) -> None:
 @lru_cache(maxsize=4)
 def _findings(basis: Basis) -> _Findings:
     records, cohort, rules, previous = basis.records(), basis.cohort(), basis.rules, basis.previous
-    today = worklist.Today(records, times_today(cohort)[standing(cohort, rules) == ACTIVE])
+    today = basis.today()
     changes = basis.changes_since(previous) if previous else pd.DataFrame(columns=COLUMNS)
     totals = Totals(
         snapshot=basis.snapshot.id,
@@ -102,7 +101,7 @@ def _findings(basis: Basis) -> _Findings:
         people=head_count(cohort, rules),
         excluded=cohort.excluded,
         changes=count_changes(changes),
-        silent_sites=tuple(silent_sites(records, today.times.index, previous and basis.records(previous))),
+        silent_sites=tuple(silent_sites(records, today.times.index, basis.records(previous) if previous else None)),
         cautions=_cautions(basis),
     )
     if previous:
@@ -115,18 +114,7 @@ def _findings(basis: Basis) -> _Findings:
             "new_before": before and before.new,
         }
         totals = totals.model_copy(update=update)
-    return _Findings(totals, today, changes, _overdue(basis, today))
-
-
-def _overdue(basis: Basis, today: worklist.Today) -> list[pd.DataFrame]:
-    records, protocol, parts = today.records, basis.protocol, []
-    if len(records.measurements) and (protocol or records.people["entry_date"].notna().any()):
-        parts.append(worklist.lost(today, basis.rules))
-    if protocol:
-        parts.append(worklist.overdue_markers(today, protocol, basis.rules))
-    if protocol and protocol.has_biopsies:
-        parts.append(worklist.overdue_biopsies(today, protocol, basis.rules))
-    return parts
+    return _Findings(totals, today, changes, worklist.overdue(today, basis.protocol, rules))
 
 
 def _cautions(basis: Basis) -> tuple[str, ...]:
@@ -169,7 +157,8 @@ def _model_totals(basis: Basis, found: _Findings, scored: Scored) -> dict[str, o
     cautions = [*found.totals.cautions, *scored.verdict.cautions]
     if unscored := len(found.today.times) - len(scored.scores):
         cautions.append(
-            f"No risk for {unscored:,} under surveillance: the model lacks a marker or covariate of theirs."
+            f"No risk for {unscored:,} under surveillance: a marker or covariate of theirs is missing, or "
+            "they have been followed for longer than the model reaches."
         )
     past = (basis.totals_of(one) for one in basis.earlier)
     return {

@@ -10,11 +10,11 @@ from engine.analysis.base import Frozen
 from engine.errors import SpecError
 from engine.models.contract import Fit, GivesCurves
 from engine.numerics.parallel import Progress, quiet
+from engine.review import worklist
 from engine.review.basis import Basis, basis_of
 from engine.review.crossings import Before, crossings
 from engine.review.monitoring import Monitoring, monitor
 from engine.review.predictions import predict_snapshot, risks_of, scorable, stored_forecast
-from engine.review.standing import ACTIVE, standing
 from engine.schedules.cohort import next_biopsies
 from engine.store.cached import run_of
 from engine.store.database import Store
@@ -33,8 +33,8 @@ class Verdict(Frozen):
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """scores: SCORE_COLUMNS for those under surveillance. Only those over the threshold have a band, and only those
-    newly over it a `cause`. `next_biopsy` is NaN where the risk calls for none."""
+    """scores: SCORE_COLUMNS for those under surveillance. Bands are slow, so only those who will be listed have one.
+    Only those newly over the threshold have a `cause`. `next_biopsy` is NaN where the risk calls for none."""
 
     scores: pd.DataFrame
     verdict: Verdict
@@ -57,10 +57,8 @@ def score(basis: Basis, progress: Progress = quiet) -> None:
     fit, cohort, rules = run_of(basis.store, basis.run).fit, basis.cohort(), basis.rules
     progress(0.05, "Working out each patient's risk")
     risks = predict_snapshot(basis.store, basis.snapshot.id, basis.run, rules.horizon)
-    risks = risks[standing(cohort, rules)[risks.index] == ACTIVE]
-    history = scorable(fit, cohort)
-    over = history.take(history.rows["id"].isin(risks.index[risks >= rules.threshold]))
-    bands = risks_of(fit, over, rules.horizon, bands=True)[["lower", "upper"]]
+    today = basis.today()
+    risks = risks[risks.index.isin(today.times.index)]
 
     progress(0.4, "Comparing with the last review")
     changes = basis.changes_since(basis.previous) if basis.previous else pd.DataFrame()
@@ -68,12 +66,16 @@ def score(basis: Basis, progress: Progress = quiet) -> None:
 
     progress(0.6, "Planning biopsies")
     plans, cautions = _plans(basis, basis.run, fit)
-    scores = risks.to_frame().join([bands, crossed.set_index("id"), plans]).loc[risks.index]
+    scores = risks.to_frame().join([crossed.set_index("id"), plans]).loc[risks.index].rename_axis("id").reset_index()
+    reasons = [*worklist.overdue(today, basis.protocol, rules), worklist.advised_biopsies(today, scores, rules)]
+    listed = scores.loc[(scores["risk"] >= rules.threshold) | scores["id"].isin(pd.concat(reasons)["id"]), "id"]
+    bands = risks_of(fit, cohort.history(today.times[listed], listed), rules.horizon, bands=True)
+    scores = scores.join(bands[["lower", "upper"]], on="id")
 
     progress(0.9, "Checking the model against what has happened")
     verdict = Verdict(monitoring=monitor(_forecasts(basis, basis.run), cohort), cautions=cautions)
     frames = {
-        "scores": scores.rename_axis("id").reset_index()[SCORE_COLUMNS],
+        "scores": scores[SCORE_COLUMNS],
         "verdict": pd.DataFrame({"json": [verdict.model_dump_json()]}),
     }
     save_frames(basis.store, f"scores/{basis.key}", frames)

@@ -54,8 +54,8 @@ def silence(site: SilentSite) -> str:
             f"{who} is missing from this extract, with its {site.patients:,} people. Ask for its data and load again."
         )
     return (
-        f"{who} has sent nothing since {day(site.last_result)}. Check the feed. Those of its {site.patients:,} patients "
-        "who have fallen overdue since then are held back from the worklist."
+        f"{who} has sent nothing since {day(site.last_result)}. Check the feed. Those of its "
+        f"{site.patients:,} patients who have fallen overdue since then are held back from the worklist."
     )
 
 
@@ -170,7 +170,6 @@ def _worklist_notes(totals: Totals, about: About, run: Run | None) -> list[str]:
         notes.append("The cohort has no protocol, so nobody is listed as overdue.")
     if run:
         notes.append(f"Risk is {risk_words(run, totals, about)}; the threshold is {percent(rules.threshold)}.")
-        notes.append("Bands are given for risks over it.")
     else:
         notes.append("No model is approved, so there are no risks.")
     return [" ".join([f"Most urgent first, among those {ACTIVE}.", *notes])]

@@ -63,7 +63,19 @@ class Today:
         return long[known].sort_values(["row", "time"], ignore_index=True)
 
 
-def overdue_markers(today: Today, protocol: Protocol, rules: Rules) -> pd.DataFrame:
+def overdue(today: Today, protocol: Protocol | None, rules: Rules) -> list[pd.DataFrame]:
+    """The reasons that need no model. With neither dates nor a protocol, nothing says when a result was expected."""
+    records, parts = today.records, []
+    if len(records.measurements) and (protocol or records.people["entry_date"].notna().any()):
+        parts.append(_lost(today, rules))
+    if protocol:
+        parts.append(_overdue_markers(today, protocol, rules))
+    if protocol and protocol.has_biopsies:
+        parts.append(_overdue_biopsies(today, protocol, rules))
+    return parts
+
+
+def _overdue_markers(today: Today, protocol: Protocol, rules: Rules) -> pd.DataFrame:
     """A marker of which the cohort has no value at all is a fault of the protocol, and makes nobody overdue."""
     due = markers_due(protocol, today.history)
     due = due[due["marker"].isin(today.records.measurements["marker"].unique())].astype({"due": float})
@@ -73,14 +85,14 @@ def overdue_markers(today: Today, protocol: Protocol, rules: Rules) -> pd.DataFr
     return _reason(due["id"], MARKER_OVERDUE, due["names"] + " due " + due["when"], due["days"])
 
 
-def overdue_biopsies(today: Today, protocol: Protocol, rules: Rules) -> pd.DataFrame:
+def _overdue_biopsies(today: Today, protocol: Protocol, rules: Rules) -> pd.DataFrame:
     due = _late(today, biopsies_due(protocol, today.history), rules.biopsy_grace_days)
     rising = due["doubling_time"].map(lambda time: f" (doubling time {duration(time, protocol.time_unit)})")
     detail = "Biopsy due " + due["when"] + rising.astype(object).where(due["reason"] != "fixed", "")
     return _reason(due["id"], BIOPSY_OVERDUE, detail, due["days"])
 
 
-def lost(today: Today, rules: Rules) -> pd.DataFrame:
+def _lost(today: Today, rules: Rules) -> pd.DataFrame:
     rows = today.history.rows
     last_value = today.history.measurements.groupby("row")["time"].max().reindex(rows.index)
     due = _late(today, rows.assign(due=np.fmax(last_value, rows["free_until"])), rules.lost_after_days)
@@ -121,8 +133,8 @@ def ordered(parts: Sequence[pd.DataFrame], today: Today, deferred: pd.Series, si
     is_lost = table["id"].isin(table.loc[table["reason"] == LOST, "id"])
     table = table[~(is_lost & table["reason"].isin([MARKER_OVERDUE, BIOPSY_OVERDUE, BIOPSY_ADVISED]))]
     people = today.records.people.loc[table["id"]].set_axis(table.index)
-    overdue = table["reason"].isin([MARKER_OVERDUE, BIOPSY_OVERDUE, LOST])
-    no_feed = overdue & (table["weight"] <= people["site"].map(silent).astype(float))
+    is_late = table["reason"].isin([MARKER_OVERDUE, BIOPSY_OVERDUE, LOST])
+    no_feed = is_late & (table["weight"] <= people["site"].map(silent).astype(float))
     put_off = table["id"].isin(deferred) & ~table["id"].isin(table.loc[table["reason"] == OVER_THRESHOLD, "id"])
     table = table.assign(held=np.select([put_off, no_feed], [DEFERRED, SITE_SILENT], ""))
     keys = table.assign(rank=table["reason"].map(REASONS.index), label=people["label"])

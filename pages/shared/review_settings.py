@@ -101,13 +101,11 @@ def _protocol_form(view: View, basis: Basis) -> bool:
 
 
 def _visits_editor(start: Protocol, markers: list[str], spelling: dict[str, str], key: str) -> pd.DataFrame:
-    rows = [(spelling.get(marker, marker), _listed(one), one.then_every) for marker, one in start.visits.items()]
-    if absent := [row[0] for row in rows if row[0] not in markers]:
+    rows = [(spelling.get(marker), _listed(one), one.then_every) for marker, one in start.visits.items()]
+    if absent := [marker for marker in start.visits if marker not in spelling]:
         st.caption(plain(f"The cohort has no {listing(absent)}. Choose its own name for that test, or leave it blank."))
-    rows = [(marker if marker in markers else None, *rest) for marker, *rest in rows]
-    frame = pd.DataFrame(rows, columns=["marker", "times", "every"]).astype(
-        {"marker": object, "times": str, "every": float}
-    )
+    types = {"marker": object, "times": str, "every": float}
+    frame = pd.DataFrame(rows, columns=list(types)).astype(types)
     columns = {
         "marker": st.column_config.SelectboxColumn("Test", options=markers),
         "times": st.column_config.TextColumn(f"At ({start.time_unit} since entry, such as 0, 0.5, 1)", width="large"),
@@ -130,7 +128,7 @@ def _doubling_editor(start: Protocol, markers: list[str], spelling: dict[str, st
         key=f"{key}.doubling",
     )
     within = second.number_input(
-        f"Doubling within ({start.time_unit})", value=rule and rule.within, key=f"{key}.within"
+        f"Doubling within ({start.time_unit})", value=rule.within if rule else None, key=f"{key}.within"
     )
     return (dict(rule or {}) | {"marker": marker, "within": within}) if marker else None
 

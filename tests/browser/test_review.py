@@ -18,7 +18,7 @@ def press(page, name, role="button"):
 
 
 def cell(page, text):
-    return page.get_by_role("gridcell", name=text).first
+    return page.locator("canvas td", has_text=text).first
 
 
 @pytest.mark.slow

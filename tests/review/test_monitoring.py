@@ -2,9 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from engine.analysis.baseline import CoxSpec
 from engine.analysis.question import Question
 from engine.cohort.asking import ask
 from engine.cohort.records import About, make_records
+from engine.models.registry import fit_model
+from engine.review import predictions
 from engine.review.monitoring import monitor
 
 BY_BIOPSY = Question(biopsy_events={"progression": (1,)}, biopsy_no_event=(0,))
@@ -41,6 +44,13 @@ def test_exactly_dated_events_recover_the_hazard_ratio_despite_exits(factor):
     assert found.drifted == (factor != 1)
     assert 0.65 < found.auc[0] < 0.8
     assert sum(group.scored for group in found.groups) == found.scored
+
+
+def test_a_forecast_stops_where_its_model_does():
+    people = pd.DataFrame({"id": list("abcdef"), "end": [1, 2, 3, 4, 5, 5], "status": [1, 1, 1, 1, 0, 0]})
+    cohort = ask(make_records(About(), people), Question(events={"death": (1,)}, no_event=(0,)))
+    stored = predictions.forecast(fit_model(CoxSpec(), cohort), cohort.history(3.75, ["d", "e"]), 1.0)
+    assert stored["1.0"].notna().all() and stored["1.5"].isna().all()
 
 
 @pytest.mark.slow

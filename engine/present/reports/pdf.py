@@ -8,7 +8,7 @@ import typst
 
 from engine.present.reports.document import Document, lay_out
 
-MOST_ROWS = 300
+MOST_ROWS = 1000
 
 
 def pdf_bytes(document: Document) -> bytes:

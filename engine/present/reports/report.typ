@@ -17,9 +17,9 @@
 
 #let caption(title) = if title != "" { block(sticky: true, above: 1.2em, below: 0.6em, strong(title)) }
 
-#let figures(items) = {
+#let figures(items, sticky) = {
   let rows = calc.ceil(items.len() / 7)
-  block(breakable: false, grid(
+  block(breakable: false, sticky: sticky, grid(
     columns: (1fr,) * calc.ceil(items.len() / rows), inset: 6pt, stroke: 3pt + white,
     ..items.map(one => grid.cell(fill: rgb("#F1F4F7"), stack(
       spacing: 5pt, text(size: if one.value.len() > 12 { 10.5pt } else { 14pt }, strong(one.value)),
@@ -63,7 +63,7 @@
     for warning in section.warnings {
       block(width: 100%, inset: 6pt, fill: rgb("#FDF3DC"), stroke: (left: 2pt + rgb("#E69F00")), warning)
     }
-    if section.figures.len() > 0 { figures(section.figures) }
+    if section.figures.len() > 0 { figures(section.figures, section.charts.len() > 0) }
     for row in section.charts { charts(row) }
     for one in section.tables { listing(one) }
     for note in section.notes { block(spacing: 0.7em, small(note)) }
@@ -72,7 +72,7 @@
 
 #if report.one_page {
   layout(room => {
-    let whole = block(width: room.width, breakable: false, body)
+    let whole = block(width: room.width, breakable: false, align(left, body))
     let factor = calc.min(1, 0.995 * room.height / measure(whole).height)
     place(top + center, scale(factor * 100%, origin: top + center, reflow: true, whole))
   })
