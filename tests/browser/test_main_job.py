@@ -1,0 +1,77 @@
+"""From a first start to one patient's schedule, and the same view after a restart."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from benchmarks.driving import free_port, serving, settle
+
+
+def choose(page, label, option):
+    page.get_by_role("combobox", name=re.compile(rf"{label}$")).click()
+    page.keyboard.type(option)
+    page.get_by_role("option", name=option).first.click()
+    page.keyboard.press("Escape")
+    settle(page)
+
+
+def go(page, title):
+    page.get_by_test_id("stSidebarNav").get_by_text(title, exact=True).click()
+    expect(page.get_by_role("heading", name=title, exact=True, level=1)).to_be_visible()
+    settle(page)
+    expect(page.get_by_test_id("stAlertContentError")).to_have_count(0)
+
+
+def shows(page, *texts):
+    for text in texts:
+        expect(page.get_by_test_id("stMain").get_by_text(text).first).to_be_visible()
+
+
+@pytest.mark.parametrize(
+    ("cohort", "question", "marker", "notice"),
+    [
+        ("Mayo Clinic PBC", "Progression to stage 4", "Albumin", "fresh biopsy"),
+        pytest.param("Prostate surveillance", None, None, "Simulated data", marks=pytest.mark.slow),
+    ],
+)
+def test_the_main_job(home, page, cohort, question, marker, notice):
+    port, requested = free_port(), []
+    page.on("request", lambda request: requested.append(request.url))
+    with serving(home, port=port) as server:
+        page.goto(server.link())
+        settle(page)
+        go(page, "Cohort")
+        choose(page, "Cohort", cohort)
+        if question:
+            choose(page, "Question", question)
+        page.get_by_text("Who is eligible, and what counts as the event").click()
+        page.get_by_label(re.compile("eligible", re.I)).last.fill("age >= 45")
+        page.keyboard.press("Tab")
+        settle(page)
+        page.get_by_role("button", name="Save as a new question").click()
+        shows(page, "Left out (not age >= 45)", notice, "Markers over time", "Turnbull")
+
+        go(page, "Models")
+        if marker:
+            choose(page, "Biomarkers", marker)
+        page.get_by_role("button", name="Fit", exact=True).click()
+        expect(page.get_by_role("button", name="Cancel")).to_be_visible()
+        page.reload()
+        expect(page.get_by_role("heading", name="Estimates")).to_be_visible(timeout=900_000)
+        page.get_by_text("Diagnostics", exact=True).click()
+        expect(page.get_by_test_id("stVegaLiteChart").first).to_be_visible()
+
+        go(page, "Accuracy")
+        shows(page, "ROC", "Calibration", re.compile("at entry", re.I), re.compile("cross-validation", re.I))
+
+        go(page, "Patient")
+        shows(page, "Biopsy schedules", "Personalised", "The course so far", re.compile("alarm", re.I), "ROC")
+        address, view = page.url, page.get_by_test_id("stMain").inner_text()
+        assert all(f"{name}=" in address for name in ("cohort", "question", "snapshot", "run", "patient"))
+
+    with serving(home, port=port):
+        page.goto(address)
+        settle(page, 2000)
+        assert page.get_by_test_id("stMain").inner_text() == view
+    assert all(url.startswith((server.url, "data:", "blob:")) for url in requested)
