@@ -40,7 +40,10 @@ def measure() -> Iterator[Measurement]:
 
         rotterdam, gbsg = (ask(breast.records(name), breast.QUESTIONS["relapse"]) for name in breast.TITLES)
         yield from _forest("age + size + grade3 + nodes + pgr + hormon", rotterdam, gbsg, 5, Path(folder))
-        yield from _forest(trials.FORMULA.replace("*", "+"), _men(15_000, ANY), _men(15_000, ANY, 2), 1, Path(folder))
+        forest = ForestSpec(covariates=trials.FORMULA.replace("*", "+"))
+        yield from _forest(forest.covariates, _men(4_000, ANY), _men(4_000, ANY, 2), 1, Path(folder))
+        for people in (15_000, 67_000):
+            yield within(f"Forest of 500 trees, {people:,} people: fit", partial(fit_model, forest, _men(people, ANY)))
 
         for people in (6_700, 67_000):
             network = partial(fit_model, NeuralSpec(covariates=trials.FORMULA), _men(people, ANY))

@@ -10,7 +10,7 @@ from engine.store.database import Store
 from engine.studies.trials_cohort import simulate
 
 SIZES = {"A": 3150, "B": 3550, "C": 1790}
-FORMULA = "age * log(psa) + bmi + african_american + family_history + dre + bph + finasteride"
+FORMULA = "I(age - 62) * log(psa) + bmi + african_american + family_history + dre + bph + finasteride"
 LABELS = {
     "age": Label(name="Age", unit="years"),
     "psa": Label(name="PSA", unit="ng/mL"),
