@@ -1,5 +1,6 @@
 import io
 from dataclasses import replace
+from datetime import date
 
 import pandas as pd
 import pytest
@@ -144,6 +145,16 @@ def test_a_biopsy_without_a_result_is_pointed_out(clinic):
     assert not awaited_biopsies(records, patient)
     awaited = pd.DataFrame({"id": [patient.key], "time": patient.now, "result": ""})
     assert "31 Dec 2025 has no result" in awaited_biopsies(replace(records, biopsies=awaited), patient)[0]
+
+
+def test_someone_last_followed_long_ago_is_shown_as_of_then(clinic):
+    key, about = clinic.someone("active"), clinic.cohort.about.model_copy(update={"cutoff": date(2040, 1, 1)})
+    then, later = (
+        summary_section(clinic.assess(Patient.of(one, key)))
+        for one in (clinic.cohort, replace(clinic.cohort, about=about))
+    )
+    assert later.figures == then.figures and later.warnings[1:] == then.warnings
+    assert later.warnings[0].startswith("Shown as of 31 Dec 2025")
 
 
 def test_what_if(clinic):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from engine.analysis.base import DAYS
+from engine.analysis.base import DAYS, per_year
 from engine.analysis.question import Question
 from engine.cohort.asking import ask
 from engine.cohort.cohort import NO_EVENT, Cohort
@@ -22,6 +22,7 @@ from engine.schedules.today import times_today
 TYPED = "typed in"
 MOST_TYPED_ROWS = 500
 MOST_TYPED_YEARS = 100
+LAPSED_YEARS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,8 @@ class Patient:
     yes_no: frozenset[str]
     # The status, such as "lost", of someone who left with none of the question's events.
     left: str = ""
+    # Whether someone without an event or exit is shown as of the last contact, because that is long ago.
+    lapsed: bool = False
 
     @classmethod
     def of(cls, cohort: Cohort, key: str, leaving: Collection[str] = ()) -> "Patient":
@@ -40,8 +43,9 @@ class Patient:
         alone = cohort.take(cohort.ids == key)
         status, outcome = alone.people["status"].iloc[0], alone.outcomes.iloc[0]
         left = status if status in leaving and outcome["cause"] == NO_EVENT else ""
-        now = outcome["end"] if left and alone.timed else times_today(alone).item()
-        return cls(alone, alone.history(now), yes_no_markers(cohort), left)
+        now = outcome["end"] if left and alone.timed else _times_shown(alone).item()
+        lapsed = not left and bool(now < times_today(alone).item())
+        return cls(alone, alone.history(now), yes_no_markers(cohort), left, lapsed)
 
     @property
     def about(self) -> About:
@@ -110,6 +114,12 @@ class Patient:
         return replace(self, history=History(rows, self.history.covariates, values))
 
 
+def _times_shown(cohort: Cohort) -> pd.Series:
+    """Today; but the end of follow-up where that is long past, as it is for nearly everyone in a historical cohort."""
+    today, end = times_today(cohort), cohort.outcomes["end"]
+    return today.mask(today - end > LAPSED_YEARS * per_year(cohort.about.time_unit), end)
+
+
 def yes_no_markers(cohort: Cohort) -> frozenset[str]:
     marker, value = cohort.measurements["marker"], cohort.measurements["value"]
     return frozenset(cohort.markers) - frozenset(marker[(value != 0) & (value != 1)].unique())
@@ -168,7 +178,7 @@ def telling_patient(
     """Someone to open the page on: still followed, lately seen, part of the way along, and with a rising marker."""
     if among.empty:
         return None
-    outcomes, now = cohort.outcomes, times_today(cohort)
+    outcomes, now = cohort.outcomes, _times_shown(cohort)
     yes_no = yes_no_markers(cohort)
     numeric = [name for name in (*markers, *cohort.markers) if name not in yes_no]
     values = cohort.measurements[cohort.measurements["marker"].isin(numeric[:1])]
@@ -182,6 +192,7 @@ def telling_patient(
         (outcomes["cause"] == NO_EVENT) & ~cohort.people["status"].isin(leaving),
         own.size().reindex(cohort.ids) >= 3,
         now <= 0.7 * late,
+        now == times_today(cohort),
         now <= 0.5 * late,
         now - last["time"] <= 0.15 * now,
         now.between(0.2 * late, 0.4 * late),

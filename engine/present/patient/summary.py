@@ -20,10 +20,12 @@ def summary_section(assessment: Assessment) -> Section:
     patient, markers = assessment.patient, main_markers(assessment)[:1]
     title = "Typed-in patient" if patient.key == TYPED else f"Patient {patient.cohort.people['label'].iloc[0]}"
     latest = [_latest(assessment, marker) for marker in markers]
+    shown_as_of = f"Shown as of {patient.when(patient.now)}, when the patient was last followed"
+    lapsed = [f"{shown_as_of}: 'today' and 'now' mean that day, and the risk has grown since."] * patient.lapsed
     return Section(
         title,
         _standing(patient),
-        warnings=assessment.warnings,
+        warnings=[*lapsed, *assessment.warnings],
         notes=[HINDSIGHT] if assessment.by_class and not patient.followed else [],
         figures=[*_next_biopsy(assessment), *risk_figures(assessment), *latest],
         charts=marker_charts(assessment, markers) + ([risk_chart(assessment)] if assessment.looks_ahead else []),
