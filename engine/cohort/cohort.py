@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from engine.analysis.question import Question
 from engine.cohort.history import History, gather
 from engine.cohort.records import About
-from engine.errors import DataError, SpecError
+from engine.errors import DataError, SpecError, listing
 
 NO_EVENT = "none"
 MOST_UNKNOWN = 0.2
@@ -77,6 +77,15 @@ class Cohort:
             f"Left out ({reason}): {n:,} {'person' if n == 1 else 'people'}." for reason, n in self.excluded.items()
         ]
         return people + [f"Not used ({reason}): {n:,}." for reason, n in self.unused.items()]
+
+    def values_by(self, column: str) -> pd.Series:
+        """Each person's site, or a value at entry; missing where it is unknown."""
+        if column in self.covariates:
+            return self.covariates[column]
+        if column != "site":
+            known = listing(["site", *self.covariates], 20)
+            raise SpecError(f"The cohort has no column '{column}'. Choose among {known}.")
+        return self.people["site"].mask(self.people["site"] == "")
 
     def require_times(self, purpose: str) -> None:
         if not self.timed:

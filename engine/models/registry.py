@@ -38,9 +38,7 @@ class Family:
 FAMILIES = {
     "joint": Family("joint", "Joint model", True, "Risk by a date, updated at each visit; plans biopsies.", _HAZARD),
     "classifier": Family("classifier", "Screening classifier", True, "Which diagnosis the markers so far point to."),
-    "binary": Family(
-        "binary", "Yes/no outcome model", True, "The chance of one outcome, updated at each visit.", _ODDS
-    ),
+    "binary": Family("binary", "Yes/no model", True, "The chance of one outcome, updated at each visit.", _ODDS),
     "cox": Family("cox", "Cox model", False, "Risk by a date, from values at entry.", _HAZARD),
     "fine-gray": Family("fine_gray", "Fine-Gray model", False, "Risk by a date where events compete.", _HAZARD),
     "forest": Family("forest", "Survival forest", False, "Risk by a date, allowing any shape of effect."),

@@ -28,7 +28,7 @@ def colour(field: str, groups: Sequence[str], colours: Sequence[str] = PALETTE) 
         f"{field}:N",
         scale=scale,
         legend=alt.Legend(
-            title=None, orient="bottom", columns=3 if max(map(len, groups), default=0) < 20 else 2, labelLimit=260
+            title=None, orient="bottom", columns=max(1, 54 // (4 + max(map(len, groups), default=0))), labelLimit=420
         ),
     )
 

@@ -55,7 +55,7 @@ def day(when: date | pd.Timestamp | None) -> str:
 def model_title(analysis: Analysis, about: About) -> str:
     model = analysis.model
     settings = model.model_dump()
-    kind = ["two-stage"] if settings.get("method") == "two-stage" else []
+    kind = [settings["method"]] if "method" in settings else []
     kind += ["Bayes"] if model.inference == "bayes" else []
     kind += ["published"] if settings.get("published") else []
     kind += ["recalibrated"] if analysis.recalibrates or settings.get("recalibrate") else []

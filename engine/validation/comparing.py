@@ -11,7 +11,7 @@ from engine.analysis.file import Analysis
 from engine.cohort.asking import AT_ENTRY
 from engine.cohort.cohort import Cohort
 from engine.validation import measures
-from engine.validation.folds import names_of, values_by
+from engine.validation.folds import names_of
 from engine.validation.optimism import corrected
 from engine.validation.result import Run, Validation
 from engine.validation.sample import Sample, Window, in_common, samples_at, windows_of
@@ -132,7 +132,7 @@ class Comparison:
 
 def groups_of(cohort: Cohort, column: str) -> pd.Categorical:
     """Each person's group: thirds of a number with many values; otherwise the value, the rarest of many pooled."""
-    values = values_by(cohort, column)
+    values = cohort.values_by(column)
     if pd.api.types.is_numeric_dtype(values) and values.nunique() > MOST_VALUES_AS_GROUPS:
         cuts = np.unique(values.quantile([1 / 3, 2 / 3], interpolation="nearest"))
         names = [f"Up to {cuts[0]:g}", *([f"Over {cuts[0]:g}, up to {cuts[1]:g}"] if len(cuts) > 1 else [])]
@@ -144,7 +144,7 @@ def groups_of(cohort: Cohort, column: str) -> pd.Categorical:
 
 def groupings(cohort: Cohort, categories: bool = False) -> dict[str, str]:
     """The columns that people can be grouped by, with their names; with `categories`, only those of few values."""
-    counts = {column: values_by(cohort, column).nunique() for column in ("site", *cohort.covariates)}
+    counts = {column: cohort.values_by(column).nunique() for column in ("site", *cohort.covariates)}
     names = {f"{marker}{AT_ENTRY}": f"{cohort.about.name(marker)} at entry" for marker in cohort.markers}
     return {
         column: names.get(column, cohort.about.name(column))

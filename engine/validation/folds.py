@@ -5,7 +5,7 @@ import pandas as pd
 
 from engine.analysis.plan import Plan
 from engine.cohort.cohort import Cohort
-from engine.errors import SpecError, listing
+from engine.errors import SpecError
 from engine.numerics.arrays import Ints
 
 NEVER_HELD_OUT = -1
@@ -22,23 +22,12 @@ def assign_folds(plan: Plan, cohort: Cohort, seed: int) -> Ints:
     if plan.method == "by-site":
         return pd.factorize(sites_of(cohort, plan.site), sort=True)[0]
     # Dealing out people who are shuffled within each outcome and site gives every fold its share of each.
-    strata = [pd.factorize(one, sort=True)[0] for one in (values_by(cohort, plan.site), cohort.outcomes["cause"])]
+    strata = [pd.factorize(one, sort=True)[0] for one in (cohort.values_by(plan.site), cohort.outcomes["cause"])]
     turn = np.lexsort((np.random.default_rng(seed).random(len(cohort)), *strata)).argsort()
     if plan.method != "split":
         return turn % plan.folds
     held_out = np.floor((turn + 1) * plan.test_share) > np.floor(turn * plan.test_share)
     return np.where(held_out, 0, NEVER_HELD_OUT)
-
-
-def values_by(cohort: Cohort, column: str) -> pd.Series:
-    """Each person's site, or a value at entry; missing where it is unknown."""
-    if column in cohort.covariates:
-        return cohort.covariates[column]
-    if column != "site":
-        raise SpecError(
-            f"The cohort has no column '{column}'. Choose among {listing(['site', *cohort.covariates], 20)}."
-        )
-    return cohort.people["site"].mask(cohort.people["site"] == "")
 
 
 def names_of(values: pd.Series) -> pd.Series:
@@ -47,7 +36,7 @@ def names_of(values: pd.Series) -> pd.Series:
 
 def sites_of(cohort: Cohort, column: str) -> pd.Series:
     """Each person's site or study by name, those without one forming a group of their own."""
-    sites = names_of(values_by(cohort, column))
+    sites = names_of(cohort.values_by(column))
     if not 2 <= (count := sites.nunique()) <= MOST_SITES:
         raise SpecError(
             f"Holding out each site needs 2 to {MOST_SITES} groups, but '{column}' has {count}. "

@@ -27,8 +27,14 @@ def model_form(view: View) -> Analysis | None:
     cohort, about = view.cohort, view.snapshot.about
     key = f"model.{view.snapshot.cohort}.{view.question_name}"
     columns = st.columns(3)
+    families = suitable_families(cohort)
+    fitted = [entry.analysis.model.family for entry in view.runs if entry.analysis.model.family in families]
     family = columns[0].selectbox(
-        "Kind of model", suitable_families(cohort), format_func=lambda name: FAMILIES[name].title, key=f"{key}.family"
+        "Kind of model",
+        families,
+        families.index(fitted[0]) if fitted else 0,
+        format_func=lambda name: FAMILIES[name].title,
+        key=f"{key}.family",
     )
     columns[0].caption(FAMILIES[family].purpose)
     over_time = FAMILIES[family].uses_markers

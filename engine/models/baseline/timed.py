@@ -11,7 +11,7 @@ from engine.analysis.base import Frozen, TimeUnit
 from engine.analysis.baseline import BaselineSpec, RegressionSpec
 from engine.cohort.cohort import Cohort
 from engine.cohort.history import History
-from engine.errors import DataError, FitError, SpecError, listing
+from engine.errors import DataError, FitError, SpecError
 from engine.models.baseline.ensemble import Ensemble
 from engine.models.baseline.imputation import completed
 from engine.models.baseline.inputs import Sample, entry_design, sampling_notes
@@ -144,11 +144,7 @@ class Learner:
 
 def _study_of(column: str, cohort: Cohort) -> pd.Series:
     """Each person's study, as text: a covariate's value, or the site."""
-    if column != "site" and column not in cohort.covariates:
-        raise SpecError(
-            f"There is no column '{column}' of studies. Choose among {listing(['site', *cohort.covariates], 20)}."
-        )
-    values = cohort.covariates[column] if column in cohort.covariates else cohort.people["site"].replace("", None)
+    values = cohort.values_by(column)
     if values.isna().any():
         raise DataError(f"'{column}' is blank for {values.isna().sum()} people. Fill it in, or make them ineligible.")
     if values.nunique() > MOST_STUDIES:
