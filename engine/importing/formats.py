@@ -116,7 +116,8 @@ def _records(name: str, text: str, separator: str) -> Iterator[list[str]]:
             yield row
     except csv.Error:
         raise DataError(
-            f'{name}, row {number + 1}: a cell opens a quote (") and does not close it. Remove it.'
+            f'{name}, row {number + 1}: a cell opens a quote (") and does not close it, '
+            f"or has over {csv.field_size_limit():,} characters. Correct it."
         ) from None
 
 

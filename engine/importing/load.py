@@ -211,7 +211,7 @@ def _account(
     notes = [note for source in sources for note in source.sheet.notes]
     for source in sources:
         if left := [one for one in source.sheet.header if one not in source.taken and not among(one, mapping.ignore)]:
-            notes.append(f"{source.name}: not loaded are the columns {listing(left, 30)}.")
+            notes.append(f"{source.name}: columns not loaded: {listing(left, 30)}.")
     return Account(pd.DataFrame(totals), stack(queries, QUERIES).astype({"row": np.int64}), tuple(notes))
 
 

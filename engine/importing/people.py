@@ -190,6 +190,9 @@ def _unclaimed(roster: Roster, shared: bool) -> list[str]:
             *filter(None, (mapping.test, mapping.value, mapping.unit, mapping.biopsy_result)),
         ]
     left = [column for column in source.sheet.header if not among(column, claimed) and not column.startswith("redcap_")]
+    # With one row each, nothing varies within a person, and numbers on a visit's row are taken as markers.
+    single = shared and mapping.markers is None and source.live.sum() == len(roster.ids)
+    left = [column for column in left if not (single and mapping.visits and is_numeric(source, column))]
     return [column for column in left if not shared or is_constant(roster, column)]
 
 

@@ -236,6 +236,7 @@ def _names(keys: dict[str, Any], tests: list[str]) -> dict[str, Any]:
         header = _UNIT_IN_HEADER.fullmatch(column)
         label = header[1] if header else column
         name = "_".join(re.findall(r"[^\W_]+", label.casefold())) or column
+        name = "dre" if keys.get("dre") == (column,) else name
         if name in found["rename"].values():
             continue
         found["rename"] |= {column: name} if name != column else {}

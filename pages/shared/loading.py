@@ -10,12 +10,12 @@ import streamlit as st
 
 from engine.analysis.mapping import Mapping, several
 from engine.analysis.question import Question
-from engine.errors import DataError, SpecError
+from engine.errors import DataError, SpecError, listing
 from engine.importing.account import Account
 from engine.importing.dates import ORDERS, UnclearDates
 from engine.importing.extracts import SavedMapping, check_names
 from engine.importing.first_question import for_markers, propose_question
-from engine.importing.formats import EXTENSIONS, read_sheets
+from engine.importing.formats import EXTENSIONS, STATISTICAL, extension, read_sheets
 from engine.importing.load import Reading
 from engine.importing.proposal import propose, propose_files
 from engine.importing.sheets import Sheet
@@ -48,6 +48,7 @@ def load_files(visitor: Visitor, titles: dict[str, str]) -> None:
             None,
             date(1950, 1, 1),
             date(2200, 1, 1),
+            key=f"import.cutoff.{st.session_state.get(_ROUND)}",
             help="Reviews are as of this date. If empty, the latest date in the files.",
         )
     with right:
@@ -66,13 +67,15 @@ def load_files(visitor: Visitor, titles: dict[str, str]) -> None:
         st.info("Add every file of the extract. Nothing is stored until you have seen what was read and pressed Load.")
         return
     saved = loads.saved_mapping(visitor.store, cohort) if cohort else None
-    key = f"import.{cohort}.{hash(tuple(file.file_id for file in files))}"
     ids, labelled = (several(saved.mapping.id), saved.mapping.value_labels) if saved else ((), False)
+    if not saved and any(extension(file.name) in STATISTICAL for file in files):
+        labelled = st.toggle("Read value labels in place of their codes")
+    key = f"import.{cohort}.{hash((labelled, *(file.file_id for file in files)))}"
     sheets = _remember(
         "sheets", key, lambda: [one for file in files for one in read_sheets(file.name, file.getvalue(), ids, labelled)]
     )
     check_names(sheets)
-    load = _Load(visitor, cohort, title, sheets, cutoff, key)
+    load = _Load(visitor, cohort, title, sheets, labelled, cutoff, key)
     if saved and not st.toggle("Change the mapping or the question", key=f"{key}.change"):
         load.by_saved(saved)
     else:
@@ -96,6 +99,7 @@ class _Load:
     cohort: str
     title: str
     sheets: Sequence[Sheet]
+    labelled: bool
     cutoff: date | None
     key: str
 
@@ -109,11 +113,17 @@ class _Load:
         st.subheader("Files and columns", anchor=False)
         st.caption("Check each choice: those for a new cohort are proposed from the names and contents of the columns.")
         kept = self._kept(saved)
+        before = [column for header in saved.headers.values() for column in header] if saved else []
+        if gone := [column for column in before if not any(sheet.find(column) for sheet in sheets)]:
+            st.warning(
+                plain(f"The last extract had {listing(gone, 20)}. Choose below what replaces each, if anything.")
+            )
         files = files_form(sheets, kept or _remember("files", self.key, lambda: propose_files(sheets)), self.key)
         start = (
             kept | files if kept else _remember("proposal", (self.key, files), lambda: propose(sheets, files)) | files
         )
         mapping = columns_form(sheets, start, f"{self.key}.{hash(tuple(files.values()))}")
+        mapping = mapping.model_copy(update={"value_labels": self.labelled})
         if not (first := self._read_asking_dates(mapping, None)):
             return
         sections.show(self.visitor, preview_section(first.records))

@@ -48,6 +48,8 @@ def question_form(records: Records, start: Question | None, key: str) -> Questio
         st.caption("Choose a meaning, or type the name of an event. Values given the same name are one event.")
         status = _ask(statuses, listed, f"{key}.status", ("death", "treatment", "lost"), blank=True)
     if biopsy is None or status is None:
+        # Drawn all the same, since a control that is not drawn forgets what was typed in it.
+        _description(records, start, key)
         st.info("Say what each value means.")
         return None
 

@@ -36,6 +36,9 @@ def test_hopkins_from_upload_to_a_biopsy_schedule(reference, serve, home, page):
     expect(page.get_by_text("19,925")).to_be_visible()
 
     page.get_by_role("link", name="Fit a model").click()
+    page.get_by_text("Advanced", exact=True).click()
+    page.get_by_text("Measure accuracy").click()
+    settle(page)
     page.get_by_role("button", name="Fit", exact=True).click()
     expect(page).to_have_url(re.compile("run="), timeout=600_000)
     settle(page)
