@@ -29,7 +29,7 @@ def residuals(fit: JointFit, cohort: Cohort, rng: np.random.Generator) -> dict[s
     """By marker: `time` and `residual` of each value not beyond a limit. If the model is right they are N(0, 1).
 
     They are taken from one draw of each person's course, since those from the best-fitting course are too small.
-    A residual is the normal quantile of the value's rank under the model; a binary value gets a random rank in its range.
+    Each is the normal quantile of the value's rank under the model; a binary value gets a random rank in its range.
     """
     structure, parameters, history = fit.structure, fit.parameters, cohort.history()
     evidence = Evidence(structure, history, [exposure(cohort, cause.name) for cause in structure.causes], order=2)

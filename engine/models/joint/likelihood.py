@@ -13,9 +13,6 @@ from engine.numerics.latent.integral import expectations
 from engine.numerics.latent.rules import Rule
 from engine.numerics.latent.terms import CENSORED
 
-# People are dealt among this many variants of the integration rule, so that their errors cancel and do not add up.
-VARIANTS = 61
-
 # Who is integrated by which rule.
 Groups = list[tuple[Ints, Rule]]
 
@@ -111,9 +108,12 @@ class _Sums:
 
 
 def _variants(evidence: Evidence) -> Ints:
-    """Dealt by each person's marker values, so that neither ids, nor order, nor the time unit changes a result."""
+    """Deals people among the variants of a rule, so that their errors cancel and do not add up.
+
+    It goes by their marker values, so that neither ids, nor order, nor the time unit changes a result.
+    """
     digest = np.zeros(evidence.people)
     for block in evidence.markers:
         place = np.arange(len(block.row)) - np.searchsorted(block.row, block.row)
         digest += np.bincount(block.row, (block.base + block.sign) * np.sqrt(place + 2), evidence.people)
-    return (np.floor(digest * 1000 * np.pi) % VARIANTS).astype(np.intp)
+    return (np.floor(digest * 1000 * np.pi) % 2**20).astype(np.intp)

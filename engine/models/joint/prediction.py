@@ -1,7 +1,7 @@
 """Risks and marker trajectories, averaged over what a person's history says of his own course."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,12 +14,13 @@ from engine.numerics.latent.integral import posterior_points
 from engine.numerics.latent.rules import legendre
 
 BAND_POINTS = 512
-_POINTS = 256
+_POINTS, _PASSES = 256, 3
 _NODES = 2
 _PANEL_STEPS = 16
 # Rows are worked in batches that bound the memory, and their points in slices that fit the processor's cache.
 _BATCH_STEPS = 40_000
-_SLICE_VALUES = 60_000
+_SLICE_VALUES = 150_000
+_LARGEST_LOG = 20.0
 
 
 class Batch(NamedTuple):
@@ -57,9 +58,8 @@ class Posterior:
 
     def points(self, size: int = _POINTS) -> tuple[Floats, Floats]:
         """Random effects (rows, q, size), and weights (rows, size)."""
-        points, weights = posterior_points(
-            self._terms, self.parameters.covariance, self.structure.rule(size), np.arange(len(self.batch.free))
-        )
+        rule, everyone = self.structure.rule(size, _PASSES), np.arange(len(self.batch.free))
+        points, weights = posterior_points(self._terms, self.parameters.covariance, rule, everyone, _PASSES)
         if not np.isfinite(points).all():
             person = self.batch.history.rows["id"].iloc[np.isfinite(points).all(axis=(1, 2)).argmin()]
             raise DataError(f"The values of id '{person}' are far outside what the model has seen. Check their units.")
@@ -78,12 +78,13 @@ class Future:
         left, width = edges[:, None, :-1], np.diff(edges)[:, None]
         time = (left + width * nodes[:, None]).ravel()
         w, x, z = structure.features(batch.history, np.arange(rows).repeat(_NODES * self.steps), time)
-        self.z = z.reshape(rows, _NODES * self.steps, z.shape[1])
+        self.z = z.reshape(rows, _NODES * self.steps, z.shape[1]).astype(np.float32)
         self.x = [(cause.basis(time), w, x) for cause in structure.causes[:causes]]
-        self.weights = [
-            (width * weights[:, None] * (left >= start[:, None, None])).reshape(rows, -1, 1)
-            for start in posterior.starts[:causes]
-        ]
+        with np.errstate(divide="ignore"):
+            self.log_weights = [
+                np.log(width * weights[:, None] * (left >= start[:, None, None])).reshape(-1, 1)
+                for start in posterior.starts[:causes]
+            ]
 
     def mean(self) -> Floats:
         """(rows, k, causes) cumulative incidences."""
@@ -91,8 +92,11 @@ class Future:
         hazards = [hazard[None] for hazard in self.posterior.parameters.hazards]
         risk = np.zeros((self.causes, len(points), self.steps + 1))
         for rows, gains in self._gains(points, hazards):
-            risk[:, rows, 1:] = (gains @ weights[rows, :, None])[..., 0]
-        return np.take_along_axis(risk.cumsum(axis=2), self.wanted[None], axis=2).transpose(1, 2, 0).clip(0, 1)
+            risk[:, rows, 1:] = (gains @ weights[rows, :, None].astype(gains.dtype))[..., 0]
+        risk = risk.cumsum(axis=2)
+        # Rounding must not take the causes together over one.
+        risk /= np.maximum(risk[:, :, -1:].sum(axis=0), 1)
+        return np.take_along_axis(risk, self.wanted[None], axis=2).transpose(1, 2, 0)
 
     def band(self, draws: Sequence[Floats]) -> Floats:
         """(2, rows, k, causes) 95% limits. Each point of the posterior goes with one draw of the coefficients."""
@@ -109,35 +113,39 @@ class Future:
         return limits.clip(0, 1)
 
     def _gains(self, points: Floats, hazards: Sequence[Floats]) -> Iterator[tuple[slice, Floats]]:
-        """For slices of rows, the chance (causes, rows, steps, points) that each cause comes first within each step."""
+        """For slices of rows, the chance (causes, rows, steps, points) that each cause comes first within each step.
+
+        Single precision doubles the speed, and its error is a thousandth of that of the integration.
+        """
         posterior, (count, _, size) = self.posterior, points.shape
-        links = len(posterior.structure.links)
+        links, length = len(posterior.structure.links), _NODES * self.steps
         expanded = [expand(posterior.columns, links, one, posterior.parameters.fixed) for one in hazards[: self.causes]]
-        x = [np.concatenate(parts, axis=1).reshape(count, _NODES * self.steps, -1) for parts in self.x]
+        x = [np.concatenate(parts, axis=1) for parts in self.x]
         stride = max(1, _SLICE_VALUES // (self.steps * size * self.causes))
         for start in range(0, count, stride):
-            rows = slice(start, start + stride)
-            effects = points[rows][:, posterior.columns.z_source]
-            mass = np.empty((self.causes, len(effects), self.steps, size))
+            rows, nodes = slice(start, start + stride), slice(start * length, (start + stride) * length)
+            effects = points[rows][:, posterior.columns.z_source].astype(np.float32)
+            mass = np.empty((self.causes, len(effects), self.steps, size), np.float32)
             for c, (coefficients, alpha) in enumerate(expanded):
-                rate = self.z[rows] @ (effects * alpha.T)
-                rate += x[c][rows] @ coefficients.T
-                np.exp(np.minimum(rate, 300, out=rate), out=rate)
-                rate *= self.weights[c][rows]
+                offset = x[c][nodes] @ coefficients.T + self.log_weights[c][nodes]
+                rate = self.z[rows] @ (effects * alpha.T.astype(np.float32))
+                rate += offset.reshape(len(effects), length, -1).astype(np.float32)
+                np.exp(np.minimum(rate, _LARGEST_LOG, out=rate), out=rate)
                 rate.reshape(len(effects), _NODES, self.steps, size).sum(axis=1, out=mass[c])
             yield rows, _first_events(mass)
 
 
-def _first_events(mass: Floats) -> Floats:
+def _first_events(mass: Any) -> Any:
     """Turn each cause's cumulative hazard within each step into its chance of coming first there."""
     total = mass.sum(axis=0)
-    alive = np.exp(-total.cumsum(axis=1))
-    lost = np.empty_like(alive)
-    np.subtract(1, alive[:, 0], out=lost[:, 0])
-    np.subtract(alive[:, :-1], alive[:, 1:], out=lost[:, 1:])
+    lost = -np.expm1(-total)
+    alive = 1 - lost[:, 0]
+    for step in range(1, lost.shape[1]):
+        lost[:, step] *= alive
+        alive -= lost[:, step]
     if len(mass) == 1:
         return lost[None]
-    lost /= np.maximum(total, 1e-300, out=total)
+    lost /= np.maximum(total, 1e-30, out=total)
     mass *= lost
     return mass
 

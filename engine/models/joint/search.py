@@ -1,7 +1,7 @@
 """Finding the estimates, with an integration rule that is refined until its error is small beside theirs."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from engine.cohort.cohort import Cohort
 from engine.errors import FitError
 from engine.models.joint.coordinates import Coordinates
 from engine.models.joint.estimates import reported
-from engine.models.joint.likelihood import VARIANTS, Groups, Likelihood, Scores
+from engine.models.joint.likelihood import Groups, Likelihood, Scores
 from engine.models.joint.result import Search
 from engine.numerics.arrays import Floats, Ints
 from engine.numerics.latent.ascent import Ascent, Point, information
@@ -20,6 +20,7 @@ FEWEST_NODES = 2
 _AIM, _REFIT_AIM = 0.08, 0.25
 _MOST_POINTS, _MOST_MEAN_POINTS, _MOST_NODES = 32768, 8192, 8
 _MOST_ROUNDS, _MOST_FAILURES, _MOST_STEPS, _EM_STEPS = 14, 5, 100, 3
+_SMALL_COHORT, _MOST_VARIANTS = 400, 512
 # Squared distances from the top, in standard errors.
 _NEAR, _CONVERGED = 0.3, 3e-4
 _SIMPLER = (
@@ -38,8 +39,12 @@ class Objective:
 
     @cached_property
     def groups(self) -> Groups:
-        rule = self.coordinates.structure.rule
-        return [(np.flatnonzero(self.points == size), rule(size, VARIANTS)) for size in np.unique(self.points).tolist()]
+        groups = []
+        for size in np.unique(self.points).tolist():
+            people = np.flatnonzero(self.points == size)
+            variants = 2 ** int(np.log2(np.clip(len(people) / 4, 4, _MOST_VARIANTS)))
+            groups.append((people, self.coordinates.structure.rule(size, variants)))
+        return groups
 
     def __call__(self, position: Floats, modes: Floats | None, with_scatter: bool) -> Point:
         with np.errstate(all="ignore"):
@@ -93,6 +98,8 @@ class Searcher:
             lambda nodes: likelihood if nodes == FEWEST_NODES else Likelihood(coordinates.structure, cohort, nodes)
         )
         effects = len(coordinates.scaling)
+        # The last top, with its true curvature, which still holds after a small correction.
+        self._known: Point | None = None
         self.fewest = np.full(len(cohort), 32 if effects <= 8 else 64 if effects <= 16 else 128)
 
     def fit(self, start: Search | None = None) -> Top:
@@ -103,25 +110,25 @@ class Searcher:
         for _ in range(_MOST_ROUNDS):
             objective = self._objective(points, nodes)
             point, converged = self._climb(objective, objective(position, modes, True), _NEAR)
-            curvature: Floats | None = self.ascent.curvature(point)
-            moves = _moves(self.coordinates, point.position, curvature)
-            missed, log_likelihood = self._missed(point, objective, 4 * points, 2 * nodes)
+            position, modes = point.position, point.state
+            scores = objective.scores(position, modes, True)[1]
+            finer, finer_scores = self._objective(4 * points, 2 * nodes).scores(position, modes, True)
+            missed = finer_scores - scores
+            moves = _moves(self.coordinates, position, self.ascent.curvature(point))
             if converged and _largest(moves @ missed.sum(axis=0)) <= aim:
-                point, converged, before = *self._climb(objective, point, _CONVERGED), point
-                log_likelihood += self._log_likelihood(point) - self._log_likelihood(before)
-                if converged and not start:
-                    curvature = self._information(point, points, nodes)
-                if converged and curvature is not None:
-                    moves = _moves(self.coordinates, point.position, curvature)
+                top, curvature = self._finish(objective, point, nodes, refit=start is not None)
+                converged = curvature is not None
+                if curvature is not None:
+                    moves = _moves(self.coordinates, top.position, curvature)
                     if (error := _largest(moves @ missed.sum(axis=0))) <= aim:
-                        return Top(objective, point, curvature, log_likelihood, nodes, error)
-            failures += not converged or curvature is None
+                        gain = self._log_likelihood(top) - self._log_likelihood(point)
+                        return Top(objective, top, curvature, finer.log_likelihood + gain, nodes, error)
+            failures += not converged
             if failures == _MOST_FAILURES:
                 raise FitError(f"The joint model did not converge. {_SIMPLER}")
-            position, modes, errors = point.position, point.state, missed @ moves.T
-            of_time = moves @ self._missed(point, objective, points, 2 * nodes)[0].sum(axis=0)
-            nodes = min(nodes + (_largest(of_time) > aim / 2), _MOST_NODES)
-            points = _refined(points, errors - of_time / len(points), aim / 2 / 2**failures)
+            of_time = (self._objective(points, 2 * nodes).scores(position, modes, True)[1] - scores) @ moves.T
+            nodes = min(nodes + (_largest(of_time.sum(axis=0)) > 0.4 * aim), _MOST_NODES)
+            points = _refined(points, missed @ moves.T - of_time, 0.55 * aim / 2**failures)
             if points.mean() > _MOST_MEAN_POINTS:
                 break
         raise FitError(f"The joint model cannot be integrated to within a tenth of a standard error. {_SIMPLER}")
@@ -152,16 +159,28 @@ class Searcher:
         self.share += (1 - self.share) * pace
         self.progress(self.share, step)
 
-    def _missed(self, point: Point, objective: Objective, points: Ints, nodes: int) -> tuple[Floats, float]:
-        """What a finer rule adds to each person's scores, and its log likelihood."""
-        found, finer = self._objective(points, nodes).scores(point.position, point.state, True)
-        return finer - objective.scores(point.position, point.state, True)[1], found.log_likelihood
+    def _finish(self, objective: Objective, point: Point, nodes: int, refit: bool) -> tuple[Point, Floats | None]:
+        """The top and its curvature, or None for that if there is no maximum.
 
-    def _information(self, point: Point, points: Ints, nodes: int) -> Floats | None:
-        """None if this is no maximum."""
-        guess, objective = self.ascent.curvature(point), self._objective(points, nodes)
-        found = information(objective, point, guess, lambda: self._tick("Standard errors", 1.5 / len(guess)))
-        return found if np.isfinite(found).all() and np.linalg.eigvalsh(found)[0] > 0 else None
+        The points that the estimates need grow with the cohort, and those that the curvature needs do not.
+        """
+        point, converged = self._climb(objective, point, _CONVERGED)
+        guess = self.ascent.curvature(point)
+        if refit or not converged:
+            return point, guess if converged else None
+        if self._known is not None:
+            gap = point.position - self._known.position
+            if gap @ self._known.scatter @ gap < _NEAR:
+                return point, self._known.scatter
+        points, spare = objective.points, 2 ** int(np.log2(max(len(objective.points) / _SMALL_COHORT, 1)))
+        fewer = np.maximum(points // spare, np.minimum(points, 2 * self.fewest))
+        for sizes in [fewer, points] if (fewer < points).any() else [points]:
+            tick = partial(self._tick, "Standard errors", 1.5 / len(guess))
+            found = information(self._objective(sizes, nodes), point, guess, tick)
+            if np.isfinite(found).all() and np.linalg.eigvalsh(found)[0] > 0:
+                self._known = point._replace(scatter=found)
+                return point, found
+        return point, None
 
 
 def _refined(points: Ints, errors: Floats, allowed: float) -> Ints:

@@ -27,7 +27,7 @@ def argument(terms: Terms, j: int, centre: Floats) -> float:
 def add_normal_terms(
     terms: Terms, own: Ints, precision: Floats, centre: Floats, d: Floats, linear: Floats, square: Floats, total: Floats
 ) -> float:
-    """The prior and the normal terms are c + linear'd - d' square d / 2 in d = b - centre. Add that less c; return c."""
+    """The prior and the normal terms are c + linear'd - d' square d / 2. Add that less c to `total`, and return c."""
     q, z, constant = len(centre), terms.z, 0.0
     for a in range(q):
         linear[a] = 0.0

@@ -16,8 +16,8 @@ from engine.numerics.latent.moments import average_slopes, correct, weighted_mom
 from engine.numerics.latent.rules import Rule
 from engine.numerics.latent.terms import Terms
 
-# A rule this large can learn a posterior's shape from its own points, and so take in a second mode.
-ADAPTING_POINTS, _PASSES = 2048, 3
+# A rule this large learns a posterior's shape from its own points, and so takes in a second mode.
+_ADAPTING_POINTS, _PASSES = 8192, 3
 
 
 class Integrals(NamedTuple):
@@ -38,12 +38,17 @@ class Integrals(NamedTuple):
     torque: Floats
 
 
-def posterior_points(terms: Terms, covariance: Floats, rule: Rule, subjects: Ints) -> tuple[Floats, Floats]:
-    """Points (subjects, q, size) and weights (subjects, size) that stand for the posteriors of those subjects."""
+def posterior_points(
+    terms: Terms, covariance: Floats, rule: Rule, subjects: Ints, passes: int = 1
+) -> tuple[Floats, Floats]:
+    """Points (subjects, q, size) and weights (subjects, size) that stand for the posteriors of those subjects.
+
+    Each of the `passes` after the first moves the rule to the mean and covariance that the one before found.
+    """
     everyone, q, size = len(terms.first) - 1, len(covariance), rule[1].shape[1]
     shapes = (everyone,), (everyone, q), (len(subjects), q, size), (len(subjects), size), (0, q, q), (0,), (0, q)
     found = Integrals(*map(np.zeros, shapes))
-    _integrate(terms, np.linalg.inv(covariance), *rule, subjects, np.zeros(everyone, np.intp), True, found)
+    _integrate(terms, np.linalg.inv(covariance), *rule, subjects, np.zeros(everyone, np.intp), True, passes, found)
     return found.points, found.weights
 
 
@@ -57,7 +62,8 @@ def expectations(
     found = Integrals(np.empty(everyone), start, *map(np.empty, shapes))
     inverse_root = np.linalg.inv(np.linalg.cholesky(covariance))
     for subjects, rule in groups:
-        _integrate(terms, inverse_root.T @ inverse_root, *rule, subjects, variant, modes is None, found)
+        passes = _PASSES if rule[1].shape[1] >= _ADAPTING_POINTS else 1
+        _integrate(terms, inverse_root.T @ inverse_root, *rule, subjects, variant, modes is None, passes, found)
     found.log_likelihood[:] += np.log(inverse_root.diagonal()).sum()
     return found
 
@@ -101,7 +107,15 @@ def _adapt(moments: Floats, root: Floats, centre: Floats, spread: Floats) -> Non
 
 @kernel
 def _integrate(
-    terms: Terms, precision: Floats, z: Floats, logs: Floats, subjects: Ints, variant: Ints, cold: bool, out: Integrals
+    terms: Terms,
+    precision: Floats,
+    z: Floats,
+    logs: Floats,
+    subjects: Ints,
+    variant: Ints,
+    cold: bool,
+    passes: int,
+    out: Integrals,
 ) -> None:
     variants, q, size = z.shape
     longest = 0
@@ -117,7 +131,7 @@ def _integrate(
             centre[a] = out.modes[i, a]
             for c in range(q):
                 spread[a, c] = root[a, c]
-        for attempt in range(_PASSES if size >= ADAPTING_POINTS else 1):
+        for attempt in range(passes):
             if attempt:
                 _adapt(moments, root, centre, spread)
             rule = (variant[i] + attempt) % variants
@@ -125,7 +139,7 @@ def _integrate(
             constant = add_normal_terms(terms, own, precision, centre, d, linear, square, total)
             add_other_terms(terms, own, centre, d, slopes, total)
             out.log_likelihood[i] = constant + normalise(total)
-            if size >= ADAPTING_POINTS or not len(out.weights):
+            if attempt < passes - 1 or not len(out.weights):
                 weighted_moments(d, total, moments)
         if len(out.weights):
             for a in range(q):

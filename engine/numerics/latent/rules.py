@@ -9,7 +9,7 @@ from engine.numerics.arrays import Floats, Ints
 
 Rule = tuple[Floats, Floats]
 
-_SHIFTS, _MOST_VALUES = 256, 2**16
+_FEWEST_SHIFTS, _MOST_VALUES = 256, 2**20
 _MOST_GENERATORS = 128
 # Few points cannot cover wide tails in many directions at once: this many are needed for each unit of widening.
 _POINTS_TO_WIDEN = 64
@@ -29,7 +29,7 @@ def normal_rule(widths: tuple[float, ...], size: int, variants: int = 1) -> Rule
     extra = np.array(widths)[:, None] - 1
     width = 1 + extra * min(1, size / max(_POINTS_TO_WIDEN * extra.sum(), 1))
     stretch = max(_STRETCH * np.log2(size / _POINTS_TO_STRETCH) / max(len(widths) / 4, 1) ** 0.5, 1e-6)
-    count = max(4, min(_SHIFTS, _MOST_VALUES // size))
+    count = min(max(4 * variants, min(_FEWEST_SHIFTS, _FEWEST_SHIFTS**2 // size)), _MOST_VALUES // size)
     shifts = np.random.default_rng(size).random((count, len(widths), 1))
     normal = ndtri((_lattice(size // 2, (0.04 + 0.2 * extra[::-1, 0]))[::-1] + shifts) % 1)
     z = width * np.sinh(stretch * normal) / stretch
