@@ -15,7 +15,7 @@ from engine.validation.folds import assign_folds
 from engine.validation.planning import completed
 from engine.validation.predicting import Fitted, Request, requests_for, windows_for
 from engine.validation.result import Run, Validation
-from engine.validation.screening_run import with_screening
+from engine.validation.screening_run import check_screening, with_screening
 from engine.validation.validate import validate
 
 
@@ -39,6 +39,8 @@ def execute(
     if plan and plan.method:
         # Folds that cannot be drawn are refused before the fit, which may be slow.
         assign_folds(plan, eligible, analysis.seed)
+    if plan and spec.markers:
+        check_screening(spec, plan, cohort if external is None else external)
     fitted = _fit(spec, cohort, analysis.seed, eligible, part_of(progress, 0, 0.2 if plan else 1))
     seconds = {"fit": fitted.seconds, "validate": 0.0}
     if plan is None:

@@ -45,6 +45,14 @@ def with_screening(
     return replace(validation, tables=validation.tables | _tables(spec, models, rule, cohort))
 
 
+def check_screening(spec: ModelSpec, plan: Plan, cohort: Cohort) -> None:
+    """Refuse settings that `with_screening` would refuse, before a fit that may be slow."""
+    Rule.of(spec, plan)
+    Target.of(spec, cohort, plan.alarm_for)
+    if plan.subsets:
+        subsets_of(spec)
+
+
 def subsets_of(spec: ModelSpec) -> dict[str, ModelSpec]:
     """The model with every choice of its markers, by name: itself first, then from the fewest markers up."""
     if len(spec.markers) > MOST_SUBSET_MARKERS:
