@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag, solve_triangular
+from scipy.linalg import block_diag, qr, solve_triangular
 
 from engine.errors import DataError, SpecError
 from engine.models.joint.evidence import Block, Exposure
@@ -198,12 +198,12 @@ def _marker(design: MarkerDesign, block: Block, refit: bool) -> tuple[Floats, Fl
 def _whitening(x: Floats, names: list[str], where: str) -> Floats:
     """A such that x A has orthogonal columns of unit mean square. A dependent column is refused if it has a name."""
     size = x.shape[1]
-    triangle = np.linalg.qr(np.r_[x, np.zeros((size, size))] / np.sqrt(len(x)), mode="r")
+    triangle = qr(np.r_[x, np.zeros((size, size))] / np.sqrt(len(x)), mode="r")[0][:size]
     kept = np.flatnonzero(np.abs(triangle.diagonal()) > _DEPENDENT * np.linalg.norm(triangle, axis=0))
     if len(kept) < size and names:
         name = names[min(set(range(size)) - set(kept))]
         raise SpecError(f"In {where}, '{name}' is constant or follows from the other terms. Leave it out.")
-    triangle = np.linalg.qr(triangle[:, kept], mode="r")
+    triangle = qr(triangle[:, kept], mode="r")[0][: len(kept)]
     axes = np.zeros((size, size))
     axes[np.ix_(kept, kept)] = solve_triangular(triangle, np.diag(np.sign(triangle.diagonal())))
     return axes

@@ -22,7 +22,7 @@ def fit(
         return adopt(spec, cohort, seed, progress)
     structure = learn_structure(spec, cohort)
     likelihood = Likelihood(structure, cohort, FEWEST_NODES)
-    earlier, sampled = start and start.search, spec.inference == "bayes" and start is None
+    earlier, sampled = start.search if start else None, spec.inference == "bayes" and start is None
     coordinates = all_parameters(likelihood, refit=start is not None)
     searcher = Searcher(likelihood, coordinates, cohort, part_of(progress, 0, 0.1) if sampled else progress)
     top = searcher.fit(earlier)

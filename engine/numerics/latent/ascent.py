@@ -73,10 +73,10 @@ class Ascent:
 
 def _along(objective: Objective, point: Point, step: Floats) -> Point | None:
     for _ in range(_MOST_HALVINGS):
-        promise = step @ point.gradient
+        promise = float(step @ point.gradient)
         reached = objective(point.position + step, point.state, True)
         overshot = step @ reached.gradient < -2 * promise and reached.value < point.value
-        if reached.value > point.value - min(np.sqrt(promise), 1.0) and not overshot:
+        if reached.value > point.value - min(abs(promise) ** 0.5, 1.0) and not overshot:
             return reached
         step = step / 3
     return None

@@ -16,8 +16,8 @@ from engine.numerics.latent.moments import average_slopes, correct, weighted_mom
 from engine.numerics.latent.rules import Rule
 from engine.numerics.latent.terms import Terms
 
-# A rule this large learns a posterior's shape from its own points, and so takes in a second mode.
-_ADAPTING_POINTS, _PASSES = 8192, 3
+# A large rule for a few subjects marks hard posteriors. It learns their shapes, and so takes in a second mode.
+_ADAPTING_POINTS, _FEW_SUBJECTS, _PASSES = 2048, 200, 3
 
 
 class Integrals(NamedTuple):
@@ -48,7 +48,16 @@ def posterior_points(
     everyone, q, size = len(terms.first) - 1, len(covariance), rule[1].shape[1]
     shapes = (everyone,), (everyone, q), (len(subjects), q, size), (len(subjects), size), (0, q, q), (0,), (0, q)
     found = Integrals(*map(np.zeros, shapes))
-    _integrate(terms, np.linalg.inv(covariance), *rule, subjects, np.zeros(everyone, np.intp), True, passes, found)
+    _integrate(
+        terms,
+        np.linalg.inv(covariance).astype(float),
+        *rule,
+        subjects,
+        np.zeros(everyone, np.intp),
+        True,
+        passes,
+        found,
+    )
     return found.points, found.weights
 
 
@@ -62,7 +71,7 @@ def expectations(
     found = Integrals(np.empty(everyone), start, *map(np.empty, shapes))
     inverse_root = np.linalg.inv(np.linalg.cholesky(covariance))
     for subjects, rule in groups:
-        passes = _PASSES if rule[1].shape[1] >= _ADAPTING_POINTS else 1
+        passes = _PASSES if rule[1].shape[1] >= _ADAPTING_POINTS and len(subjects) <= _FEW_SUBJECTS else 1
         _integrate(terms, inverse_root.T @ inverse_root, *rule, subjects, variant, modes is None, passes, found)
     found.log_likelihood[:] += np.log(inverse_root.diagonal()).sum()
     return found
