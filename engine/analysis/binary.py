@@ -31,10 +31,10 @@ class BinarySpec(ClassSpec):
         title="Priors of single coefficients",
         description="Normal priors by part and term, in the units of the estimates: event.age = {mean = 0, sd = 0.05}",
     )
-    bootstrap: Literal["one-step", "refit"] = Field(
-        default="one-step",
+    bootstrap: Literal["quick", "refit"] = Field(
+        default="quick",
         title="Bootstrap for the bands",
-        description="One-step takes one Newton step for each resample of people; refit fits each in full.",
+        description="Quick approximates the fit to each resample of people; refit fits each in full.",
     )
     draws: int = Field(
         default=500,

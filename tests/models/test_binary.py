@@ -140,14 +140,15 @@ def test_a_coefficient_follows_its_own_prior(cohort):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_one_step_bands_are_near_those_of_full_refits(cohort, method):
+def test_quick_bands_are_near_those_of_full_refits(cohort, method):
+    """The seed gives both the same resamples, so any gap is the approximation's own."""
     quick, full = (
         fit_model(spec(method=method, bootstrap=kind, draws=100), cohort).predict(cohort.history(5))
-        for kind in ("one-step", "refit")
+        for kind in ("quick", "refit")
     )
     width = (full["upper"] - full["lower"]).mean()
     assert (quick["upper"] - quick["lower"]).mean() == pytest.approx(width, rel=0.1)
-    assert (quick[["lower", "upper"]] - full[["lower", "upper"]]).abs().mean().max() < width / 10
+    assert (quick[["lower", "upper"]] - full[["lower", "upper"]]).abs().mean().max() < 0.015
 
 
 def test_plug_in_risks_are_more_extreme_than_integrated_ones(cohort):

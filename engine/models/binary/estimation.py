@@ -13,7 +13,7 @@ from engine.models.binary.inputs import Training
 from engine.models.binary.priors import priors_for
 from engine.models.mixed_markers import in_plain_words
 from engine.numerics.arrays import Floats
-from engine.numerics.linked.estimating import Objective, root_of_inverse, unshrunk_steps
+from engine.numerics.linked.estimating import Objective, root_of_inverse
 from engine.numerics.linked.likelihood import logistic
 from engine.numerics.linked.priors import Priors
 from engine.numerics.mixed.fitting import MixedFit, fit_mixed
@@ -77,13 +77,8 @@ class Estimator:
         order = np.lexsort([log_odds, self.data.event])
         rng = np.random.default_rng(seed)
         resamples = (order[rng.integers(len(order), size=len(order))] for _ in range(self.spec.draws))
-        if self.spec.bootstrap == "one-step":
-            steps = self.whole.newton_steps(found.theta, curvature, resamples)
-            draws, own = found.theta + steps, self.layout.outcome
-            if self.joint and not self.priors:
-                uncertainty = self.model.uncertainty(found.theta[None])[0]
-                draws[:, own] = unshrunk_steps(found.theta[own], steps[:, own], uncertainty)
-            return replace(found, draws=draws)
+        if self.spec.bootstrap == "quick":
+            return replace(found, draws=self.whole.resampled(found.theta, resamples))
         refits, failures = [], []
         for done, subjects in enumerate(resamples):
             progress(done / self.spec.draws, "Resampling people for the bands")

@@ -11,8 +11,8 @@ from engine.numerics.arrays import Floats, Ints, Mask
 from engine.numerics.linked.likelihood import Terms
 from engine.numerics.sampler import Batched
 
-# Both in standard errors.
-_TOLERANCE, _DIFFERENCE = 1e-4, 1e-4
+# All in standard errors. A second difference needs the longer step to stay clear of rounding.
+_TOLERANCE, _DIFFERENCE, _BEND = 1e-4, 1e-4, 1e-2
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,38 @@ class Objective:
         here, *nearby = (self(point[None])[1][0] for point in (theta, *(theta + _DIFFERENCE * root.T)))
         return np.linalg.solve(root.T, here - nearby).T / _DIFFERENCE
 
-    def newton_steps(self, theta: Floats, curvature: Floats, resamples: Iterable[Ints]) -> Floats:
-        """(count, d): for each resample of the subjects, the first step from `theta` towards its estimate."""
-        scores = self.terms(theta[None])[1][0]
-        pulls = np.linalg.solve(curvature, scores - scores.mean(axis=1, keepdims=True))
-        return np.array([pulls @ np.bincount(subjects, minlength=pulls.shape[1]) for subjects in resamples])
+    def resampled(self, theta: Floats, resamples: Iterable[Ints]) -> Floats:
+        """(count, d): the estimates from each resample of the subjects, by expanding its gradient about `theta`.
+
+        A move z solves g + z(J + K) + T[z, z] / 2 = 0, where J and T are the first and second derivatives of the whole
+        gradient, and g and K what the resample adds to it and to J. Newton's step leaves out K and T, and with them
+        the skew of the estimates.
+        """
+        axes = self.rough_root(theta).T
+        change, bend = self._derivatives(theta, axes)
+        scores = np.array([self.terms(point[None])[1][0] for point in (theta, *(theta + _BEND * axes))])
+        scores[1:] = (scores[1:] - scores[0]) / _BEND
+        scores -= scores.mean(axis=2, keepdims=True)
+        added = np.array([scores @ np.bincount(subjects, minlength=scores.shape[2]) for subjects in resamples])
+        added, bend = (part @ np.linalg.inv(-change) for part in (added, bend))
+
+        def improved(z: Floats) -> Floats:
+            return added[:, 0] + np.einsum("bj,bjd->bd", z, added[:, 1:] + np.tensordot(z, bend, 1) / 2)
+
+        first = added[:, 0]
+        third = improved(second := improved(first))
+        # Successive solutions fall on either side of the answer. Where they draw apart, the second is the safest.
+        closing = np.linalg.norm(third - second, axis=1) < np.linalg.norm(second - first, axis=1)
+        return theta + np.where(closing[:, None], (second + third) / 2, second) @ axes
+
+    def _derivatives(self, theta: Floats, axes: Floats) -> tuple[Floats, Floats]:
+        """The gradient's first (d, d) and second (d, d, d) derivatives along the rows of `axes`, by differences."""
+        steps = _BEND * axes
+        here, once = self(theta[None])[1], self(theta + steps)[1]
+        twice = np.empty((len(theta),) * 3)
+        for row, step in enumerate(steps):
+            twice[row, row:] = twice[row:, row] = self(theta + step + steps[row:])[1]
+        return (once - here) / _BEND, (twice - once[:, None] - once + here) / _BEND**2
 
     def _loss(self, z: Floats, start: Floats, root: Floats) -> tuple[float, Floats]:
         (value,), (gradient,) = self((start + root @ z)[None])
@@ -75,20 +102,6 @@ class Objective:
 def root_of_inverse(information: Floats) -> Floats:
     """S with SS′ the inverse of a positive definite matrix; LinAlgError for any other."""
     return np.linalg.inv(np.linalg.cholesky((information + information.T) / 2)).T
-
-
-def unshrunk_steps(coefficients: Floats, steps: Floats, uncertainty: Floats) -> Floats:
-    """Move the joint model's (γ, α) by linear `steps` (b, k + q), taken on the scale where the estimates are normal.
-
-    The data pin down the coefficients divided by √(π²/3 + α′Cα), C being the `uncertainty` of the random effects.
-    Undoing that division gives the coefficients their long tail. A step past its reach gives very large ones.
-    """
-    alpha, noise = slice(-len(uncertainty), None), np.pi**2 / 3
-    total = noise + coefficients[alpha] @ uncertainty @ coefficients[alpha]
-    growth = steps[:, alpha] @ uncertainty @ coefficients[alpha] / total
-    shrunk = (coefficients * (1 - growth[:, None]) + steps) / np.sqrt(total)
-    room = 1 - (shrunk[:, alpha] @ uncertainty * shrunk[:, alpha]).sum(axis=1, keepdims=True)
-    return shrunk * np.sqrt(noise / room.clip(min=0.01))
 
 
 def fit_logistic(predictors: Floats, event: Mask) -> tuple[Floats, Floats | None]:

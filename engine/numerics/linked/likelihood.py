@@ -96,12 +96,6 @@ class Linked:
         centre, variance, _ = self._predictor(theta, given, polar(given.factor)[1])
         return expit(centre) if plug_in else mean_expit(centre, variance)
 
-    def uncertainty(self, theta: Floats) -> Floats:
-        """(b, q, q): the average covariance, given the markers, of the random effects in SDs."""
-        given = self._given(theta)
-        unit = polar(given.factor)[1]
-        return unit @ given.covariance.mean(axis=3) @ unit.swapaxes(1, 2)
-
     def in_blocks(self, theta: Floats) -> list[Floats]:
         """`theta` in batches whose arrays stay in the processor's cache."""
         size = max(1, _BLOCK // max(self._z.size + self._zz.size, 1))
