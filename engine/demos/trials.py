@@ -24,7 +24,7 @@ LABELS = {
 QUESTIONS = {
     "grade": Question(
         title="Cancer by grade",
-        caveat="Three in ten cancers have no grade. The model imputes it; validation counts known grades only.",
+        caveat="Three in ten cancers have no grade. Theirs is imputed from the graded ones.",
         events={"high-grade cancer": ("high",), "low-grade cancer": ("low",), "ungraded cancer": ("ungraded",)},
         no_event=("none",),
     ),

@@ -43,7 +43,9 @@ def _scheme(analysis: Analysis, method: str) -> tuple[object, ...]:
     plan, seed = analysis.plan, analysis.seed
     assert plan is not None
     folds = {"k-fold": (plan.folds, seed), "split": (plan.test_share, seed), "by-site": ()}
-    return analysis.external or analysis.cohort, (plan.site, *folds[method]) if method in folds else None
+    # A model that imputes a grade counts more people as cases than one that does not.
+    ungraded = getattr(analysis.model, "ungraded", None)
+    return analysis.external or analysis.cohort, ungraded, (plan.site, *folds[method]) if method in folds else None
 
 
 @dataclass(frozen=True, eq=False)

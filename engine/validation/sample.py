@@ -12,10 +12,12 @@ from engine.errors import DataError
 from engine.numerics.arrays import Floats, Ints, Mask
 from engine.validation.between_biopsies import model_free
 from engine.validation.follow_up import FollowUp, follow_up
-from engine.validation.truth import Truth, censored, known
+from engine.validation.truth import Truth, censored, known, one_grade
 
 # The `as_of` of each person's highest risk over all visits, and of the risk at his last visit.
 HIGHEST, LAST = np.nan, np.inf
+# An optional column of a risk table: how far the person's diagnosis, which may have no grade, is the event of interest.
+CASE_SHARE = "case_share"
 
 
 class Window(NamedTuple):
@@ -44,27 +46,37 @@ def windows_of(table: pd.DataFrame) -> list[Window]:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """One risk a person, with that person's position in the cohort and follow-up."""
+    """One risk a person, with that person's position in the cohort and follow-up. `share` is as CASE_SHARE."""
 
     subject: Ints
     risk: Floats
     seen: FollowUp
     horizon: float
     by_biopsy: bool
+    share: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.risk)
 
     def take(self, which: Ints | Mask) -> "Sample":
-        return replace(self, subject=self.subject[which], risk=self.risk[which], seen=self.seen.take(which))
+        share = None if self.share is None else self.share[which]
+        return replace(
+            self, subject=self.subject[which], risk=self.risk[which], seen=self.seen.take(which), share=share
+        )
 
     @cached_property
     def truth(self) -> Truth:
+        own = self._truth(self.seen)
+        if self.share is None or not (diagnosed := ~np.isnan(self.share)).any():
+            return own
+        return one_grade(self._truth(replace(self.seen, event=diagnosed)), self.share, own.events)
+
+    def _truth(self, seen: FollowUp) -> Truth:
         if np.isnan(self.horizon) or not len(self):
-            return known(self.seen.event)
+            return known(seen.event)
         if self.by_biopsy:
-            return model_free(self.seen, self.horizon, self.risk)
-        return censored(self.seen.end, self.seen.event, self.seen.lost, self.horizon)
+            return model_free(seen, self.horizon, self.risk)
+        return censored(seen.end, seen.event, seen.lost, self.horizon)
 
 
 def sample_of(risks: pd.DataFrame, cohort: Cohort) -> Sample:
@@ -72,19 +84,19 @@ def sample_of(risks: pd.DataFrame, cohort: Cohort) -> Sample:
 
     It holds those who are in the cohort and had no known event or exit by their `as_of`.
     """
-    subject, as_of, horizon, risk = _columns(risks, cohort)
+    subject, as_of, horizon, risk, share = _columns(risks, cohort)
     if len(np.unique(subject)) < len(subject) or not _same(horizon, horizon[:1]).all():
         raise DataError(
             "Scoring needs one risk a person, all for the same horizon. Choose among the predictions first."
         )
     kept = np.flatnonzero(~(cohort.outcomes["end"].to_numpy()[subject] <= as_of))
     kept = kept[np.argsort(subject[kept])]
-    return _sample(cohort, subject[kept], as_of[kept], horizon[0] if len(horizon) else np.nan, risk[kept])
+    return _sample(cohort, subject[kept], as_of[kept], horizon[0] if len(horizon) else np.nan, risk[kept], share)
 
 
 def samples_at(risks: pd.DataFrame, cohort: Cohort, windows: list[Window]) -> list[Sample]:
     """For each window, the latest risk that looks to its end, of those still at risk; or the HIGHEST or LAST of all."""
-    subject, as_of, horizon, risk = _columns(risks, cohort)
+    subject, as_of, horizon, risk, share = _columns(risks, cohort)
     exit_time = cohort.outcomes["end"].to_numpy()[subject]
     samples = []
     for window in windows:
@@ -94,7 +106,9 @@ def samples_at(risks: pd.DataFrame, cohort: Cohort, windows: list[Window]) -> li
         lines = np.flatnonzero(usable)
         lines = lines[np.lexsort(((risk if np.isnan(window.as_of) else as_of)[lines], subject[lines]))]
         lines = lines[np.diff(subject[lines], append=-1) != 0]
-        samples.append(_sample(cohort, subject[lines], np.full(len(lines), window.start), window.horizon, risk[lines]))
+        samples.append(
+            _sample(cohort, subject[lines], np.full(len(lines), window.start), window.horizon, risk[lines], share)
+        )
     return samples
 
 
@@ -105,18 +119,24 @@ def in_common(samples: list[Sample]) -> list[Sample]:
     return [one if len(one) == len(shared) else one.take(np.isin(one.subject, shared)) for one in samples]
 
 
-def _columns(risks: pd.DataFrame, cohort: Cohort) -> tuple[Ints, Floats, Floats, Floats]:
+def _columns(risks: pd.DataFrame, cohort: Cohort) -> tuple[Ints, Floats, Floats, Floats, Floats | None]:
+    """The lines about the event of interest; and any CASE_SHARE, for each person of the cohort."""
     subject = cohort.ids.get_indexer(risks["id"])
     as_of, horizon, risk = (risks[name].to_numpy(float) for name in ("as_of", "horizon", "risk"))
     kept = (risks["outcome"].to_numpy() == cohort.event) & (subject >= 0) & ~np.isnan(risk)
-    return subject[kept], as_of[kept], horizon[kept], risk[kept]
+    share = None
+    if CASE_SHARE in risks:
+        share = np.full(len(cohort), np.nan)
+        share[subject[kept]] = risks[CASE_SHARE].to_numpy(float)[kept]
+    return subject[kept], as_of[kept], horizon[kept], risk[kept], share
 
 
-def _sample(cohort: Cohort, subject: Ints, as_of: Floats, horizon: float, risk: Floats) -> Sample:
+def _sample(cohort: Cohort, subject: Ints, as_of: Floats, horizon: float, risk: Floats, share: Floats | None) -> Sample:
     if not np.isnan(horizon):
         cohort.require_times("Scoring a risk by a date")
     horizon = round(float(horizon), 9)
-    return Sample(subject, risk, follow_up(cohort, subject, as_of, horizon), horizon, cohort.by_biopsy)
+    seen = follow_up(cohort, subject, as_of, horizon)
+    return Sample(subject, risk, seen, horizon, cohort.by_biopsy, None if share is None else share[subject])
 
 
 def _same(values: Floats, other: Floats | float) -> Mask:

@@ -78,7 +78,7 @@ def calibration_groups(sample: Sample) -> dict[str, Any]:
     truth = sample.truth
     group = calibration.risk_groups(sample.risk, 10 if len(sample) >= 100 else 5 if len(sample) >= 50 else 3)
     people = np.bincount(group).astype(float)
-    events = np.bincount(group, truth.case * sample.seen.event if sample.by_biopsy else truth.case > 0).round()
+    events = np.bincount(group, sample.seen.event * (truth.case if sample.by_biopsy else truth.case > 0)).round()
     if truth.unknown:
         shares = (_observed(sample, group == number).interval() for number in range(len(people)))
         observed, lower, upper = np.array(list(shares)).T

@@ -74,3 +74,22 @@ def censored(time: Floats, event: Mask, lost: Mask, horizon: float) -> Truth:
         return lost * np.r_[each, 0][outlasted] - np.r_[0, np.cumsum(each * hazard)][outlasted + lost]
 
     return Truth(case, control, int(is_case.sum()), int(lost.sum()), bool(staying[-1]), through_weights)
+
+
+def one_grade(diagnosis: Truth, share: Floats, events: int) -> Truth:
+    """From the truth about any diagnosis. Each counts as a case by its `share`, which is NaN for the undiagnosed.
+
+    A share between 0 and 1 was learned from the graded diagnoses, so each of those also speaks for the ungraded ones.
+    """
+    graded, diagnosed = np.isin(share, (0, 1)), ~np.isnan(share)
+    average = share[diagnosed].mean()
+    open_grade = diagnosed & ~graded & (diagnosis.case > 0)
+    speaks_for = graded * diagnosis.case * open_grade.sum() / max(np.sum(graded & (diagnosis.case > 0)), 1)
+    share = np.where(diagnosed, share, average)
+
+    def through_weights(f: Floats, g: Floats) -> Floats:
+        censoring = diagnosis.through_weights(share * f + (1 - share) * g, g) if diagnosis.through_weights else 0
+        return censoring + speaks_for * (share - average) * (f - g)
+
+    case, unknown = diagnosis.case * share, diagnosis.unknown + int(open_grade.sum())
+    return Truth(case, diagnosis.control + diagnosis.case - case, events, unknown, diagnosis.reached, through_weights)

@@ -15,7 +15,7 @@ from engine.validation.folds import NEVER_HELD_OUT, sites_of
 from engine.validation.optimism import corrected, optimism
 from engine.validation.predicting import Fitted, Request, held_out, requests_for, windows_for
 from engine.validation.result import METRIC_COLUMNS, Validation
-from engine.validation.sample import Sample, Window, samples_at
+from engine.validation.sample import CASE_SHARE, Sample, Window, samples_at
 from engine.validation.scoring import curve_tables, metrics_table
 from engine.validation.transfer import transfer
 
@@ -57,6 +57,11 @@ def validate(
         notes += more
     if isinstance(spec, ClassSpec) and set(plan.horizons) - {window.horizon for window in windows}:
         notes.append("`horizons` is not used: this model answers its own question, which `horizon` in [model] sets.")
+    if CASE_SHARE in risks:
+        notes.append(
+            "A diagnosis without a grade counts as an event by its chance of being one, judged from the graded "
+            "diagnoses. The number of events is of those with a known grade."
+        )
     if beyond := risks.loc[risks["risk"].isna(), "id"].nunique():
         notes.append(f"Not scored at some times: {beyond} people, whose horizon lies past the model's follow-up.")
     notes += _unscored(requests["risks"], plan, scored) + _unjudged(windows, samples, scored.about.time_unit)

@@ -36,7 +36,7 @@ def completed(spec: BaselineSpec, sample: Sample, seed: int) -> Iterator[Sample]
         yield sample
         return
     sample, rng = sample.in_fixed_order(), np.random.default_rng(seed)
-    codes = np.array([sample.causes.index(name) + 1 for name in grades])
+    codes = _codes(sample, grades)
     ungraded = sample.causes.index(spec.ungraded) + 1 if spec.ungraded else len(sample.causes) + 1
     causes = tuple(name for name in sample.causes if name != spec.ungraded)
     for _ in range(spec.imputations):
@@ -48,15 +48,32 @@ def completed(spec: BaselineSpec, sample: Sample, seed: int) -> Iterator[Sample]
         yield replace(sample, causes=causes, cause=cause - (cause > ungraded), time=time)
 
 
+def case_shares(spec: BaselineSpec, sample: Sample) -> Floats:
+    """How far each diagnosis is the event of interest: 1 or 0 if graded, else the chance of that grade; NaN if none."""
+    codes = _codes(sample, grades_of(spec, sample.causes))
+    shares = np.where(np.isin(sample.cause, codes), sample.cause == 1, np.nan)
+    missing = np.flatnonzero(sample.cause == sample.causes.index(str(spec.ungraded)) + 1)
+    shares[missing] = _grade_chances(sample, codes, missing) @ (codes == 1)
+    return shares
+
+
+def _codes(sample: Sample, grades: tuple[str, ...]) -> Ints:
+    return np.array([sample.causes.index(name) + 1 for name in grades])
+
+
 def _draw_grades(sample: Sample, codes: Ints, missing: Ints, rng: np.random.Generator) -> Ints:
-    """From a logistic model of the graded diagnoses. Random weights carry that model's own uncertainty."""
+    below = _grade_chances(sample, codes, missing, rng).cumsum(axis=1)[:, :-1]
+    return codes[(rng.random((len(missing), 1)) > below).sum(axis=1)]
+
+
+def _grade_chances(sample: Sample, codes: Ints, missing: Ints, rng: np.random.Generator | None = None) -> Floats:
+    """From a logistic model of the graded diagnoses. Random weights, from `rng`, carry that model's own uncertainty."""
     known, grade = np.nonzero(sample.cause[:, None] == codes)
     if not len(known):
         raise FitError("No diagnosis has a known grade, so none can be imputed. Treat the grades as one event.")
     x = np.c_[sample.x, sample.time, np.eye(sample.study.max() + 1)[sample.study, 1:]]
-    model = fit_multinomial(x[known], grade, len(codes), rng.exponential(size=len(known)))
-    below = probabilities(x[missing], model).cumsum(axis=1)[:, :-1]
-    return codes[(rng.random((len(missing), 1)) > below).sum(axis=1)]
+    model = fit_multinomial(x[known], grade, len(codes), rng.exponential(size=len(known)) if rng else None)
+    return probabilities(x[missing], model)
 
 
 def rubin(estimates: Floats, variances: Floats) -> tuple[Floats, Floats, Floats]:

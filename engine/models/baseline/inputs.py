@@ -3,11 +3,15 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from engine.cohort.cohort import Cohort
+from engine.errors import DataError, SpecError
 from engine.numerics.arrays import Floats, Ints, Mask
 from engine.numerics.design import Design, learn_design
 from engine.numerics.partial_likelihood import tie
+
+MOST_STUDIES = 30
 
 
 def entry_design(formula: str, cohort: Cohort, earlier: Design | None = None) -> Design:
@@ -53,3 +57,22 @@ class Sample:
     def in_fixed_order(self) -> "Sample":
         """Sorted by content, so that what a seed draws does not depend on how people are numbered."""
         return self.take(np.lexsort([*self.x.T, self.study, self.cause, self.time]))
+
+
+def _study_of(column: str, cohort: Cohort) -> pd.Series:
+    """Each person's study, as text: a covariate's value, or the site."""
+    values = cohort.values_by(column)
+    if values.isna().any():
+        raise DataError(f"'{column}' is blank for {values.isna().sum()} people. Fill it in, or make them ineligible.")
+    if values.nunique() > MOST_STUDIES:
+        raise SpecError(
+            f"'{column}' may name up to {MOST_STUDIES} studies; it has {values.nunique()}. Choose another column."
+        )
+    return values.map("{:g}".format) if values.dtype.kind == "f" else values
+
+
+def studies_of(column: str | None, cohort: Cohort) -> tuple[Ints, tuple[str, ...]]:
+    if not column:
+        return np.zeros(len(cohort), dtype=np.intp), ("",)
+    study, names = pd.factorize(_study_of(column, cohort), sort=True)
+    return study, tuple(names)

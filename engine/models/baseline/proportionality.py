@@ -10,10 +10,10 @@ from scipy.special import chdtrc
 
 from engine.cohort.cohort import Cohort
 from engine.models.baseline.imputation import completed
-from engine.models.baseline.inputs import Sample
+from engine.models.baseline.inputs import Sample, studies_of
 from engine.models.baseline.regression import Columns, Regression, risk_sets
 from engine.models.baseline.selection import term_columns, term_name
-from engine.models.baseline.timed import TimedFit, studies_of
+from engine.models.baseline.timed import TimedFit
 from engine.numerics.arrays import Floats, Mask
 from engine.numerics.partial_likelihood import Maximum, RiskSets, censoring_survival, drift, independent, maximise
 

@@ -11,20 +11,18 @@ from engine.analysis.base import Frozen, TimeUnit
 from engine.analysis.baseline import BaselineSpec, RegressionSpec
 from engine.cohort.cohort import Cohort
 from engine.cohort.history import History
-from engine.errors import DataError, FitError, SpecError
+from engine.errors import FitError, SpecError
 from engine.models.baseline.ensemble import Ensemble
 from engine.models.baseline.imputation import completed
-from engine.models.baseline.inputs import Sample, entry_design, sampling_notes
+from engine.models.baseline.inputs import Sample, entry_design, sampling_notes, studies_of
 from engine.models.baseline.recalibration import Recalibration, recalibrate
 from engine.models.contract import Z95, Summary, risk_table
 from engine.numerics.absolute_risk import Window
-from engine.numerics.arrays import Array, Floats, Ints
+from engine.numerics.arrays import Array, Floats
 from engine.numerics.design import Design
 from engine.numerics.multinomial import fit_multinomial
 from engine.numerics.parallel import Progress
 from engine.numerics.partial_likelihood import TIED
-
-MOST_STUDIES = 30
 
 Spec = TypeVar("Spec", bound=BaselineSpec)
 Model = TypeVar("Model")
@@ -142,25 +140,6 @@ class Learner:
             raise FitError(_within(study, str(error))) from None
 
 
-def _study_of(column: str, cohort: Cohort) -> pd.Series:
-    """Each person's study, as text: a covariate's value, or the site."""
-    values = cohort.values_by(column)
-    if values.isna().any():
-        raise DataError(f"'{column}' is blank for {values.isna().sum()} people. Fill it in, or make them ineligible.")
-    if values.nunique() > MOST_STUDIES:
-        raise SpecError(
-            f"'{column}' may name up to {MOST_STUDIES} studies; it has {values.nunique()}. Choose another column."
-        )
-    return values.map("{:g}".format) if values.dtype.kind == "f" else values
-
-
-def studies_of(column: str | None, cohort: Cohort) -> tuple[Ints, tuple[str, ...]]:
-    if not column:
-        return np.zeros(len(cohort), dtype=np.intp), ("",)
-    study, names = pd.factorize(_study_of(column, cohort), sort=True)
-    return study, tuple(names)
-
-
 def _within(study: str, sentence: str) -> str:
     return f"Study {study}. {sentence}" if study else sentence
 
@@ -172,8 +151,7 @@ def _notes(spec: BaselineSpec, cohort: Cohort, ensemble: Ensemble[Any]) -> tuple
     if spec.ungraded:
         notes.append(
             f"The grade of {(cohort.outcomes['cause'] == spec.ungraded).sum()} diagnoses ('{spec.ungraded}') was "
-            f"imputed {spec.imputations} times, as missing at random. Validation counts only known grades as "
-            "events, so it shows fewer events than this model predicts."
+            f"imputed {spec.imputations} times, as missing at random."
         )
     if spec.diagnosis_lag:
         notes.append(

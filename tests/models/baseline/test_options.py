@@ -7,13 +7,18 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 from scipy.stats import t
 
+from engine.analysis.base import checked
 from engine.analysis.baseline import CoxSpec
+from engine.analysis.file import Analysis
 from engine.errors import DataError, FitError, SpecError
 from engine.models.baseline.imputation import completed, pooled
 from engine.models.baseline.inputs import Sample, entry_design
 from engine.models.registry import fit_from_bytes, fit_model, fit_to_bytes
 from engine.numerics.multinomial import fit_multinomial, probabilities
 from engine.schedules.screening_interval import at_entry
+from engine.validation.measures import mean
+from engine.validation.run import execute
+from engine.validation.truth import known, one_grade
 
 
 def graded(cohort_of, rng, n):
@@ -39,6 +44,30 @@ def test_imputing_the_grade_recovers_the_hazard_ratio_and_the_risk(cohort_of):
     risk = fit.predict(at_entry(pd.DataFrame({"x": [1.0]})), [5])["risk"]
     rates = np.array([np.e / 20, 0.1])
     assert_allclose(risk, rates / rates.sum() * (1 - np.exp(-5 * rates.sum())), atol=0.03)
+
+
+@pytest.mark.parametrize("method", ["k-fold", "bootstrap"])
+def test_a_model_that_imputes_grades_is_scored_as_if_they_were_known(cohort_of, method):
+    cohort = graded(cohort_of, np.random.default_rng(1), 4000)
+    model = CoxSpec(covariates="x", ungraded="c", imputations=2)
+    plan = {"method": method, "folds": 2, "resamples": 20, "as_of": [0], "horizons": [4]}
+    run = execute(checked(Analysis, {"cohort": dict(cohort.question), "model": model, "validate": plan}), cohort)
+    metrics = run.validation.metrics.set_index("metric")
+    assert metrics.loc["observed_over_expected", "estimate"] == pytest.approx(1, abs=0.04)
+    rates = np.exp([0, 1]) / 20
+    risk = rates / (rates + 0.1) * (1 - np.exp(-4 * (rates + 0.1)))
+    assert metrics.loc["brier", "estimate"] == pytest.approx(np.mean(risk * (1 - risk)), abs=0.012)
+
+
+def test_the_interval_of_observed_events_allows_for_the_missing_grades():
+    rng, found = np.random.default_rng(1), []
+    for _ in range(400):
+        diagnosed, high, hidden = rng.random((3, 500)) < [[0.4], [0.3], [0.6]]
+        share = np.where(diagnosed, np.where(hidden, high[diagnosed & ~hidden].mean(), high), np.nan)
+        observed = mean(one_grade(known(diagnosed), share, 0), 1, 0)
+        found.append((observed.estimate, observed.se))
+    estimates, errors = np.array(found).T
+    assert errors.mean() == pytest.approx(estimates.std(), rel=0.1)
 
 
 @pytest.mark.slow
