@@ -26,6 +26,8 @@ def notes_on(likelihood: Likelihood, cohort: Cohort) -> tuple[str, ...]:
             notes.append(f"{censored:,} values of {name} lie beyond a limit of detection and enter as censored.")
         if lacking := evidence.people - len(np.unique(block.row)):
             notes.append(f"{lacking:,} of {evidence.people:,} people have no value of {name}. They are still counted.")
+    if cohort.question.sampling == "case-control":
+        notes.append("Cases were oversampled, so these risks are scores for ranking people, not their real chances.")
     if any(form == "area" for _, form in structure.links):
         notes.append("An area is divided by the time since entry: it is the marker's mean so far.")
     return tuple(notes)
