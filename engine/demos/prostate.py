@@ -51,8 +51,9 @@ def install(store: Store) -> None:
     simulated = simulate(DESIGN, SEED)
     model = {"covariates": "age", "markers": [PRESETS["psa"], PRESETS["dre"]]}
     plan = {"method": "k-fold", "folds": 5, "as_of": [1, 2, 3], "horizons": [2]}
-    analyses = [(QUESTION, {"model": model, "validate": plan})]
-    (run,) = Demo(NAME, extracts(simulated), {QUESTION: simulated.question}, analyses).save(store, fit_on=0)
+    at_entry = {"family": "cox", "covariates": "age + log(psa_at_entry)"}
+    analyses = [(QUESTION, {"model": one, "validate": plan}) for one in (model, at_entry)]
+    run, _ = Demo(NAME, extracts(simulated), {QUESTION: simulated.question}, analyses).save(store, fit_on=0)
     save_setting(store, NAME, SETTING, PRIAS.model_dump(mode="json"))
     approve(store, run_of(store, run), TEAM, "First model, for the demonstration.", _meeting(HALF_YEARLY[0]))
     for snapshot in list_snapshots(store, NAME)[:-1]:

@@ -49,7 +49,7 @@ def verdict(found: Monitoring) -> str:
     if found.ratio is None:
         return f"{TOO_FEW} whether the model's risks are right."
     if found.ratio[1] <= 1 <= found.ratio[2]:
-        return "The number of events agrees with the model's risks, as far as so many can tell."
+        return "The number of events is in line with the model's risks."
     if not found.drifted:
         return "The number of events differs from what the model expected, but too little to call for a change."
     more = found.observed > found.expected

@@ -100,7 +100,7 @@ def watch_tables(review: Review, records: Records) -> list[Table]:
     listed = review.reasons.loc[review.reasons["held"] == "", "id"]
     held = review.reasons[~review.reasons["id"].isin(listed)]
     scores = review.scores
-    still = scores[(scores["risk"] >= review.totals.rules.threshold) & ~scores["id"].isin(listed)]
+    still = scores[(scores["risk"] >= review.totals.rules.threshold) & ~scores["id"].isin(review.reasons["id"])]
     still = still.sort_values("risk", ascending=False).set_index("id")[[]]
     recent = review.decisions[review.decisions["recent"]]
     decided = decision_rows(recent)

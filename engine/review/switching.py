@@ -54,7 +54,7 @@ def switch_section(basis: Basis, changed: pd.DataFrame) -> Section:
     rows = pd.DataFrame(
         {
             "Patient": basis.records().people.loc[changed.index, "label"],
-            "Flag": changed["flagged"].map({True: "Gained", False: "Lost"}),
+            "Flag": changed["flagged"].map({True: "Added", False: "Removed"}),
             "Risk now": changed["now"],
             "Risk with this model": changed["then"],
         }

@@ -110,7 +110,8 @@ def advised_biopsies(today: Today, scores: pd.DataFrame, rules: Rules) -> pd.Dat
 
 def newly_over(scores: pd.DataFrame) -> pd.DataFrame:
     rows = scores[scores["cause"].notna()]
-    causes = zip(rows["before"], rows["cause"], strict=True)
+    # Rounded down, so that a risk just under the threshold does not read as at it.
+    causes = zip(np.floor(rows["before"].astype(float) * 1000) / 1000, rows["cause"], strict=True)
     detail = [cause.capitalize() if pd.isna(was) else f"Up from {was:.1%}: {cause}" for was, cause in causes]
     return _reason(rows["id"], OVER_THRESHOLD, detail, rows["risk"])
 

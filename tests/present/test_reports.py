@@ -37,7 +37,8 @@ def pages_of(document):
     return [" ".join(page.extract_text().split()) for page in PdfReader(io.BytesIO(pdf.pdf_bytes(document))).pages]
 
 
-def test_pdf_keeps_markup_as_text_and_stamps_every_page(document):
+def test_pdf_keeps_markup_as_text_and_stamps_every_page(document, monkeypatch):
+    monkeypatch.setattr(pdf, "MOST_ROWS", 100)
     long = Section("Long", tables=[Table("", pd.DataFrame({"n": range(pdf.MOST_ROWS + 1)}))])
     pages = pages_of(replace(document, sections=[*document.sections, long]))
     assert MARKUP in pages[0]

@@ -26,15 +26,17 @@ def overdue():
     return extract
 
 
-@pytest.mark.parametrize(
-    "model", [None, {"family": "cox", "covariates": "age"}, {"family": "lda", "covariates": "age"}]
-)
-def test_every_part_works_with_one_snapshot_and_no_dates(store, open_page, model):
-    for run in Demo("pbc", [pbc.records()], pbc.QUESTIONS, [("survival", {"model": model})] if model else []).save(
-        store
-    ):
+@pytest.mark.parametrize("family", [None, *(pytest.param(name, marks=pytest.mark.slow) for name in ("cox", "lda"))])
+def test_every_part_works_with_one_snapshot_and_no_dates(store, open_page, family):
+    records = pbc.records()
+    analyses = [("survival", {"model": {"family": family, "covariates": "age"}})] if family else []
+    for run in Demo("pbc", [records], pbc.QUESTIONS, analyses).save(store):
         approve(store, run_of(store, run), "Team")
-        assert scored_review(basis_of(store, "pbc")).totals.scored == 143
+        # A Cox model gives no risk past its own follow-up, and the review says how many that leaves out.
+        end = records.people["end"]
+        beyond = ((records.people["status"] == "alive") & (end + 1 > end.max())).sum() * (family == "cox")
+        totals = scored_review(basis_of(store, "pbc")).totals
+        assert totals.scored == 143 - beyond and bool(totals.cautions) == bool(beyond)
     for part in PARTS:
         page = open_page(store, "review", part=part)
         assert not page.error
@@ -90,7 +92,7 @@ def test_a_model_is_approved_after_its_changed_flags_are_shown(store, open_page,
     assert [button.label for button in open_page(store, "review", part="model").button] == ["Consider for approval"]
     predict_snapshot(store, june, run.id, 1.0)
     page = open_page(store, "review", part="model")
-    assert list(page.dataframe[0].value["Flag"]) == ["Gained"] * 60
+    assert list(page.dataframe[0].value["Flag"]) == ["Added"] * 60
     one(page.text_input, "Approved by").input("Team")
     one(page.button, "Approve for the worklist").click().run()
     assert approved_run(store, "clinic", QUESTION) == run.id

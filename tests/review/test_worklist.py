@@ -63,7 +63,7 @@ def test_a_site_missing_from_the_extract_is_one_problem(store):
 def test_planted_crossings_are_found_with_their_causes_and_no_others(store):
     june, august = Extract(JUNE), Extract(AUGUST)
     for one in (june, august):
-        one.people.loc["A29", "age"] = 90
+        one.people.loc["A29", "age"] = 78
         for man in ("A02", "A03"):
             one.psa |= {(man, day): 5 * 2 ** (day / 200) for day in one.days_of(man)}
     august.psa |= {("A01", day): 5 * 2 ** (day / 200) for day in august.days_of("A01")}
