@@ -68,7 +68,17 @@ def incidence_section(groups: dict[str, Cohort]) -> Section:
     for name, rows in at.groupby("Curve", sort=False):
         table[f"Still followed: {name}" if len(groups) > 1 else "Still followed"] = rows["at_risk"].to_numpy()
         table[f"{name} (95% band)"] = [percent_band(*row) for row in rows[["incidence", "lower", "upper"]].to_numpy()]
-    return Section("Cumulative incidence", charts=[chart], tables=[Table("Numbers at risk", table)])
+    notes = [_log_rank(groups)] if len(groups) > 1 and not whole.by_biopsy else []
+    return Section("Cumulative incidence", charts=[chart], tables=[Table("Numbers at risk", table)], notes=notes)
+
+
+def _log_rank(groups: dict[str, Cohort]) -> str:
+    from lifelines.statistics import multivariate_logrank_test
+
+    outcomes = pd.concat(group.outcomes.assign(group=name) for name, group in groups.items())
+    event = next(iter(groups.values())).event
+    p = multivariate_logrank_test(outcomes["end"], outcomes["group"], outcomes["cause"] == event).p_value
+    return f"Log-rank test that the hazard of {event} is the same in all groups: p {'< 0.001' if p < 0.001 else f'= {p:.3f}'}."
 
 
 def _marker_chart(cohort: Cohort, marker: str) -> Chart:

@@ -39,6 +39,15 @@ ICON = (
 STYLE = """<style>
 .stMainBlockContainer {padding: 4rem 2.2rem 4rem; max-width: 1400px}
 [data-testid=stSidebarHeader]::before {content: "Cohortwatch"; font-size: 1.25rem; font-weight: 700}
+[data-testid=stMetricValue] *, [data-testid=stMetricLabel] * {white-space: normal}
+h1 {white-space: nowrap}
+[data-testid=stColumn]:has(h1) {min-width: 13rem}
+[data-testid=stColumn]:has([data-testid=stSelectbox], [data-testid=stMultiSelect]) {min-width: 10rem}
+[data-testid=stColumn]:has([data-testid=stVegaLiteChart]) {min-width: min(22rem, 100%)}
+@media (max-width: 1050px) {
+    .stMainBlockContainer {padding-inline: 1.2rem}
+    [data-testid=stColumn]:has(h1) {min-width: 100%}
+}
 </style>"""
 
 PAGES = (

@@ -34,8 +34,8 @@ def test_a_cold_server_refuses_every_page_download_and_websocket(serve, home, pa
         assert {client.get(path).status_code for path in PATHS} == {401}
         assert client.put("_stcore/upload_file/a/b").status_code == 401
         assert client.get("?secret=wrong").status_code == 401
-    with pytest.raises(InvalidStatus):
-        stream(server, **{"X-Cohortwatch-Link": "anything"})
+    with pytest.raises(InvalidStatus), stream(server, **{"X-Cohortwatch-Link": "anything"}):
+        pass
 
     page.get_by_label("Sign-in link").fill(server.link())
     page.get_by_role("button").click()
@@ -54,8 +54,9 @@ def test_the_secret_is_exchanged_for_an_http_only_cookie(server):
 
 
 def test_another_site_cannot_use_the_cookie(server):
-    stream(server, Cookie=cookie(server)).close()
-    with pytest.raises(InvalidStatus):
-        stream(server, Cookie=cookie(server), Origin="http://localhost:1")
+    with stream(server, Cookie=cookie(server)) as socket:
+        assert socket.ping().wait(60)
+    with pytest.raises(InvalidStatus), stream(server, Cookie=cookie(server), Origin="http://localhost:1"):
+        pass
     rebound = httpx.get(server.url, headers={"Cookie": cookie(server), "Host": "other.example"}, trust_env=False)
     assert rebound.status_code == 403
