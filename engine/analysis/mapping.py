@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from engine.analysis.base import Frozen, TimeUnit
+from engine.analysis.base import DAYS, Frozen, TimeUnit
 from engine.analysis.question import Codes
 
 Names = str | tuple[str, ...]
@@ -87,6 +87,15 @@ class Mapping(Frozen):
     @property
     def files(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for role in ROLES for name in several(getattr(self, role))))
+
+    @property
+    def is_dated(self) -> bool:
+        return bool(self.entry or self.entry_at or self.entry_flag)
+
+    @property
+    def time_scale(self) -> float:
+        """What turns the files' elapsed times into the cohort's."""
+        return DAYS[self.elapsed_unit or self.time_unit] / DAYS[self.time_unit]
 
     def with_files(self, names: dict[str, str]) -> Self:
         """The same mapping for files of other names."""

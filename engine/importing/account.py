@@ -11,6 +11,7 @@ from engine.importing.sheets import Sheet
 
 Fate = Literal["used", "duplicate", "excluded", "unreadable"]
 FATES: tuple[Fate, ...] = ("used", "duplicate", "excluded", "unreadable")
+UNMATCHED = "the id is not in"
 QUERIES = ["file", "row", "id", "column", "value", "fate", "reason"]
 
 
@@ -56,14 +57,14 @@ class Ledger:
         self.sheet, self.ids = sheet, ids
         self.used = np.zeros(len(sheet), dtype=bool)
         self._worst = np.zeros(len(sheet), dtype=np.int8)
-        self._entries: list[tuple[np.ndarray, str, str]] = []
+        self._entries: list[tuple[np.ndarray, Fate, str, str]] = []
 
     def note(self, rows: np.ndarray, fate: Fate, reason: str, column: str = "") -> None:
         """`rows` are positions or a mask. A row of which anything else is used stays used, with this as a query."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else np.unique(rows)
         if len(rows):
             self._worst[rows] = np.maximum(self._worst[rows], FATES.index(fate))
-            self._entries.append((rows, reason, column))
+            self._entries.append((rows, fate, reason, column))
 
     def close(self, anonymous: np.ndarray) -> tuple[dict[str, object], pd.DataFrame]:
         """The sheet's totals and queries. The `anonymous` rows are listed without their id."""
@@ -80,10 +81,12 @@ class Ledger:
                     "column": column,
                     "value": self.sheet[column].array[rows].to_numpy(dtype=object) if column else "",
                     "fate": np.array(FATES, dtype=object)[fate[rows]],
-                    "reason": reason,
+                    "reason": np.array([reason, f"{reason}; only the rest of the row is used"], dtype=object)[
+                        (self.used[rows] & (own_fate != "used")).astype(int)
+                    ],
                 }
             )
-            for rows, reason, column in self._entries
+            for rows, own_fate, reason, column in self._entries
         ]
         queries = stack(frames, QUERIES[1:]).drop_duplicates(["row", "column", "reason"])
         return totals, queries.sort_values("row", kind="stable").assign(file=self.sheet.name)[QUERIES]

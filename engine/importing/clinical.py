@@ -3,17 +3,15 @@
 import re
 
 from engine.analysis.expressions import code
+from engine.cohort.grades import BENIGN, GRADES, RANKS, SEVEN
 
-BENIGN = "Benign"
-GRADES = tuple(f"GG{group}" for group in range(1, 6))
-# Without its two patterns, a score of 7 is grade group 2 or 3.
-SEVEN = "Gleason 7"
-RANKS: dict[str, float] = {BENIGN: 0, SEVEN: 2.5} | {name: group for group, name in enumerate(GRADES, 1)}
 YES_NO = {"yes": 1.0, "y": 1.0, "true": 1.0, "checked": 1.0, "no": 0.0, "n": 0.0, "false": 0.0, "unchecked": 0.0}
 
 _NO_CANCER = r"0|0\+0(=0)?|benign|negative|neg|no(cancer|tumou?r|malignancy)|bph|normal|hgpin|pin|asap"
+_GROUP = r"(?:gg|isup|isupgrade(?:group)?|gradegroup)"
 _PATTERNS = (
-    r"(?:gleason|gs|gl)?(?:score)?(?:(\d+)\()?([1-5])\+([1-5])\)?(?:=(\d+)[ab]?)?(?:\((?:gg|isup|gradegroup)[1-5]\))?"
+    r"(?:gleason|gs|gl)?(?:score)?(?:(?P<before>\d+)[ab]?\()?(?P<first>[1-5])\+(?P<second>[1-5])\)?"
+    rf"(?:[=(](?P<after>\d+)[ab]?\)?)?(?:[(,;/]{_GROUP}(?P<group>[1-5])\)?)?"
 )
 _NOT_PALPABLE = r"c?t1[abc]?|0|normal|benign|negative|neg|smooth|(non-?|not|im|un)palpable|unremarkable|notsuspicious|-"
 _PALPABLE = r"c?t[234][abc]?|>c?t1c|1|abnormal|positive|pos|palpable|nodule|nodular|suspicious|induration|indurated|\+"
@@ -25,14 +23,15 @@ def grade(text: str, scale: str) -> str:
     if re.fullmatch(_NO_CANCER, written):
         return BENIGN
     if both := re.fullmatch(_PATTERNS, written):
-        first, total = int(both[2]), int(both[2]) + int(both[3])
-        if int(both[1] or both[4] or total) != total:
-            return text
-        return GRADES[1 if first <= 3 else 2] if total == 7 else _of_score(total)
-    group = re.fullmatch(r"(gg|isup|isupgrade(?:group)?|gradegroup)?([1-5])", written)
+        first, total = int(both["first"]), int(both["first"]) + int(both["second"])
+        found = GRADES[1 if first <= 3 else 2] if total == 7 else _of_score(total)
+        agree = int(both["before"] or both["after"] or total) == total and both["group"] in (None, found[-1])
+        return found if agree else text
+    group = re.fullmatch(rf"({_GROUP})?([1-5])", written)
     if group and (group[1] or scale == "grade group"):
         return GRADES[int(group[2]) - 1]
-    if score := re.fullmatch(r"(?:gleason|gs|gl)?(?:score)?([4-9]|10|7[ab]|(?:<=|≤)6)", written):
+    # A bare 4 or 5 is the lowest of scores or the highest of groups, so it is left to be asked.
+    if score := re.fullmatch(r"(?:gleason|gs|gl)?(?:score)?([6-9]|10|7[ab]|(?:<=|≤)6)", written):
         return {"7a": GRADES[1], "7b": GRADES[2]}.get(score[1]) or _of_score(int(score[1].lstrip("<=≤")))
     return text
 

@@ -26,7 +26,8 @@ _DATE = (
     r"|[A-Za-z]{3,9}[-/. ]+\d{1,2}(?:st|nd|rd|th)?[-/, ]+\d{2,4}"
 )
 _SPREADSHEET_EPOCH = (date(1899, 12, 30) - EPOCH).days
-_EARLIEST = date(1850, 1, 1)
+# Outside these lie slips of the hand, and stand-ins such as 9999-12-31.
+_EARLIEST, _LATEST = date(1850, 1, 1), date(2100, 1, 1)
 
 
 class UnclearDates(DataError):
@@ -71,7 +72,11 @@ def read_dates(
     valid = {one: ~np.isnan(days) for one, days in readings.items()}
     if order == "spreadsheet":
         serial = pd.to_numeric(pd.Series(texts).str.replace(",", "."), errors="coerce").to_numpy(dtype=float)
-        days = np.where((serial > 60) & (serial < 100_000), np.floor(serial) + _SPREADSHEET_EPOCH, np.nan)
+        days = np.where(
+            (serial > 60) & (serial + _SPREADSHEET_EPOCH < day_number(_LATEST)),
+            np.floor(serial) + _SPREADSHEET_EPOCH,
+            np.nan,
+        )
         return np.where(readings["dmy"] == readings["mdy"], readings["dmy"], days)[index], order
     if all(np.array_equal(readings["dmy"], days, equal_nan=True) for days in readings.values()):
         return readings["dmy"][index], order
@@ -79,6 +84,11 @@ def read_dates(
     readable = np.logical_or.reduce(list(valid.values()))
     possible = [one for one in ([order] if order else orders) if (valid[one] == readable).all()]
     where = f"{file}, column '{column}'"
+    if _half_converted(texts, valid["dmy"] & valid["mdy"], readable):
+        raise DataError(
+            f"{where}: dates such as {example(valid['dmy'] != valid['mdy'])} are text, and all the others fall on days "
+            "1 to 12. A spreadsheet set to another country has probably swapped their day and month. Export them again."
+        )
     if not possible:
         likeliest = max(orders, key=lambda one: int(valid[one].sum()))
         best = order or likeliest
@@ -91,6 +101,13 @@ def read_dates(
         ways = " or as ".join(ORDERS[one] for one in possible)
         raise UnclearDates(f"{where}: every date, such as {example(differing)}, reads as {ways}.", column, possible)
     return readings[possible[0]][index], order or (possible[0] if len(possible) == 1 else None)
+
+
+def _half_converted(texts: list[str], both_ways: NDArray[np.bool_], readable: NDArray[np.bool_]) -> bool:
+    """A spreadsheet that expects the other order converts 03/04/2020, wrongly, and leaves 13/04/2020 as text."""
+    converted = [re.fullmatch(r"\d{4}-\d\d-(\d\d)", text) for text, both in zip(texts, both_ways, strict=True) if both]
+    days = {int(found[1]) for found in converted if found}
+    return all(converted) and len(converted) >= 6 and 1 < max(days) <= 12 and bool((readable & ~both_ways).any())
 
 
 def _readings(text: str, orders: list[DateOrder]) -> list[float]:
@@ -111,7 +128,7 @@ def _day(parts: list[str], order: DateOrder) -> float:
         found = date(_year(year), int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1, int(day))
     except ValueError:
         return np.nan
-    return day_number(found) if found >= _EARLIEST and len(day) <= 2 else np.nan
+    return day_number(found) if _EARLIEST <= found < _LATEST and len(day) <= 2 else np.nan
 
 
 def _year(digits: str) -> int:

@@ -14,12 +14,21 @@ from engine.importing.sheets import Sheet, key_of
 
 
 class SavedMapping(Frozen):
-    """A cohort's mapping, with the columns that each of its files had when it was last loaded."""
+    """A cohort's mapping, with the columns that each of its files had at the last load, and those that were read."""
 
     mapping: Mapping
     headers: dict[str, tuple[str, ...]]
+    needed: dict[str, tuple[str, ...]] = {}
 
     def for_sheets(self, sheets: Sequence[Sheet]) -> Mapping:
+        """The mapping for these sheets, each of which must have every column that its forerunner gave."""
+        mapping, by_name = self.matched(sheets), {sheet.name: sheet for sheet in sheets}
+        for before, now in zip(self.mapping.files, mapping.files, strict=True):
+            for column in self.needed.get(before, ()):
+                by_name[now].column(column)
+        return mapping
+
+    def matched(self, sheets: Sequence[Sheet]) -> Mapping:
         """The mapping with each file replaced by the sheet whose columns are most like its own."""
         check_names(sheets)
         files = self.mapping.files

@@ -7,8 +7,9 @@ import pandas as pd
 from engine.analysis.expressions import code
 from engine.analysis.mapping import Mapping
 from engine.analysis.question import Codes, Question
+from engine.cohort.grades import RANKS
 from engine.cohort.records import Records
-from engine.importing.clinical import RANKS, grade_rule
+from engine.importing.clinical import grade_rule
 from engine.importing.sheets import key_of
 from engine.schedules.protocols import Protocol
 

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -26,7 +25,6 @@ STATISTICAL = {
     "xpt": "read_xport",
 }
 EXTENSIONS = ("csv", "tsv", "txt", *WORKBOOKS, "parquet", *STATISTICAL)
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ",;\t|"
 
 
@@ -82,10 +80,12 @@ def read_sheets(
 
 
 def _delimited(name: str, data: bytes, ids: Sequence[str]) -> Sheet | None:
-    # A table is no prose, so how natural each reading looks is no guide: it takes a lone ≤ or µ for Windows text.
-    readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
-    decoded = min(readings, key=lambda one: _ENCODINGS.index(one.encoding), default=None)
-    if decoded is None or data.startswith(b"PK\x03\x04"):
+    # A table is no prose: judged by how natural it looks, UTF-8 with a lone ≤ or µ passes for Windows text.
+    # The smallest sample leaves the choice to whether the whole file decodes.
+    decoded = charset_normalizer.from_bytes(
+        data, steps=1, chunk_size=1, cp_isolation=["utf_8", "cp1252", "utf_16"], preemptive_behaviour=False
+    ).best()
+    if decoded is None:
         raise DataError(f"{name} is not text in UTF-8, UTF-16 or Windows encoding. Save it as CSV UTF-8 or as .xlsx.")
     text = str(decoded)
 

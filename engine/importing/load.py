@@ -29,13 +29,14 @@ _PLACE = {"person": "int64", "time": "float64", "row": "int64", "source": "int64
 class Reading:
     """mapping: with all that these files showed (columns, tests, units, order of dates) written out, to keep.
 
-    headers: the columns of each of its files.
+    headers: the columns of each of its files. needed: those among them that were read.
     """
 
     records: Records
     account: Account
     mapping: Mapping
     headers: dict[str, tuple[str, ...]]
+    needed: dict[str, tuple[str, ...]]
 
 
 def read_records(mapping: Mapping, about: About | None = None) -> Records:
@@ -89,7 +90,10 @@ def read_files(
     account = _account(records, question, roster, sources, visits, biopsies)
     records = replace(records, measurements=measurements[MEASUREMENTS], biopsies=results[BIOPSIES])
     headers = {source.name: source.sheet.header for source in sources}
-    return Reading(records, account, _written_out(mapping, sources, own, units), headers)
+    needed = {source.name: tuple(sorted(source.taken)) for source in sources}
+    if unused := [sheet.name for sheet in sheets or () if sheet.name not in mapping.files]:
+        account = replace(account, notes=(*account.notes, f"Not in the mapping, so not loaded: {listing(unused, 30)}."))
+    return Reading(records, account, _written_out(mapping, sources, own, units), headers, needed)
 
 
 def _open(
@@ -186,12 +190,12 @@ def _account(
     visits: list[Source],
     biopsies: Source | None,
 ) -> Account:
-    subjects, mapping = roster.source, roster.source.mapping
+    subjects, mapping, person = roster.source, roster.source.mapping, roster.person(roster.source)
     ids, tables = records.people.index, [records.measurements, records.biopsies]
     if question and question.causes:
         if mapping.outcome and (question.events or question.no_event):
             meanings = [*question.events.values(), question.no_event]
-            status = one_spelling(subjects.text(mapping.outcome))
+            status = one_spelling(subjects.text(mapping.outcome))[roster.loaded[person]]
             follow_up.check_codes(subjects, mapping.outcome, status, meanings, "`events` or `no_event`")
         if biopsies and question.biopsy_events:
             meanings = [*question.biopsy_events.values(), question.biopsy_no_event]
@@ -200,7 +204,6 @@ def _account(
         cohort = follow_up.account_for(records, question, roster, sources)
         ids, tables = cohort.ids, [cohort.measurements, cohort.biopsies if cohort.by_biopsy else records.biopsies]
 
-    person = roster.person(subjects)
     subjects.ledger.used |= roster.supplying & roster.ids.isin(ids)[person]
     if subjects not in (*visits, biopsies):
         subjects.ledger.note(subjects.live & ~roster.supplying, "duplicate", "repeats an earlier row of the same id")

@@ -12,6 +12,7 @@ from engine.analysis.expressions import code
 from engine.analysis.mapping import several
 from engine.errors import DataError
 from engine.importing import dates
+from engine.importing.account import UNMATCHED
 from engine.importing.clinical import YES_NO
 from engine.importing.limits import check_size
 from engine.importing.sheets import Mask, distinct, filled, matching
@@ -55,11 +56,19 @@ class Roster:
                 f"is not an id in {home}, and nor is any other in this file. "
                 "Ids are text, so 007 is not 7. Check both id columns",
             )
-        source.ledger.note(unmatched, "excluded", f"the id is not in {home}")
+        alike = self._nearly_known(source, unmatched)
+        source.ledger.note(unmatched & ~alike, "excluded", f"{UNMATCHED} {home}")
+        source.ledger.note(alike, "excluded", f"{UNMATCHED} {home}, which has it with other capitals or leading zeros")
         dropped = (person >= 0) & ~self.loaded[person]
         if source is not self.source:
             source.ledger.note(dropped, "excluded", f"the person's row in {home} is not loaded")
         return person, (person >= 0) & ~dropped
+
+    def _nearly_known(self, source: Source, unmatched: Mask) -> Mask:
+        if not unmatched.any():
+            return unmatched
+        theirs, known = (pd.Index(ids).str.lstrip("0").str.casefold() for ids in (source.ids, self.ids))
+        return unmatched & theirs.isin(known)[source.id_index]
 
     def drop(self, people: Mask, reason: str) -> None:
         person = self.person(self.source)

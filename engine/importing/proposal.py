@@ -6,9 +6,10 @@ from typing import Any
 
 from engine.analysis.base import checked
 from engine.analysis.mapping import Mapping
+from engine.cohort.grades import GRADES, RANKS, SEVEN
 from engine.errors import DataError
 from engine.importing import dates
-from engine.importing.clinical import GRADES, RANKS, SEVEN, grade
+from engine.importing.clinical import grade
 from engine.importing.people import Roster, is_constant, is_numeric
 from engine.importing.sheets import Sheet, filled, key_of
 from engine.importing.source import Source
@@ -36,13 +37,17 @@ _HINTS = {
     "unit": ("^lborresu$", r"^units?$"),
     "private": (r"name\b|initials|address|post ?code|zip|phone|e ?mail|\b(nhs|mrn|ssn|bsn)\b|comment|notes?\b|subjid",),
     "later": (r"dth|^eos|evnt|cnsd|^src|^param|^aval$|surg|trtdur",),
+    "age": (r"^age\b",),
     "dre": (r"\bdre\b|rectal|\bc?t ?stage",),
     "bookkeeping": (r"^redcap|complete$|factor$|^unnamed|seq$|^visit ?(num|no|nr|number)?$",),
 }
 # The name that protocols use, the label, and the highest possible value.
 _KNOWN = {"psa": ("PSA", 1e5), "hcg": ("hCG", 1e8), "dre": ("DRE", None)}
 _UNIT_IN_HEADER = re.compile(r"(.+?)\s*[(\[](.+)[)\]]")
-_BY_VISIT = re.compile(r"(?P<marker>[a-z]+?) ?(?P<date>date ?)?[a-z]? ?(?P<number>\d+) ?(?P<unit>[ymwd])?[a-z]*")
+_SPAN = r"(?:year|yr|month|mo|week|wk|day|[ymwd])s?"
+_BY_VISIT = re.compile(
+    rf"(?P<marker>[a-z]+?)(?: ?date| visit| [vt]| (?P<before>{_SPAN}))? ?(?P<number>\d+)(?: ?date| ?(?P<after>{_SPAN}))?"
+)
 
 
 def _words(name: str) -> str:
@@ -83,7 +88,7 @@ def propose_files(sheets: Sequence[Sheet]) -> dict[str, Any]:
         for sheet in tables
         if sheet is not biopsies
         and (sheet not in single or (sheet is not subjects and re.search("(?i)visit|lab|psa|hcg|marker", sheet.name)))
-        and hinted("time", sheet.header)
+        and (hinted("time", sheet.header) or (sheet is not subjects and any(map(dates.are_dates, sheet.cells))))
     ]
     graded = (one for one in visits if any(re.search("(?i)gleason|isup", column) for column in one.header))
     biopsies = biopsies or next(graded, None)
@@ -114,7 +119,7 @@ def propose(sheets: Sequence[Sheet], files: dict[str, Any] | None = None) -> dic
     if not keys["entry"] and any(time and _dated(one, time) for one, time in zip(long, times, strict=True)):
         flag = biopsies and _best("entry_flag", [one for one in _free(biopsies) if biopsies.text(one).nunique() <= 3])
         keys |= {"entry_flag": flag} if flag else {"entry_at": "first biopsy" if biopsies else "first visit"}
-    if not any(keys.get(key) for key in ("entry", "entry_at", "entry_flag")):
+    if not _has_entry(keys):
         keys["birth"] = None
     keys |= _marker_keys(visits, subjects, own, keys) if visits else _by_visit_keys(subjects, own)
     keys["covariates"] = _covariates(subjects, own, keys)
@@ -124,6 +129,10 @@ def propose(sheets: Sequence[Sheet], files: dict[str, Any] | None = None) -> dic
     keys |= _names(keys, [test for cells in feeds for test in cells.unique() if key_of(test) in _KNOWN])
     keys["time_unit"] = _time_unit(keys)
     return {key: value for key, value in keys.items() if value or key in ("markers", "covariates")}
+
+
+def _has_entry(keys: dict[str, Any]) -> bool:
+    return any(keys.get(key) for key in ("entry", "entry_at", "entry_flag"))
 
 
 def _distinct(names: Iterable[str]) -> tuple[str, ...]:
@@ -186,7 +195,8 @@ def _marker_keys(visits: list[Source], subjects: Source, own: list[str], keys: d
             if source is not subjects:
                 continue
         skipped = [*keys["time"], *feed.values(), keys.get("entry_flag"), *hinted("bookkeeping", columns)]
-        skipped += [*hinted("private", columns), keys.get("biopsy_scale") and keys["biopsy_result"]]
+        skipped += [*hinted("private", columns), *hinted("age", columns)]
+        skipped += [keys.get("biopsy_scale") and keys["biopsy_result"]]
         words = [one for one in hinted("dre", columns) if not is_numeric(source, one)]
         markers += [one for one in columns if one not in skipped and (one in words or is_marker(source, one))]
         examinations += words
@@ -194,16 +204,17 @@ def _marker_keys(visits: list[Source], subjects: Source, own: list[str], keys: d
 
 
 def _by_visit_keys(source: Source, columns: list[str]) -> dict[str, Any]:
-    """psa_0m, psa_6m; or psa1, psa2 with psa_date1, psa_date2. A bare number could be a count, so it is no time."""
+    """psa_6m or hcg_week_2; or psa1 with psa_date1 or date1. A bare number could be a count, so it is no time."""
     parts = {one: found for one in columns if (found := _BY_VISIT.fullmatch(_words(one)))}
     when = {(found["marker"], found["number"]): one for one, found in parts.items() if _dated(source, one)}
     visits: dict[str, dict[str, float | str]] = {}
     units = set()
     for column, found in parts.items():
-        dated_by = when.get((found["marker"], found["number"])) or when.get(("date", found["number"]))
-        if column not in when.values() and (dated_by or found["unit"]) and is_numeric(source, column):
+        keys = ((marker, found["number"]) for marker in (found["marker"], "date", "visit"))
+        dated_by, span = next(filter(None, map(when.get, keys)), None), found["before"] or found["after"]
+        if column not in when.values() and (dated_by or span) and is_marker(source, column):
             visits.setdefault(found["marker"], {})[column] = dated_by or float(found["number"])
-            units |= set() if dated_by else {found["unit"]}
+            units |= set() if dated_by else {span[0]}
     visits = {marker: one for marker, one in visits.items() if len(one) > 1}
     if not visits or len(units) > 1:
         return {}
@@ -249,7 +260,7 @@ def _names(keys: dict[str, Any], tests: list[str]) -> dict[str, Any]:
 
 def _time_unit(keys: dict[str, Any]) -> str:
     names = _words(" ".join([keys["end"] or "", *keys["time"]]))
-    if not any(keys.get(key) for key in ("entry", "entry_at", "entry_flag")):
+    if not _has_entry(keys):
         if found := re.search("year|month|week|day", names):
             return f"{found[0]}s"
         return keys.get("elapsed_unit") or "years"

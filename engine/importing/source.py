@@ -1,5 +1,6 @@
 """One sheet read by a mapping: its cells as text, numbers and times, with a ledger of what is set aside."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -23,7 +24,8 @@ Setting = TypeVar("Setting")
 Floats = NDArray[np.float64]
 
 _BLANK_WORDS = r"(?i:na|n/a|nan|null|#null!|#n/a)"
-_BLANK_NUMBERS = _BLANK_WORDS + r"|[-.?–]|(?i:n\.?d\.?|not done|unknown|missing)"
+# ND is not among these, since it stands for "not detected" as often as for "not done".
+_NO_FIGURE = (".", "-", "–", "?", "not done", "unknown", "missing")
 _NO_PERSON = r"(?i:(grand )?totals?:?|sum|average|mean)|(#[^\d]|```).*"
 # Numbers in this range, in a cohort with calendar dates, are days since some epoch and not time since entry.
 _DAY_NUMBERS = (10_000, 80_000)
@@ -65,6 +67,7 @@ class Source:
         self.latest = -np.inf
         self.has_other_rows = False
         self._times: dict[str, Times] = {}
+        self._figures: dict[str, pd.Series] = {}
         ids, *others = (sheet[column] for column in sheet.columns(several(mapping.id)))
         for other in others:
             ids = ids.where(filled(ids), other)
@@ -86,6 +89,7 @@ class Source:
         drop(self.erased, "excluded", "the person has been erased")
         footer = matching(ids, _NO_PERSON) | (matching(self.sheet.cells[0], _NO_PERSON) & ~filled(ids))
         drop(footer, "excluded", "a total or a comment, not a person")
+        drop(ids.isin(self.taken).to_numpy(dtype=bool), "excluded", "the header again, not a person")
         drop(self.sheet.surplus > 0, "unreadable", "more cells than the header; a cell with a separator needs quotes")
         drop(~filled(ids) | matching(ids, _BLANK_WORDS), "unreadable", "no id")
         self.ledger.note(
@@ -96,20 +100,33 @@ class Source:
                 self.taken.add(column)
                 drop(~_is_one_of(self.sheet[column], wanted), "excluded", f"'{column}' is not {listing(wanted)}")
 
-    def text(self, name: str, blank: str = _BLANK_WORDS) -> pd.Series:
+    def text(self, name: str) -> pd.Series:
         """A column with its missing values, and the rows that are not live, as ""."""
-        cells, declared = self.sheet[name], self.mapping.missing
+        declared = self.mapping.missing
         own = setting(declared, name) if isinstance(declared, dict) else None
-        absent = ~self.live if own is not None and blank == _BLANK_WORDS else ~self.live | matching(cells, blank)
-        # A visit on day 999 is a visit, whatever 999 means elsewhere.
-        general = () if isinstance(declared, dict) or among(name, several(self.mapping.time)) else declared
-        if codes := own or general:
-            absent |= _is_one_of(cells, codes)
-        return cells.mask(absent, "") if absent.any() else cells
+        return self._without(name, _BLANK_WORDS if own is None else "")
 
     def figures(self, name: str) -> pd.Series:
-        """A column that should hold numbers or dates, in which a dash or "not done" is blank too."""
-        return self.text(name, _BLANK_NUMBERS)
+        """A column that should hold numbers or dates, in which a dash or "not done" is blank unless it is a code."""
+        if name not in self._figures:
+            mapping = self.mapping
+            codes = set(map(code, setting(mapping.codes, setting(mapping.rename, name) or name, name) or ()))
+            codes |= {"-"} if (self.sheet[name] == "+").any() else set()
+            words = [f"(?i:{re.escape(word)})" for word in _NO_FIGURE if code(word) not in codes]
+            self._figures[name] = self._without(name, "|".join([_BLANK_WORDS, *words]))
+        return self._figures[name]
+
+    def _without(self, name: str, blank: str) -> pd.Series:
+        cells, declared = self.sheet[name], self.mapping.missing
+        absent = ~self.live | matching(cells, blank)
+        if isinstance(declared, dict):
+            declared = setting(declared, name) or ()
+        elif among(name, several(self.mapping.time)):
+            # A visit on day 999 is a visit, whatever 999 means elsewhere.
+            declared = ()
+        if declared:
+            absent |= _is_one_of(cells, declared)
+        return cells.mask(absent, "") if absent.any() else cells
 
     def numbers(self, name: str, cells: pd.Series | None = None) -> Numbers:
         cells = self.figures(name) if cells is None else cells
@@ -134,9 +151,12 @@ class Source:
     def refuse(self, rows: Mask, name: str, problem: str) -> None:
         """Stop the load if any row is marked, naming the first."""
         if rows.any():
-            first = int(np.argmax(rows))
-            place = f"{self.name}, row {self.sheet.rows[first]}, column '{self.sheet.column(name)}'"
-            raise DataError(f"{place}: '{self.sheet[name].iloc[first][:80]}' {problem}.")
+            raise DataError(f"{self.first_cell(rows, name)} {problem}.")
+
+    def first_cell(self, rows: Mask, name: str) -> str:
+        first = int(np.argmax(rows))
+        place = f"{self.name}, row {self.sheet.rows[first]}, column '{self.sheet.column(name)}'"
+        return f"{place}: '{self.sheet[name].iloc[first][:80]}'"
 
     def unreadable(self, rows: Mask, of: Mask, name: str, reason: str) -> None:
         """Set cells aside. When most of a column is unreadable the mapping is wrong, and the load stops."""
@@ -157,7 +177,7 @@ class Source:
 
     def _read_times(self, column: str) -> Times:
         mapping, cells = self.mapping, self.figures(column)
-        scale = DAYS[mapping.elapsed_unit or mapping.time_unit] / DAYS[mapping.time_unit]
+        scale = mapping.time_scale
         if mapping.visit_times and among(column, several(mapping.time)) and not dates.are_dates(cells):
             known = {code(visit): time for visit, time in mapping.visit_times.items()}
             index, texts = distinct(cells)
@@ -169,8 +189,7 @@ class Source:
             numbers = self.numbers(column, cells)
             self.refuse(numbers.doubtful, column, IN_DOUBT)
             given = numbers.value[~np.isnan(numbers.value)]
-            has_dates = mapping.entry or mapping.entry_at or mapping.entry_flag
-            if not (has_dates and len(given) and _DAY_NUMBERS[0] < np.median(given) < _DAY_NUMBERS[1]):
+            if not (mapping.is_dated and len(given) and _DAY_NUMBERS[0] < np.median(given) < _DAY_NUMBERS[1]):
                 unit = (mapping.elapsed_unit or mapping.time_unit).removesuffix("s")
                 other = ~numbers.unit.isin(
                     [one for one in numbers.unit.categories if code(one) in ("", unit, f"{unit}s")]

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from engine.analysis.expressions import code
-from engine.errors import listing
+from engine.analysis.mapping import Mapping
+from engine.errors import DataError
 from engine.importing.clinical import YES_NO, palpable
 from engine.importing.numbers import IN_DOUBT, unit_key
 from engine.importing.sheets import Mask, distinct, filled, key_of
@@ -14,6 +15,22 @@ from engine.importing.source import Floats, Source, among, setting
 
 MOST_CATEGORIES = 12
 POSSIBLE = {"age": (-np.inf, 130.0)}
+
+
+class UnknownUnit(DataError):
+    """A value in a unit for which the mapping has no factor. The Import page turns it into a question."""
+
+    def __init__(self, message: str, name: str, unit: str, wanted: str) -> None:
+        super().__init__(
+            f"{message} Say how to convert it on the Import page, or with "
+            f'units = {{ "{name}" = "{wanted}" }} and conversions = {{ "{name}" = {{ "{unit}" = FACTOR }} }}.'
+        )
+        self.question, self.name, self.unit, self.wanted = message, name, unit, wanted
+
+    def settled(self, mapping: Mapping, factor: float) -> Mapping:
+        factors = (setting(mapping.conversions, self.name) or {}) | {self.unit: factor}
+        units, conversions = mapping.units | {self.name: self.wanted}, mapping.conversions | {self.name: factors}
+        return mapping.model_copy(update={"units": units, "conversions": conversions})
 
 
 def coding(source: Source, column: str, name: str, cells: pd.Series) -> Callable[[str], float | None] | None:
@@ -60,22 +77,26 @@ def read_values(
     numbers = source.numbers(column, cells)
     source.refuse(rows(numbers.doubtful), column, IN_DOUBT)
     source.unreadable(rows(numbers.bad), rows(filled(cells)), column, "not a number")
-    value = numbers.value.copy()
     written = pd.Series(numbers.unit, index=cells.index)
+    value = numbers.value.copy()
     if stated is not None:
-        written = (
-            stated if len(numbers.unit.categories) == 1 else written.astype(stated.dtype).where(written != "", stated)
-        )
+        in_cells = len(numbers.unit.categories) > 1
+        written = written.astype(stated.dtype).where(written != "", stated) if in_cells else stated
+        if set((setting(source.mapping.conversions, name) or {}).values()) - {1}:
+            bare = ~filled(written) & ~np.isnan(value)
+            reason = f"without a unit, though {name} comes in several"
+            source.unreadable(rows(bare), rows(filled(cells)), column, reason)
+            value[bare] = np.nan
     index, met = distinct(written[~np.isnan(value)])
-    factors = [_factor(source, name, unit, units) for unit in met]
-    for unit, factor in zip(met, factors, strict=True):
-        if factor is None:
-            source.refuse(
-                rows((written == unit).to_numpy(dtype=bool) & ~np.isnan(value)),
-                column,
-                f"is in '{unit}', but {name} is in {listing([units[name]])}. Say how to convert it: "
-                f'units = {{ "{name}" = "{units[name]}" }} and conversions = {{ "{name}" = {{ "{unit}" = FACTOR }} }}',
-            )
+    # Unless the mapping names one, the marker's unit is the commonest.
+    for at in np.argsort(-np.bincount(index), kind="stable"):
+        if met[at]:
+            units.setdefault(name, setting(source.mapping.units, name) or met[at])
+    factors = [_factor(source, name, unit, units.get(name, "")) for unit in met]
+    if None in factors:
+        unit = met[factors.index(None)]
+        cell = source.first_cell(rows((written == unit).to_numpy(dtype=bool) & ~np.isnan(value)), column)
+        raise UnknownUnit(f"{cell} is in '{unit}', but {name} is in '{units[name]}'.", name, unit, units[name])
     value[~np.isnan(value)] *= np.array(factors, dtype=float)[index]
 
     low, high = setting(source.mapping.ranges, name, column) or POSSIBLE.get(key_of(name), (-np.inf, np.inf))
@@ -87,8 +108,8 @@ def read_values(
     return np.where(impossible, np.nan, value), numbers.limit
 
 
-def _factor(source: Source, name: str, unit: str, units: dict[str, str]) -> float | None:
-    if not unit or unit_key(unit) == unit_key(units.setdefault(name, setting(source.mapping.units, name) or unit)):
+def _factor(source: Source, name: str, unit: str, wanted: str) -> float | None:
+    if not unit or unit_key(unit) == unit_key(wanted):
         return 1.0
     conversions = setting(source.mapping.conversions, name) or {}
     return {unit_key(other): factor for other, factor in conversions.items()}.get(unit_key(unit))

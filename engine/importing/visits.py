@@ -1,5 +1,6 @@
 """Marker values and biopsies, from a column per marker, a laboratory feed or a column per visit."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,14 +9,17 @@ import pandas as pd
 
 from engine.analysis.base import DAYS
 from engine.analysis.mapping import several
+from engine.cohort.grades import RANKS
 from engine.errors import DataError
 from engine.importing import dates
 from engine.importing.account import Fate
-from engine.importing.clinical import RANKS, grade
+from engine.importing.clinical import grade
 from engine.importing.people import Roster
 from engine.importing.sheets import Mask, distinct, filled
 from engine.importing.source import Floats, Source, among
 from engine.importing.values import coding, one_spelling, read_values
+
+_SIGNS = ("<", "<=", "≤", ">", ">=", "≥")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +63,7 @@ def _times(roster: Roster, source: Source, when: Sequence[str] | float, person: 
     """The times of `rows`; NaN, and a line in the account, where one has none that can be used."""
     mapping, entry = source.mapping, None if roster.entry is None else roster.entry[person]
     if isinstance(when, float):
-        return np.where(
-            rows, when * (DAYS[mapping.elapsed_unit or mapping.time_unit] / DAYS[mapping.time_unit]), np.nan
-        )
+        return np.where(rows, when * mapping.time_scale, np.nan)
     time, spoiled = source.since_entry(when, entry, rows)
     source.unreadable(rows & np.isnan(time) & ~spoiled, rows, source.sheet.columns(when)[0], "without a date or time")
     if mapping.cutoff and entry is not None:
@@ -84,7 +86,7 @@ def _by_test(source: Source, linked: Mask, name_of: Callable[[str], str]) -> Ite
     if not (mapping.test and mapping.value and source.sheet.find(mapping.test)):
         return
     # NA is sodium here, and no missing value.
-    tests, values = source.sheet[mapping.test], source.figures(mapping.value)
+    tests, values = source.sheet[mapping.test], _with_signs(source, source.figures(mapping.value))
     stated = source.text(mapping.unit) if mapping.unit else None
     source.taken.update(source.sheet.columns([mapping.test, mapping.value, mapping.unit or mapping.test]))
     rows = linked & filled(values)
@@ -104,6 +106,16 @@ def _by_test(source: Source, linked: Mask, name_of: Callable[[str], str]) -> Ite
         )
 
 
+def _with_signs(source: Source, values: pd.Series) -> pd.Series:
+    """Some laboratories send the < of <0.1 in a column of its own."""
+    for column, cells in zip(source.sheet.header, source.sheet.cells, strict=True):
+        signs = cells.isin(_SIGNS) & source.live
+        if signs.any() and not among(column, source.mapping.ignore):
+            source.taken.add(column)
+            values = values.mask(signs & values.str.match(r"[\d.,]"), cells + values)
+    return values
+
+
 def _by_marker(source: Source, name_of: Callable[[str], str]) -> Iterator[Series]:
     mapping, sheet = source.mapping, source.sheet
     if mapping.markers is not None:
@@ -118,7 +130,19 @@ def _by_marker(source: Source, name_of: Callable[[str], str]) -> Iterator[Series
     for name in names:
         source.taken.add(sheet.column(name))
         source.markers.append(name)
-        yield Series(name_of(name), name, source.figures(name), several(mapping.time))
+        alone = all(one == name or among(one, ("dre", *mapping.dre)) for one in names)
+        yield Series(name_of(name), name, source.figures(name), several(mapping.time), _units(source, name, alone))
+
+
+def _units(source: Source, marker: str, alone: bool) -> pd.Series | None:
+    """The cells of `PSA unit` beside `PSA`, or of `unit` beside a marker that is the only one to have a unit."""
+    stem = re.sub(r"(?i)[ ._-]*(value|result)$", "", marker)
+    names = [f"{stem} unit", f"{stem} units", *([source.mapping.unit or "unit", "units"] if alone else [])]
+    for column in filter(None, map(source.sheet.find, names)):
+        if not among(column, source.mapping.ignore):
+            source.taken.add(column)
+            return source.text(column)
+    return None
 
 
 def _visit_columns(source: Source) -> list[str]:

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from engine.cohort.records import Records
-from engine.importing.account import FATES, Account
+from engine.importing.account import FATES, UNMATCHED, Account
 from engine.present.section import Figure, Section, Table
 from engine.present.words import day
 
@@ -13,7 +13,10 @@ PREVIEW_ROWS = 5
 def account_section(account: Account) -> Section:
     """Counts alone; the query list, which names patients, is `query_list`."""
     totals, reasons = account.totals, account.reasons()
-    unreadable = int(totals["unreadable"].sum())
+    lost = {
+        "Rows that could not be read": totals["unreadable"].sum(),
+        "Rows with an id that matches nobody": reasons["rows"][reasons["reason"].str.startswith(UNMATCHED)].sum(),
+    }
     reasons = reasons.assign(fate=reasons["fate"].replace("used", "used, with a query"))
     why = Table(
         "Why rows were set aside or queried",
@@ -26,9 +29,7 @@ def account_section(account: Account) -> Section:
     return Section(
         "Account of every row",
         "Every row received is used, a duplicate, excluded or unreadable. Only used rows reach a model.",
-        warnings=[f"Rows that could not be read: {unreadable:,}. The query list has each, to send back to its source."]
-        if unreadable
-        else [],
+        warnings=[f"{what}: {rows:,}. The query list has each, to send back." for what, rows in lost.items() if rows],
         figures=[Figure(name.capitalize(), f"{totals[name].sum():,}") for name in ("received", *FATES)],
         tables=[counts, why] if len(reasons) else [counts],
         notes=account.notes,

@@ -11,7 +11,7 @@ from engine.store.database import Store, copy_database, discard, now, opened, pr
 from engine.store.erasure import DRAFT, INCOMING, REPLACED, delete_erased
 
 # A restore must not bring back an erased person or a revoked link, nor lose the record of who saw what.
-_KEPT = ("erasures", "links", "audit")
+_KEPT = ("erasures", "erased_keys", "links", "audit")
 
 
 def backup(store: Store, target: Path) -> None:

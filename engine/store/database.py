@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cache, lru_cache
@@ -108,10 +108,10 @@ class Store:
         return _generation(self, (stat.st_ino, stat.st_size, stat.st_mtime_ns))
 
 
-def insert(con: Connection, table: str, frame: pd.DataFrame, columns: Sequence[str] | None = None) -> None:
+def insert(con: Connection, table: str, frame: pd.DataFrame) -> None:
     """Append a frame's columns to those of the same names."""
     if len(frame):
-        con.append(table, frame[list(columns or frame.columns)], by_name=True)
+        con.append(table, frame, by_name=True)
 
 
 @contextmanager

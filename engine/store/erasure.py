@@ -1,28 +1,18 @@
 """Erasing one person from the store, for withdrawn consent. It overrides the immutability of snapshots."""
 
-import hashlib
+import json
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 
 from engine.errors import DataError
 from engine.store.database import Connection, Store, copy_database, discard, now, opened, prepare
+from engine.store.erased import erased_among, fingerprint
 from engine.store.frames import forget_in_frames
 
 # Beside the store: what the last restore replaced, and the half-written copy that a killed program may leave.
 REPLACED = "before-restore.duckdb"
 DRAFT = "draft.duckdb"
 INCOMING = "incoming.duckdb"
-
-
-def fingerprint(cohort: str, label: str) -> str:
-    """All that is kept of an erased person: enough to know the id again, without holding it."""
-    return hashlib.sha256(f"{cohort}\0{label}".encode()).hexdigest()
-
-
-def erased_among(con: Connection, cohort: str, labels: Sequence[str]) -> list[str]:
-    erased = {one for (one,) in con.execute("SELECT fingerprint FROM erasures WHERE cohort = ?", [cohort]).fetchall()}
-    return [label for label in labels if fingerprint(cohort, label) in erased] if erased else []
 
 
 def cohorts_holding(store: Store, label: str) -> list[str]:
@@ -76,9 +66,18 @@ def delete_erased(con: Connection) -> None:
         keys = dict(con.execute("SELECT label, person_key FROM persons WHERE cohort = ?", [cohort]).fetchall())
         for label in erased_among(con, cohort, list(keys)):
             forget_in_frames(con, keys[label])
+            _forget_in_links(con, keys[label])
+            con.execute("INSERT INTO erased_keys VALUES (?)", [fingerprint(keys[label])])
             for (table,) in tables:
-                con.execute(f"DELETE FROM {quoted(table)} WHERE person_key = ?", [keys[label]])
+                con.execute(f"DELETE FROM {_quoted(table)} WHERE person_key = ?", [keys[label]])
 
 
-def quoted(name: str) -> str:
+def _forget_in_links(con: Connection, key: str) -> None:
+    for link, text in con.execute("SELECT id, scope FROM links WHERE contains(scope, ?)", [key]).fetchall():
+        scope = json.loads(text)
+        scope["patients"] = [one for one in scope["patients"] if one != key]
+        con.execute("UPDATE links SET scope = ? WHERE id = ?", [json.dumps(scope), link])
+
+
+def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'

@@ -23,7 +23,7 @@ from engine.importing.sheets import Sheet
 from engine.importing.source import Withheld
 from engine.importing.values import MOST_CATEGORIES
 from engine.store.database import Connection, Store, insert
-from engine.store.erasure import erased_among
+from engine.store.erased import erased_among
 from engine.store.settings import load_questions, load_setting
 from engine.store.snapshots import content_id, list_snapshots, person_keys, write_snapshot
 
@@ -122,17 +122,22 @@ def _withheld(store: Store, cohort: str) -> Withheld:
 
 
 def new_codes(store: Store, cohort: str, records: Records) -> list[str]:
-    """A sentence for each categorical covariate that has a value which no earlier snapshot had."""
+    """A sentence for the site, and each categorical covariate, if it has a value which no earlier snapshot had."""
     met = store.frame(
-        "SELECT DISTINCT name, text FROM covariates JOIN snapshots ON snapshot = id "
-        "WHERE cohort = ? AND (text IS NOT NULL OR number IS NOT NULL)",
+        "SELECT DISTINCT name, text FROM ("
+        "SELECT snapshot, name, text FROM covariates WHERE text IS NOT NULL OR number IS NOT NULL "
+        "UNION SELECT snapshot, 'site', site FROM people WHERE site <> ''"
+        ") JOIN snapshots ON snapshot = id WHERE cohort = ?",
         cohort,
+    )
+    coded = {"site": records.people["site"].replace({"": None})} | dict(
+        records.covariates.select_dtypes(object).items()
     )
     sentences = []
     for name, before in met.groupby("name")["text"]:
-        if name in records.covariates.select_dtypes(object) and len(before) <= MOST_CATEGORIES:
+        if name in coded and len(before) <= MOST_CATEGORIES:
             known = set(before.dropna().map(code))
-            if new := [one for one in records.covariates[name].dropna().unique() if code(one) not in known]:
+            if new := [one for one in coded[name].dropna().unique() if code(one) not in known]:
                 sentences.append(f"The column '{name}' has the new code {listing(new)}.")
     return sentences
 
@@ -141,7 +146,8 @@ def save_load(
     store: Store, cohort: str, reading: Reading, title: str | None = None, settings: dict[str, Any] | None = None
 ) -> Loaded:
     """Save a reading as a snapshot, and its mapping for next month. `settings` are saved with them."""
-    saved = SavedMapping(mapping=reading.mapping.model_copy(update={"cutoff": None}), headers=reading.headers)
+    mapping = reading.mapping.model_copy(update={"cutoff": None})
+    saved = SavedMapping(mapping=mapping, headers=reading.headers, needed=reading.needed)
     records = _described(reading.records, title=title or reading.records.about.title)
     with store.transaction() as con:
         snapshot, new = write_snapshot(

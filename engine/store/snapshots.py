@@ -10,7 +10,7 @@ import pandas as pd
 from engine.cohort.records import PEOPLE, About, Records
 from engine.errors import SpecError
 from engine.store.database import Connection, Store, insert, now
-from engine.store.erasure import erased_among
+from engine.store.erased import erased_among
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,7 @@ def content_id(cohort: str, records: Records) -> str:
 def person_keys(con: Connection, cohort: str, labels: pd.Series) -> pd.Series:
     """A person keeps one key through all of a cohort's snapshots."""
     known = dict(con.execute("SELECT label, person_key FROM persons WHERE cohort = ?", [cohort]).fetchall())
-    new = {label: secrets.token_hex(8) for label in labels.unique() if label not in known}
+    unknown = [label for label in labels.unique() if label not in known]
+    new = dict(zip(unknown, secrets.token_bytes(8 * len(unknown)).hex(" ", 8).split(), strict=True))
     insert(con, "persons", pd.DataFrame({"cohort": cohort, "label": list(new), "person_key": list(new.values())}))
     return labels.map(known | new)

@@ -20,6 +20,7 @@ from engine.importing.load import Reading
 from engine.importing.proposal import propose, propose_files
 from engine.importing.sheets import Sheet
 from engine.importing.template import template_workbook
+from engine.importing.values import UnknownUnit
 from engine.present.account import account_section, preview_section, query_list
 from engine.present.spreadsheets import csv_bytes
 from engine.schedules import protocols
@@ -105,7 +106,7 @@ class _Load:
 
     def by_saved(self, saved: SavedMapping) -> None:
         question = loads.main_question(self.visitor.store, self.cohort)
-        if reading := self._read_asking_dates(saved.for_sheets(self.sheets), question):
+        if reading := self._read_asking(saved.for_sheets(self.sheets), question):
             self._finish(reading, {})
 
     def by_form(self, saved: SavedMapping | None) -> None:
@@ -124,7 +125,7 @@ class _Load:
         )
         mapping = columns_form(sheets, start, f"{self.key}.{hash(tuple(files.values()))}")
         mapping = mapping.model_copy(update={"value_labels": self.labelled})
-        if not (first := self._read_asking_dates(mapping, None)):
+        if not (first := self._read_asking(mapping, None)):
             return
         sections.show(self.visitor, preview_section(first.records))
 
@@ -146,7 +147,7 @@ class _Load:
     def _kept(self, saved: SavedMapping | None) -> dict[str, Any]:
         """The saved mapping's keys; none if these files are too unlike the last ones for it to be a start."""
         with suppress(DataError):
-            return saved.for_sheets(self.sheets).model_dump(exclude_defaults=True) if saved else {}
+            return saved.matched(self.sheets).model_dump(exclude_defaults=True) if saved else {}
         return {}
 
     def _read(self, name: str, mapping: Mapping, question: Question | None) -> Reading:
@@ -156,8 +157,8 @@ class _Load:
             name, inputs, lambda: loads.read_extract(store, self.cohort, mapping, question, self.sheets, self.cutoff)
         )
 
-    def _read_asking_dates(self, mapping: Mapping, question: Question | None) -> Reading | None:
-        """None while a question about a column of dates is unanswered."""
+    def _read_asking(self, mapping: Mapping, question: Question | None) -> Reading | None:
+        """None while a question about a column of dates, or a unit, is unanswered."""
         while True:
             try:
                 return self._read("read", mapping, question)
@@ -169,6 +170,12 @@ class _Load:
                 if order is None:
                     return None
                 mapping = mapping.model_copy(update={"date_order": mapping.date_order | {unclear.column: order}})
+            except UnknownUnit as new:
+                label = plain(f"{new.question} How many {new.wanted} is 1 {new.unit}?")
+                factor = st.number_input(label, 0.0, value=None, format="%g", key=f"{self.key}.{new.name}.{new.unit}")
+                if not factor:
+                    return None
+                mapping = new.settled(mapping, factor)
 
     def _protocol(self, reading: Reading) -> dict[str, Any]:
         markers = set(reading.records.measurements["marker"].unique())

@@ -1,11 +1,11 @@
 """The form for a mapping: which file is which, and what each column means."""
 
+import json
 import tomllib
 from collections.abc import Sequence
 from typing import Any
 
 import streamlit as st
-import tomli_w
 
 from engine.analysis.base import DAYS, checked
 from engine.analysis.mapping import Mapping, several
@@ -29,9 +29,7 @@ def files_form(sheets: Sequence[Sheet], start: Keys, key: str) -> Keys:
     """The keys `subjects`, `visits`, `biopsies` and `id`."""
     names = [sheet.name for sheet in sheets]
     people, visits, biopsies, ids = st.columns([3, 3, 3, 2])
-    start = {"subjects": start.get("subjects") or several(start.get("visits"))[0]} | {
-        k: v for k, v in start.items() if v
-    }
+    start = start | {"subjects": start.get("subjects") or several(start.get("visits"))[0]}
     keys: Keys = {
         "subjects": _one(
             people, "People", names, start, "subjects", key, "One row a person, or one table with everything.", True
@@ -63,7 +61,8 @@ def columns_form(sheets: Sequence[Sheet], start: Keys, key: str) -> Mapping:
 
     rest = {name: value for name, value in start.items() if name not in keys and value is not None}
     with st.expander("Advanced: missing codes, units, conversions, possible ranges and other keys"):
-        text = st.text_area("Further keys, as in an analysis file", tomli_w.dumps(rest), key=f"{key}.rest", height=220)
+        lines = "".join(f"{name} = {_inline(value)}\n" for name, value in rest.items())
+        text = st.text_area("Further keys, as in an analysis file", lines, key=f"{key}.rest", height=220)
         st.code(
             'missing = [999]\ndecimal = ","\nignore = ["CRP"]\nonly = { PARAMCD = ["OS"] }\n'
             'units = { psa = "ng/mL" }\nconversions = { psa = { "ng/L" = 0.001 } }\ncodes = { dre = { firm = 1 } }',
@@ -74,6 +73,15 @@ def columns_form(sheets: Sequence[Sheet], start: Keys, key: str) -> Mapping:
         return checked(Mapping, given | tomllib.loads(text), "The mapping")
     except tomllib.TOMLDecodeError as error:
         raise SpecError(f"The further keys under Advanced cannot be read: {error}. See the examples there.") from None
+
+
+def _inline(value: Any) -> str:
+    """TOML on one line. Under a [table] heading, a key typed at the end would silently join that table."""
+    if isinstance(value, dict):
+        return f"{{ {', '.join(f'{_inline(name)} = {_inline(one)}' for name, one in value.items())} }}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_inline, value))}]"
+    return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
 
 
 def _people(box: Any, own: list[str], biopsies: list[str], start: Keys, key: str) -> Keys:

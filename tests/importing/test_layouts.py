@@ -89,7 +89,7 @@ def test_categories_stay_text(read):
 def test_dates_give_entry_age_cutoff_and_an_end_for_those_still_followed(read):
     reading = read(
         subjects="id,born,died,status\na,1950-01-01,,alive\nb,1960-07-02,2021-01-01,dead\nc,1955-01-01,,dead\n",
-        visits="id,time,psa\na,2020-04-10,4\na,2190-01-01,9\nb,2020-01-01,5\n",
+        visits="id,time,psa\na,2020-04-10,4\na,2090-01-01,9\nb,2020-01-01,5\n",
         biopsies="id,time,gleason\na,2020-01-01,3+3\nb,2020-01-01,6\nc,2020-01-01,benign\n",
         **{"entry_at": "first biopsy", "birth": "born", "end": "died", "outcome": "status", "time_unit": "days"},
         **{"biopsy_result": "gleason", "events": {"death": ["dead"]}, "no_event": ["alive"]},

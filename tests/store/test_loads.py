@@ -121,3 +121,21 @@ def test_a_newer_format_is_refused(store):
     store.rows("UPDATE store SET format = ?", FORMAT + 1)
     with pytest.raises(DataError, match="Upgrade Cohortwatch"):
         Store(store.home)
+
+
+def test_changes_in_one_of_several_files_are_not_passed_over(store, tmp_path):
+    def month(name, **changed):
+        (folder := tmp_path / name).mkdir()
+        files = {"people": "id,site\na,North\n", "one": "id,time,psa\na,0,4\n", "two": "id,time,psa,lab\na,1,5,x\n"}
+        for file, text in (files | changed).items():
+            (folder / f"{file}.csv").write_text(text, encoding="utf-8")
+        return folder
+
+    mapping = Mapping(subjects="people.csv", visits=("one.csv", "two.csv"), site="site").beside(month("jan"))
+    loads.save_load(store, "as", loads.read_extract(store, "as", mapping, None))
+    with pytest.raises(DataError, match="two.csv has no column 'psa'"):
+        loads.load_extract(store, "as", [month("feb", two="id,time,total psa,lab\na,1,5,x\n")])
+    with pytest.raises(DataError, match="'site' has the new code 'Nord'"):
+        loads.load_extract(store, "as", [month("mar", people="id,site\na,Nord\n")])
+    loaded = loads.load_extract(store, "as", [month("apr", more="id,day,hcg\na,2,6\n")])
+    assert "not loaded: 'more.csv'" in loaded.account.notes[-1]

@@ -1,0 +1,117 @@
+"""Ordinary exports that are easy to read wrongly without a word."""
+
+import pytest
+
+from engine.analysis.mapping import Mapping
+from engine.errors import DataError
+from engine.importing.clinical import grade
+from engine.importing.formats import read_sheets
+from engine.importing.load import read_files
+from engine.importing.proposal import propose
+from engine.importing.values import UnknownUnit
+from engine.present.account import account_section
+
+PEOPLE = "id\n007\n"
+NG_PER_ML = {"units": {"psa": "ng/mL"}, "conversions": {"psa": {"ng/L": 0.001}}}
+FEED = {"subjects": PEOPLE, "test": "test", "value": "value", "unit": "unit"}
+
+
+def reasons(reading):
+    return dict(reading.account.queries[["row", "reason"]].to_numpy().tolist())
+
+
+def proposed(**files):
+    sheets = [sheet for name, text in files.items() for sheet in read_sheets(f"{name}.csv", text.encode())]
+    return read_files(Mapping(**propose(sheets)), sheets=sheets)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_lone_sign_at_the_end_of_a_file_is_decoded(encoding):
+    cell = "µg/L" if encoding == "cp1252" else "≤0.1"
+    (sheet,) = read_sheets("a.csv", ("id,psa\n" + "1,2\n" * 3 + f"Hôpital,{cell}\n").encode(encoding))
+    assert (sheet["id"].iloc[-1], sheet["psa"].iloc[-1].casefold()) == ("Hôpital", cell.casefold())
+
+
+@pytest.mark.parametrize("column", ["PSA unit", "psa_units", "Unit"])
+def test_a_column_of_units_beside_a_marker_counts(read, values, column):
+    visits = f"id,time,psa,{column},dre\n007,0,4000,ng/L,\n007,1,5,ng/mL,\n007,2,6,ng/mL,\n"
+    with pytest.raises(UnknownUnit, match="row 2, column 'psa': '4000' is in 'ng/L', but psa is in 'ng/mL'") as found:
+        read(subjects=PEOPLE, visits=visits)
+    assert found.value.settled(Mapping(), 0.001) == Mapping(**NG_PER_ML)
+    assert [row[-1] for row in values(read(subjects=PEOPLE, visits=visits, **NG_PER_ML))] == [4, 5, 6]
+
+
+def test_a_value_without_its_unit_is_not_guessed_where_units_differ(read, values):
+    visits = "id,time,test,value,unit\n007,0,psa,4,ng/mL\n007,1,psa,4200,ng/L\n007,2,psa,4300,\n"
+    reading = read(visits=visits, **FEED, **NG_PER_ML)
+    assert [row[-1] for row in values(reading)] == [4, 4.2]
+    assert reasons(reading) == {4: "without a unit, though psa comes in several"}
+
+
+def test_a_limit_in_a_column_of_its_own_is_kept(read):
+    visits = "id,time,test,flag,value,unit\n007,0,psa,<,0.1,\n007,1,psa,H,9,\n007,2,psa,>,>100,\n"
+    assert read(visits=visits, **FEED).records.measurements["limit"].tolist() == [-1, 0, 1]
+
+
+def test_not_detected_is_queried_and_the_query_says_that_the_value_is_not_used(read):
+    reading = read(subjects=PEOPLE, visits="id,time,psa,dre\n007,0,4,T1c\n007,1,ND,T1c\n007,2,5,T1c\n")
+    assert reasons(reading) == {3: "not a number; only the rest of the row is used"}
+
+
+@pytest.mark.parametrize(("words", "codes"), [(("-", "+"), {}), (("?", "firm"), {"dre": {"?": 0, "firm": 1}})])
+def test_a_sign_that_is_a_finding_is_not_blank(read, values, words, codes):
+    reading = read(subjects=PEOPLE, visits="id,time,dre\n007,0,{}\n007,1,{}\n".format(*words), codes=codes)
+    assert [row[-1] for row in values(reading)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("5", "5"), ("4", "4"), ("3 + 4 (7)", "GG2"), ("4+3=7, ISUP 3", "GG3"), ("3+4=7 (GG3)", "3+4=7 (GG3)")],
+)
+def test_a_grade_is_read_only_if_it_is_beyond_doubt(text, expected):
+    assert grade(text, "gleason") == expected
+
+
+@pytest.mark.parametrize("row", ["a,2020-01-01,9999-12-31,new", "a,3020-01-01,,new"])
+def test_a_far_off_year_is_no_date(read, row):
+    subjects = f"id,entry,exit,status\n{row}\nb,2020-01-01,2021-01-01,died\n"
+    reading = read(subjects=subjects, entry="entry", end="exit", outcome="status", events={"death": ["died"]})
+    assert reading.records.people.index.tolist() == ["b"]
+    assert reading.account.totals[["used", "unreadable"]].to_numpy().tolist() == [[1, 1]]
+
+
+def test_dates_that_a_spreadsheet_half_converted_are_refused(read):
+    def visits(*more):
+        days = [*(f"2020-{month:02}-11" for month in range(1, 8)), "25/11/2020", *more]
+        return "id,time,psa\n" + "".join(f"007,{day},4\n" for day in days)
+
+    with pytest.raises(DataError, match="'25/11/2020' in row 9 are text.*swapped their day and month"):
+        read(subjects=PEOPLE, visits=visits(), entry_at="first visit")
+    assert len(read(subjects=PEOPLE, visits=visits("2020-03-20"), entry_at="first visit").records.measurements) == 9
+
+
+def test_ids_that_lost_their_zeros_and_a_repeated_header_are_named(read):
+    reading = read(subjects="id\n007\n123\nid\n", visits="id,time,psa\n123,0,4\n7,0,5\n")
+    assert reading.records.people.index.tolist() == ["007", "123"]
+    assert "leading zeros" in reasons(reading)[3]
+    assert account_section(reading.account).warnings[0].startswith("Rows with an id that matches nobody: 1.")
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "id,psa_0m,psa_6m\na,4,<0.1\n",
+        "id,PSA month 0,PSA month 6\na,4,<0.1\n",
+        "id,entry date,PSA1,Date1,PSA2,Date2\na,2020-01-01,4,2020-01-01,<0.1,2020-07-01\n",
+    ],
+)
+def test_a_column_per_visit_is_proposed_as_one_marker_and_never_as_covariates(table):
+    records = proposed(people=table).records
+    assert records.measurements[["marker", "value"]].to_numpy().tolist() == [["psa", 4], ["psa", 0.1]]
+    assert records.covariates.columns.empty
+
+
+def test_visits_are_proposed_whatever_their_dates_are_called():
+    visits = "id,Collected,Age at visit,PSA\n" + "".join(f"a,202{year}-01-01,6{year},4\n" for year in range(3))
+    reading = proposed(patients="id,enrolled\na,2020-01-01\n", results=visits)
+    assert reading.records.measurements["marker"].tolist() == ["psa"] * 3
