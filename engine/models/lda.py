@@ -12,12 +12,13 @@ from engine.analysis.baseline import LdaSpec
 from engine.cohort.cohort import NO_EVENT, Cohort
 from engine.cohort.history import History
 from engine.errors import FitError, listing
-from engine.models.baseline.inputs import entry_design, sampling_notes
+from engine.models.baseline.inputs import entry_design
 from engine.models.baseline.selection import scatter, stepwise, term_columns, term_name
 from engine.models.contract import Estimate, Summary, risk_table
+from engine.models.notes import class_notes, sampling_notes
 from engine.numerics.arrays import Array, Floats, Ints, Mask
 from engine.numerics.design import Design
-from engine.numerics.multinomial import standardisation
+from engine.numerics.logistic import standardisation
 from engine.numerics.parallel import Progress
 from engine.numerics.partial_likelihood import independent
 
@@ -100,7 +101,9 @@ def fit(spec: LdaSpec, cohort: Cohort, seed: int, progress: Progress, start: Lda
     centre, scale = standardisation(x)
     z, names, rng = (x - centre) / scale, np.array(design.names), np.random.default_rng(seed)
     used = independent(z.T @ z)
-    notes = sampling_notes(cohort) + _notes(spec, cohort, len(x), names[~used])
+    notes = sampling_notes(cohort) + class_notes(cohort, spec.horizon)
+    if not used.all():
+        notes.append(f"Left out, being constant or a combination of other terms: {listing(names[~used])}.")
     chosen: dict[str, float] = {}
     if spec.selection != "none":
         used, chosen = _select(spec, design, z, group, used, rng, progress)
@@ -134,20 +137,6 @@ def fit(spec: LdaSpec, cohort: Cohort, seed: int, progress: Progress, start: Lda
 def _classes(spec: LdaSpec, cohort: Cohort) -> Ints:
     """0 for no event, then the causes in order; -1 where the status at the horizon is unknown."""
     return pd.Index([NO_EVENT, *cohort.causes]).get_indexer(cohort.classes(spec.horizon))
-
-
-def _notes(spec: LdaSpec, cohort: Cohort, fitted: int, redundant: Sequence[str] | Array) -> list[str]:
-    notes = []
-    if fitted < len(cohort):
-        notes.append(
-            f"{len(cohort) - fitted} people whose follow-up ends before {spec.horizon:g} {cohort.about.time_unit} are "
-            "left out of the fit, and still given risks."
-        )
-    if spec.horizon and cohort.by_biopsy:
-        notes.append("An event found by biopsy is dated midway between the last negative and the positive biopsy.")
-    if len(redundant):
-        notes.append(f"Left out, being constant or a combination of other terms: {listing(redundant)}.")
-    return notes
 
 
 def _select(

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
+import pandas as pd
 
 from engine.errors import FitError
 from engine.models.contract import Z95, Estimate
-from engine.models.markers import MarkerDesign
+from engine.models.markers import MarkerDesign, laboratory_units
 from engine.numerics import formulas
-from engine.numerics.arrays import Floats
+from engine.numerics.arrays import Floats, Ints
 from engine.numerics.mixed.fitting import MixedFit
 from engine.numerics.mixed.sums import Unidentified
 
@@ -49,6 +50,19 @@ def marker_estimates(designs: Sequence[MarkerDesign], fit: MixedFit, uncertainty
     rows += [_sd(*name, sd, spread) for name, sd, spread in zip(names, sds, spreads, strict=True)]
     order = [design.marker.name for design in designs]
     return sorted(rows, key=lambda row: order.index(row.part))
+
+
+def course_grid(rows: int, times: Floats) -> tuple[Ints, Floats]:
+    """Each row with each of its `times`, which are (k,) or (rows, k)."""
+    time = np.broadcast_to(times, (rows, np.shape(times)[-1]))
+    return np.repeat(np.arange(rows), time.shape[1]), time.ravel()
+
+
+def course_table(design: MarkerDesign, row: Ints, time: Floats, mean: Floats, variance: Floats) -> pd.DataFrame:
+    """One marker's lines of `trajectories`, from the mean and variance of its transformed course."""
+    limits = mean + Z95 * np.sqrt(variance.clip(0)) * np.array([[0], [-1], [1]])
+    curves = dict(zip(("fitted", "lower", "upper"), laboratory_units(design.marker, limits), strict=True))
+    return pd.DataFrame({"row": row, "marker": design.marker.name, "time": time, **curves})
 
 
 def _sd(part: str, term: str, sd: float, variance_se: float) -> Estimate:

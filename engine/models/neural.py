@@ -14,7 +14,7 @@ from engine.models.baseline.inputs import Sample
 from engine.models.baseline.timed import Learner, TimedFit
 from engine.numerics.absolute_risk import Window, from_cause_specific, piecewise_linear, time_grid
 from engine.numerics.arrays import Array, Floats
-from engine.numerics.multinomial import standardisation
+from engine.numerics.logistic import standardisation
 
 PIECES = 10
 MOST_STEPS = 3000

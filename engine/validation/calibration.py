@@ -5,6 +5,7 @@ from scipy.special import chdtrc, expit, logit
 
 from engine.models.contract import Z95
 from engine.numerics.arrays import Floats, Ints
+from engine.numerics.logistic import fit_logistic
 from engine.numerics.splines import natural_spline
 from engine.validation.measures import UNDEFINED, Measure, mean, ratio
 from engine.validation.truth import Truth
@@ -69,17 +70,12 @@ def _log_odds(risk: Floats) -> Floats:
 
 def _logistic(x: Floats, truth: Truth) -> tuple[Floats, Floats] | None:
     """Coefficients (p,) and influences (p, people) of a weighted logistic fit; None where it has no maximum."""
-    weight, beta = truth.case + truth.control, np.zeros(x.shape[1])
-    for _ in range(30):
-        chance = expit(x @ beta)
-        try:
-            inverse = np.linalg.inv((x.T * (weight * chance * (1 - chance))) @ x)
-        except np.linalg.LinAlgError:
-            return None
-        step = inverse @ ((truth.case - weight * chance) @ x)
-        beta += step
-        if np.abs(step).max() < 1e-7:
-            usable = np.isfinite(inverse).all() and 0 < np.trace(inverse) < 1e12
-            pulls = [truth.influence(row * (1 - chance), -row * chance) for row in inverse @ x.T]
-            return (beta, np.array(pulls)) if usable else None
-    return None
+    weight = truth.case + truth.control
+    beta, escape = fit_logistic(x.T, truth.case, weight)
+    if escape is not None:
+        return None
+    chance = expit(x @ beta)
+    inverse = np.linalg.pinv((x.T * (weight * chance * (1 - chance))) @ x, rcond=0, hermitian=True)
+    if not 0 < np.trace(inverse) < 1e12:
+        return None
+    return beta, np.array([truth.influence(row * (1 - chance), -row * chance) for row in inverse @ x.T])

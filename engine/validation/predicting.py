@@ -1,7 +1,7 @@
 """The predictions that a plan calls for, and making them without the people they are about."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
@@ -18,9 +18,9 @@ from engine.models.baseline.imputation import case_shares
 from engine.models.baseline.inputs import Sample, entry_design, studies_of
 from engine.models.contract import RISK_COLUMNS, Fit, Refits
 from engine.models.registry import fit_model
-from engine.numerics.arrays import Ints
+from engine.numerics.arrays import Ints, Mask
 from engine.numerics.parallel import Progress, quiet, spread
-from engine.validation.folds import NEVER_HELD_OUT, assign_folds
+from engine.validation.folds import MOST_BLOCKS, NEVER_HELD_OUT, assign_folds
 from engine.validation.planning import landmarks, reach
 from engine.validation.sample import CASE_SHARE, HIGHEST, LAST, Window
 
@@ -63,6 +63,7 @@ class Fitted:
     seed: int = 1
     seconds: float = 0.0
     eligible: Cohort | None = None
+    _refits: dict[bytes, Fit] = field(default_factory=dict, init=False)
 
     def folds(self, plan: Plan) -> Ints:
         everyone = self.eligible or self.cohort
@@ -70,6 +71,15 @@ class Fitted:
 
     def refit(self, people: Cohort) -> Fit:
         return fit_model(self.fit.spec, people, self.seed, start=self.fit)
+
+    def without(self, kept_out: Mask) -> Fit:
+        """The refit without these people, or the one that was kept."""
+        return self._refits.get(kept_out.tobytes()) or self.refit(self.cohort.take(~kept_out))
+
+    def keep(self, kept_out: Mask, refit: Fit) -> None:
+        """Cutoffs are learned under the first few folds' refits, which may be slow to repeat."""
+        if self.fit.spec.markers and len(self._refits) < MOST_BLOCKS:
+            self._refits[kept_out.tobytes()] = refit
 
     def repeat(
         self, work: Callable[[Task], Result], tasks: Sequence[Task], workers: int, progress: Progress, noun: str
@@ -137,14 +147,22 @@ def held_out(
         numbers = np.unique(folds[folds != NEVER_HELD_OUT]).tolist()
         if not numbers:
             raise SpecError("Nobody whom the model can score is held out. Raise `test_share`.")
-        results = list(fitted.repeat(partial(_fold, fitted, folds, requests), numbers, workers, progress, "fold"))
-        failed = {number: why for number, why in zip(numbers, results, strict=True) if isinstance(why, str)}
+        parts, failed = [], {}
+        results = fitted.repeat(partial(_fold, fitted, folds, requests), numbers, workers, progress, "fold")
+        for number, result in zip(numbers, results, strict=True):
+            if isinstance(result, str):
+                failed[number] = result
+            else:
+                fitted.keep(folds == number, result[0])
+                parts.append(result[1])
         if failed:
             message = f"{len(failed)} of {len(numbers)} folds could not be predicted. {next(iter(failed.values()))}"
             if 2 * len(failed) > len(numbers):
+                # Where the whole fit refuses too, as for a horizon past follow-up, the folds are not the cause.
+                for request in requests.values():
+                    request.of(fitted.fit)
                 raise FitError(f"The model fits the whole cohort, but {message} Or choose another validation method.")
             notes.append(f"Not scored: {np.isin(folds, list(failed)).sum()} people, because {message}")
-        parts = [part for part in results if not isinstance(part, str)]
         tables = {
             name: pd.concat([one[name] for one in parts if len(one[name])] or [parts[0][name]]) for name in requests
         }
@@ -171,11 +189,13 @@ def _at_once(
         return None
 
 
-def _fold(fitted: Fitted, folds: Ints, requests: Mapping[str, Request], number: int) -> dict[str, pd.DataFrame]:
+def _fold(
+    fitted: Fitted, folds: Ints, requests: Mapping[str, Request], number: int
+) -> tuple[Fit, dict[str, pd.DataFrame]]:
     if (kept_out := folds == number).all():
         raise FitError("Nobody is left to fit the model to.")
-    fit = fitted.refit(fitted.cohort.take(~kept_out))
-    return {name: request.about(fitted.cohort.ids[kept_out]).of(fit) for name, request in requests.items()}
+    fit = fitted.without(kept_out)
+    return fit, {name: request.about(fitted.cohort.ids[kept_out]).of(fit) for name, request in requests.items()}
 
 
 def _attempt(work: Callable[[Task], Result], task: Task) -> Result | str:

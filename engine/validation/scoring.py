@@ -82,6 +82,10 @@ def calibration_groups(sample: Sample) -> dict[str, Any]:
     if truth.unknown:
         shares = (_observed(sample, group == number).interval() for number in range(len(people)))
         observed, lower, upper = np.array(list(shares)).T
+        if sample.share is not None:
+            # A few fractions of a case vary less than whole cases do, yet say no more about the group.
+            least, most = measures.wilson(observed, people)
+            lower, upper = np.minimum(lower, least), np.maximum(upper, most)
     else:
         observed, (lower, upper) = events / people, measures.wilson(events / people, people)
     columns = (

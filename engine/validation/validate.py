@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from engine.analysis.model import ClassSpec
+from engine.analysis.model import ClassSpec, ModelSpec
 from engine.analysis.plan import Plan
 from engine.cohort.cohort import Cohort
 from engine.numerics.parallel import Progress, part_of, quiet
@@ -57,14 +57,10 @@ def validate(
         notes += more
     if isinstance(spec, ClassSpec) and set(plan.horizons) - {window.horizon for window in windows}:
         notes.append("`horizons` is not used: this model answers its own question, which `horizon` in [model] sets.")
-    if CASE_SHARE in risks:
-        notes.append(
-            "A diagnosis without a grade counts as an event by its chance of being one, judged from the graded "
-            "diagnoses. The number of events is of those with a known grade."
-        )
     if beyond := risks.loc[risks["risk"].isna(), "id"].nunique():
         notes.append(f"Not scored at some times: {beyond} people, whose horizon lies past the model's follow-up.")
     notes += _unscored(requests["risks"], plan, scored) + _unjudged(windows, samples, scored.about.time_unit)
+    notes += _caveats(spec, risks, windows, scored)
     visit_risks = predicted.get("visits", risks if spec.markers else risks.iloc[:0])
     return Validation(str(plan.method), risks, visit_risks, metrics, tables, tuple(notes))
 
@@ -84,6 +80,20 @@ def _model_weighted(
         truth = model_weighted(sample.seen, window.horizon, times, incidence.to_numpy(), any_cause.to_numpy())
         yield "auc_model_weighted", *window, *measures.auc(sample.risk, truth).interval()
         yield "brier_model_weighted", *window, *measures.brier(sample.risk, truth).interval()
+
+
+def _caveats(spec: ModelSpec, risks: pd.DataFrame, windows: list[Window], cohort: Cohort) -> Iterator[str]:
+    ends = cohort.outcomes.loc[cohort.outcomes["cause"] == cohort.event, "end"]
+    if isinstance(spec, ClassSpec) and (ends < max(window.start for window in windows)).any():
+        yield (
+            "This model does not allow for a person's having stayed free of the event so far, while only such people "
+            "are scored. Its later risks therefore run high. A joint or Cox model allows for it."
+        )
+    if CASE_SHARE in risks:
+        yield (
+            "A diagnosis without a grade counts as an event by its chance of being one, judged from the graded "
+            "diagnoses. The number of events is of those with a known grade."
+        )
 
 
 def _unscored(request: Request, plan: Plan, cohort: Cohort) -> list[str]:

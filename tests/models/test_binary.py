@@ -170,7 +170,7 @@ def test_a_horizon_sets_the_outcome_and_counts_whom_it_leaves_out(cohort):
     timed = replace(cohort, outcomes=cohort.outcomes.assign(left=end, end=end, right=np.where(event, end, np.inf)))
     fit, lost = fit_model(spec(horizon=8), timed), (~event[:10]).sum()
     assert (fit.summary.events, fit.summary.subjects) == (event[:120].sum(), 150 - lost)
-    assert any(note.startswith(f"{lost} people are left out") for note in fit.summary.notes)
+    assert any(f"{lost} people whose follow-up ends before 8" in note for note in fit.summary.notes)
     assert set(fit.predict(timed.history(3))["horizon"]) == {5}
 
 

@@ -3,10 +3,11 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from engine.numerics.linked.estimating import Objective, fit_logistic
+from engine.numerics.linked.estimating import Objective
 from engine.numerics.linked.likelihood import Linked
 from engine.numerics.linked.parameters import Layout
 from engine.numerics.linked.priors import HalfT, Normal, Priors, conjugate
+from engine.numerics.logistic import fit_logistic
 from engine.numerics.mixed.visits import Series, side_by_side
 
 PEOPLE = 6

@@ -37,6 +37,17 @@ def value(validation, metric):
     return validation.metrics.loc[validation.metrics["metric"] == metric, "estimate"].iloc[0]
 
 
+def test_a_horizon_past_follow_up_is_not_blamed_on_the_folds(simulated):
+    with pytest.raises(SpecError, match=r"^The horizon is past follow-up"):
+        execute(analysis(COX, method="k-fold", folds=2, horizons=[1e6]), simulated(60))
+
+
+def test_a_class_model_says_that_its_later_risks_ignore_having_stayed_free(simulated):
+    lda, cohort = {"family": "lda", "covariates": "x"}, simulated(60)
+    early, late = (execute(analysis(lda, method="apparent", as_of=[at]), cohort).validation.notes for at in (0, 2))
+    assert "stayed free" in "".join(late) and "stayed free" not in "".join(early)
+
+
 @pytest.mark.parametrize(("method", "parts"), [("k-fold", 10), ("split", 2)])
 def test_folds_have_their_share_of_each_outcome_and_site(simulated, method, parts):
     cohort = simulated(400)

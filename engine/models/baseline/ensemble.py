@@ -9,7 +9,7 @@ import numpy as np
 from engine.models.baseline.imputation import rubin
 from engine.numerics.absolute_risk import Window
 from engine.numerics.arrays import Floats
-from engine.numerics.multinomial import probabilities
+from engine.numerics.logistic import probabilities
 
 BLOCK = 1024
 

@@ -11,7 +11,7 @@ from engine.errors import FitError, SpecError, listing
 from engine.models.baseline.inputs import Sample
 from engine.models.contract import Estimate
 from engine.numerics.arrays import Floats, Ints
-from engine.numerics.multinomial import fit_multinomial, probabilities
+from engine.numerics.logistic import fit_multinomial, probabilities
 
 
 def grades_of(spec: BaselineSpec, causes: tuple[str, ...]) -> tuple[str, ...]:

@@ -20,12 +20,6 @@ def entry_design(formula: str, cohort: Cohort, earlier: Design | None = None) ->
     return learn_design(formula, cohort.covariates, len(cohort), levels).without_intercept()
 
 
-def sampling_notes(cohort: Cohort) -> list[str]:
-    if cohort.question.sampling == "cohort":
-        return []
-    return ["The cohort is a case-control sample, so this model's probabilities are scores and not risks."]
-
-
 @dataclass(frozen=True)
 class Sample:
     """x: (n, len(design.names)). cause: 0 for censoring, else one more than the position in `causes`."""

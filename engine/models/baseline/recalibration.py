@@ -11,7 +11,7 @@ from engine.models.baseline.ensemble import Ensemble
 from engine.models.baseline.inputs import Sample
 from engine.numerics.absolute_risk import Window
 from engine.numerics.arrays import Floats
-from engine.numerics.multinomial import fit_multinomial
+from engine.numerics.logistic import fit_multinomial
 from engine.numerics.partial_likelihood import TIED, censoring_survival
 
 FEWEST_EVENTS = 20

@@ -15,7 +15,7 @@ from engine.models.baseline.selection import eliminate
 from engine.numerics import absolute_risk
 from engine.numerics.absolute_risk import Hazards, Window
 from engine.numerics.arrays import Array, Floats, Mask
-from engine.numerics.multinomial import standardisation
+from engine.numerics.logistic import standardisation
 from engine.numerics.partial_likelihood import Maximum, RiskSets, independent, maximise, reached, running
 
 KNOTS = 128
@@ -107,7 +107,7 @@ def _estimate(
             f"Left out for '{cause}', being constant or a combination of other terms: {listing(names[~used])}."
         )
     if code > 1 and sets.event.sum() < 2 * used.sum():
-        notes.append(f"With only {sets.event.sum()} events, the hazard of '{cause}' is taken as the same for everyone.")
+        notes.append(f"'{cause}' has too few events ({sets.event.sum()}), so its hazard is the same for everyone.")
         used[:] = False
     best = maximise(sets, z.compress(used, axis=1))
     if spec.selection != "none":

@@ -14,13 +14,14 @@ from engine.cohort.history import History
 from engine.errors import FitError, SpecError
 from engine.models.baseline.ensemble import Ensemble
 from engine.models.baseline.imputation import completed
-from engine.models.baseline.inputs import Sample, entry_design, sampling_notes, studies_of
+from engine.models.baseline.inputs import Sample, entry_design, studies_of
 from engine.models.baseline.recalibration import Recalibration, recalibrate
 from engine.models.contract import Z95, Summary, risk_table
+from engine.models.notes import dating_notes, sampling_notes
 from engine.numerics.absolute_risk import Window
 from engine.numerics.arrays import Array, Floats
 from engine.numerics.design import Design
-from engine.numerics.multinomial import fit_multinomial
+from engine.numerics.logistic import fit_multinomial
 from engine.numerics.parallel import Progress
 from engine.numerics.partial_likelihood import TIED
 
@@ -103,9 +104,7 @@ class Learner:
             progress(done / (len(studies) * len(samples)), "Fitting")
             own = samples[draw].take(samples[draw].study == number) if spec.per_study else samples[draw]
             models[number].append(self._learn(spec, own, studies[number], seed + done, start is not None))
-        membership = (
-            fit_multinomial(whole.x, study, len(studies)) if spec.per_study else np.zeros((whole.x.shape[1] + 1, 1))
-        )
+        membership = fit_multinomial(whole.x, study, len(studies))
         ensemble: Ensemble[Any] = Ensemble(studies=studies, models=models, membership=membership)
         follow_up = min(whole.time[study == one].max() for one in range(len(studies)))
         recalibration = None
@@ -145,9 +144,7 @@ def _within(study: str, sentence: str) -> str:
 
 
 def _notes(spec: BaselineSpec, cohort: Cohort, ensemble: Ensemble[Any]) -> tuple[str, ...]:
-    notes = sampling_notes(cohort)
-    if cohort.by_biopsy:
-        notes.append("An event found by biopsy is dated midway between the last negative and the positive biopsy.")
+    notes = sampling_notes(cohort) + dating_notes(cohort)
     if spec.ungraded:
         notes.append(
             f"The grade of {(cohort.outcomes['cause'] == spec.ungraded).sum()} diagnoses ('{spec.ungraded}') was "

@@ -13,9 +13,10 @@ from engine.models.binary.inputs import Training
 from engine.models.binary.priors import priors_for
 from engine.models.mixed_markers import in_plain_words
 from engine.numerics.arrays import Floats
-from engine.numerics.linked.estimating import Objective, root_of_inverse
+from engine.numerics.linked.estimating import Objective
 from engine.numerics.linked.likelihood import logistic
 from engine.numerics.linked.priors import Priors
+from engine.numerics.logistic import root_of_inverse
 from engine.numerics.mixed.fitting import MixedFit, fit_mixed
 from engine.numerics.parallel import Progress, part_of
 from engine.numerics.sampler import Batched, Posterior, sample

@@ -9,8 +9,8 @@ from engine.analysis.base import Frozen
 from engine.analysis.binary import BinarySpec
 from engine.cohort.history import History
 from engine.models.binary.inputs import Designs
-from engine.models.contract import Z95, Summary, risk_table
-from engine.models.markers import laboratory_units
+from engine.models.contract import Summary, risk_table
+from engine.models.mixed_markers import course_grid, course_table
 from engine.numerics.arrays import Array, Floats
 from engine.numerics.linked.likelihood import Linked
 from engine.numerics.mixed.fitting import MixedFit
@@ -44,8 +44,7 @@ class BinaryFit(Frozen):
 
     def trajectories(self, history: History, times: Floats) -> pd.DataFrame:
         """Each person's course given the markers alone, with a band for what they leave unknown of it."""
-        time = np.broadcast_to(times, (len(history), np.shape(times)[-1]))
-        row, time = np.repeat(np.arange(len(history)), time.shape[1]), time.ravel()
+        row, time = course_grid(len(history), times)
         model, frames = self.designs.model(history), []
         beta, effects = self.parameters[model.layout.beta], self.effects(model)
         for index, design in enumerate(self.designs.markers):
@@ -53,9 +52,7 @@ class BinaryFit(Frozen):
             own = np.flatnonzero(model.visits.z_marker == index)
             mean = x @ beta[model.visits.x_marker == index] + (z * effects.mean[:, 0, own][row]).sum(axis=1)
             variance = np.einsum("nq,nqr,nr->n", z, effects.covariance[:, own[:, None], own][row], z)
-            limits = mean + Z95 * np.sqrt(variance.clip(0)) * np.array([[0], [-1], [1]])
-            curves = dict(zip(("fitted", "lower", "upper"), laboratory_units(design.marker, limits), strict=True))
-            frames.append(pd.DataFrame({"row": row, "marker": design.marker.name, "time": time, **curves}))
+            frames.append(course_table(design, row, time, mean, variance))
         return pd.concat(frames, ignore_index=True)
 
     def effects(self, model: Linked) -> Posterior:

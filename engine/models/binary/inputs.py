@@ -86,10 +86,7 @@ def informative(spec: BinarySpec, cohort: Cohort) -> Cohort:
 
 def observed(spec: BinarySpec, people: Cohort) -> tuple[History, Mask]:
     """The marker values of `informative` people, and whether each had the event of interest."""
-    event = people.outcomes["cause"].to_numpy() == people.event
-    if spec.horizon:
-        event &= people.exact_times() <= spec.horizon
-    return people.history(spec.horizon or np.inf), event
+    return people.history(spec.horizon or np.inf), people.classes(spec.horizon).to_numpy() == people.event
 
 
 def training(spec: BinarySpec, people: Cohort, earlier: Designs | None) -> Training:

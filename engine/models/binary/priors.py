@@ -9,7 +9,7 @@ from engine.models.binary.inputs import Name, Training
 from engine.numerics.arrays import Floats
 from engine.numerics.linked.likelihood import Linked
 from engine.numerics.linked.priors import HalfT, Normal, Priors, conjugate
-from engine.numerics.multinomial import standardisation
+from engine.numerics.logistic import standardisation
 
 # In standard deviations of the marker, or in log-odds, for one standard deviation of a term.
 MARKER_SD, SPREAD_SCALE, INTERCEPT_SD, COVARIATE_SD, ASSOCIATION_SD = 10.0, 2.5, 5.0, 2.5, 5.0

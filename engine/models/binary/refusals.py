@@ -7,9 +7,8 @@ from engine.errors import FitError, listing
 from engine.models.binary.inputs import Training
 from engine.numerics import formulas
 from engine.numerics.arrays import Floats
-from engine.numerics.linked.estimating import fit_logistic
 from engine.numerics.linked.parameters import polar
-from engine.numerics.multinomial import standardisation
+from engine.numerics.logistic import fit_logistic, standardisation
 from engine.numerics.partial_likelihood import independent
 
 PENALISED = 'tick "Penalised fit" under Advanced (penalised = true)'

@@ -5,11 +5,11 @@ import numpy as np
 from engine.analysis.binary import BinarySpec
 from engine.cohort.cohort import NO_EVENT, Cohort
 from engine.errors import listing
-from engine.models.baseline.inputs import sampling_notes
 from engine.models.binary.estimation import Estimator, Found
 from engine.models.binary.inputs import EVENT, Training
 from engine.models.binary.refusals import PENALISED
 from engine.models.contract import Z95, Estimate
+from engine.models.notes import class_notes, limit_notes, sampling_notes, unmeasured_notes
 from engine.numerics.arrays import Floats
 from engine.numerics.linked.parameters import Layout
 
@@ -49,7 +49,14 @@ def figures(estimator: Estimator, found: Found) -> tuple[float | None, dict[str,
 
 def notes(spec: BinarySpec, cohort: Cohort, people: Cohort, data: Training, found: Found) -> tuple[str, ...]:
     """`people` are those of `cohort` that the fit learned from."""
-    return (*_meaning(spec, people), *_who(spec, cohort, people), *_method(spec, data, found))
+    unmeasured = cohort.classes(spec.horizon).notna().sum() - len(people)
+    return (
+        *_meaning(people),
+        *class_notes(cohort, spec.horizon),
+        *unmeasured_notes(unmeasured, "left out of the fit"),
+        *limit_notes(spec.markers, people.measurements),
+        *_method(spec, data, found),
+    )
 
 
 def _from_posterior(layout: Layout, found: Found) -> Floats:
@@ -70,30 +77,14 @@ def _from_curvature(layout: Layout, found: Found) -> Floats:
     return np.array([estimate, natural_se, lower, upper])
 
 
-def _meaning(spec: BinarySpec, people: Cohort) -> list[str]:
+def _meaning(people: Cohort) -> list[str]:
     said = [
         "An odds ratio named marker:term is for one standard deviation, between people, of that term of the marker's "
         "course: Intercept is its level at time zero, and time its slope.",
         *sampling_notes(people),
     ]
-    if spec.horizon is None:
-        said.append("A probability is of being diagnosed during this cohort's follow-up, and not by any date.")
-    elif people.by_biopsy:
-        said.append("An event found by biopsy is dated midway between the last negative and the positive biopsy.")
     if others := sorted(set(people.outcomes["cause"]) - {people.event, NO_EVENT}):
         said.append(f"People with {listing(others)} count as not having '{people.event}'.")
-    return said
-
-
-def _who(spec: BinarySpec, cohort: Cohort, people: Cohort) -> list[str]:
-    said = [
-        f"{count} people are left out of the fit ({reason})."
-        for reason, count in people.excluded.items()
-        if reason not in cohort.excluded
-    ]
-    values = people.measurements
-    if limited := values.loc[values["marker"].isin([marker.name for marker in spec.markers]), "limit"].ne(0).sum():
-        said.append(f"{limited} values reported as below or above a limit are taken to be at that limit.")
     return said
 
 

@@ -12,6 +12,7 @@ from engine.models.classifier.fitted import ClassifierFit
 from engine.models.classifier.layout import Labelled, labelled, learn_layout
 from engine.models.contract import Summary
 from engine.models.mixed_markers import marker_estimates, singular_notes
+from engine.models.notes import class_notes, limit_notes, unmeasured_notes
 from engine.numerics.mixed.fitting import MixedFit, fit_mixed
 from engine.numerics.parallel import Progress, quiet
 
@@ -43,7 +44,7 @@ def fit(
         estimates=tuple(marker_estimates(layout.designs, mixed, uncertainty)),
         log_likelihood=mixed.log_likelihood,
         diagnostics={} if lean else _criteria(spec, result, mixed),
-        notes=(*_meaning(spec, cohort, people), *_who(spec, cohort, people, result), *singular_notes(mixed)),
+        notes=(*_meaning(spec, cohort, people), *_who(spec, people, result), *singular_notes(mixed)),
     )
     return ClassifierFit(
         spec=spec,
@@ -86,10 +87,7 @@ def _meaning(spec: ClassifierSpec, cohort: Cohort, people: Labelled) -> list[str
             "The cohort is a case-control sample, so this model's probabilities are scores and not risks. "
             "Give the population's shares as `prior` to make them risks."
         )
-    if spec.horizon is None:
-        notes.append("A probability is of being diagnosed during this cohort's follow-up, and not by any date.")
-    elif cohort.by_biopsy:
-        notes.append("An event found by biopsy is dated midway between the last negative and the positive biopsy.")
+    notes += class_notes(cohort, spec.horizon)
     if absent := [name for name in cohort.causes if name not in people.classes]:
         notes.append(f"Nobody is in the class {listing(absent)}, so its probability is zero.")
     if small := [name for name, count in zip(people.classes, people.counts, strict=True) if count < FEW]:
@@ -97,18 +95,10 @@ def _meaning(spec: ClassifierSpec, cohort: Cohort, people: Labelled) -> list[str
     return notes
 
 
-def _who(spec: ClassifierSpec, cohort: Cohort, people: Labelled, result: Estimation) -> list[str]:
-    notes = []
-    if unknown := len(cohort) - len(people.group):
-        notes.append(
-            f"{unknown} people whose follow-up ends before {spec.horizon:g} {cohort.about.time_unit} are left out of "
-            "the fit, and still given risks."
-        )
-    if unmeasured := len(people.group) - len(np.unique(result.visits.subject)):
-        notes.append(f"{unmeasured} people have no value of these markers, and count only towards the classes' shares.")
-    values = people.history.measurements
-    if limited := values.loc[values["marker"].isin([marker.name for marker in spec.markers]), "limit"].ne(0).sum():
-        notes.append(f"{limited} values reported as below or above a limit are taken to be at that limit.")
+def _who(spec: ClassifierSpec, people: Labelled, result: Estimation) -> list[str]:
+    unmeasured = len(people.group) - len(np.unique(result.visits.subject))
+    notes = unmeasured_notes(unmeasured, "counted only towards the classes' shares")
+    notes += limit_notes(spec.markers, people.history.measurements)
     if spec.elimination:
         removed = listing([f"{one.marker}: {one.term}" for one in result.removals], 50) or "nothing"
         notes.append(f"Backward elimination dropped {removed}. The intervals do not allow for that choice.")

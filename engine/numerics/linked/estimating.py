@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit
 
-from engine.numerics.arrays import Floats, Ints, Mask
+from engine.numerics.arrays import Floats, Ints
 from engine.numerics.linked.likelihood import Terms
+from engine.numerics.logistic import root_of_inverse
 from engine.numerics.sampler import Batched
 
 # All in standard errors. A second difference needs the longer step to stay clear of rounding.
@@ -73,7 +73,9 @@ class Objective:
         scores = np.array([self.terms(point[None])[1][0] for point in (theta, *(theta + _BEND * axes))])
         scores[1:] = (scores[1:] - scores[0]) / _BEND
         scores -= scores.mean(axis=2, keepdims=True)
-        added = np.array([scores @ np.bincount(subjects, minlength=scores.shape[2]) for subjects in resamples])
+        by_subject = scores.reshape(-1, count := scores.shape[2])
+        added = np.array([by_subject @ np.bincount(subjects, minlength=count) for subjects in resamples])
+        added = added.reshape(-1, *scores.shape[:2])
         added, bend = (part @ np.linalg.inv(-change) for part in (added, bend))
 
         def improved(z: Floats) -> Floats:
@@ -97,27 +99,3 @@ class Objective:
     def _loss(self, z: Floats, start: Floats, root: Floats) -> tuple[float, Floats]:
         (value,), (gradient,) = self((start + root @ z)[None])
         return (-value, -gradient @ root) if np.isfinite(value + gradient.sum()) else (np.inf, z)
-
-
-def root_of_inverse(information: Floats) -> Floats:
-    """S with SS′ the inverse of a positive definite matrix; LinAlgError for any other."""
-    return np.linalg.inv(np.linalg.cholesky((information + information.T) / 2)).T
-
-
-def fit_logistic(predictors: Floats, event: Mask) -> tuple[Floats, Floats | None]:
-    """Newton's method for `predictors` (d, n) of full rank: the coefficients, and any direction in which they escape.
-
-    Under separation each step moves someone's log-odds by about one for ever, while the likelihood stands still.
-    """
-    coefficients, step = np.zeros(len(predictors)), None
-    for _ in range(25):
-        chance = expit(coefficients @ predictors)
-        try:
-            root = root_of_inverse((predictors * (chance * (1 - chance))) @ predictors.T)
-        except np.linalg.LinAlgError:
-            return coefficients, coefficients
-        step = root @ (root.T @ (predictors @ (event - chance)))
-        coefficients = coefficients + step
-        if np.abs(step @ predictors).max() < 1e-6:
-            return coefficients, None
-    return coefficients, step

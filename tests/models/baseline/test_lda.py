@@ -20,7 +20,7 @@ def test_without_covariates_the_risk_is_the_share_of_those_whose_status_is_known
     cohort = cohort_of([1, 2, 3, 6, 7, 8], [1, 0, 1, 1, 0, 0])
     fit = fit_model(LdaSpec(horizon=5), cohort)
     assert_allclose(fit.predict(cohort.history(0))["risk"], np.full(6, 2 / 5))
-    assert fit.summary.notes[0].startswith("1 people whose follow-up ends before 5 years")
+    assert "1 person whose follow-up ends before 5 years" in fit.summary.notes[0]
 
 
 def test_the_fast_route_through_folds_equals_refitting(mgus):

@@ -14,9 +14,9 @@ from engine.errors import DataError, FitError, SpecError
 from engine.models.baseline.imputation import completed, pooled
 from engine.models.baseline.inputs import Sample, entry_design
 from engine.models.registry import fit_from_bytes, fit_model, fit_to_bytes
-from engine.numerics.multinomial import fit_multinomial, probabilities
+from engine.numerics.logistic import fit_multinomial, probabilities
 from engine.schedules.screening_interval import at_entry
-from engine.validation.measures import mean
+from engine.validation.measures import mean, wilson
 from engine.validation.run import execute
 from engine.validation.truth import known, one_grade
 
@@ -54,6 +54,8 @@ def test_a_model_that_imputes_grades_is_scored_as_if_they_were_known(cohort_of, 
     run = execute(checked(Analysis, {"cohort": dict(cohort.question), "model": model, "validate": plan}), cohort)
     metrics = run.validation.metrics.set_index("metric")
     assert metrics.loc["observed_over_expected", "estimate"] == pytest.approx(1, abs=0.04)
+    groups = run.validation.tables["calibration"]
+    assert (groups["upper"] >= wilson(groups["observed"], groups["people"])[1]).all()
     rates = np.exp([0, 1]) / 20
     risk = rates / (rates + 0.1) * (1 - np.exp(-4 * (rates + 0.1)))
     assert metrics.loc["brier", "estimate"] == pytest.approx(np.mean(risk * (1 - risk)), abs=0.012)
@@ -99,6 +101,13 @@ def test_only_diagnoses_move_back_and_never_before_entry(cohort_of):
 def test_an_option_that_does_not_suit_the_cohort_is_refused(cohort_of, settings, words):
     with pytest.raises(SpecError, match=words):
         fit_model(CoxSpec(**settings), cohort_of([1, 2, 3, 4], [1, 2, 3, 4]))
+
+
+@pytest.mark.parametrize("groups", [2, 3])
+def test_multinomial_regression_gives_a_group_that_nobody_is_in_next_to_no_chance(groups):
+    x = np.arange(60.0)[:, None]
+    chances = probabilities(x, fit_multinomial(x, np.arange(60) % (groups - 1), groups))
+    assert chances.shape == (60, groups) and chances[:, -1].max() < 0.01
 
 
 def test_multinomial_regression_reproduces_the_shares_of_a_table():
