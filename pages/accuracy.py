@@ -1,5 +1,6 @@
 """Accuracy: ROC, calibration and net benefit, between models and over time."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import streamlit as st
@@ -81,7 +82,14 @@ def _choose_others(view: View, run: Run, own: Validation, titles: dict[str, str]
         st.caption(f"The first {MOST_OTHERS} are shown.")
     spec = run.analysis.external or run.analysis.cohort
     cohort = cohort_of(view.store, str(spec.snapshot), spec.question)
-    return _comparison(cohort, (titles[run.id], own), *(options[id] for id in chosen[:MOST_OTHERS]))
+    names, validations = zip((titles[run.id], own), *(options[id] for id in chosen[:MOST_OTHERS]), strict=True)
+    return _comparison(cohort, *zip(_shortened(names), validations, strict=True))
+
+
+def _shortened(titles: Sequence[str]) -> list[str]:
+    """Without their predictors, which crowd tables and legends, unless those are what tells two models apart."""
+    kinds = [title.partition(": ")[0] for title in titles]
+    return [kind if kinds.count(kind) == 1 else title for kind, title in zip(kinds, titles, strict=True)]
 
 
 @lru_cache(maxsize=4)
@@ -96,11 +104,12 @@ def _show(view: View, run: Run, views: Views) -> None:
     part = address.choose("Show", "show", parts, radio=True, label_visibility="collapsed")
     if run.analysis.external:
         sections.show(view, Section("", f"Judged on: {cohort.about.title}."))
-    if len(cohort.causes) > 1:
-        others = ", ".join(cohort.causes[1:])
+    ungraded = getattr(run.analysis.model, "ungraded", None)
+    if others := " or ".join(cause for cause in cohort.causes[1:] if cause != ungraded):
         st.caption(plain(f"The event here is {cohort.event}. Those with {others} instead count as without the event."))
     if part == "decisions":
-        cutoff = address.slide("Flag at (%)", "cutoff", 1, 99, 50, 1, width=420)
+        usual = max(round(100 * views.comparison.usual_cutoff(views.window)), 1)
+        cutoff = address.slide("Flag at (%)", "cutoff", 1, 99, usual, 1, width=420)
         sections.show(view, *views.decisions(cutoff / 100))
     elif part == "groups" and (columns := groupings(cohort)):
         column = address.choose("Group by", "by", columns, width=420)

@@ -54,8 +54,9 @@ def render(view: View) -> None:
         view, interval_section(personal_risks(fit, values), everyone, targets, target, tolerance / 100, warnings)
     )
     st.caption(
-        f"The model was fitted on {fit.summary.subjects:,} people with {fit.summary.events:,} events; the Accuracy "
-        "page shows how well it predicts. The values entered here are not saved, and are not in this page's address."
+        f"The model was fitted on {fit.summary.subjects:,} people, {fit.summary.events:,} of them known to have had "
+        f"{plain(view.cohort.event)}. The Accuracy page shows how well it predicts. The values entered here are not "
+        "saved, and are not in this page's address."
     )
 
 

@@ -11,11 +11,11 @@ from engine.present import accuracy_charts as charts
 from engine.present.accuracy import CASE_CONTROL, TOO_FEW, Scores, overview, too_few, window_title
 from engine.present.section import Chart, Section, Table
 from engine.present.theme import PALETTE
-from engine.present.words import MISSING, duration, interval, percent
+from engine.present.words import MISSING, duration, interval, p_value, percent_band
 from engine.validation import measures
 from engine.validation.comparing import FLAG_EVERYONE, FLAG_NOBODY, Comparison
 from engine.validation.result import Validation
-from engine.validation.sample import Window
+from engine.validation.sample import CASE_SHARE, Window
 
 TITLES = {
     "auc": "AUC",
@@ -75,21 +75,15 @@ class Views:
         scores = {name: Scores.of(one.metrics, self.window) for name, one in self._models.items()}
         main = _lines(({"Model": name}, one) for name, one in scores.items()).drop(columns=["People", "Events"])
         tables = [Table("Accuracy", main), *self._differences(), *self._weighted(scores), *self._optimism()]
-        notes = [_INTERVALS]
-        if unknown := self._scores.count("unknown"):
-            notes.append(
-                f"For {unknown:,} people the biopsies leave the status open. Each counts as an event by the chance of "
-                "it, estimated from the cohort's biopsies and not from the model under test."
-                if self.comparison.cohort.by_biopsy
-                else f"{unknown:,} people left follow-up early; those who stayed are weighted to stand for them."
-            )
+        notes = [_INTERVALS, *self._open_statuses()]
         yield Section("Side by side" if len(scores) > 1 else "In figures", tables=tables, notes=notes)
         yield self._groups(scores)
 
     def over_time(self) -> Iterator[Section]:
         windows, unit = self.comparison.windows, self._unit
         scores = [(name, one, Scores.of(own.metrics, one)) for one in windows for name, own in self._models.items()]
-        table = _lines((({"When": window_title(one, unit), "Model": name}, own) for name, one, own in scores), True)
+        heading, when = _when(windows, unit)
+        table = _lines((({"When": when[one.key], "Model": name}, own) for name, one, own in scores), True)
         times, axis = self._times()
         values = [({"model": name, "time": times[one.key]}, own) for name, one, own in scores if one.key in times]
         drawn = [
@@ -109,7 +103,7 @@ class Views:
             )
         text = "Each time is judged on those still under follow-up then. Times with too few events are not drawn."
         warnings = self._warnings() + ["This model was validated at one time only."] * (len(windows) == 1)
-        yield Section("Accuracy over time", text, warnings, (), drawn, [Table("By time", table)], [_INTERVALS])
+        yield Section("Accuracy over time", text, warnings, (), drawn, [Table(heading, table)], [_INTERVALS])
 
     def decisions(self, cutoff: float) -> Iterator[Section]:
         title = f"Flagging a {self._word} of {cutoff:.0%} or more"
@@ -121,7 +115,7 @@ class Views:
             counts.append((name, *measures.confusion(sample.risk, sample.truth, cutoff).round().ravel()))
             found = measures.classification(sample.risk, sample.truth, cutoff)
             shown = [metric for metric in found if not (self.case_control and "predictive" in metric)]
-            rates.append({"Model": name} | {TITLES[metric]: _percents(*found[metric].interval()) for metric in shown})
+            rates.append({"Model": name} | {TITLES[one]: percent_band(*found[one].interval()) for one in shown})
         headings = ["Model", "Event, flagged", "Event, missed", "No event, flagged", "No event, not flagged"]
         tables = [Table("Classification", pd.DataFrame(counts, columns=headings)), Table("Rates", pd.DataFrame(rates))]
         notes = ["The counts are estimates, since some statuses are unknown."] * bool(self._scores.count("unknown"))
@@ -155,6 +149,19 @@ class Views:
             "Each predicting the others", text, self._warnings(), (), (), [Table("Pairs", lines)], [_INTERVALS]
         )
 
+    def _open_statuses(self) -> Iterator[str]:
+        if not (unknown := self._scores.count("unknown")):
+            return
+        if CASE_SHARE in self._first.risks:
+            yield f"For {unknown:,} people a missing grade or incomplete follow-up leaves the status open."
+        elif self.comparison.cohort.by_biopsy:
+            yield (
+                f"For {unknown:,} people the biopsies leave the status open. Each counts as an event by the chance of "
+                "it, estimated from the cohort's biopsies and not from the model under test."
+            )
+        else:
+            yield f"{unknown:,} people left follow-up early; those who stayed are weighted to stand for them."
+
     def _warnings(self, uncorrected: bool = False) -> list[str]:
         in_sample = self._first.in_sample if uncorrected else self._first.method == "apparent"
         warning = "In sample: these figures look better than they will on new people."
@@ -171,7 +178,7 @@ class Views:
 
     def _differences(self) -> Iterator[Table]:
         lines = [
-            (other, TITLES[metric], interval(*limits, 3), _p(p), _verdict(metric, *limits))
+            (other, TITLES[metric], interval(*limits, 3), p_value(p), _verdict(metric, *limits))
             for other, metric, *limits, p in self.comparison.differences(self.window).itertuples(index=False)
         ]
         if lines:
@@ -200,15 +207,25 @@ class Views:
 
     def _groups(self, scores: dict[str, Scores]) -> Section:
         groups = self.window.lines_of(self._first.tables["calibration"])
-        observed = [_percents(*line) for line in groups[["observed", "lower", "upper"]].to_numpy()]
+        observed = [percent_band(*line) for line in groups[["observed", "lower", "upper"]].to_numpy()]
         frame = groups[["group", "people", "events", "predicted"]].assign(observed=observed)
-        tests = [f"{name}, p {_p(p)}" for name, one in scores.items() if not np.isnan(p := one["hosmer_lemeshow_p"][0])]
+        found = {name: one["hosmer_lemeshow_p"][0] for name, one in scores.items()}
+        tests = [f"{name}, p {p_value(p)}" for name, p in found.items() if not np.isnan(p)]
         notes = [f"Hosmer-Lemeshow test, where a small p means poor calibration: {'; '.join(tests)}."] * bool(tests)
         table = Table("Calibration by group", frame.rename(columns=str.capitalize), {"Predicted": "percent"})
         text = (
             f"People in order of their {self._word}. Where follow-up is incomplete, the observed share allows for it."
         )
         return Section("Predicted and observed", text, tables=[table], notes=notes)
+
+
+def _when(windows: list[Window], unit: TimeUnit) -> tuple[str, dict[str, str]]:
+    """A table's heading and its name for each window. What all of them predict is said once, in the heading."""
+    titles = {one.key: window_title(one, unit) for one in windows}
+    what, *others = {title.partition(": ")[2] for title in titles.values()}
+    if others:
+        return "By time", titles
+    return f"By time: {what}", {key: title.partition(": ")[0] for key, title in titles.items()}
 
 
 def _lines(labelled: Iterable[tuple[dict[str, str], Scores]], misclassified: bool = False) -> pd.DataFrame:
@@ -230,14 +247,6 @@ def _values(labelled: Iterable[tuple[dict, Scores]], metric: str) -> pd.DataFram
         if one.enough and not np.isnan(one[metric][0])
     ]
     return pd.DataFrame(lines)
-
-
-def _percents(estimate: float, lower: float, upper: float) -> str:
-    return percent(estimate) + ("" if np.isnan(lower) else f" ({percent(lower)} to {percent(upper)})")
-
-
-def _p(value: float) -> str:
-    return MISSING if np.isnan(value) else "<0.001" if value < 0.001 else f"{value:.2g}"
 
 
 def _verdict(metric: str, estimate: float, lower: float, upper: float) -> str:

@@ -95,7 +95,7 @@ def _shares(risks: np.ndarray, tolerance: float) -> dict[str, float]:
 
 def _cohort_chart(shares: Mapping[str, float], years: int, people: int) -> Chart:
     data = pd.DataFrame(shares.items(), columns=["interval", "share"])
-    groups = ["This person's interval", "Other intervals"]
+    groups = ["This person", "Other"]
     chart = (
         alt.Chart(data.assign(whose=np.where(data.index == years, *groups)), height=HEIGHT)
         .mark_bar()

@@ -13,7 +13,7 @@ from engine.cohort.records import About
 from engine.errors import SpecError, listing
 from engine.numerics.arrays import Floats, Ints, Mask
 from engine.present.section import Section, Table
-from engine.present.words import MISSING, outcome_name, percent
+from engine.present.words import MISSING, outcome_name, p_value, percent
 
 MOST_GROUPS = 12
 MOST_CATEGORIES = 20
@@ -136,10 +136,6 @@ def _quartiles(x: Floats, size: float) -> str:
 
 def _count(has: Mask) -> str:
     return f"{has.sum():,} ({percent(has.mean())})" if len(has) else MISSING
-
-
-def p_value(value: float) -> str:
-    return MISSING if np.isnan(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
 def _compare_numbers(x: Floats, groups: list[Mask], ranks: bool = False) -> Row:

@@ -40,7 +40,12 @@ def interval(estimate: float, lower: float, upper: float, decimals: int = 2) -> 
     """0.71 (0.66 to 0.76)"""
     if pd.isna(estimate):
         return MISSING
-    return f"{estimate:.{decimals}f}" + ("" if pd.isna(lower) else f" ({lower:.{decimals}f} to {upper:.{decimals}f})")
+    style = f"z.{decimals}f"
+    return f"{estimate:{style}}" + ("" if pd.isna(lower) else f" ({lower:{style}} to {upper:{style}})")
+
+
+def p_value(p: float) -> str:
+    return MISSING if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
 
 
 def duration(time: float, unit: TimeUnit) -> str:

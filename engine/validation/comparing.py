@@ -94,6 +94,11 @@ class Comparison:
         ]
         return pd.DataFrame(lines, columns=["other", "metric", "estimate", "lower", "upper", "p"])
 
+    def usual_cutoff(self, window: Window) -> float:
+        """One half; or the first model's average risk, where a half would flag next to nobody."""
+        risk = next(iter(self.samples(window).values())).risk
+        return float(risk.mean()) if len(risk) and np.quantile(risk, 0.98) < 0.5 else 0.5
+
     def decision_curves(self, window: Window) -> pd.DataFrame:
         """`net_benefit` by `model` and `threshold`, as far as the first model's risks reach."""
         samples = self.samples(window)

@@ -65,7 +65,21 @@ def test_two_models_side_by_side_in_every_view(store, install, open_page):
 def test_the_methods_for_a_yes_or_no_outcome_open_side_by_side(store, install, open_page):
     model, plan = {"family": "binary", "markers": [{"name": "y", "random": "1"}]}, {"folds": 2, "as_of": [1]}
     install(*({"model": model | {"method": method}, "validate": plan} for method in ("joint", "two-stage")))
-    assert len(table(open_page(store, "accuracy"), "Brier score")) == 3
+    assert set(table(open_page(store, "accuracy"), "Brier score")["Model"]) == {
+        "Yes/no model (joint)",
+        "Yes/no model (two-stage)",
+        "Values at entry alone",
+    }
+
+
+def test_a_rare_event_is_flagged_from_its_average_risk_and_not_from_one_half(store, install, open_page):
+    install(cox(horizons=[0.4]))
+    assert open_page(store, "accuracy", show="decisions").slider[0].value < 25
+
+
+def test_the_table_by_time_says_once_what_all_its_lines_predict(store, install, open_page):
+    install(cox(as_of=[0, 1], horizons=[2]))
+    assert table(open_page(store, "accuracy", show="time"), "When")["When"].tolist() == ["At entry", "At 1 year"]
 
 
 def test_the_bootstrap_and_sites_have_tables_of_their_own(store, install, open_page):

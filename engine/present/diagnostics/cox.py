@@ -12,9 +12,9 @@ from engine.models.baseline.proportionality import ALL_TERMS, Check, check_propo
 from engine.models.baseline.regression import Regression
 from engine.models.baseline.timed import TimedFit
 from engine.models.contract import Z95
-from engine.present.characteristics import p_value
 from engine.present.section import Chart, Section, Table
 from engine.present.theme import BLUE, GREY
+from engine.present.words import p_value
 
 LEVEL = 0.05
 CHARTS = 4
