@@ -78,7 +78,8 @@ def _log_rank(groups: dict[str, Cohort]) -> str:
     outcomes = pd.concat(group.outcomes.assign(group=name) for name, group in groups.items())
     event = next(iter(groups.values())).event
     p = multivariate_logrank_test(outcomes["end"], outcomes["group"], outcomes["cause"] == event).p_value
-    return f"Log-rank test that the hazard of {event} is the same in all groups: p {'< 0.001' if p < 0.001 else f'= {p:.3f}'}."
+    value = "< 0.001" if p < 0.001 else f"= {p:.3f}"
+    return f"Log-rank test that the hazard of {event} is the same in all groups: p {value}."
 
 
 def _marker_chart(cohort: Cohort, marker: str) -> Chart:
