@@ -9,11 +9,18 @@ import click
 @click.argument("analysis", type=click.Path(path_type=Path))
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="Folder for the results.")
 @click.option("--workers", default=1, show_default=True, type=click.IntRange(1), help="Processes for validation.")
-def command(analysis: Path, out: Path, workers: int) -> None:
+@click.option(
+    "--scheduler",
+    metavar="ADDRESS",
+    help="Validate on this Dask cluster instead. The cohort's data are sent to it, encrypted only over tls://.",
+)
+def command(analysis: Path, out: Path, workers: int, scheduler: str | None) -> None:
     """Fit and validate the model of an analysis file."""
     from engine.jobs.files import all_notes, run_file, write_run
+    from engine.numerics.parallel import cluster
 
-    run, _, queries = run_file(analysis, workers)
+    with cluster(scheduler):
+        run, _, queries = run_file(analysis, workers)
     write_run(run, queries, out)
     for note in all_notes(run):
         click.echo(note)
