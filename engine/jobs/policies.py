@@ -10,10 +10,11 @@ from engine.models.joint.result import JointFit
 from engine.models.registry import covariates_of
 from engine.numerics.parallel import Progress
 from engine.schedules.policies import Planning, Policy
+from engine.schedules.protocols import Protocol
 from engine.store.cached import fitted_cohort, run_of
 from engine.store.database import Store
 from engine.store.frames import load_frames, save_frames
-from engine.studies.policies import Trial, try_policies
+from engine.studies.policies import Population, Trial, try_policies
 
 
 class PolicyTrial(Frozen):
@@ -31,11 +32,17 @@ class PolicyTrial(Frozen):
         return load_frames(store, f"{self.run}/trials/{self.job}").get("outcomes")
 
 
-def run_trial(store: Store, request: dict, progress: Progress) -> None:
-    """The simulated people take their values at entry from the run's cohort."""
-    asked = PolicyTrial.model_validate(request)
-    run = run_of(store, asked.run)
+def population_of(store: Store, run_id: str, protocol: Protocol) -> Population:
+    """People like those of a run's cohort, with their values at entry and no ids. Refits are by likelihood."""
+    run = run_of(store, run_id)
     fit, entry = cast(JointFit, run.fit), fitted_cohort(store, run).covariates
-    entry = entry[sorted(covariates_of(fit.spec) & set(entry))]
-    outcomes = try_policies(fit, fit, asked.planning, asked.policies, asked.trial, run.analysis.seed, entry, progress)
+    entry = entry[sorted(covariates_of(fit.spec) & set(entry))].reset_index(drop=True)
+    return Population(fit, fit.spec.model_copy(update={"inference": "likelihood"}), protocol, entry)
+
+
+def run_trial(store: Store, request: dict, progress: Progress) -> None:
+    asked = PolicyTrial.model_validate(request)
+    source, seed = population_of(store, asked.run, asked.planning.protocol), run_of(store, asked.run).analysis.seed
+    fit, entry = source.fit, source.covariates
+    outcomes = try_policies(fit, fit, asked.planning, asked.policies, asked.trial, seed, entry, progress)
     save_frames(store, f"{asked.run}/trials/{asked.job}", {"outcomes": outcomes})

@@ -1,12 +1,13 @@
 """Biopsy policies tried on simulated people: each goes through every policy, which plans afresh at each visit."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from engine.analysis.base import Frozen
+from engine.analysis.base import Frozen, per_year
 from engine.analysis.joint import JointSpec
 from engine.models.contract import GivesCurves
 from engine.models.joint.published import prias
@@ -15,7 +16,7 @@ from engine.models.registry import fit_model
 from engine.numerics.parallel import Progress, quiet
 from engine.schedules.cohort import default_planning
 from engine.schedules.policies import Planning, Policy, all_policies, uses_risk
-from engine.schedules.protocols import PRIAS
+from engine.schedules.protocols import PRIAS, Protocol
 from engine.schedules.replay import biopsies_under, decision_times, visits_of
 from engine.studies.surveillance import Design, draw_men, first_positive, simulate
 
@@ -50,6 +51,25 @@ class PolicyStudy(Trial):
     training_men: int = Field(default=750, ge=100, le=20_000, title="Training men")
     horizon: float = Field(default=10, ge=2, le=15, title="Horizon, years")
     exact_times: bool = Field(default=True, title="Fit to exact progression times")
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """Where a study's people come from: the true model, and values at entry to draw from (by default PRIAS's ages).
+
+    spec: the model that is fitted to the training people. protocol: theirs, in the model's unit of time.
+    """
+
+    fit: JointFit
+    spec: JointSpec
+    protocol: Protocol
+    covariates: pd.DataFrame | None = None
+
+    @classmethod
+    def published(cls) -> "Population":
+        fit = prias()
+        markers = tuple(one.marker for one in fit.structure.markers)
+        return cls(fit, JointSpec(markers=markers, covariates="I(age - 65) + I((age - 65) ** 2)"), PRIAS)
 
 
 def try_policies(
@@ -92,7 +112,7 @@ def try_policies(
     return pd.concat(tables, ignore_index=True)
 
 
-def summarise(outcomes: pd.DataFrame) -> pd.DataFrame:
+def summarise(outcomes: pd.DataFrame, by: Sequence[str] = ("policy",)) -> pd.DataFrame:
     """A line a policy: the mean of each of MEASURES over people, and its Monte Carlo error as `<measure>_se`."""
     progresses, biopsies = outcomes["progresses"], outcomes["biopsies"]
     measures = outcomes.assign(
@@ -100,26 +120,29 @@ def summarise(outcomes: pd.DataFrame) -> pd.DataFrame:
         biopsies_if_not=biopsies.mask(progresses),
         missed=outcomes["missed"].astype(float).where(progresses),
     )
-    by_policy = measures.groupby("policy", sort=False)[MEASURES]
+    by_policy = measures.groupby(list(by), sort=False)[MEASURES]
     return by_policy.mean().join(by_policy.sem(), rsuffix="_se").reset_index()
 
 
-def replication(study: PolicyStudy, seed: int) -> pd.DataFrame:
-    """Take the model and the trade-off from training men, and try every policy on new men from the PRIAS model.
+def replication(study: PolicyStudy, seed: int, population: Population | None = None) -> pd.DataFrame:
+    """Take the model and the trade-off from training men, and try every policy on new men, by default of PRIAS.
 
     The table of `try_policies`, with the `trade_off`.
     """
-    truth, (training_seed, test_seed) = prias(), np.random.SeedSequence(seed).generate_state(2).tolist()
+    source = population or Population.published()
+    training_seed, test_seed = np.random.SeedSequence(seed).generate_state(2).tolist()
     design = Design(
         men=study.training_men,
+        follow_up=(1, 1.5 * study.horizon),
+        protocol=source.protocol,
         exact_times=study.exact_times,
         sensitivity=study.sensitivity,
         missed_visits=study.missed_visits,
     )
-    training = simulate(design, training_seed).cohort
-    markers = tuple(one.marker for one in truth.structure.markers)
-    fit = fit_model(JointSpec(markers=markers, covariates="I(age - 65) + I((age - 65) ** 2)"), training, seed)
+    training = simulate(design, training_seed, source.fit, source.covariates).cohort
+    fit = fit_model(source.spec, training, seed)
     assert isinstance(fit, GivesCurves)
-    planning = default_planning(fit, training, PRIAS, study.horizon)
-    outcomes = try_policies(truth, fit, planning, all_policies(PRIAS), study, test_seed)
+    planning = default_planning(fit, training, source.protocol, study.horizon * per_year(training.about.time_unit))
+    policies = all_policies(source.protocol)
+    outcomes = try_policies(source.fit, fit, planning, policies, study, test_seed, source.covariates)
     return outcomes.assign(trade_off=planning.trade_off)

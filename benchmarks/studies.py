@@ -1,0 +1,60 @@
+"""The simulation studies at the papers' sizes, on two cores, each from an empty store."""
+
+from collections.abc import Iterator
+from functools import partial
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from benchmarks.harness import Measurement, within
+from engine.jobs.studies import results_of, run_study
+from engine.store.database import Store
+from engine.studies.catalogue import STUDIES, Study, name_of, settings_of
+from engine.studies.replications import ERRORS_ALLOWED
+from engine.studies.screening_study import orderings
+
+
+def measure() -> Iterator[Measurement]:
+    yield from screening()
+    yield from binary()
+    yield from policies()
+
+
+def screening() -> Iterator[Measurement]:
+    taken, summary = _timed("One screening scenario, 173,250 fits", settings_of("screening", "one-scenario"), 120)
+    yield taken
+    for measure in ("auc", "efficiency", "sensitivity"):
+        held = orderings(summary[summary["measure"] == measure].set_index("markers")["estimate"])
+        count = sum(held.values())
+        yield Measurement(f"The paper's orderings, {measure}", count, "hold", target="both", met=count == len(held))
+    larger = settings_of("screening", "one-scenario", men=1650, replications=2)
+    yield _timed("Two screening replications of 1,650 men", larger)[0]
+
+
+def binary() -> Iterator[Measurement]:
+    yield _timed("Yes/no outcome, likelihood methods, 800 fits", settings_of("binary", "likelihood"))[0]
+    yield _timed("Yes/no outcome, one replication of the paper's 16 fits", settings_of("binary", replications=1))[0]
+
+
+def policies() -> Iterator[Measurement]:
+    yield _timed("Policy study, one replication", settings_of("policies", replications=1), 30)[0]
+    taken, summary = _timed("Policy study, 50 replications", settings_of("policies", "short"))
+    yield taken
+    own = summary[summary["policy"] == "Personalised"].set_index("measure")
+    for measure, what, unit, most in (
+        ("biopsies", "Personalised policy", "biopsies a man", 4.0),
+        ("delay_against", "Its mean delay less PRIAS's", "years", 0.02),
+    ):
+        value, error = own.loc[measure, ["estimate", "se"]]
+        yield Measurement(f"{what} (± {error:.3f})", value, unit, target=f"at most {most}", met=value <= most)
+    for line in summary[summary["policy"].str.endswith("protocol")].dropna().itertuples():
+        target = f"{line.published} ± {ERRORS_ALLOWED * line.se:.2f}"
+        unit = "years" if line.measure == "delay" else "biopsies"
+        yield Measurement(f"{line.policy}, {line.measure}", line.estimate, unit, target=target, met=bool(line.agrees))
+
+
+def _timed(what: str, study: Study, limit: float | None = None) -> tuple[Measurement, pd.DataFrame]:
+    with TemporaryDirectory() as folder:
+        store = Store(folder)
+        taken = within(what, partial(run_study, store, study, 2), limit)
+        return taken, STUDIES[name_of(study)].summary(study, results_of(store, study).table)

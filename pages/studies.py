@@ -1,0 +1,99 @@
+"""The papers' simulation studies: their designs, running them, and the results beside the published ones."""
+
+import json
+from dataclasses import replace
+from functools import partial
+
+import streamlit as st
+
+from engine.errors import SpecError
+from engine.jobs.studies import Results, from_own_model, own_models, results_of, start_study
+from engine.present.reports.html import html_bytes
+from engine.present.section import Section
+from engine.present.spreadsheets import csv_bytes
+from engine.present.studies import design_section, result_sections, study_report
+from engine.studies.catalogue import STUDIES, Study, settings_of
+from engine.studies.replications import fingerprint
+from pages.shared import address, jobs, sections
+from pages.shared.settings_form import settings_form
+from pages.shared.view import Visitor
+
+
+def render(visitor: Visitor) -> None:
+    study = _choose(visitor)
+    sections.show(visitor, design_section(study))
+    results = results_of(visitor.store, study)
+    found = _sections(study, results, f"{fingerprint(study)} {results.done}")
+    _run(visitor, study, results, found)
+    if found:
+        parts = {section.title.lower().replace(" ", "-"): section for section in found}
+        titles = {name: section.title for name, section in parts.items()}
+        part = address.choose("Show", "part", titles, radio=True, label_visibility="collapsed")
+        sections.show(visitor, replace(parts[part], title=""))
+
+
+@st.cache_resource(max_entries=8, show_spinner="Summing up the replications")
+def _sections(_study: Study, _results: Results, key: str) -> list[Section]:
+    return result_sections(_study, _results.table, _results.failures)
+
+
+def _choose(visitor: Visitor) -> Study:
+    first, second = st.columns(2)
+    with first:
+        titles = {name: kind.title for name, kind in STUDIES.items()}
+        name = address.choose("Study", "study", titles, resets=("design", "settings", "part"))
+    models = own_models(visitor.store) if name == "policies" else {}
+    designs = {key: title for key, (title, _) in STUDIES[name].presets.items()}
+    designs |= {run: f"From a stored model: {title}" for run, title in models.items()}
+    with second:
+        design = address.choose("Design", "design", designs, resets=("settings",))
+    if design in models:
+        return _edited(name, design, settings_of(name, **from_own_model(visitor.store, design)))
+    return _edited(name, design, settings_of(name, design))
+
+
+def _edited(name: str, design: str, preset: Study) -> Study:
+    """The address holds what differs from the preset."""
+    own = {key: value for key, value in preset if key == "model"}
+    try:
+        start = settings_of(name, **(dict(preset) | json.loads(st.query_params.get("settings", "{}")) | own))
+    except (SpecError, ValueError, TypeError, RecursionError):
+        st.warning("The settings in the address cannot be used, so the design's own are shown.")
+        start = preset
+    with st.expander("Sizes, parameters and where to run", icon=":material/tune:"):
+        values = settings_form(type(preset), dict(start), f"study.{name}.{design}", skip=["model"], abreast=4)
+        st.text_input(
+            "Dask scheduler",
+            key="scheduler",
+            placeholder="Empty to run on this machine, or tcp://HOST:PORT",
+            help="A study from a stored model sends the cluster that model and its cohort's values at entry, "
+            "without ids.",
+        )
+    study = settings_of(name, **(values | own))
+    if study != start:
+        changes = {key: value for key, value in study if value != getattr(preset, key)}
+        address.put("settings", json.dumps(changes, separators=(",", ":")) if changes else None)
+        # The controls are keyed by their starting values, so they are drawn again before the next edit.
+        st.rerun()
+    return study
+
+
+def _run(visitor: Visitor, study: Study, results: Results, found: list[Section]) -> None:
+    unfinished = results.done < results.total
+    status = jobs.watch(visitor, fingerprint(study)) if unfinished else None
+    running = status is not None and status.state == "running"
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if running:
+            st.button("Show the results so far")
+        elif unfinished and st.button("Resume" if results.done else "Run the study", type="primary"):
+            start_study(visitor.store, study, st.session_state["scheduler"].strip())
+            st.rerun()
+        if results.done:
+            st.caption(f"Shown: {results.done:,} of {results.total:,} replications. Simulated data: no real patients.")
+            report = study_report(study, found)
+            sections.download(visitor, "Report", "study.html", partial(html_bytes, report), "text/html")
+            sections.download(
+                visitor, "Replications", "replications.csv", partial(csv_bytes, results.table), "text/csv"
+            )
+        else:
+            st.caption("No results yet. A study runs in the background, and resumes where it was cancelled.")

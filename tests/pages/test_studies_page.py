@@ -1,0 +1,50 @@
+import json
+
+import pytest
+
+from engine.demos.demo import Demo
+from engine.jobs.studies import from_own_model, own_models, results_of, run_study
+from engine.studies.catalogue import settings_of
+from engine.studies.surveillance import Design, simulate
+
+
+@pytest.mark.parametrize(("study", "figure"), [("screening", "0.903"), ("binary", "0.99"), ("policies", "6.40")])
+def test_an_empty_store_shows_the_design_and_the_published_figures(store, open_page, study, figure):
+    part = {"screening": "both-cutoffs", "binary": "table-4"}.get(study, "overview")
+    page = open_page(store, "studies", study=study, part=part)
+    assert figure in page.dataframe[0].value.to_numpy()
+    assert "reproduced" in page.warning[0].value
+    assert [button.label for button in page.button] == ["Run the study"]
+
+
+def test_edits_go_to_the_address_and_bad_ones_get_a_message(store, open_page):
+    def edit(label, value):
+        next(one for one in page.number_input if one.label == label).set_value(value).run()
+
+    page = open_page(store, "studies", study="binary", settings="[")
+    assert "address" in page.warning[0].value
+    edit("Replications", 3)
+    edit("Seed", 7)
+    assert '{"replications":3,"seed":7}' in page.query_params["settings"]
+    edit("Seed", 0)
+    assert "seed" in page.error[0].value
+
+
+@pytest.mark.slow
+def test_the_policy_study_starts_from_a_stored_model(store, open_page):
+    simulated = simulate(Design(men=300, follow_up=(2, 9), treatment_rate=0.03), seed=2)
+    model = {"markers": [{"name": "psa", "transform": "log2p1"}], "covariates": "age + log(psa_at_entry + 1)"}
+    analyses = [("q", {"model": model}), ("q", {"model": {"family": "cox", "covariates": "age"}})]
+    run, _ = Demo("c", [simulated.records], {"q": simulated.question}, analyses).save(store)
+    assert list(own_models(store)) == [run]
+    changes = {"replications": 2, "men": 60, "sensitivity": 0.8}
+    study = settings_of("policies", **(from_own_model(store, run) | changes))
+    run_study(store, study)
+    results = results_of(store, study)
+    assert not results.failures
+    assert set(results.table.groupby(["replication", "policy"]).size()) == {60}
+    page = open_page(store, "studies", study="policies", design=run, settings=json.dumps(changes))
+    table = page.dataframe[0].value
+    assert table["Policy"].tolist()[:2] == ["Personalised", "Annual protocol"]
+    assert "Published" not in table
+    assert not page.button
