@@ -60,34 +60,35 @@ class Monitoring(Group):
         return (lower > 1 and ratio > TOLERATED) or (upper < 1 and ratio < 1 / TOLERATED)
 
 
-def monitor(forecasts: Sequence[pd.DataFrame], cohort: Cohort) -> Monitoring:
-    """Score the forecasts of consecutive reviews, oldest first, by what `cohort` now knows."""
+def monitor(forecasts: Sequence[pd.DataFrame], cohort: Cohort, shares: pd.Series | None = None) -> Monitoring:
+    """Score the forecasts of consecutive reviews, oldest first, by what `cohort` now knows, and any `case_shares`."""
     if not cohort.timed or not forecasts:
         return Monitoring(reviews=len(forecasts), scored=0, observed=0, expected=0)
     score = _at_biopsies if cohort.by_biopsy else _over_periods
+    case = 1.0 * (cohort.outcomes["cause"] == cohort.event)
+    case = case if shares is None else shares.reindex(case.index).fillna(case)
     until, parts = pd.Series(np.inf, cohort.ids), []
     for one in reversed(forecasts):
         rows = one[one["id"].isin(cohort.ids)].set_index("id")
-        parts.append(score(rows.assign(until=until[rows.index]), cohort))
+        parts.append(score(rows.assign(until=until[rows.index]), cohort, case))
         until[rows.index] = rows["as_of"]
     table = pd.concat(parts, ignore_index=True).astype(float)
     return _judged(table.dropna(), len(forecasts), unscored=int(table.isna().any(axis=1).sum()))
 
 
-def _at_biopsies(forecast: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
+def _at_biopsies(forecast: pd.DataFrame, cohort: Cohort, case: pd.Series) -> pd.DataFrame:
     biopsies = cohort.biopsies.drop_duplicates(["id", "time"], keep="last")
     biopsies = biopsies.assign(previous=biopsies.groupby("id")["time"].shift(fill_value=0.0))
     biopsies = biopsies[biopsies["id"].isin(forecast.index)]
     rows = forecast.loc[biopsies["id"]]
     time, previous = biopsies["time"].to_numpy(), biopsies["previous"].to_numpy()
     risk = -np.expm1(_hazard(rows, previous) - _hazard(rows, time))
-    table = pd.DataFrame(
-        zip(risk, risk, risk * (1 - risk), biopsies["cause"] == cohort.event, strict=True), None, _COLUMNS
-    )
+    observed = biopsies["positive"] * biopsies["id"].map(case)
+    table = pd.DataFrame(zip(risk, risk, risk * (1 - risk), observed, strict=True), None, _COLUMNS)
     return table[(time > rows["as_of"].to_numpy()) & (time <= rows["until"].to_numpy())]
 
 
-def _over_periods(forecast: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
+def _over_periods(forecast: pd.DataFrame, cohort: Cohort, case: pd.Series) -> pd.DataFrame:
     """The expected count is the hazard gathered while at risk. People are ranked by the risk over the whole period."""
     outcomes = cohort.outcomes.loc[forecast.index]
     start, until, left = forecast["as_of"].to_numpy(), forecast["until"].to_numpy(), outcomes["left"].to_numpy()
@@ -96,7 +97,7 @@ def _over_periods(forecast: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
     length = np.max(ends - start, where=np.isfinite(ends), initial=0)
     risk = -np.expm1(-_hazard(forecast, start + length))
     expected = _hazard(forecast, np.minimum(left, until)) - _hazard(forecast, start)
-    observed = (outcomes["cause"] == cohort.event) & (left <= until)
+    observed = case[forecast.index] * (left <= until)
     return pd.DataFrame(zip(risk, expected, expected, observed, strict=True), None, _COLUMNS)[left > start]
 
 
@@ -126,4 +127,4 @@ def _judged(table: pd.DataFrame, reviews: int, unscored: int) -> Monitoring:
 
 
 def _group(table: pd.DataFrame) -> Group:
-    return Group(scored=len(table), observed=int(table["observed"].sum()), expected=float(table["expected"].sum()))
+    return Group(scored=len(table), observed=round(table["observed"].sum()), expected=float(table["expected"].sum()))

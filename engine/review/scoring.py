@@ -8,7 +8,9 @@ import pandas as pd
 
 from engine.analysis.base import Frozen
 from engine.errors import SpecError
+from engine.models.baseline.imputation import case_shares
 from engine.models.contract import Fit, GivesCurves
+from engine.models.registry import complete_cases
 from engine.numerics.parallel import Progress, quiet
 from engine.review import worklist
 from engine.review.basis import Basis, basis_of
@@ -73,7 +75,8 @@ def score(basis: Basis, progress: Progress = quiet) -> None:
     scores = scores.join(bands[["lower", "upper"]], on="id")
 
     progress(0.9, "Checking the model against what has happened")
-    verdict = Verdict(monitoring=monitor(_forecasts(basis, basis.run), cohort), cautions=cautions)
+    shares = case_shares(fit.spec, complete_cases(fit.spec, cohort))
+    verdict = Verdict(monitoring=monitor(_forecasts(basis, basis.run), cohort, shares), cautions=cautions)
     frames = {
         "scores": scores[SCORE_COLUMNS],
         "verdict": pd.DataFrame({"json": [verdict.model_dump_json()]}),

@@ -8,14 +8,12 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from engine.analysis.baseline import BaselineSpec
 from engine.analysis.model import ClassSpec, ModelSpec
 from engine.analysis.plan import Plan
 from engine.cohort.cohort import Cohort
 from engine.cohort.history import History
 from engine.errors import CohortwatchError, FitError, SpecError
 from engine.models.baseline.imputation import case_shares
-from engine.models.baseline.inputs import Sample, entry_design, studies_of
 from engine.models.contract import RISK_COLUMNS, Fit, Refits
 from engine.models.registry import fit_model
 from engine.numerics.arrays import Ints, Mask
@@ -118,7 +116,7 @@ def requests_for(spec: ModelSpec, plan: Plan, cohort: Cohort) -> dict[str, Reque
         at_risk = [cohort.at_risk(as_of) for as_of in plan.as_of]
         history = cohort.history(np.repeat(plan.as_of, list(map(len, at_risk))), np.concatenate(at_risk))
         history = history.take(history.has_values(markers)) if markers else history
-        requests["risks"] = Request(history, plan.horizons, shares := _case_shares(spec, cohort))
+        requests["risks"] = Request(history, plan.horizons, shares := case_shares(spec, cohort))
         if cohort.by_biopsy and not isinstance(spec, ClassSpec) and shares is None:
             longest = max(plan.horizons)
             furthest = float(np.clip(reach(cohort) - max(plan.as_of), longest, 2 * longest))
@@ -126,15 +124,6 @@ def requests_for(spec: ModelSpec, plan: Plan, cohort: Cohort) -> dict[str, Reque
     if not len(requests["risks"].history):
         raise SpecError("Nobody is under follow-up, with the values the model needs, at `as_of`. Choose other times.")
     return requests
-
-
-def _case_shares(spec: ModelSpec, cohort: Cohort) -> pd.Series | None:
-    """A model that imputes grades predicts the ungraded cases too, so they have to count when it is scored."""
-    if not (isinstance(spec, BaselineSpec) and (cohort.outcomes["cause"] == spec.ungraded).any()):
-        return None
-    # An external cohort need not have the column that tells the model's own studies apart.
-    study = studies_of(spec.per_study if spec.per_study in ("site", *cohort.covariates) else None, cohort)[0]
-    return pd.Series(case_shares(spec, Sample.of(cohort, entry_design(spec.covariates, cohort), study)), cohort.ids)
 
 
 def held_out(

@@ -6,6 +6,7 @@ from engine.analysis.baseline import CoxSpec
 from engine.analysis.question import Question
 from engine.cohort.asking import ask
 from engine.cohort.records import About, make_records
+from engine.models.baseline.imputation import case_shares
 from engine.models.registry import fit_model
 from engine.review import predictions
 from engine.review.monitoring import monitor
@@ -44,6 +45,15 @@ def test_exactly_dated_events_recover_the_hazard_ratio_despite_exits(factor):
     assert found.drifted == (factor != 1)
     assert 0.65 < found.auc[0] < 0.8
     assert sum(group.scored for group in found.groups) == found.scored
+
+
+def test_ungraded_diagnoses_count_by_their_share_against_a_model_that_imputes_them():
+    status = ["high", "low", "ungraded", "ungraded", "none"] * 20
+    people = pd.DataFrame({"id": np.arange(100).astype(str), "end": 1.0, "status": status})
+    question = Question(events={name: (name,) for name in ("high", "low", "ungraded")}, no_event=("none",))
+    cohort, reviews = ask(make_records(About(), people), question), [forecast(people["id"], 0.0, 0.0, 0.4)]
+    assert monitor(reviews, cohort).observed == 20
+    assert monitor(reviews, cohort, case_shares(CoxSpec(ungraded="ungraded"), cohort)).observed == 40
 
 
 def test_a_forecast_stops_where_its_model_does():

@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from scipy.special import stdtrit
 
 from engine.analysis.baseline import BaselineSpec
+from engine.analysis.model import ModelSpec
+from engine.cohort.cohort import Cohort
 from engine.errors import FitError, SpecError, listing
-from engine.models.baseline.inputs import Sample
+from engine.models.baseline.inputs import Sample, entry_design, studies_of
 from engine.models.contract import Estimate
 from engine.numerics.arrays import Floats, Ints
 from engine.numerics.logistic import fit_multinomial, probabilities
@@ -48,13 +51,21 @@ def completed(spec: BaselineSpec, sample: Sample, seed: int) -> Iterator[Sample]
         yield replace(sample, causes=causes, cause=cause - (cause > ungraded), time=time)
 
 
-def case_shares(spec: BaselineSpec, sample: Sample) -> Floats:
-    """How far each diagnosis is the event of interest: 1 or 0 if graded, else the chance of that grade; NaN if none."""
-    codes = _codes(sample, grades_of(spec, sample.causes))
+def case_shares(spec: ModelSpec, cohort: Cohort) -> pd.Series | None:
+    """By id, how far a diagnosis is the event of interest: 1 or 0 if graded, else the chance of it; NaN without one.
+
+    A model that imputes grades predicts the ungraded cases too, so they have to count when it is scored. For any other
+    model, or a cohort with every grade known, there are no shares.
+    """
+    if not (isinstance(spec, BaselineSpec) and (ungraded := cohort.outcomes["cause"] == spec.ungraded).any()):
+        return None
+    # An external cohort need not have the column that tells the model's own studies apart.
+    study = studies_of(spec.per_study if spec.per_study in ("site", *cohort.covariates) else None, cohort)[0]
+    sample = Sample.of(cohort, entry_design(spec.covariates, cohort), study)
+    codes, missing = _codes(sample, grades_of(spec, sample.causes)), np.flatnonzero(ungraded)
     shares = np.where(np.isin(sample.cause, codes), sample.cause == 1, np.nan)
-    missing = np.flatnonzero(sample.cause == sample.causes.index(str(spec.ungraded)) + 1)
     shares[missing] = _grade_chances(sample, codes, missing) @ (codes == 1)
-    return shares
+    return pd.Series(shares, cohort.ids)
 
 
 def _codes(sample: Sample, grades: tuple[str, ...]) -> Ints:
