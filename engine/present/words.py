@@ -45,7 +45,7 @@ def interval(estimate: float, lower: float, upper: float, decimals: int = 2) -> 
 
 
 def p_value(p: float) -> str:
-    return MISSING if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
+    return MISSING if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def duration(time: float, unit: TimeUnit) -> str:
