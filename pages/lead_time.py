@@ -18,7 +18,7 @@ from engine.store.runs import RunEntry
 from engine.validation.comparing import comparable
 from engine.validation.result import Run
 from engine.validation.screening import USUAL_SPECIFICITY, Rule, Target
-from engine.validation.screening_run import MOST_SUBSET_MARKERS, name_of, risks_by_subset, subset
+from engine.validation.screening_run import MOST_SUBSET_MARKERS, model_names, name_of, subset
 from pages.shared import address, sections
 from pages.shared.fitting import follow_fitting, start_fitting
 from pages.shared.view import View
@@ -91,7 +91,7 @@ def _choose_others(view: View, run: Run, titles: dict[str, str]) -> list[tuple[s
     """Each chosen model's title, its run, and its name among that run's subsets."""
     assert run.validation
     about, spec = view.snapshot.about, run.analysis.model
-    names = list(risks_by_subset(spec, run.validation))
+    names = model_names(spec, run.validation)
     own = [(" + ".join(about.name(one.name) for one in subset(spec, name).markers), run, name) for name in names]
     options = {f"s{number}": one for number, one in enumerate(own[1:], 1)}
     subsets = list(options)

@@ -104,6 +104,14 @@ class Refits(Protocol):
         """
 
 
+@runtime_checkable
+class PredictsWithout(Protocol):
+    """Like Refits, for rows that may be about anyone."""
+
+    def predict_without(self, cohort: Cohort, folds: Ints, history: History, left_out: Ints) -> pd.DataFrame:
+        """Each row from a refit without the fold that `left_out` gives for it."""
+
+
 def risk_table(
     history: History,
     horizons: ArrayLike,

@@ -11,6 +11,7 @@ from engine.numerics.arrays import Ints
 NEVER_HELD_OUT = -1
 MOST_SITES = 200
 MOST_REFITS = 20_000
+MOST_BLOCKS = 10
 
 
 def assign_folds(plan: Plan, cohort: Cohort, seed: int) -> Ints:
@@ -28,6 +29,11 @@ def assign_folds(plan: Plan, cohort: Cohort, seed: int) -> Ints:
         return turn % plan.folds
     held_out = np.floor((turn + 1) * plan.test_share) > np.floor(turn * plan.test_share)
     return np.where(held_out, 0, NEVER_HELD_OUT)
+
+
+def blocks_of(folds: Ints) -> Ints:
+    """The folds, dealt into a few blocks where there are too many to learn a cutoff for each."""
+    return np.where(folds == NEVER_HELD_OUT, NEVER_HELD_OUT, folds % MOST_BLOCKS)
 
 
 def names_of(values: pd.Series) -> pd.Series:

@@ -1,6 +1,6 @@
 """Screening with a risk that is updated at each visit: the first risk at or above a cutoff raises the alarm."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -14,7 +14,7 @@ from engine.cohort.cohort import NO_EVENT, Cohort
 from engine.errors import SpecError, listing
 from engine.numerics.arrays import Floats, Ints, Mask
 from engine.validation import measures
-from engine.validation.folds import NEVER_HELD_OUT
+from engine.validation.folds import NEVER_HELD_OUT, blocks_of
 from engine.validation.truth import known
 
 USUAL_SPECIFICITY = 0.8
@@ -34,6 +34,12 @@ class Rule:
     def name(self) -> str:
         return self.kind if self.kind.startswith("corner") else f"{self.kind} {self.value:g}"
 
+    def choose(self, highest: Floats, case: Mask) -> float:
+        """The cutoff that people with these highest risks would set."""
+        if self.kind == "cutoff":
+            return self.value
+        return holding(highest[~case], self.value) if self.kind == "specificity" else nearest_corner(highest, case)
+
     @classmethod
     def of(cls, spec: ModelSpec, plan: Plan) -> "Rule":
         """A risk over a short horizon seldom reaches one half, so by default such a model holds a specificity."""
@@ -50,6 +56,10 @@ class Target:
 
     events: tuple[str, ...]
     horizon: float | None = None
+
+    @property
+    def name(self) -> str:
+        return " or ".join(sorted(self.events))
 
     @classmethod
     def of(cls, spec: ModelSpec, cohort: Cohort, events: Sequence[str] = ()) -> "Target":
@@ -68,6 +78,7 @@ class Screening:
 
     By person: `ids`; `actual`, 0 or one more than the event's position in `target.events`; `end`, the diagnosis or
     the end of follow-up (NaN if unknown); `fold`. By visit, sorted: `person`, `time`, and `risks` (visits, events).
+    `training`: by block of folds, the highest risks of the people outside it and which of them are cases.
     """
 
     target: Target
@@ -78,6 +89,7 @@ class Screening:
     person: Ints
     time: Floats
     risks: Floats
+    training: Mapping[int, tuple[Floats, Mask]]
 
     @cached_property
     def case(self) -> Mask:
@@ -94,25 +106,22 @@ class Screening:
         np.maximum.at(highest, self.person, self.risk)
         return highest
 
-    @property
-    def folded(self) -> bool:
-        """Whether there are other folds to choose a person's cutoff from."""
-        return len(np.unique(self.fold[self.fold != NEVER_HELD_OUT])) > 1
-
     def cutoffs(self, rule: Rule) -> Floats:
-        """Each person's cutoff, chosen from the risks and outcomes of the other folds where there are any."""
-        cutoffs = np.full(len(self.ids), self.cutoff(rule))
-        if self.folded and rule.kind in ("specificity", "corner"):
-            for fold in np.unique(self.fold):
-                cutoffs[self.fold == fold] = self.cutoff(rule, self.fold != fold)
-        return cutoffs
+        """Each person's cutoff, learned without him wherever there are training risks."""
+        if not (learned := self._learned(rule)):
+            return np.full(len(self.ids), self.cutoff(rule))
+        return pd.Series(learned).reindex(blocks_of(self.fold), fill_value=np.inf).to_numpy()
 
-    def cutoff(self, rule: Rule, among: Mask | slice = slice(None)) -> float:
-        """The cutoff that everyone, or those `among`, would choose for a new person."""
-        if rule.kind == "cutoff":
-            return rule.value
-        highest, case = self.highest[among], self.case[among]
-        return holding(highest[~case], rule.value) if rule.kind == "specificity" else nearest_corner(highest, case)
+    def cutoff(self, rule: Rule) -> float:
+        """The cutoff for a new person: the middle one of those learned."""
+        if learned := self._learned(rule):
+            return sorted(learned.values())[len(learned) // 2]
+        return rule.choose(self.highest, self.case)
+
+    def _learned(self, rule: Rule) -> dict[int, float]:
+        if rule.kind in ("cutoff", "corner in sample"):
+            return {}
+        return {block: rule.choose(*people) for block, people in self.training.items()}
 
     def alarms(self, cutoffs: Floats | float) -> "Alarms":
         cutoffs = np.broadcast_to(cutoffs, self.actual.shape)
@@ -181,8 +190,22 @@ def alarm_risks(risks: pd.DataFrame, events: Sequence[str]) -> tuple[pd.DataFram
     return risks.iloc[lines[0]], np.column_stack([risk[own] for own in lines])
 
 
-def screening_of(risks: pd.DataFrame, cohort: Cohort, target: Target, people: pd.Series | None = None) -> Screening:
-    """Of `people`, their folds by id, which default to those in the risk table. An unknown class is left out."""
+def in_time(case: Mask, time: Floats, end: Floats) -> Mask:
+    """Which visits count: an alarm on the day of diagnosis is no warning."""
+    return ~(case & (time >= end))
+
+
+def screening_of(
+    risks: pd.DataFrame,
+    cohort: Cohort,
+    target: Target,
+    people: pd.Series | None = None,
+    training: pd.DataFrame | None = None,
+) -> Screening:
+    """Of `people`, their folds by id, which default to those in the risk table. An unknown class is left out.
+
+    `training` is the table of `training_risks`. Without it, cutoffs are chosen on the people who are judged.
+    """
     people = folds_of(risks) if people is None else people
     classes = cohort.classes(target.horizon).dropna()
     ids = classes.index[classes.index.isin(people.index)]
@@ -192,9 +215,16 @@ def screening_of(risks: pd.DataFrame, cohort: Cohort, target: Target, people: pd
     visits, by_event = alarm_risks(risks, target.events)
     person, time = ids.get_indexer(visits["id"]), visits["as_of"].to_numpy(float)
     kept = np.flatnonzero((person >= 0) & ~np.isnan(by_event).any(axis=1))
-    kept = kept[~((actual[person[kept]] > 0) & (time[kept] >= end[person[kept]]))]
+    kept = kept[in_time(actual[person[kept]] > 0, time[kept], end[person[kept]])]
     kept = kept[np.lexsort((time[kept], person[kept]))]
-    return Screening(target, ids, actual, end, people[ids].to_numpy(), person[kept], time[kept], by_event[kept])
+    folds, learned = people[ids].to_numpy(), {} if training is None else _by_block(training, target)
+    return Screening(target, ids, actual, end, folds, person[kept], time[kept], by_event[kept], learned)
+
+
+def _by_block(training: pd.DataFrame, target: Target) -> dict[int, tuple[Floats, Mask]]:
+    own = training[training["alarm_for"] == target.name]
+    block, highest, case = own["block"].to_numpy(int), own["highest"].to_numpy(float), own["case"].to_numpy(bool)
+    return {int(one): (highest[block == one], case[block == one]) for one in np.unique(block)}
 
 
 def folds_of(risks: pd.DataFrame) -> pd.Series:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import combinations, permutations
 from time import perf_counter
 
+import numpy as np
 import pandas as pd
 
 from engine.analysis.model import ClassSpec, ModelSpec
@@ -14,10 +15,12 @@ from engine.errors import CohortwatchError, SpecError
 from engine.models.registry import fit_model
 from engine.numerics.parallel import Progress, part_of, quiet
 from engine.validation import screening_tables
+from engine.validation.folds import NEVER_HELD_OUT
 from engine.validation.lead_time import lead_curve, lead_table
-from engine.validation.predicting import Fitted, held_out, requests_for
+from engine.validation.predicting import Fitted, Request, held_out, requests_for
 from engine.validation.result import Validation
 from engine.validation.screening import Rule, Screening, Target, folds_of, screening_of
+from engine.validation.training_risks import training_risks
 
 MOST_SUBSET_MARKERS = 6
 
@@ -33,13 +36,24 @@ def with_screening(
     """Add the screening tables to the validation of a marker model by a completed plan."""
     spec, cohort = fitted.fit.spec, fitted.cohort if external is None else external
     rule, target = Rule.of(spec, plan), Target.of(spec, cohort, plan.alarm_for)
-    if plan.subsets and len(spec.markers) > 1:
-        risks, notes = _subset_risks(fitted, plan, external, workers, progress)
-        tables = validation.tables | ({"subset_risks": pd.concat(risks, ignore_index=True)} if risks else {})
-        validation = replace(validation, tables=tables, notes=(*validation.notes, *notes))
-    # Someone without a subset's markers stays among its people, and gets no alarm from it.
-    people, risks_of = folds_of(validation.visit_risks), risks_by_subset(spec, validation)
-    models = {name: screening_of(table, cohort, target, people) for name, table in risks_of.items()}
+    subsets, own = list(subsets_of(spec).items())[1:] if plan.subsets else [], name_of(spec)
+    share, risks, training = 1 / (len(subsets) + 1), {}, {}
+    training[own], notes = _training(fitted, plan, target, workers, part_of(progress, 0, share))
+    for done, (name, one) in enumerate(subsets, 1):
+        steps = part_of(progress, done * share, (done + 1) * share, f"Subset {done} of {len(subsets)}. ")
+        try:
+            refit = _fitted_as(one, fitted)
+            table, failed = _visit_risks(refit, plan, external, workers, part_of(steps, 0, 0.7))
+            training[name], more = _training(refit, plan, target, workers, part_of(steps, 0.7, 1))
+        except CohortwatchError as error:
+            notes.append(f"The subset {name} is not compared. {error}")
+        else:
+            risks[name] = table[["id", "as_of", "horizon", "outcome", "risk"]]
+            notes += [f"Subset {name}. {note}" for note in failed + more]
+    found = {"subset_risks": risks, "training_risks": {} if validation.in_sample else training}
+    stacked = {key: _stacked(tables) for key, tables in found.items() if tables}
+    validation = replace(validation, tables=validation.tables | stacked, notes=(*validation.notes, *notes))
+    models = screenings(spec, validation, cohort, target, folds_of(validation.visit_risks))
     if not len(next(iter(models.values())).ids):
         return validation
     return replace(validation, tables=validation.tables | _tables(spec, models, rule, cohort))
@@ -76,12 +90,19 @@ def subset(spec: ModelSpec, name: str) -> ModelSpec:
     return spec if name == name_of(spec) else subsets_of(spec)[name]
 
 
-def risks_by_subset(spec: ModelSpec, validation: Validation) -> dict[str, pd.DataFrame]:
-    """The risks at every visit of the model and of any subsets that were fitted with it."""
-    risks = {name_of(spec): validation.visit_risks}
-    if "subset_risks" in validation.tables:
-        risks |= dict(iter(validation.tables["subset_risks"].groupby("model", sort=False)))
-    return risks
+def model_names(spec: ModelSpec, validation: Validation) -> list[str]:
+    """The model's name, and those of any subsets that were fitted with it."""
+    table = validation.tables.get("subset_risks")
+    return [name_of(spec), *([] if table is None else table["model"].unique())]
+
+
+def screenings(
+    spec: ModelSpec, validation: Validation, cohort: Cohort, target: Target, people: pd.Series
+) -> dict[str, Screening]:
+    """By `model_names`. Someone without a subset's markers stays among its `people`, and gets no alarm from it."""
+    risks, training = (_by_model(validation.tables.get(name)) for name in ("subset_risks", "training_risks"))
+    risks = {name_of(spec): validation.visit_risks} | risks
+    return {name: screening_of(table, cohort, target, people, training.get(name)) for name, table in risks.items()}
 
 
 def one_marker_added(specs: Mapping[str, ModelSpec]) -> Iterator[tuple[str, str]]:
@@ -92,36 +113,37 @@ def one_marker_added(specs: Mapping[str, ModelSpec]) -> Iterator[tuple[str, str]
             yield fewer, more
 
 
-def _subset_risks(
-    fitted: Fitted, plan: Plan, external: Cohort | None, workers: int, progress: Progress
-) -> tuple[list[pd.DataFrame], list[str]]:
-    subsets, risks, notes = list(subsets_of(fitted.fit.spec).items())[1:], [], []
-    for done, (name, spec) in enumerate(subsets):
-        steps = part_of(
-            progress, done / len(subsets), (done + 1) / len(subsets), f"Subset {done + 1} of {len(subsets)}. "
-        )
-        try:
-            table, more = _visit_risks(spec, fitted, plan, external, workers, steps)
-        except CohortwatchError as error:
-            notes.append(f"The subset {name} is not compared. {error}")
-        else:
-            risks.append(table[["id", "as_of", "horizon", "outcome", "risk"]].assign(model=name))
-            notes += [f"Subset {name}. {note}" for note in more]
-    return risks, notes
+def _fitted_as(spec: ModelSpec, whole: Fitted) -> Fitted:
+    started = perf_counter()
+    fit = fit_model(spec, whole.cohort, whole.seed)
+    return replace(whole, fit=fit, seconds=perf_counter() - started)
+
+
+def _at_visits(fitted: Fitted, plan: Plan, cohort: Cohort) -> Request:
+    return requests_for(fitted.fit.spec, plan.model_copy(update={"as_of": ()}), cohort)["risks"]
 
 
 def _visit_risks(
-    spec: ModelSpec, whole: Fitted, plan: Plan, external: Cohort | None, workers: int, progress: Progress
+    fitted: Fitted, plan: Plan, external: Cohort | None, workers: int, progress: Progress
 ) -> tuple[pd.DataFrame, list[str]]:
-    started = perf_counter()
-    fit = fit_model(spec, whole.cohort, whole.seed, part_of(progress, 0, 0.2))
-    fitted = replace(whole, fit=fit, seconds=perf_counter() - started)
-    scored = whole.cohort if external is None else external
-    request = requests_for(spec, plan.model_copy(update={"as_of": ()}), scored)["risks"]
+    request = _at_visits(fitted, plan, fitted.cohort if external is None else external)
     if plan.method in ("apparent", "bootstrap", "external"):
-        return request.of(fit), []
-    tables, notes = held_out(fitted, whole.folds(plan), {"visits": request}, workers, part_of(progress, 0.2, 1))
+        return request.of(fitted.fit), []
+    tables, notes = held_out(fitted, fitted.folds(plan), {"visits": request}, workers, progress)
     return tables["visits"], notes
+
+
+def _training(
+    fitted: Fitted, plan: Plan, target: Target, workers: int, progress: Progress
+) -> tuple[pd.DataFrame, list[str]]:
+    """For the run's target, and for the others that a reader may choose afterwards."""
+    if plan.method in ("apparent", "bootstrap"):
+        return pd.DataFrame(), []
+    cohort, outcomes = fitted.cohort, fitted.fit.summary.outcomes
+    chosen = [some for size in (1, 2, len(outcomes)) for some in combinations(outcomes, size)]
+    targets = {one.name: one for one in (target, *(replace(target, events=some) for some in chosen))}
+    folds = np.full(len(cohort), NEVER_HELD_OUT) if plan.method == "external" else fitted.folds(plan)
+    return training_risks(fitted, folds, _at_visits(fitted, plan, cohort), list(targets.values()), workers, progress)
 
 
 def _tables(spec: ModelSpec, models: dict[str, Screening], rule: Rule, cohort: Cohort) -> dict[str, pd.DataFrame]:
@@ -145,3 +167,7 @@ def _tables(spec: ModelSpec, models: dict[str, Screening], rule: Rule, cohort: C
 
 def _stacked(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(tables, names=["model", None]).reset_index(level=0).reset_index(drop=True)
+
+
+def _by_model(table: pd.DataFrame | None) -> dict[str, pd.DataFrame]:
+    return {} if table is None else {str(name): own for name, own in table.groupby("model", sort=False)}

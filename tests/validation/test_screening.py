@@ -96,9 +96,12 @@ def test_someone_whom_a_model_cannot_score_is_never_flagged():
     ]
 
 
-def test_a_cutoff_is_chosen_without_its_own_fold():
-    folded = replace(BOTH, fold=np.arange(6))
-    assert list(folded.cutoffs(Rule("specificity", 0.6))) == pytest.approx([0.6, 0.6, 0.6, 0.4, 0.6, 0.6])
+def test_a_cutoff_comes_from_the_training_people_of_its_block():
+    case = np.array([False, False, True])
+    training = {0: (np.array([0.1, 0.2, 0.9]), case), 1: (np.array([0.3, 0.4, 0.9]), case)}
+    folded = replace(BOTH, fold=np.array([0, 1, 10, 11, 0, 2]), training=training)
+    assert list(folded.cutoffs(Rule("specificity", 0.6))) == pytest.approx([0.2, 0.4, 0.2, 0.4, 0.2, np.inf])
+    assert list(folded.cutoffs(Rule("corner"))[:2]) == pytest.approx([0.55, 0.65])
     assert holding(np.array([0.1, 0.2]), 0.9) == np.inf
     assert nearest_corner(BOTH.highest, BOTH.case) == pytest.approx(0.65)
 

@@ -39,19 +39,21 @@ class ClassifierFit(Frozen):
         return self._table(history, evidence.probabilities, *(self._limits(evidence) if bands else ()))
 
     def cross_predict(self, cohort: Cohort, folds: Ints, history: History, horizons: Sequence[float]) -> pd.DataFrame:
+        return self.predict_without(cohort, folds, history, folds[cohort.ids.get_indexer(history.rows["id"])])
+
+    def predict_without(self, cohort: Cohort, folds: Ints, history: History, left_out: Ints) -> pd.DataFrame:
         """Raises FitError where the folds cannot share one design, and so have to be refitted one by one."""
         if self.layout.learns_from_data:
             raise FitError("The formulas learn knots or centres from the data, so each fold needs a fit of its own.")
         people = labelled(self.spec, cohort)
-        own = folds[cohort.ids.get_indexer(history.rows["id"])]
         # A fold of people whose class is unknown takes nothing from the fit, so it gets this fit's parameters.
-        refitted = pd.Index(np.intersect1d(own, folds[people.subject]))
+        refitted = pd.Index(np.intersect1d(left_out, folds[people.subject]))
         parameters = self._parameters
         if len(refitted):
             refits = estimate(self.spec, self.layout, people, self.mixed, refitted.get_indexer(folds[people.subject]))
             found = (refits.found.beta, refits.found.effects, refits.found.errors, refits.priors)
             parameters = Parameters(*map(np.concatenate, zip(found, parameters, strict=True)))
-        evidence = self.layout.evidence(history, parameters, refitted.get_indexer(own))
+        evidence = self.layout.evidence(history, parameters, refitted.get_indexer(left_out))
         return self._table(history, evidence.probabilities)
 
     def evidence(self, history: History) -> Evidence:

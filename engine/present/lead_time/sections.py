@@ -20,8 +20,8 @@ from engine.present.words import MISSING, duration, interval, outcome_name, perc
 from engine.validation import screening_tables
 from engine.validation.lead_time import lead_curve, lead_table
 from engine.validation.result import Run
-from engine.validation.screening import Alarms, Rule, Screening, Target, folds_of, screening_of
-from engine.validation.screening_run import one_marker_added, risks_by_subset, rules_for, subset
+from engine.validation.screening import Alarms, Rule, Screening, Target, folds_of
+from engine.validation.screening_run import one_marker_added, rules_for, screenings, subset
 from engine.validation.truth import FEWEST_EVENTS
 
 
@@ -40,17 +40,13 @@ class LeadTimeViews:
         cls, chosen: tuple[tuple[str, Run, str], ...], cohort: Cohort, rule: Rule, target: Target
     ) -> "LeadTimeViews":
         """From each model's title, run, and name among that run's subsets; on the people whom every run scored."""
-        risks, specs = {}, {}
-        for title, run, name in chosen:
-            assert run.validation is not None
-            risks[title] = risks_by_subset(run.analysis.model, run.validation)[name]
-            specs[title] = subset(run.analysis.model, name)
-        people, *others = (
-            folds_of(run.validation.visit_risks) for run in dict.fromkeys(one[1] for one in chosen) if run.validation
-        )
+        validations = {run: run.validation for _, run, _ in chosen if run.validation}
+        people, *others = (folds_of(one.visit_risks) for one in validations.values())
         for other in others:
             people = people[people.index.isin(other.index)]
-        models = {title: screening_of(table, cohort, target, people) for title, table in risks.items()}
+        found = {run: screenings(run.analysis.model, one, cohort, target, people) for run, one in validations.items()}
+        models = {title: found[run][name] for title, run, name in chosen}
+        specs = {title: subset(run.analysis.model, name) for title, run, name in chosen}
         return cls(chosen[0][1], cohort, models, specs, rule)
 
     @cached_property
@@ -76,7 +72,7 @@ class LeadTimeViews:
             warnings.append("These figures are in sample: the model was fitted to the very people it is judged on.")
         if min(own.case.sum(), (~own.case).sum()) < FEWEST_EVENTS:
             warnings.append(f"Only {own.case.sum()} cases and {(~own.case).sum()} others: too few to tell much.")
-        return Section("", rule_sentence(self.rule, own.cutoff(self.rule), risk, own.folded), warnings)
+        return Section("", rule_sentence(self.rule, own.cutoff(self.rule), risk, bool(own.training)), warnings)
 
     def notes(self) -> Section:
         own, validation = self.main.screening, self.run.validation
@@ -234,11 +230,11 @@ class LeadTimeViews:
     def _by_rule(self) -> list[Table]:
         tables = []
         for rule in rules_for(self.run.analysis.model, self.rule):
-            if rule.kind != "corner" or self.main.screening.folded or rule == self.rule:
+            if rule.kind != "corner" or self.main.screening.training or rule == self.rule:
                 table = screening_tables.classification_table(self.models, [rule]).drop(columns="rule")
                 frame = table.replace(np.inf, np.nan).rename(columns=str.capitalize)
                 title = rule_title(
-                    rule if self.main.screening.folded or rule.kind != "corner" else Rule("corner in sample")
+                    rule if self.main.screening.training or rule.kind != "corner" else Rule("corner in sample")
                 )
                 tables.append(Table(title, frame, dict.fromkeys(frame.columns, "percent")))
         return tables
@@ -259,7 +255,7 @@ class LeadTimeViews:
         return MISSING if np.isnan(time) else duration(time, self.cohort.about.time_unit)
 
 
-_OF_WHO_WAS_SCORED = re.compile("Not scored:|Subset |The subset ")
+_OF_WHO_WAS_SCORED = re.compile("Not scored:|Subset |The subset |No cutoff ")
 _MEANINGS = {
     "sensitivity": "of cases had an alarm",
     "specificity": "of the others never had one",

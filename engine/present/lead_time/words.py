@@ -33,24 +33,24 @@ def rule_title(rule: Rule) -> str:
     return {
         "cutoff": f"At {percent(rule.value)}",
         "specificity": f"Holding {percent(rule.value)} specificity",
-        "corner": "Nearest the corner, chosen inside the folds",
+        "corner": "Nearest the corner, learned without the people judged",
         "corner in sample": "Nearest the corner, chosen on everyone",
     }[rule.kind]
 
 
-def rule_sentence(rule: Rule, cutoff: float, risk: str, folded: bool) -> str:
+def rule_sentence(rule: Rule, cutoff: float, risk: str, learned: bool) -> str:
     if not np.isfinite(cutoff):
         return "There are too few people to choose such a cutoff from, so no alarm is raised. Choose a fixed cutoff."
     sentence = f"The alarm is raised at the first visit where the {risk} reaches {percent(cutoff)}."
     if rule.kind == "cutoff":
         return sentence
     aim = (
-        f"keeps {percent(rule.value)} of those without the event clear over their whole follow-up"
+        f"keep {percent(rule.value)} of those without the event clear over their whole follow-up"
         if rule.kind == "specificity"
-        else "best balances cases caught against false alarms"
+        else "best balance cases caught against false alarms"
     )
-    how = "each person is judged by one chosen from the other folds" if folded else "it was chosen on these same people"
-    return f"{sentence} That cutoff {aim}; {how}."
+    how = "Each person is judged by one learned without them" if learned else "It was chosen on these same people"
+    return f"{sentence} That cutoff is meant to {aim}. {how}."
 
 
 def p_value(p: float) -> str:
