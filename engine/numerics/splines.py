@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
-from scipy.interpolate import BSpline
+import scipy
 
 from engine.numerics.arrays import Floats
 
@@ -19,13 +19,13 @@ def natural_spline(x: Floats, knots: tuple[float, ...], bounds: tuple[float, ...
 
 
 @lru_cache(maxsize=256)
-def _natural(knots: tuple[float, ...], bounds: tuple[float, ...]) -> BSpline:
+def _natural(knots: tuple[float, ...], bounds: tuple[float, ...]) -> "scipy.interpolate.BSpline":
     """The cubic B-splines less the first, projected on the null space of their second derivatives at the bounds."""
     all_knots = np.r_[[bounds[0]] * 4, knots, [bounds[1]] * 4]
     identity = np.eye(len(knots) + 4)
-    curvature = BSpline(all_knots, identity, 3)(bounds, nu=2)[:, 1:]
+    curvature = scipy.interpolate.BSpline(all_knots, identity, 3)(bounds, nu=2)[:, 1:]
     null_space = np.linalg.qr(curvature.T, mode="complete").Q[:, 2:]
-    return BSpline(all_knots, identity[:, 1:] @ null_space, 3)
+    return scipy.interpolate.BSpline(all_knots, identity[:, 1:] @ null_space, 3)
 
 
 def orthogonal_coefficients(x: Floats, degree: int) -> Floats:

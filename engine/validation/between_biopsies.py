@@ -7,9 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from engine.numerics.arrays import Floats, Mask
 from engine.numerics.splines import natural_spline
@@ -108,7 +107,7 @@ def _exposure(start: Floats, stop: Floats, cuts: Floats) -> Floats:
 
 def _covariates(risk: Floats, start: Floats, events: int) -> Floats:
     """A curve in the risk's rank, and the time since the last biopsy, over which a given risk is spread."""
-    score = ndtri(rankdata(risk) / (len(risk) + 1))
+    score = ndtri(scipy.stats.rankdata(risk) / (len(risk) + 1))
     curve = natural_spline(score, (-0.5, 0.7), (-2.0, 2.0)) if events >= EVENTS_FOR_A_CURVE else score
     columns = np.column_stack([curve, start])
     columns = columns[:, np.ptp(columns, axis=0) > 1e-9]
@@ -154,4 +153,6 @@ class _Hazard:
 
         level = np.log(self.found.sum() / max(self.free.sum() + self.between.sum() / 2, 1e-12))
         start = np.r_[np.full(self.free.shape[1], level), np.zeros(self.x.shape[1])]
-        return minimize(loss, start, jac=True, hess=lambda theta: self.derivatives(theta)[2], method="trust-exact").x
+        return scipy.optimize.minimize(
+            loss, start, jac=True, hess=lambda theta: self.derivatives(theta)[2], method="trust-exact"
+        ).x
