@@ -106,7 +106,7 @@ def _erasure(visitor: Visitor, titles: dict[str, str]) -> None:
             "For withdrawn consent. The person leaves every snapshot, prediction and decision, and later extracts are "
             "loaded without them. Fitted models and the totals of closed reviews stay. Running fits are stopped."
         )
-        left, middle, right = st.columns(3)
+        left, middle, right = st.columns(3, vertical_alignment="bottom")
         cohort = left.selectbox("Cohort", list(titles), format_func=titles.__getitem__)
         label = middle.text_input("The person's id", autocomplete="off").strip()
         again = right.text_input("The id again, since this cannot be undone", autocomplete="off").strip()

@@ -47,6 +47,8 @@ def command(
         record(store, closed_by, "closed review", basis.snapshot.id)
         basis = basis_of(store, cohort, question, basis.snapshot.id)
     review = scored_review(basis)
+    if store.generation() != basis.generation:
+        raise click.ClickException("Someone was erased, or a backup restored, during this review. Run it again.")
     for alert in alerts(review.totals):
         click.echo(f"Warning: {alert}")
     click.echo(f"On the worklist: {review.totals.attention:,}.")

@@ -8,6 +8,7 @@ import pandas as pd
 from engine.analysis import expressions
 from engine.analysis.question import Codes, Question
 from engine.cohort.cohort import NO_EVENT, Cohort
+from engine.cohort.grades import asks_for_upgrades, rank_at_entry, with_upgrades
 from engine.cohort.records import AT_ENTRY, Records
 from engine.errors import DataError, SpecError, listing
 
@@ -31,6 +32,8 @@ def ask(records: Records, question: Question) -> Cohort:
     )
     for condition in question.include:
         cohort = _eligible(cohort, condition)
+    if asks_for_upgrades(question):
+        cohort = cohort.without(~cohort.ids.isin(rank_at_entry(records.biopsies).index), "no grade at entry")
     cohort = cohort.without(cohort.outcomes["cause"].isna(), "outcome unknown")
     if cohort.outcomes["end"].notna().any():
         cohort = cohort.without(cohort.outcomes["end"].isna(), "end of follow-up unknown")
@@ -65,7 +68,8 @@ def _biopsies(records: Records, question: Question, people: pd.DataFrame) -> tup
     table = _by_subject(records.biopsies, people.index, ["result"])
     owner = people.iloc[table["subject"]]
     keys = "`biopsy_events` or `biopsy_no_event`"
-    cause = _meanings(table["result"], owner["label"], question.biopsy_events, question.biopsy_no_event, keys)
+    results = with_upgrades(table) if asks_for_upgrades(question) else table["result"]
+    cause = _meanings(results, owner["label"], question.biopsy_events, question.biopsy_no_event, keys)
     table = table.assign(cause=cause, positive=cause.notna() & (cause != NO_EVENT))
     after_end = table["time"] > owner["end"].to_numpy()
     found = table["time"].where(table["positive"] & ~after_end).groupby(table["subject"]).transform("min")

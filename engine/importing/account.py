@@ -81,15 +81,20 @@ class Ledger:
                     "column": column,
                     "value": self.sheet[column].array[rows].to_numpy(dtype=object) if column else "",
                     "fate": np.array(FATES, dtype=object)[fate[rows]],
-                    "reason": np.array([reason, f"{reason}; only the rest of the row is used"], dtype=object)[
-                        (self.used[rows] & (own_fate != "used")).astype(int)
-                    ],
+                    "reason": _wordings(reason, own_fate)[self.used[rows].astype(int)],
                 }
             )
             for rows, own_fate, reason, column in self._entries
         ]
         queries = stack(frames, QUERIES[1:]).drop_duplicates(["row", "column", "reason"])
         return totals, queries.sort_values("row", kind="stable").assign(file=self.sheet.name)[QUERIES]
+
+
+def _wordings(reason: str, fate: Fate) -> np.ndarray:
+    """The reason as it reads on a row that is not used, and on one that is: a row's fate may not be the cell's."""
+    if fate == "used":
+        return np.array([f"also queried: {reason}", reason], dtype=object)
+    return np.array([reason, f"{reason}; only the rest of the row is used"], dtype=object)
 
 
 def stack(frames: Sequence[pd.DataFrame], columns: Sequence[str]) -> pd.DataFrame:

@@ -18,6 +18,7 @@ _NO = r"0|no?|false|none|neg(ative)?|benign|normal"
 _YES = r"1|y(es)?|true|pos(itive)?"
 _STILL_WELL = _NO + r"|alive|active|censored|ongoing|completed|control|healthy|(on|under)?(active)?surveillance|as"
 _STILL_WELL += r"|lost.*|ltfu|withdr.*|moved.*|transferred|discharged"
+_NOUNS = {"died": "death", "dead": "death", "deceased": "death", "treated": "treatment"}
 _EVENT_NAMES = {
     "tx|treat|surg": "treatment",
     "die|dea|dth": "death",
@@ -43,7 +44,8 @@ def propose_question(records: Records, mapping: Mapping | None = None) -> Questi
         if re.fullmatch(yes, code(status)):
             events[name] = (*events.get(name, ()), status)
         elif not re.fullmatch(well, code(status)) and not code(status).isdigit():
-            events[status.lower()] = (status,)
+            own = _NOUNS.get(code(status), status.lower())
+            events[own] = (*events.get(own, ()), status)
     no_event = tuple(status for status in statuses if re.fullmatch(well, code(status)))
 
     results = records.biopsies["result"]

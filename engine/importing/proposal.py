@@ -46,7 +46,8 @@ _KNOWN = {"psa": ("PSA", 1e5), "hcg": ("hCG", 1e8), "dre": ("DRE", None)}
 _UNIT_IN_HEADER = re.compile(r"(.+?)\s*[(\[](.+)[)\]]")
 _SPAN = r"(?:year|yr|month|mo|week|wk|day|[ymwd])s?"
 _BY_VISIT = re.compile(
-    rf"(?P<marker>[a-z]+?)(?: ?date| visit| [vt]| (?P<before>{_SPAN}))? ?(?P<number>\d+)(?: ?date| ?(?P<after>{_SPAN}))?"
+    rf"(?P<marker>[a-z]+?)(?: ?date| visit| [vt]| (?P<before>{_SPAN}))? ?"
+    rf"(?P<number>\d+)(?: ?date| ?(?P<after>{_SPAN}))?"
 )
 
 
@@ -195,7 +196,7 @@ def _marker_keys(visits: list[Source], subjects: Source, own: list[str], keys: d
             if source is not subjects:
                 continue
         skipped = [*keys["time"], *feed.values(), keys.get("entry_flag"), *hinted("bookkeeping", columns)]
-        skipped += [*hinted("private", columns), *hinted("age", columns)]
+        skipped += [*hinted("private", columns), *hinted("age", columns if keys["birth"] else ())]
         skipped += [keys.get("biopsy_scale") and keys["biopsy_result"]]
         words = [one for one in hinted("dre", columns) if not is_numeric(source, one)]
         markers += [one for one in columns if one not in skipped and (one in words or is_marker(source, one))]

@@ -107,10 +107,10 @@ def _by_test(source: Source, linked: Mask, name_of: Callable[[str], str]) -> Ite
 
 
 def _with_signs(source: Source, values: pd.Series) -> pd.Series:
-    """Some laboratories send the < of <0.1 in a column of its own."""
+    """Some laboratories send the < of <0.1 in a column of its own. That of a reference range is not the value's."""
     for column, cells in zip(source.sheet.header, source.sheet.cells, strict=True):
         signs = cells.isin(_SIGNS) & source.live
-        if signs.any() and not among(column, source.mapping.ignore):
+        if signs.any() and not (among(column, source.mapping.ignore) or re.search("(?i)ref|range|norm", column)):
             source.taken.add(column)
             values = values.mask(signs & values.str.match(r"[\d.,]"), cells + values)
     return values

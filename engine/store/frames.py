@@ -6,11 +6,14 @@ from collections.abc import Mapping
 import pandas as pd
 
 from engine.store.database import Connection, Store
+from engine.store.erased import erased_keys
 
 
 def write_frames(con: Connection, owner: str, frames: Mapping[str, pd.DataFrame]) -> None:
-    """Add or replace frames. Their indexes are not kept."""
+    """Add or replace frames. Their indexes are not kept, nor the rows of anyone erased since they were worked out."""
     for name, frame in frames.items():
+        if "id" in frame and (erased := erased_keys(con, frame["id"])):
+            frame = frame[~frame["id"].isin(erased)]
         con.execute("DELETE FROM frames WHERE owner = ? AND name = ?", [owner, name])
         con.execute("INSERT INTO frames VALUES (?, ?, ?, ?)", [owner, name, "id" in frame, _pack(frame)])
 

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from engine.store.database import Store, now
+from engine.store.erased import erased_keys
 
 _COLUMNS = "id, scope, made_by, made_at, expires_at, revoked_at"
 
@@ -34,7 +35,9 @@ def links_stamp(store: Store) -> str:
 
 
 def record(store: Store, who: str, action: str, subject: str = "", patient: str | None = None) -> None:
-    store.rows("INSERT INTO audit VALUES (?, ?, ?, ?, ?)", now(), who, action, subject, patient)
+    with store.transaction() as con:
+        if not (patient and erased_keys(con, [patient])):
+            con.execute("INSERT INTO audit VALUES (?, ?, ?, ?, ?)", [now(), who, action, subject, patient])
 
 
 def audit_log(store: Store) -> pd.DataFrame:

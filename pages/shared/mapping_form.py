@@ -28,7 +28,7 @@ _ENTRIES = {
 def files_form(sheets: Sequence[Sheet], start: Keys, key: str) -> Keys:
     """The keys `subjects`, `visits`, `biopsies` and `id`."""
     names = [sheet.name for sheet in sheets]
-    people, visits, biopsies, ids = st.columns([3, 3, 3, 2])
+    people, visits, biopsies, ids = *st.columns(2), *st.columns(2)
     start = start | {"subjects": start.get("subjects") or several(start.get("visits"))[0]}
     keys: Keys = {
         "subjects": _one(
@@ -52,17 +52,16 @@ def columns_form(sheets: Sequence[Sheet], start: Keys, key: str) -> Mapping:
     own = _headers(sheets, [start["subjects"]])
     visits, biopsies = _headers(sheets, start["visits"]), _headers(sheets, [start["biopsies"]])
     keys = {name: start[name] for name in ("subjects", "visits", "biopsies", "id")}
-    people_box, visits_box = st.columns(2, border=True)
-    keys |= _people(people_box, own, biopsies, start, key)
-    keys |= _visits(visits_box, visits, biopsies, start, key)
+    keys |= _people(st.container(border=True), own, biopsies, start, key)
+    keys |= _visits(st.container(border=True), visits, biopsies, start, key)
     named = named_visits([one for one in sheets if one.name in (*start["visits"], start["biopsies"])], keys["time"])
     if named or start.get("visit_times"):
         keys["visit_times"] = _visit_times(named, start.get("visit_times", {}), keys["time_unit"], key)
 
     rest = {name: value for name, value in start.items() if name not in keys and value is not None}
     with st.expander("Advanced: missing codes, units, conversions, possible ranges and other keys"):
-        lines = "".join(f"{name} = {_inline(value)}\n" for name, value in rest.items())
-        text = st.text_area("Further keys, as in an analysis file", lines, key=f"{key}.rest", height=220)
+        text = st.text_area("Further keys, as in an analysis file", as_lines(rest), key=f"{key}.rest", height=220)
+        st.caption("For example:")
         st.code(
             'missing = [999]\ndecimal = ","\nignore = ["CRP"]\nonly = { PARAMCD = ["OS"] }\n'
             'units = { psa = "ng/mL" }\nconversions = { psa = { "ng/L" = 0.001 } }\ncodes = { dre = { firm = 1 } }',
@@ -75,8 +74,12 @@ def columns_form(sheets: Sequence[Sheet], start: Keys, key: str) -> Mapping:
         raise SpecError(f"The further keys under Advanced cannot be read: {error}. See the examples there.") from None
 
 
+def as_lines(keys: Keys) -> str:
+    """TOML with a key a line. Under a [table] heading, a key typed at the end would silently join that table."""
+    return "".join(f"{name} = {_inline(value)}\n" for name, value in keys.items())
+
+
 def _inline(value: Any) -> str:
-    """TOML on one line. Under a [table] heading, a key typed at the end would silently join that table."""
     if isinstance(value, dict):
         return f"{{ {', '.join(f'{_inline(name)} = {_inline(one)}' for name, one in value.items())} }}"
     if isinstance(value, list | tuple):

@@ -7,15 +7,17 @@ from engine.analysis.base import checked
 from engine.analysis.expressions import code
 from engine.analysis.question import Codes, Question
 from engine.cohort.cohort import NO_EVENT
+from engine.cohort.grades import RANKS, UPGRADE
 from engine.cohort.records import Records
 from engine.errors import CohortwatchError
-from engine.importing.clinical import RANKS, grade_rule
+from engine.importing.clinical import grade_rule
 from engine.importing.first_question import PROGRESSION, is_graded, propose_question
 from pages.shared.text import plain
 
 MOST_VALUES = 40
 _WELL, _UNKNOWN = "No event", "Unknown: leave out"
 _GRADE_RULES = {
+    0: "Any upgrade from the grade at entry",
     1: "Any cancer",
     2: "Grade group 2 or higher (Gleason 3+4 and above)",
     3: "Grade group 3 or higher (Gleason 4+3 and above)",
@@ -75,18 +77,20 @@ def _biopsy_meanings(results: pd.Series, start: Question, key: str) -> Meanings 
     st.markdown("**Biopsy results**")
     if is_graded(results):
         name = next(iter(start.biopsy_events), PROGRESSION)
-        lowest = min((RANKS.get(str(one), 5) for one in start.biopsy_events.get(name, ())), default=2)
+        listed = start.biopsy_events.get(name, ())
+        lowest = 0 if UPGRADE in listed else max(1, int(min((RANKS.get(str(one), 5) for one in listed), default=2)))
         threshold = st.selectbox(
             "Progression is",
             list(_GRADE_RULES),
-            max(int(lowest), 1) - 1,
+            lowest,
             _GRADE_RULES.__getitem__,
             key=f"{key}.rule",
-            help="A benign biopsy is negative. Whoever is at that grade on entry is left out, and counted.",
+            help="A benign biopsy is negative. Whoever is at that grade on entry is left out, and counted. "
+            "An upgrade needs a biopsy at entry to compare with.",
         )
-        positive, negative = grade_rule(threshold)
-        if not given or threshold != int(lowest):
-            others = {value: meaning for value, meaning in given.items() if value not in RANKS}
+        positive, negative = grade_rule(threshold) if threshold else ((UPGRADE,), tuple(RANKS))
+        if not given or threshold != lowest:
+            others = {value: meaning for value, meaning in given.items() if value not in (*RANKS, UPGRADE)}
             given = others | _meanings({name: positive}, negative)
         results = results[~results.isin([*positive, *negative])]
     return _ask(results[results != ""], given, f"{key}.biopsy", (PROGRESSION,))

@@ -70,15 +70,30 @@ def test_unclear_dates_are_asked_once_and_next_month_is_one_click(serve, store, 
 
     page.get_by_text("Load files", exact=True).click()
     settle(page)
-    upload(page, files("feb", "1;01/02/2021;5\n"))
+    upload(page, files("feb", "1;01/02/2021;5 ng/mL\n1;01/01/2021;6000 ng/L\n"))
+    page.get_by_label("How many ng/mL is 1 ng/L?").fill("0.001")
+    page.keyboard.press("Enter")
     load(page)
     expect(page.get_by_role("heading", name="What changed")).to_be_visible()
     latest = list_snapshots(store, "clinic")[-1]
     assert str(latest.about.cutoff) == "2021-02-01"
+    assert saved_mapping(store, "clinic").mapping.conversions == {"psa": {"ng/L": 0.001}}
 
     page.get_by_text("Back up, restore or erase").click()
+    with page.expect_download() as backup:
+        page.get_by_role("button", name="Download a backup").click()
     page.get_by_label("The person's id").fill("2")
     page.get_by_label("The id again").fill("2")
     page.get_by_role("button", name="Erase for good").click()
     expect(page.get_by_text("Erased from every snapshot")).to_be_visible()
+    assert load_records(store, latest.id).people["label"].tolist() == ["1"]
+
+    store.rows("DELETE FROM snapshots WHERE id = ?", latest.id)
+    upload(
+        page, {"name": "a.duckdb", "mimeType": "application/octet-stream", "buffer": backup.value.path().read_bytes()}
+    )
+    settle(page)
+    page.get_by_text("Replace everything").click()
+    page.get_by_role("button", name="Restore", exact=True).click()
+    expect(page.get_by_text("Restored.")).to_be_visible()
     assert load_records(store, latest.id).people["label"].tolist() == ["1"]

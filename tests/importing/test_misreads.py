@@ -1,15 +1,19 @@
 """Ordinary exports that are easy to read wrongly without a word."""
 
+import tomllib
+
 import pytest
 
 from engine.analysis.mapping import Mapping
 from engine.errors import DataError
 from engine.importing.clinical import grade
+from engine.importing.first_question import propose_question
 from engine.importing.formats import read_sheets
 from engine.importing.load import read_files
 from engine.importing.proposal import propose
 from engine.importing.values import UnknownUnit
 from engine.present.account import account_section
+from pages.shared.mapping_form import as_lines
 
 PEOPLE = "id\n007\n"
 NG_PER_ML = {"units": {"psa": "ng/mL"}, "conversions": {"psa": {"ng/L": 0.001}}}
@@ -51,6 +55,7 @@ def test_a_value_without_its_unit_is_not_guessed_where_units_differ(read, values
 def test_a_limit_in_a_column_of_its_own_is_kept(read):
     visits = "id,time,test,flag,value,unit\n007,0,psa,<,0.1,\n007,1,psa,H,9,\n007,2,psa,>,>100,\n"
     assert read(visits=visits, **FEED).records.measurements["limit"].tolist() == [-1, 0, 1]
+    assert read(visits=visits.replace("flag", "ref sign"), **FEED).records.measurements["limit"].tolist() == [0, 0, 1]
 
 
 def test_not_detected_is_queried_and_the_query_says_that_the_value_is_not_used(read):
@@ -85,7 +90,7 @@ def test_dates_that_a_spreadsheet_half_converted_are_refused(read):
         days = [*(f"2020-{month:02}-11" for month in range(1, 8)), "25/11/2020", *more]
         return "id,time,psa\n" + "".join(f"007,{day},4\n" for day in days)
 
-    with pytest.raises(DataError, match="'25/11/2020' in row 9 are text.*swapped their day and month"):
+    with pytest.raises(DataError, match=r"'25/11/2020' in row 9 are text.*swapped their day and month"):
         read(subjects=PEOPLE, visits=visits(), entry_at="first visit")
     assert len(read(subjects=PEOPLE, visits=visits("2020-03-20"), entry_at="first visit").records.measurements) == 9
 
@@ -113,5 +118,22 @@ def test_a_column_per_visit_is_proposed_as_one_marker_and_never_as_covariates(ta
 
 def test_visits_are_proposed_whatever_their_dates_are_called():
     visits = "id,Collected,Age at visit,PSA\n" + "".join(f"a,202{year}-01-01,6{year},4\n" for year in range(3))
-    reading = proposed(patients="id,enrolled\na,2020-01-01\n", results=visits)
+    reading = proposed(patients="id,born,enrolled\na,1960-01-01,2020-01-01\n", results=visits)
     assert reading.records.measurements["marker"].tolist() == ["psa"] * 3
+
+
+def test_a_query_on_an_excluded_row_is_not_given_as_the_cause(read):
+    biopsies = "id,time,gleason\n007,1,3+4\n007,2,3+3\n"
+    keys = {"biopsy_events": {"progression": ["GG2"]}, "biopsy_no_event": ["GG1"], "biopsy_scale": "gleason"}
+    queries = read(subjects=PEOPLE, biopsies=biopsies, biopsy_result="gleason", **keys).account.queries
+    assert [reason[:24] for reason in queries["reason"]] == ["also queried: a lower gr", "after the first positive"]
+
+
+def test_proposed_events_are_named_by_nouns():
+    records = proposed(people="id,status\na,Died\nb,dead\nc,Treated\nd,active\n").records
+    assert propose_question(records).events == {"death": ("Died", "dead"), "treatment": ("Treated",)}
+
+
+def test_a_key_typed_below_the_further_keys_joins_no_table():
+    keys = {"ranges": {'p"sa': [0.0, float("inf")]}, "units": {"psa": "µg/L"}, "value_labels": True}
+    assert tomllib.loads(as_lines(keys) + "missing = [0, 999]") == keys | {"missing": [0, 999]}

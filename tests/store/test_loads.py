@@ -133,7 +133,7 @@ def test_changes_in_one_of_several_files_are_not_passed_over(store, tmp_path):
 
     mapping = Mapping(subjects="people.csv", visits=("one.csv", "two.csv"), site="site").beside(month("jan"))
     loads.save_load(store, "as", loads.read_extract(store, "as", mapping, None))
-    with pytest.raises(DataError, match="two.csv has no column 'psa'"):
+    with pytest.raises(DataError, match=r"two.csv has no column 'psa'"):
         loads.load_extract(store, "as", [month("feb", two="id,time,total psa,lab\na,1,5,x\n")])
     with pytest.raises(DataError, match="'site' has the new code 'Nord'"):
         loads.load_extract(store, "as", [month("mar", people="id,site\na,Nord\n")])
