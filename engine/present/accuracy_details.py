@@ -130,7 +130,8 @@ class Views:
 
     def subgroups(self, column: str, label: str) -> Iterator[Section]:
         metrics = self.comparison.by_group(self.window, column)
-        groups = [(*key, Scores.of(lines)) for key, lines in metrics.groupby(["group", "model"], sort=False)]
+        parts = metrics.groupby(["group", "model"], sort=False)
+        groups = [(group, name, Scores.of(lines)) for (group, name), lines in parts]
         values = [({"model": name, "group": group}, one) for group, name, one in groups]
         drawn = [
             Chart(TITLES[metric], text, charts.by_group(frame, list(self._models), TITLES[metric], ideal))
@@ -178,8 +179,8 @@ class Views:
 
     def _differences(self) -> Iterator[Table]:
         lines = [
-            (other, TITLES[metric], interval(*limits, 3), p_value(p), _verdict(metric, *limits))
-            for other, metric, *limits, p in self.comparison.differences(self.window).itertuples(index=False)
+            (other, TITLES[metric], interval(gap, low, high, 3), p_value(p), _verdict(metric, gap, low, high))
+            for other, metric, gap, low, high, p in self.comparison.differences(self.window).itertuples(index=False)
         ]
         if lines:
             frame = pd.DataFrame(lines, columns=["Against", "Measure", "Difference", "p", "The first model is"])

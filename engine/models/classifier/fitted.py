@@ -15,7 +15,7 @@ from engine.models.classifier.elimination import Removal
 from engine.models.classifier.estimation import estimate
 from engine.models.classifier.layout import Evidence, Layout, Parameters, labelled
 from engine.models.contract import Z95, Summary, risk_table
-from engine.models.markers import laboratory_units
+from engine.models.mixed_markers import course_grid, course_table
 from engine.numerics.arrays import Array, Floats, Ints
 from engine.numerics.mixed.fitting import MixedFit
 from engine.numerics.mixed.posterior import density_changes
@@ -62,8 +62,7 @@ class ClassifierFit(Frozen):
     def trajectories(self, history: History, times: Floats) -> pd.DataFrame:
         """Each person's course, averaged over the classes by their probabilities."""
         evidence = self.evidence(history)
-        time = np.broadcast_to(times, (len(history), np.shape(times)[-1]))
-        row, time = np.repeat(np.arange(len(history)), time.shape[1]), time.ravel()
+        row, time = course_grid(len(history), times)
         weights, found, frames = evidence.probabilities[row], evidence.posterior, []
         for index, design in enumerate(self.layout.designs):
             own = np.flatnonzero(evidence.visits[0].z_marker == index)
@@ -71,10 +70,8 @@ class ClassifierFit(Frozen):
             means = means + np.einsum("nq,ncq->nc", z, found.mean[..., own][row])
             mean = (weights * means).sum(axis=1)
             variance = np.einsum("nq,nqr,nr->n", z, found.covariance[:, own[:, None], own][row], z)
-            margin = Z95 * np.sqrt(variance.clip(0) + (weights * (means - mean[:, None]) ** 2).sum(axis=1))
-            curves = {"fitted": mean, "lower": mean - margin, "upper": mean + margin}
-            curves = {name: laboratory_units(design.marker, values) for name, values in curves.items()}
-            frames.append(pd.DataFrame({"row": row, "marker": design.marker.name, "time": time, **curves}))
+            between = (weights * (means - mean[:, None]) ** 2).sum(axis=1)
+            frames.append(course_table(design, row, time, mean, variance + between))
         return pd.concat(frames, ignore_index=True)
 
     def class_means(self, marker: int, history: History, row: Ints, time: Floats) -> tuple[Floats, Floats]:
