@@ -87,7 +87,7 @@ def _on_screen() -> Measurement:
 
             def compare() -> None:
                 page.get_by_role("button", name="Compare every subset").click()
-                page.get_by_text("Every one of these models caught").wait_for(timeout=120_000)
+                page.get_by_text("were caught by all of these models").wait_for(timeout=120_000)
                 settle(page, 0)
 
             return within("Seven marker sets on screen, leave-one-out, 165 men with unequal visits", compare, 5)

@@ -10,7 +10,8 @@ from engine.analysis.file import Analysis, CohortSpec
 from engine.analysis.plan import Plan
 from engine.cohort.cohort import Cohort
 from engine.models.proposals import is_binary, propose_marker
-from engine.present.lead_time.sections import LeadTimeViews
+from engine.present.lead_time import sorting, timing
+from engine.present.lead_time.views import LeadTimeViews
 from engine.present.lead_time.words import risk_word
 from engine.present.words import outcome_name
 from engine.store.cached import cohort_of, run_of
@@ -147,12 +148,12 @@ def _show(view: View, views: LeadTimeViews) -> None:
     if not views.cohort.timed:
         st.info("Lead time needs the time of each diagnosis. Map a column to the end of follow-up on the Import page.")
     if part == "added":
-        sections.show(view, *views.additions())
+        sections.show(view, *sorting.additions(views))
         _reclassified(view, views)
     elif part == "cases":
-        sections.show(view, views.cases(view.visible, lambda key: address.link("patient", patient=key)))
+        sections.show(view, timing.cases(views, view.visible, lambda key: address.link("patient", patient=key)))
     else:
-        sections.show(view, *(views.lead_time() if part == "lead" else views.sorting()))
+        sections.show(view, *(timing.lead_time(views) if part == "lead" else sorting.sorting(views)))
     sections.show(view, views.notes())
 
 
@@ -164,4 +165,4 @@ def _reclassified(view: View, views: LeadTimeViews) -> None:
         before = address.choose("From", "from", names, "1")
     with right:
         after = address.choose("To", "to", {id: name for id, name in names.items() if id != before})
-    sections.show(view, views.reclassified(names[before], names[after], view.visible))
+    sections.show(view, sorting.reclassified(views, names[before], names[after], view.visible))

@@ -77,8 +77,8 @@ def _refusal(refusal: Unidentified, design: MarkerDesign) -> str:
     marker = design.marker
     if refusal.part == "errors":
         return (
-            f"The error of '{marker.name}' cannot be estimated: its formula fits it exactly, or it is never measured "
-            'at the same visit as another marker. Choose errors = "independent", or leave the marker out.'
+            f"The error of '{marker.name}' cannot be estimated. If it never varies, or its formula fits it exactly, "
+            'leave it out. If it is never measured at the same visit as another marker, choose errors = "independent".'
         )
     if refusal.part == "fixed":
         which = "" if refusal.column is None else f" '{design.fixed.names[refusal.column]}' adds nothing to the others."

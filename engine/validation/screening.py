@@ -76,8 +76,8 @@ class Target:
 class Screening:
     """One model's risks at the visits of some people. A case's visits count only before the day of diagnosis.
 
-    By person: `ids`; `actual`, 0 or one more than the event's position in `target.events`; `end`, the diagnosis or
-    the end of follow-up (NaN if unknown); `fold`. By visit, sorted: `person`, `time`, and `risks` (visits, events).
+    By person: `ids`; `actual`, 0 or one more than the event's position in `target.events`; `end`, from
+    `watched_until` (NaN if unknown); `fold`. By visit, sorted: `person`, `time`, and `risks` (visits, events).
     `training`: by block of folds, the highest risks of the people outside it and which of them are cases.
     """
 
@@ -105,6 +105,10 @@ class Screening:
         highest = np.full(len(self.ids), -1.0)
         np.maximum.at(highest, self.person, self.risk)
         return highest
+
+    @cached_property
+    def first_visit(self) -> Floats:
+        return pd.Series(self.time).groupby(self.person).min().reindex(range(len(self.ids))).to_numpy()
 
     def cutoffs(self, rule: Rule) -> Floats:
         """Each person's cutoff, learned without him wherever there are training risks."""
@@ -191,8 +195,19 @@ def alarm_risks(risks: pd.DataFrame, events: Sequence[str]) -> tuple[pd.DataFram
 
 
 def in_time(case: Mask, time: Floats, end: Floats) -> Mask:
-    """Which visits count: an alarm on the day of diagnosis is no warning."""
-    return ~(case & (time >= end))
+    """Which visits count: an alarm on the day of diagnosis is no warning, and one past `end` may not be false."""
+    return ~np.where(case, time >= end, time > end)
+
+
+def watched_until(cohort: Cohort, target: Target) -> Floats:
+    """Each person's diagnosis, or else the time up to which an alarm is known to have been false.
+
+    For an event that only a biopsy finds, that is the last negative biopsy.
+    """
+    outcomes, found = cohort.outcomes, list(cohort.question.biopsy_events)
+    case, end = cohort.classes(target.horizon).isin(target.events), outcomes["end"]
+    clear = end.where(outcomes["cause"].isin(found), outcomes["left"]) if set(found) & set(target.events) else end
+    return np.where(case, end, np.minimum(clear, target.horizon or np.inf))
 
 
 def screening_of(
@@ -210,8 +225,7 @@ def screening_of(
     classes = cohort.classes(target.horizon).dropna()
     ids = classes.index[classes.index.isin(people.index)]
     actual = pd.Index(target.events).get_indexer(classes[ids]) + 1
-    end = cohort.outcomes["end"][ids].to_numpy(float)
-    end = np.where(actual > 0, end, np.minimum(end, target.horizon or np.inf))
+    end = watched_until(cohort, target)[cohort.ids.get_indexer(ids)]
     visits, by_event = alarm_risks(risks, target.events)
     person, time = ids.get_indexer(visits["id"]), visits["as_of"].to_numpy(float)
     kept = np.flatnonzero((person >= 0) & ~np.isnan(by_event).any(axis=1))

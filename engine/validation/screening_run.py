@@ -23,6 +23,7 @@ from engine.validation.screening import Rule, Screening, Target, folds_of, scree
 from engine.validation.training_risks import training_risks
 
 MOST_SUBSET_MARKERS = 6
+NO_CUTOFF = "There are too few people to choose such a cutoff from, so no alarm is raised. Choose a fixed cutoff."
 
 
 def with_screening(
@@ -56,6 +57,8 @@ def with_screening(
     models = screenings(spec, validation, cohort, target, folds_of(validation.visit_risks))
     if not len(next(iter(models.values())).ids):
         return validation
+    if not np.isfinite(models[own].cutoff(rule)):
+        validation = replace(validation, notes=(*validation.notes, NO_CUTOFF))
     return replace(validation, tables=validation.tables | _tables(spec, models, rule, cohort))
 
 
@@ -80,6 +83,12 @@ def rules_for(spec: ModelSpec, rule: Rule) -> list[Rule]:
     """The chosen rule, then the customary ones."""
     half = [Rule("cutoff", 0.5)] if isinstance(spec, ClassSpec) else []
     return list(dict.fromkeys([rule, *half, Rule("corner"), Rule("corner in sample")]))
+
+
+def has_own_shares(spec: ModelSpec, cohort: Cohort) -> bool:
+    """Whether the risks are of being a case among these very people, so that their calibration can be tested."""
+    for_a_population = getattr(spec, "prior", None) and cohort.question.sampling == "case-control"
+    return isinstance(spec, ClassSpec) and not for_a_population
 
 
 def name_of(spec: ModelSpec) -> str:
@@ -148,11 +157,11 @@ def _training(
 
 def _tables(spec: ModelSpec, models: dict[str, Screening], rule: Rule, cohort: Cohort) -> dict[str, pd.DataFrame]:
     alarms, unit = {name: one.alarms(one.cutoffs(rule)) for name, one in models.items()}, cohort.about.time_unit
-    by_class = isinstance(spec, ClassSpec)
+    tested = list(alarms) if has_own_shares(spec, cohort) else []
     tables = {
         "alarms": _stacked({name: one.table() for name, one in alarms.items()}),
         "screening": screening_tables.classification_table(models, rules_for(spec, rule)),
-        "screening_auc": screening_tables.discrimination_table(alarms, list(alarms) if by_class else []),
+        "screening_auc": screening_tables.discrimination_table(alarms, tested),
         "screening_roc": _stacked({name: screening_tables.roc_curve(one) for name, one in models.items()}),
         "screening_classes": _stacked({name: screening_tables.confusion(one) for name, one in alarms.items()}),
     }

@@ -14,7 +14,7 @@ from engine.numerics.arrays import Ints
 from engine.numerics.parallel import Progress, quiet
 from engine.validation.folds import NEVER_HELD_OUT, blocks_of
 from engine.validation.predicting import Fitted, Request
-from engine.validation.screening import Target, alarm_risks, in_time
+from engine.validation.screening import Target, alarm_risks, in_time, watched_until
 
 # A block's cutoff is learned from a sample of the others, so that the work grows no faster than the cohort.
 ENOUGH_PEOPLE = 400
@@ -82,11 +82,11 @@ def _highest(risks: pd.DataFrame, cohort: Cohort, targets: Sequence[Target]) -> 
     visits, by_event = alarm_risks(risks, events)
     person, block = cohort.ids.get_indexer(visits["id"]), visits["block"].to_numpy()
     _, first, line = np.unique(block * len(cohort) + person, return_index=True, return_inverse=True)
-    end, time = cohort.outcomes["end"].to_numpy(float)[person], visits["as_of"].to_numpy(float)
+    time = visits["as_of"].to_numpy(float)
     for target in targets:
         case = cohort.classes(target.horizon).isin(target.events).to_numpy()[person]
         risk = by_event[:, [events.index(event) for event in target.events]].sum(axis=1)
-        highest, counted = np.full(len(first), -1.0), in_time(case, time, end)
+        highest, counted = np.full(len(first), -1.0), in_time(case, time, watched_until(cohort, target)[person])
         np.fmax.at(highest, line[counted], risk[counted])
         values = block[first], cohort.ids[person[first]], target.name, case[first], highest
         yield pd.DataFrame(dict(zip(COLUMNS, values, strict=True)))

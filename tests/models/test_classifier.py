@@ -130,6 +130,18 @@ def test_a_case_control_sample_gives_scores_until_it_has_a_prior(cohort):
     assert "low-risk cancer 10%" in fit_model(spec_of(prior=prior), cohort).summary.notes[0]
 
 
+def test_the_size_of_each_class_is_given(cohort):
+    count = (cohort.outcomes["cause"] == "low-risk cancer").sum()
+    assert any(f"low-risk cancer {count}." in note for note in fit_model(spec_of(), cohort).summary.notes)
+
+
+def test_a_marker_that_never_varies_is_refused(cohort):
+    values = cohort.measurements
+    flat = replace(cohort, measurements=values.assign(value=values["value"].mask(values["marker"] == "bmi", 25.0)))
+    with pytest.raises(FitError, match=r"'bmi'.* never varies.* leave it out"):
+        fit_model(spec_of(), flat)
+
+
 def test_a_singular_fit_says_so(cohort):
     fit = fit_model(spec_of([{"name": "bmi", "random": "poly(time, 4)"}]), cohort)
     assert any("singular" in note for note in fit.summary.notes)

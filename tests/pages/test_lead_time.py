@@ -79,6 +79,27 @@ def test_a_patients_panel_agrees_with_the_cohorts_table(fitted):
     assert unvalidated.charts[0].title == "Score at each visit"
 
 
+def test_the_page_says_whose_lead_is_only_follow_up_and_when_the_patient_page_will_differ(fitted, open_page):
+    store, run = fitted
+    alarms = run.validation.tables["alarms"].query("model == 'psa + bmi' and lead_time > 0")
+
+    def captions(**address):
+        return " ".join(text.value for text in open_page(store, "lead-time", **address).caption)
+
+    assert f"{(alarms['first_alarm'] == 0).sum()} had the alarm at their first visit" in captions()
+    assert "rule saved with the model" in captions(show="cases", at="70")
+    assert "rule saved with the model" not in captions(show="cases")
+
+
+def test_a_panel_gives_no_lead_time_to_those_who_are_not_cases(store):
+    tables = {"model": MODEL | {"horizon": 14}, "validate": {"method": "apparent"}}
+    run = run_of(store, *install(store, simulator.simulate_cohort(2, 0.5), [tables]))
+    cohort = fitted_cohort(store, run)
+    late, never = (cohort.outcomes.query(f"cause {test} 'none' and end > 14").index[0] for test in ("!=", "=="))
+    assert [one.label for one in patient_section(run, cohort, late, cutoff=0).figures] == ["First alarm", "Diagnosis"]
+    assert patient_section(run, cohort, never, cutoff=0).figures[1].value == "None"
+
+
 def test_the_diagnostics_draw(fitted):
     store, run = fitted
     charts = [chart for section in sections(run.fit, fitted_cohort(store, run)) for chart in section.charts]

@@ -88,6 +88,14 @@ def test_a_horizon_ends_follow_up_and_makes_later_cases_controls():
     assert (list(early.case), list(early.end)) == ([False, True, True, False, False, False], [50, 48, 24, 50, 50, 50])
 
 
+def test_an_alarm_after_the_last_negative_biopsy_is_not_called_false():
+    question = Question(biopsy_events={"low": ("low",)}, biopsy_no_event=("no",))
+    outcomes = COHORT.outcomes.assign(left=[0, 0, 0, 36, 0, 60], cause=["low"] * 3 + ["none"] * 3)
+    by_biopsy = screening_of(RISKS, replace(COHORT, question=question, outcomes=outcomes), Target(("low",)))
+    assert list(by_biopsy.alarms(0.2).raised[3:]) == [False, True, False]
+    assert figures(by_biopsy.alarms(0.2), "months")["person_years"] == 8
+
+
 def test_someone_whom_a_model_cannot_score_is_never_flagged():
     everyone = pd.Series(0, index=COHORT.ids)
     assert list(screening_of(RISKS[RISKS["id"] != "a"], COHORT, BOTH.target, everyone).alarms(0).raised) == [
@@ -132,6 +140,19 @@ def test_a_held_specificity_is_held_where_one_half_is_not(study):
     table = run_of(study, specificity=0.9).validation.tables["screening"].set_index("rule")["specificity"]
     assert table["cutoff 0.5"] < 0.85
     assert 0.9 <= table["specificity 0.9"] < 0.93
+
+
+def test_a_specificity_that_so_few_cannot_hold_is_noted(study):
+    assert "no alarm is raised" in run_of(study, method="split", specificity=0.99).validation.notes[-1]
+
+
+def test_a_populations_risks_are_not_tested_against_a_case_control_sample(study):
+    sample = replace(study, question=study.question.model_copy(update={"sampling": "case-control"}))
+    for prior, tested in (({study.event: 0.1}, False), (None, True)):
+        model = {"family": "classifier", "markers": [{"name": "lpsa"}], "prior": prior}
+        analysis = checked(Analysis, {"cohort": dict(sample.question), "model": model, "validate": {}})
+        table = execute(analysis, sample, compare=False).validation.tables["screening_auc"]
+        assert table["hosmer_lemeshow_p"].notna().item() == tested
 
 
 def test_a_model_of_time_to_the_event_has_a_lead_time(study):

@@ -12,7 +12,7 @@ from engine.models.classifier.fitted import ClassifierFit
 from engine.models.classifier.layout import Labelled, labelled, learn_layout
 from engine.models.contract import Summary
 from engine.models.mixed_markers import marker_estimates, singular_notes
-from engine.models.notes import class_notes, limit_notes, unmeasured_notes
+from engine.models.notes import class_notes, limit_notes, sampling_notes, unmeasured_notes
 from engine.numerics.mixed.fitting import MixedFit, fit_mixed
 from engine.numerics.parallel import Progress, quiet
 
@@ -83,15 +83,15 @@ def _meaning(spec: ClassifierSpec, cohort: Cohort, people: Labelled) -> list[str
         shares = ", ".join(f"{name} {share * 100:g}%" for name, share in spec.prior.items())
         notes.append(f"The probabilities hold for a population with these shares: {shares}.")
     elif cohort.question.sampling == "case-control":
-        notes.append(
-            "The cohort is a case-control sample, so this model's probabilities are scores and not risks. "
-            "Give the population's shares as `prior` to make them risks."
-        )
+        notes += [*sampling_notes(cohort), "Give the population's shares (`prior`) to make them risks."]
     notes += class_notes(cohort, spec.horizon)
+    if len(people.classes) > 2:
+        sizes = ", ".join(f"{name} {count:,}" for name, count in zip(people.classes, people.counts, strict=True))
+        notes.append(f"People by class: {sizes}. The count of events is of {cohort.event} alone.")
     if absent := [name for name in cohort.causes if name not in people.classes]:
         notes.append(f"Nobody is in the class {listing(absent)}, so its probability is zero.")
     if small := [name for name, count in zip(people.classes, people.counts, strict=True) if count < FEW]:
-        notes.append(f"Fewer than {FEW} people are in the class {listing(small)}, so its course is poorly known.")
+        notes.append(f"A class of fewer than {FEW} people has a poorly known course: {listing(small)}.")
     return notes
 
 

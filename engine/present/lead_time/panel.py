@@ -44,9 +44,13 @@ def patient_section(
     marks = biopsy_layers(patient) if patient.now <= as_of else []
     chart = _chart(patient, times, risk, own, first, risk_word(run.analysis), diagnosed)
     figures = [_alarm(patient, target, times, by_event, first)] if np.isfinite(own) else []
+    late = diagnosed and patient.cohort.exact_times()[0] > (target.horizon or np.inf)
     if diagnosed:
-        figures.append(Figure("Diagnosis", _when(patient, patient.now), patient.cause))
-    if diagnosed and np.isfinite(own):
+        remark = ", later than the model looks ahead" if late else ""
+        figures.append(Figure("Diagnosis", _when(patient, patient.now), patient.cause + remark))
+    elif first is not None and cohort.timed and patient.now <= as_of:
+        figures.append(Figure("Diagnosis", "None", f"as of {patient.when(patient.now)}"))
+    if diagnosed and not late and np.isfinite(own):
         lead = "Missed" if first is None else duration(patient.now - times[first], cohort.about.time_unit)
         figures.append(Figure("Lead time", lead, "from first alarm to diagnosis"))
     notes = [

@@ -1,12 +1,14 @@
 """Alarms in words."""
 
 import numpy as np
+import pandas as pd
 
 from engine.analysis.file import Analysis
 from engine.analysis.model import ClassSpec
 from engine.cohort.records import About
-from engine.present.words import MISSING, duration, percent
+from engine.present.words import MISSING, duration, interval, percent
 from engine.validation.screening import Rule, Target
+from engine.validation.screening_run import NO_CUTOFF
 
 
 def risk_word(analysis: Analysis) -> str:
@@ -40,7 +42,7 @@ def rule_title(rule: Rule) -> str:
 
 def rule_sentence(rule: Rule, cutoff: float, risk: str, learned: bool) -> str:
     if not np.isfinite(cutoff):
-        return "There are too few people to choose such a cutoff from, so no alarm is raised. Choose a fixed cutoff."
+        return NO_CUTOFF
     sentence = f"The alarm is raised at the first visit where the {risk} reaches {percent(cutoff)}."
     if rule.kind == "cutoff":
         return sentence
@@ -55,3 +57,9 @@ def rule_sentence(rule: Rule, cutoff: float, risk: str, learned: bool) -> str:
 
 def p_value(p: float) -> str:
     return MISSING if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
+
+
+def intervals(table: pd.DataFrame, estimate: str, lower: str, upper: str, decimals: int = 2) -> list[str]:
+    return [
+        interval(value, low, high, decimals) for value, low, high in table[[estimate, lower, upper]].to_numpy(float)
+    ]

@@ -70,11 +70,12 @@ def visit_risks(assessment: Assessment) -> pd.DataFrame:
 
 def visits_chart(assessment: Assessment, risks: pd.DataFrame) -> Chart:
     patient, name = assessment.patient, risk_name(assessment, ahead=assessment.window)
-    layers = _risk_layers(patient, risks, "Score" if name.startswith("Score") else "Risk", points=True)
+    word = "Score" if name.startswith("Score") else "Risk"
+    layers = _risk_layers(patient, risks, word, points=True)
     text = f"{name}, as it stood at each visit with only the results known by then."
     if patient.cohort.by_biopsy and not assessment.by_class:
         text += " A negative biopsy (dashed) brings it down."
-    return Chart("Risk from visit to visit", text, alt.layer(*biopsy_layers(patient), *layers, height=HEIGHT))
+    return Chart(f"{word} from visit to visit", text, alt.layer(*biopsy_layers(patient), *layers, height=HEIGHT))
 
 
 def _figure(label: str, line: pd.Series) -> Figure:
