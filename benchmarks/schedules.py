@@ -1,21 +1,16 @@
-"""Biopsy schedules. `python -m benchmarks.schedules 50` runs that many replications of the policy study instead."""
+"""Biopsy schedules."""
 
-import sys
 from collections.abc import Iterator
 from functools import partial
-
-import pandas as pd
-from joblib import cpu_count
 
 from benchmarks.harness import Measurement, within
 from engine.cohort.history import History
 from engine.models.joint.published import prias
 from engine.models.joint.result import JointFit
-from engine.numerics.parallel import spread
 from engine.schedules.cohort import default_planning, next_biopsies, next_under_each
 from engine.schedules.policies import Follow, Planning, all_policies
 from engine.schedules.protocols import ANNUAL, PRIAS
-from engine.studies.policies import PUBLISHED, PolicyStudy, Trial, replication, summarise, try_policies
+from engine.studies.policies import PUBLISHED, Trial, summarise, try_policies
 from engine.studies.surveillance import PRIAS_SIZED, simulate
 
 HORIZON = 10
@@ -32,7 +27,6 @@ def measure() -> Iterator[Measurement]:
     yield within("Risk and schedule, 7,813 men", partial(_risk_and_schedule, fit, everyone, planning), 10)
     yield within("Risk and schedule, 78,130 men", partial(_risk_and_schedule, fit, many, planning), 100)
     yield within("Risk and every schedule, 7,813 men", partial(_every_schedule, fit, everyone, planning))
-    yield within("Policy study, one replication", lambda: replication(PolicyStudy(), 1), 30)
     yield from _protocols_against_the_paper(fit, planning)
 
 
@@ -55,16 +49,3 @@ def _protocols_against_the_paper(fit: JointFit, planning: Planning) -> Iterator[
             error = 3 * means[f"{name}_se"] + 0.005
             unit, met = "years" if name == "delay" else "biopsies", bool(abs(means[name] - value) <= error)
             yield Measurement(f"{policy}, {name}", means[name], unit, target=f"{value} ± {error:.2f}", met=met)
-
-
-def policy_study(count: int) -> pd.DataFrame:
-    """Each policy's means over the replications, their difference from PRIAS's, and the errors of both."""
-    tables = spread(partial(replication, PolicyStudy()), range(1, count + 1), cpu_count())
-    means = pd.concat(summarise(table).set_index("policy")[["biopsies", "delay"]] for table in tables)
-    against = means.to_numpy() - means.loc[["PRIAS protocol"]].to_numpy().repeat(len(means) // count, axis=0)
-    means[["biopsies against PRIAS", "delay against PRIAS"]] = against
-    return means.groupby("policy", sort=False).agg(["mean", "sem"])
-
-
-if __name__ == "__main__":
-    print(policy_study(int(sys.argv[1])).round(3).to_string())

@@ -28,7 +28,9 @@ def render(visitor: Visitor) -> None:
     if found:
         parts = {section.title.lower().replace(" ", "-"): section for section in found}
         titles = {name: section.title for name, section in parts.items()}
-        part = address.choose("Show", "part", titles, radio=True, label_visibility="collapsed")
+        part = next(iter(parts))
+        if len(parts) > 1:
+            part = address.choose("Show", "part", titles, radio=True, label_visibility="collapsed")
         sections.show(visitor, replace(parts[part], title=""))
 
 

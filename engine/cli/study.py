@@ -53,10 +53,8 @@ def command(
         return
     out.mkdir(parents=True, exist_ok=True)
     store = Store()
-    with cluster(scheduler), click.progressbar(length=1000, item_show_func=lambda step: step) as bar:
-        run_study(
-            store, study, workers or cpu_count(), lambda share, step: bar.update(int(1000 * share) - bar.pos, step)
-        )
+    with cluster(scheduler), click.progressbar(length=1000, label="Replications") as bar:
+        run_study(store, study, workers or cpu_count(), lambda share, step: bar.update(int(1000 * share) - bar.pos))
     _write(store, study, out)
 
 

@@ -45,13 +45,14 @@ class Results:
 
 def results_of(store: Store, study: Study) -> Results:
     """What is finished so far."""
+    cells: list[Any] = study.cells
     with store.connection():
-        saved = [_saved(store, _owner(study, cell)) for cell in study.cells]
+        saved = [_saved(store, _owner(study, cell)) for cell in cells]
     saved = [one[one["replication"] <= study.replications] for one in saved]
-    labelled = [one.assign(**cell.labels) for one, cell in zip(saved, study.cells, strict=True) if len(one)]
+    labelled = [one.assign(**cell.labels) for one, cell in zip(saved, cells, strict=True) if len(one)]
     table = pd.concat(labelled or saved[:1], ignore_index=True)
     failed = table.pop("failure")
-    first = [name for name in (*study.cells[0].labels, "replication") if name in table]
+    first = [name for name in (*cells[0].labels, "replication") if name in table]
     table = table.loc[failed == "", [*first, *table.columns.drop(first)]].infer_objects()
     done = sum(one["replication"].nunique() for one in saved)
     return Results(table, list(failed[failed != ""]), done, len(saved) * study.replications)
@@ -62,10 +63,9 @@ def run_study(store: Store, study: Study, workers: int = 1, progress: Progress =
     cells, work = study.cells, STUDIES[name_of(study)].replication
     if model := getattr(study, "model", None):
         work = partial(work, population=population_of(store, model.run, model.protocol))
-    have = {cell: set(_saved(store, _owner(study, cell))["replication"]) for cell in cells}
-    tasks = [
-        (cell, number) for number in range(1, study.replications + 1) for cell in cells if number not in have[cell]
-    ]
+    have = [(cell, set(_saved(store, _owner(study, cell))["replication"])) for cell in cells]
+    numbers = range(1, study.replications + 1)
+    tasks = [(cell, number) for number in numbers for cell, made in have if number not in made]
     total, fresh, due = len(cells) * study.replications, defaultdict[str, list[pd.DataFrame]](list), 0.0
     done = total - len(tasks)
     progress(done / total, f"{done:,} of {total:,} replications")

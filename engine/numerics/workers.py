@@ -93,7 +93,7 @@ def on_cluster(client: Any, work: Work) -> Iterator[Work]:
     from distributed import KilledWorker
     from distributed.client import ClosedClientError
 
-    version, futures = __version__, []
+    version, futures = __version__, set()
 
     # Defined here so that it travels by value: an installed `engine` is found only once `cohortwatch` is imported.
     def remotely(packed: bytes, task: bytes) -> Any:
@@ -105,8 +105,12 @@ def on_cluster(client: Any, work: Work) -> Iterator[Work]:
 
     def run(task: Any) -> Any:
         try:
-            futures.append(future := client.submit(remotely, shared, bytes(dumps(task)), pure=False))
-            return future.result()
+            futures.add(future := client.submit(remotely, shared, bytes(dumps(task)), pure=False))
+            result = future.result()
+            # While a future is held, the scheduler makes its result again if the worker that has it is lost.
+            futures.remove(future)
+            future.release()
+            return result
         except KilledWorker:
             raise FitError(LOST) from None
         except ImportError:
@@ -120,7 +124,7 @@ def on_cluster(client: Any, work: Work) -> Iterator[Work]:
         yield run
     finally:
         with suppress(OSError, ClosedClientError):
-            client.cancel([shared, *futures])
+            client.cancel([shared, *futures.copy()])
 
 
 def carry_out(packed: bytes, task: Any) -> Any:

@@ -20,6 +20,7 @@ from engine.validation.predicting import Fitted, Request, held_out
 from engine.validation.screening import Rule, Screening, Target, screening_of
 from engine.validation.screening_run import subsets_of
 from engine.validation.screening_tables import auc_of, rates
+from engine.validation.training_risks import training_risks
 
 MEN, CASE_SHARE, CUTOFF = 165, 0.455, 0.5
 FEWEST_IN_A_CLASS = 5
@@ -40,6 +41,7 @@ class ScreeningCell(Frozen):
     case_share: float
     visits: Visits
     cutoff: float
+    held_out_cutoff: bool
 
     @property
     def cases(self) -> int:
@@ -84,12 +86,18 @@ class ScreeningStudy(Frozen):
     cutoff: float = Field(
         default=CUTOFF, gt=0, lt=1, title="Fixed cutoff", description="The optimal cutoff is always tried too."
     )
+    held_out_cutoff: bool = Field(
+        default=False,
+        title="Also choose the cutoff out of sample",
+        description="The paper chose its optimal cutoff on the men whom it scored. This takes half as long again.",
+    )
     seed: Seed = 1
 
     @property
     def cells(self) -> list[ScreeningCell]:
-        levels = product(self.courses, self.error_correlations, self.men, self.case_shares, self.visits, [self.cutoff])
-        return [ScreeningCell(**dict(zip(ScreeningCell.model_fields, one, strict=True))) for one in levels]
+        levels = product(self.courses, self.error_correlations, self.men, self.case_shares, self.visits)
+        shared = (self.cutoff, self.held_out_cutoff)
+        return [ScreeningCell(**dict(zip(ScreeningCell.model_fields, one + shared, strict=True))) for one in levels]
 
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:
@@ -110,7 +118,10 @@ _FIRST = {"courses": ("independent",), "error_correlations": (0.0,)}
 PRESETS = {
     "paper": ("The paper's design: six scenarios", {}),
     "one-scenario": ("The paper's first scenario", _FIRST),
-    "cohort-size": ("What does the cohort's size change?", _FIRST | {"men": (60, MEN, 500), "replications": 50}),
+    "cohort-size": (
+        "What does the cohort's size change?",
+        _FIRST | {"men": (60, MEN, 500), "replications": 50, "held_out_cutoff": True},
+    ),
     "case-share": (
         "What does the share of cases change?",
         _FIRST | {"case_shares": (0.1, 0.25, CASE_SHARE), "replications": 50},
@@ -136,20 +147,23 @@ def replication(cell: ScreeningCell, seed: int) -> pd.DataFrame:
     for spec in subsets_of(whole).values():
         assert isinstance(spec, ClassifierSpec)
         letters = "".join(marker.name[0].upper() for marker in spec.markers)
-        lines[letters] = _scores(_left_out(spec, cohort, visits), cell)
+        lines[letters] = _scores(_left_out(spec, cohort, visits, cell.held_out_cutoff), cell)
     return pd.DataFrame({"markers": letters, **lines[letters]} for letters in SETS)
 
 
-def _left_out(spec: ClassifierSpec, cohort: Cohort, visits: Request) -> Screening:
+def _left_out(spec: ClassifierSpec, cohort: Cohort, visits: Request, learn_cutoff: bool) -> Screening:
     fitted = Fitted(classifier.fit(spec, cohort, lean=True), cohort)
-    tables, failures = held_out(fitted, np.arange(len(cohort)), {"visits": visits})
-    if failures:
-        raise FitError(failures[0])
-    return screening_of(tables["visits"], cohort, Target(cohort.causes))
+    folds, target = np.arange(len(cohort)), Target(cohort.causes)
+    tables, failures = held_out(fitted, folds, {"visits": visits})
+    training, more = training_risks(fitted, folds, visits, [target]) if learn_cutoff else (None, [])
+    if failures or more:
+        raise FitError([*failures, *more][0])
+    return screening_of(tables["visits"], cohort, target, training=training)
 
 
 def _scores(screening: Screening, cell: ScreeningCell) -> dict[str, float]:
-    rules = {"": Rule("cutoff", cell.cutoff), "_optimal": Rule("corner in sample"), "_held_out": Rule("corner")}
+    rules = {"": Rule("cutoff", cell.cutoff), "_optimal": Rule("corner in sample")}
+    rules |= {"_held_out": Rule("corner")} if cell.held_out_cutoff else {}
     alarms = {suffix: screening.alarms(screening.cutoffs(rule)) for suffix, rule in rules.items()}
     scores = {name + suffix: rate for suffix, one in alarms.items() for name, rate in rates(one).items()}
     scores["auc"] = auc_of(screening).estimate

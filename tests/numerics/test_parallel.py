@@ -75,6 +75,11 @@ def test_a_task_that_always_kills_its_process_is_given_up(monkeypatch):
         list(spread(os._exit, [1, 1], 2))
 
 
+def test_a_malformed_address_is_refused_at_once():
+    with pytest.raises(SpecError, match="HOST:PORT"), cluster("our cluster"):
+        pass
+
+
 def test_a_cluster_needs_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(SpecError, match="`cluster` extra"), cluster("tcp://127.0.0.1:0"):
@@ -85,7 +90,8 @@ def test_a_cluster_needs_the_extra(monkeypatch):
 def dask_cluster(folder, count):
     """A scheduler and `count` workers, each a process of its own. Yields the address and the scheduler's process."""
     pytest.importorskip("distributed")
-    env = os.environ | {"PYTHONPATH": str(ROOT), "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "1"}
+    # As in an installation, the workers can import `cohortwatch` but not `engine`.
+    env = os.environ | {"PYTHONPATH": str(ROOT / "launcher"), "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "1"}
     file, started = folder / "scheduler.json", []
     local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 

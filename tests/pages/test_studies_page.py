@@ -39,7 +39,7 @@ def test_the_policy_study_starts_from_a_stored_model(store, open_page):
     assert list(own_models(store)) == [run]
     changes = {"replications": 2, "men": 60, "sensitivity": 0.8}
     study = settings_of("policies", **(from_own_model(store, run) | changes))
-    run_study(store, study)
+    run_study(store, settings_of("policies", **json.loads(study.model_dump_json())))
     results = results_of(store, study)
     assert not results.failures
     assert set(results.table.groupby(["replication", "policy"]).size()) == {60}

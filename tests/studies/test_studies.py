@@ -147,13 +147,14 @@ def test_the_orderings_are_those_of_the_published_table():
 
 
 def test_the_command_runs_the_screening_study(tmp_path):
-    changes = ["replications=2", "men=40", "visits=equal,unequal"]
+    changes = ["replications=2", "men=40", "visits=equal,unequal", "held_out_cutoff=true"]
     arguments = ["study", "screening", "--preset", "one-scenario", "--workers", "1", "--out", str(tmp_path)]
     result = CliRunner().invoke(cohortwatch, [*arguments, *(f"--set={one}" for one in changes)], catch_exceptions=False)
     assert result.exit_code == 0
     lines, summary = (pd.read_csv(tmp_path / f"{name}.csv") for name in ("replications", "summary"))
     assert len(lines) == 2 * 2 * 7
     np.testing.assert_allclose(lines["efficiency"], (18 * lines["sensitivity"] + 22 * lines["specificity"]) / 40)
+    assert lines["efficiency_held_out"].mean() < lines["efficiency_optimal"].mean()
     auc = summary[summary["measure"] == "auc"].groupby("markers")["estimate"].mean()
     assert auc["L"] > auc["F"] > auc["B"]
     assert json.loads((tmp_path / "study.json").read_text())["settings"]["men"] == [40]

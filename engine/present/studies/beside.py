@@ -7,11 +7,12 @@ import pandas as pd
 
 from engine.models.contract import Z95
 from engine.present.section import Table
-from engine.present.theme import BLUE, GREEN, HEIGHT, ORANGE, colour
+from engine.present.theme import BLUE, GREEN, ORANGE, colour
 from engine.present.words import MISSING
 
 ERROR = "± is the Monte Carlo standard error, which takes two replications or more."
 OURS, PUBLISHED, BEST = "Ours, with 95% limits", "Published", "Best achievable"
+ROW_HEIGHT = 26
 _MARKS = {OURS: (BLUE, "circle"), PUBLISHED: (ORANGE, "diamond"), BEST: (GREEN, "square")}
 
 
@@ -30,16 +31,15 @@ def beside_table(
     table, formats = lines.rename(columns=str.capitalize).reset_index(drop=True), {}
     for measure, heading in headings.items():
         own = lines.merge(summary[summary["measure"] == measure], how="left")
-        if ours := own["estimate"].notna().any():
+        if own["estimate"].notna().any():
             table[heading] = [with_error(*one, decimals) for one in zip(own["estimate"], own["se"], strict=True)]
         if own["published"].notna().any():
-            # Headings must differ, and trailing spaces keep these short.
-            name = PUBLISHED + " " * len(formats) if ours else f"{heading}, published"
+            name = f"{heading}, paper"
             table[name], formats[name] = own["published"], printed or decimals
     return Table(title, table, formats)
 
 
-def beside_chart(lines: pd.DataFrame, by: str, title: str, best: float | None = None) -> alt.LayerChart:
+def beside_chart(lines: pd.DataFrame, by: str, title: str, best: float | None = None) -> alt.TopLevelMixin:
     """Of one measure's lines, a row for each value of `by`."""
     margin = Z95 * lines["se"]
     ours = {"value": lines["estimate"], "low": lines["estimate"] - margin, "high": lines["estimate"] + margin}
@@ -49,7 +49,7 @@ def beside_chart(lines: pd.DataFrame, by: str, title: str, best: float | None = 
     sources = [*frame["source"].unique(), *[BEST] * pd.notna(best)]
     colours, shapes = zip(*(_MARKS[name] for name in sources), strict=True)
     by_source = colour("source", sources, colours)
-    x = alt.X("value:Q", title=title, scale=alt.Scale(zero=False, padding=12))
+    x = alt.X("value:Q", title=title, scale=alt.Scale(zero=False, nice=False, padding=16), axis=alt.Axis(tickCount=6))
     y = alt.Y("row:N", sort=list(lines[by]), title=None, axis=alt.Axis(labelLimit=230, grid=True))
     base = alt.Chart(frame).encode(y=y, color=by_source)
     layers = [
@@ -63,4 +63,4 @@ def beside_chart(lines: pd.DataFrame, by: str, title: str, best: float | None = 
     if pd.notna(best):
         ceiling = alt.Chart(pd.DataFrame({"value": [best], "source": BEST}))
         layers.append(ceiling.mark_rule(strokeWidth=2, strokeDash=[5, 3]).encode(x=x, color=by_source))
-    return alt.layer(*layers, height=min(HEIGHT, 36 * len(lines)) if len(lines) < 12 else 20 * len(lines))
+    return alt.layer(*layers, height=ROW_HEIGHT * (len(lines) + 1))

@@ -37,8 +37,8 @@ def design(study: PoliciesStudy) -> str:
 def sections(study: PoliciesStudy, summary: pd.DataFrame, results: pd.DataFrame) -> list[Section]:
     unit = study.cells[0].protocol.time_unit
     headings = {
-        "biopsies_if_progresses": "Biopsies with progression",
-        "biopsies_if_not": "Biopsies without progression",
+        "biopsies_if_progresses": "Biopsies if progressing",
+        "biopsies_if_not": "Biopsies if not",
         "delay": f"Delay ({unit})",
         "biopsies": "Biopsies a patient",
     }
@@ -48,11 +48,11 @@ def sections(study: PoliciesStudy, summary: pd.DataFrame, results: pd.DataFrame)
         for name, heading in headings.items()
         if name in lines
     ]
-    tables = [beside_table("Means", summary, headings, 2)]
     if results.empty:
-        return [Section("Overview", charts=charts, tables=tables)]
+        return [Section("Overview", charts=charts, tables=[beside_table("Means", summary, headings, 2)])]
+    missed = {"missed": "Share not found by the horizon"} if results["missed"].any() else {}
+    tables = [beside_table("Means", summary, headings | missed, 2)]
     against = {"biopsies_against": "Biopsies a patient", "delay_against": headings["delay"]}
-    against |= {"missed": "Share not found by the horizon"} if results["missed"].any() else {}
     tables.append(beside_table(f"Difference from the {summary['policy'].iloc[1]}", summary, against, 3))
     trade_offs = results.groupby("replication")["trade_off"].first()
     notes = [
@@ -70,7 +70,8 @@ def _figures(summary: pd.DataFrame, unit: TimeUnit) -> list[Figure]:
     means = summary.set_index(["measure", "policy"])
     for name, label in (("biopsies", "Biopsies a patient"), ("delay", f"Mean delay in {unit}")):
         if (name, own) in means.index:
-            ours, theirs = (with_error(*means.loc[(name, one), ["estimate", "se"]], 2) for one in (own, protocol))
+            lines = (means.loc[name, one] for one in (own, protocol))
+            ours, theirs = (with_error(line["estimate"], line["se"], 2) for line in lines)
             figures.append(Figure(f"{label}, personalised", ours, f"{protocol}: {theirs}"))
     if len(agrees := summary.loc[summary["policy"].str.endswith("protocol"), "agrees"].dropna()):
         note = f"within {ERRORS_ALLOWED} Monte Carlo errors"

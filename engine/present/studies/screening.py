@@ -2,8 +2,9 @@
 
 import pandas as pd
 
-from engine.present.section import Chart, Figure, Section, Table
+from engine.present.section import Chart, Section, Table
 from engine.present.studies.beside import ERROR, beside_chart, beside_table
+from engine.present.words import p_value
 from engine.studies.blocks import analyse
 from engine.studies.screening_study import SETS, VISIT_COUNTS, ScreeningStudy, orderings
 
@@ -15,6 +16,10 @@ UNMATCHED = (
 LETTERS = "L is log(PSA + 1), F the free testosterone index and B the body mass index."
 RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "efficiency": "Efficiency"}
 OPTIMAL = {f"{name}_optimal": heading for name, heading in RATES.items()} | {"auc": "AUC"}
+ORDERINGS = (
+    "An ordering is of the means, significant or not, and adding a marker must help every set. With L the sensitivity "
+    "is near 100% under the printed covariances, which leaves another marker little to add."
+)
 GROUPS = (
     "Each replication is a block. Means are listed from the highest down, and those that share a letter do not differ "
     "by Tukey's test at 5%. The paper's own groups are not at hand to compare with."
@@ -39,7 +44,7 @@ def sections(study: ScreeningStudy, summary: pd.DataFrame, results: pd.DataFrame
         beside_table(f"{fixed} (Table 7a)", summary, RATES, 3),
         beside_table("Optimal cutoff, chosen in sample as in the paper (Table 7b)", summary, OPTIMAL, 3),
     ]
-    if len(results):
+    if len(results) and study.held_out_cutoff:
         rates.append(beside_table("Optimal cutoff, chosen without the man who is scored", summary, held_out, 3))
     notes = [
         f"{LETTERS} r is the correlation of the errors within a visit. Efficiency is the share classed rightly.",
@@ -76,22 +81,18 @@ def _overview(summary: pd.DataFrame, fixed: str) -> Section:
             drawn = lines[lines["measure"] == measure]
             if len(drawn) > 1 and drawn[["estimate", "published"]].count().any():
                 charts.append(Chart(f"{axis.partition(',')[0]} {title}", text, beside_chart(drawn, by, axis)))
-    return Section("Overview", figures=_orderings(summary), charts=charts, notes=[LETTERS])
+    return Section("Overview", charts=charts, tables=[_orderings(summary)], notes=[LETTERS, ORDERINGS])
 
 
-def _orderings(summary: pd.DataFrame) -> list[Figure]:
-    """In how many scenarios each of the paper's findings holds."""
-    figures = []
+def _orderings(summary: pd.DataFrame) -> Table:
+    counts: dict[str, dict[tuple[str, str], str]] = {"Ours": {}, "Published": {}}
     for measure, heading in {"auc": "AUC", "efficiency": "Efficiency", "sensitivity": "Sensitivity"}.items():
-        lines, counts = summary[summary["measure"] == measure].set_index("markers"), {}
-        for source in ("estimate", "published"):
-            scenarios = lines.dropna(subset=source).groupby("scenario")[source]
-            held = pd.DataFrame([orderings(means) for _, means in scenarios])
-            counts[source] = {finding: f"{column.sum()} of {len(held)}" for finding, column in held.items()}
-        for finding, count in counts["estimate"].items():
-            theirs = counts["published"].get(finding)
-            figures.append(Figure(f"{heading}: {finding}", count, "scenarios" + f"; published {theirs}" * bool(theirs)))
-    return figures
+        lines = summary[summary["measure"] == measure].set_index("markers")
+        for source, column in (("Ours", "estimate"), ("Published", "published")):
+            held = pd.DataFrame([orderings(one) for _, one in lines.dropna(subset=column).groupby("scenario")[column]])
+            counts[source] |= {(heading, finding): f"{one.sum()} of {len(held)}" for finding, one in held.items()}
+    table = pd.DataFrame({source: found for source, found in counts.items() if found})
+    return Table("Scenarios in which the paper's orderings hold", table.reset_index(names=["Measure", "Ordering"]))
 
 
 def _groups(results: pd.DataFrame, measures: dict[str, str], within: str, among: str) -> pd.DataFrame:
@@ -102,7 +103,6 @@ def _groups(results: pd.DataFrame, measures: dict[str, str], within: str, among:
         wide = own.pivot(index="replication", columns=among, values=list(measures))
         for measure, heading in measures.items():
             if blocks := analyse(wide[measure]):
-                order = "  ·  ".join(f"{one} {letters}" for one, letters in blocks.groups.items())
-                p = "<0.001" if blocks.p_value < 0.001 else None if pd.isna(blocks.f) else f"{blocks.p_value:.3f}"
-                lines.append((name, heading, order, blocks.f, p, blocks.margin))
+                order = ", ".join(f"{one} ({letters})" for one, letters in blocks.groups.items())
+                lines.append((name, heading, order, blocks.f, p_value(blocks.p_value), blocks.margin))
     return pd.DataFrame(lines, columns=[within.capitalize(), "Measure", "Order and groups", "F", "p", "Tukey's margin"])
