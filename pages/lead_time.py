@@ -124,7 +124,7 @@ def _choose_rule(run: Run, cohort: Cohort) -> tuple[Rule, Target]:
             rule = Rule("cutoff", address.slide(label, "at", 0.0, 100.0, start, 0.5, format="%g") / 100)
         elif kind == "specificity":
             start = 100 * (usual.value if usual.kind == kind else USUAL_SPECIFICITY)
-            label, low = "Never alarmed, of those without the event (%)", min(50.0, start)
+            label, low = "Specificity (%)", min(50.0, start)
             rule = Rule(
                 "specificity", address.slide(label, "hold", low, max(99.5, start), start, 0.5, format="%g") / 100
             )

@@ -60,6 +60,7 @@ def test_each_case_links_to_its_patient(fitted, open_page):
     table, cohort = open_page(store, "lead-time", show="cases").dataframe[0].value, fitted_cohort(store, run)
     keys = table.iloc[:, 0].str.extract(r"patient=(\w+)")[0]
     assert list(cohort.people.loc[keys, "label"]) == list(table["Patient"])
+    assert table.columns[2] == "Lead time (years)"
     assert len(table) == (cohort.outcomes["cause"] != "none").sum()
 
 

@@ -54,7 +54,7 @@ def patient_section(
         lead = "Missed" if first is None else duration(patient.now - times[first], cohort.about.time_unit)
         figures.append(Figure("Lead time", lead, "from first alarm to diagnosis"))
     notes = [
-        "These come from a fit that left this patient out, so they can differ a little from the figures above."
+        "These come from a fit that left this patient out, so they can differ from the figures above."
         if held_out
         else "These come from the fitted model, which may have learned from this patient's own outcome.",
         *(_in_the_cohort(run) if cutoff is None else []),
@@ -124,7 +124,8 @@ def _chart(
     line = alt.Chart(frame).mark_line(color=ORANGE, strokeWidth=2.5, point={"color": ORANGE, "size": 45})
     layers = [line.encode(x=x, y=y, tooltip=["When:N", "Value:N"])]
     if np.isfinite(cutoff):
-        layers.append(alt.Chart(pd.DataFrame({"risk": [cutoff]})).mark_rule(color=GREY, strokeDash=[2, 3]).encode(y=y))
+        level = alt.Chart(pd.DataFrame({"risk": [cutoff]})).encode(y=y)
+        layers.append(level.mark_rule(color=GREY, strokeDash=[2, 3], strokeWidth=2))
     if first is not None:
         alarm = alt.Chart(frame.iloc[[first]]).encode(x=x, y=y)
         layers.append(alarm.mark_point(color=RED, size=260, strokeWidth=2.5, opacity=1))

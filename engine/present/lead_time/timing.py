@@ -32,9 +32,9 @@ def lead_time(views: LeadTimeViews) -> list[Section]:
             f"of those caught; median {_time(views, own['median_lead'])}",
         ),
         Figure(
-            "False alarms per 100 person-years",
+            "False alarms",
             interval(own["false_alarm_rate"], np.nan, np.nan, 1),
-            f"{own['false_alarms']:,} of {(~views.main.screening.case).sum():,} people without the event",
+            f"per 100 person-years; {own['false_alarms']:,} of {(~views.main.screening.case).sum():,} without the event",
         ),
     ]
     plotted = (
@@ -66,14 +66,11 @@ def cases(views: LeadTimeViews, visible: Callable[[pd.DataFrame], pd.DataFrame],
     lines = cases.assign(label=views.labels(cases), link=cases["id"].map(link), lead=cases["lead_time"])
     text = "A line for each case: grey from the first visit, blue from the first alarm. Click one to open the patient."
     text += f" {charts.MOST_TIMELINES} are drawn, evenly spaced by lead time." * (len(cases) > charts.MOST_TIMELINES)
-    times = {
-        f"First alarm ({unit})": "first_alarm",
-        f"Diagnosis ({unit})": "end",
-        f"Lead time ({unit})": "lead_time",
-    }
-    frame = pd.DataFrame({"Patient": lines["label"], "Outcome": cases["actual"].map(outcome_name)})
+    times = {"Lead time": "lead_time", "First alarm": "first_alarm", "Diagnosis": "end"}
+    times = {f"{name} ({unit})": column for name, column in times.items()}
+    frame = pd.DataFrame({"Patient": lines["label"]} | {name: cases[column] for name, column in times.items()})
+    frame["Outcome"] = cases["actual"].map(outcome_name)
     frame["Called"] = cases["called"].map(outcome_name).mask(cases["first_alarm"].isna(), "Missed")
-    frame = frame.assign(**{name: cases[column] for name, column in times.items()})
     table = Table("Each case, by time since entry", frame, dict.fromkeys(times, 1), list(cases["id"]))
     chart = Chart("From first alarm to diagnosis", text, charts.timelines(lines, unit))
     return Section("", charts=[chart], tables=[table], notes=_other_rule(views))
