@@ -18,7 +18,7 @@ from engine.validation.screening import Rule, Target
 def lead_time(views: LeadTimeViews) -> list[Section]:
     unit = views.cohort.about.time_unit
     table = lead_table(views.alarms, unit)
-    own = table.iloc[0]
+    own, others = table.iloc[0], (~views.main.screening.case).sum()
     curves = pd.concat([lead_curve(views.models[name], unit).assign(model=name) for name in views.drawn])
     figures = [
         Figure(
@@ -34,7 +34,7 @@ def lead_time(views: LeadTimeViews) -> list[Section]:
         Figure(
             "False alarms",
             interval(own["false_alarm_rate"], np.nan, np.nan, 1),
-            f"per 100 person-years; {own['false_alarms']:,} of {(~views.main.screening.case).sum():,} without the event",
+            f"per 100 person-years; {own['false_alarms']:,} of {others:,} without the event",
         ),
     ]
     plotted = (
