@@ -16,7 +16,7 @@ from engine.review.basis import Basis, basis_of
 from engine.review.model_check import model_check_section
 from engine.review.review import Review, close_review, review_of
 from engine.review.scoring import score_request
-from engine.review.sections import changes_section, summary_section, watch_tables, worklist_section
+from engine.review.sections import changes_section, clinician_alerts, summary_section, watch_tables, worklist_section
 from engine.review.switching import renewals
 from engine.review.worklist import REASONS
 from engine.store.cached import run_of
@@ -64,9 +64,11 @@ def render(view: View) -> None:
 
 def _own_patients(view: View, basis: Basis, review: Review) -> None:
     """A clinician's link: their rows, and nothing about the rest of the cohort."""
-    own = {name: view.visible(getattr(review, name)) for name in ("reasons", "scores", "decisions")}
+    own = view.scope.visible(view.records.people)
+    sites = {*view.scope.sites, *view.records.people.loc[own, "site"]}
+    sections.show(view, Section("", warnings=clinician_alerts(review.totals, sites)))
     _await_scores(view, basis, review)
-    _worklist(view, basis, replace(review, **own))
+    _worklist(view, basis, review.of_only(own))
 
 
 def _await_scores(view: View, basis: Basis, review: Review) -> None:

@@ -5,11 +5,15 @@ import streamlit as st
 from engine.access.links import MOST_DAYS, USUAL_DAYS, list_links, make_link, revoke_link
 from engine.access.listing import audit_table, links_table
 from engine.access.scope import Role
-from engine.access.serving import ONLY_HERE, last_serving
+from engine.access.serving import ONLY_HERE, Serving, last_serving
 from engine.access.sharing import outside_scope, summary_to_share, team_scope
+from engine.errors import SpecError
 from engine.present.disclosure import THRESHOLDS, USUAL_THRESHOLD
 from engine.present.section import Section, Table
 from engine.review.basis import basis_of
+from engine.review.reports import review_run
+from engine.review.review import scored_review
+from engine.review.sections import worklist_section
 from pages.shared import address, sections
 from pages.shared.summary import show_summary
 from pages.shared.text import plain
@@ -35,10 +39,8 @@ def render(view: View) -> None:
 
 
 def _new_link(view: View) -> None:
-    serving, basis = (
-        last_serving(view.store),
-        basis_of(view.store, view.snapshot.cohort, view.question_name, view.snapshot.id),
-    )
+    serving = last_serving(view.store)
+    basis = basis_of(view.store, view.snapshot.cohort, view.question_name, view.snapshot.id)
     if not serving.public_url:
         st.info(plain(ONLY_HERE) + " The offline report is under the preview's heading.")
     with st.container(border=True):
@@ -57,21 +59,38 @@ def _new_link(view: View) -> None:
             with st.spinner("Preparing the summary"):
                 summary = summary_to_share(basis, run, threshold)
         if st.button("Make link", type="primary"):
-            scope = (
-                team_scope(recipient)
-                if role == "team"
-                else outside_scope(role, recipient, basis, summary, sites, patients)
-            )
-            st.code(serving.link(make_link(view.store, scope, view.scope.recipient, days)), None, wrap_lines=True)
-            st.success("Copy the link now: it cannot be shown again. Whoever has it gets this access until it expires.")
+            try:
+                scope = (
+                    team_scope(recipient)
+                    if role == "team"
+                    else outside_scope(role, recipient, basis, summary, sites, patients)
+                )
+                _show_link(serving, make_link(view.store, scope, view.scope.recipient, days))
+            except SpecError as error:
+                st.error(plain(error))
     if role == "team":
         return
     st.header("Preview", anchor=False)
     if role == "clinician":
-        people = view.records.people
-        count = (people["site"].isin(sites) | people["label"].isin(patients)).sum()
-        st.markdown(f"The Patient page and worklist rows of **{count:,} patients**, kept up to date, and this summary:")
+        _own_worklist(view, sites, patients)
     show_summary(view, summary)
+
+
+def _show_link(serving: Serving, secret: str) -> None:
+    st.code(serving.link(secret), None, wrap_lines=True)
+    st.success("Copy the link now: it cannot be shown again. Whoever has it gets this access until it expires.")
+
+
+def _own_worklist(view: View, sites: list[str], patients: list[str]) -> None:
+    """A clinician sees the latest snapshot, whichever the sender is looking at."""
+    if not (sites or patients):
+        st.info("Name sites or patients above to see the worklist that goes with this summary.")
+        return
+    basis = basis_of(view.store, view.snapshot.cohort, view.question_name)
+    records, review = basis.records(), scored_review(basis)
+    named = records.people.index[records.people["site"].isin(sites) | records.people["label"].isin(patients)]
+    st.markdown(f"Patients whom this link can open: **{len(named):,}**. Their worklist follows each new extract.")
+    sections.show(view, worklist_section(review.of_only(named), records, review_run(view.store, review)))
 
 
 def _whom(view: View) -> tuple[list[str], list[str]]:

@@ -14,6 +14,7 @@ from engine.present.words import day, model_title, outcome_name, round_times
 from engine.review.basis import Basis
 from engine.review.review import scored_review
 from engine.review.standing import ACTIVE
+from engine.review.worklist import REASONS
 from engine.store.cached import cohort_of, fitted_cohort, run_of
 from engine.store.database import Store
 from engine.store.settings import load_setting, save_setting
@@ -27,11 +28,12 @@ _MOST_TIMES = 12
 
 
 def review_summary(basis: Basis, control: Disclosure) -> SharedSummary:
+    """Every reason has a line, because a missing one would tell a count of 0 from one of 1 to 10."""
     totals, cohort = scored_review(basis).totals, basis.cohort()
     watched = totals.monitoring
     more = {
         "people_before": _people(totals.people_before, cohort, control) if totals.people_before else {},
-        "worklist": {outcome_name(reason): control.count(count) for reason, count in totals.reasons.items()},
+        "worklist": {reason: control.count(totals.reasons.get(reason, 0)) for reason in REASONS},
         "observed_over_expected": watched and control.ratio(watched.observed, watched.expected),
     }
     run = run_of(basis.store, totals.run) if totals.run else None

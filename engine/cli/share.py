@@ -1,9 +1,13 @@
 """`cohortwatch share`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+
+if TYPE_CHECKING:
+    from engine.present.summary import SharedSummary
+    from engine.review.basis import Basis
 
 BY = "Command line"
 
@@ -17,11 +21,23 @@ def _summary_options(function: Any) -> Any:
     for option in (
         click.option("--threshold", default=10, show_default=True, help="Counts up to this are suppressed."),
         click.option("--run", help="Share this run's summary instead of the review's."),
-        click.option("--snapshot", help="Default: the latest."),
+        click.option("--snapshot", help="A snapshot's id or cut-off date (YYYY-MM-DD); default the latest."),
         click.option("--question", help="Default: the cohort's main question."),
     ):
         function = option(function)
     return function
+
+
+def _summary(
+    cohort: str, question: str | None, snapshot: str | None, run: str | None, threshold: int
+) -> "tuple[Basis, SharedSummary]":
+    from engine.access.sharing import summary_to_share
+    from engine.review.basis import basis_of
+    from engine.store.database import Store
+    from engine.store.loads import cohort_name
+
+    basis = basis_of(Store(), cohort_name(cohort), question, snapshot)
+    return basis, summary_to_share(basis, run, threshold)
 
 
 @command.command()
@@ -36,8 +52,7 @@ def link(recipient: str, role: Any, cohort: str | None, sites: tuple, patients: 
     """Make a link for RECIPIENT and print it. It cannot be shown again."""
     from engine.access.links import make_link
     from engine.access.serving import ONLY_HERE, last_serving
-    from engine.access.sharing import outside_scope, summary_to_share, team_scope
-    from engine.review.basis import basis_of
+    from engine.access.sharing import outside_scope, team_scope
     from engine.store.database import Store
 
     store = Store()
@@ -46,15 +61,13 @@ def link(recipient: str, role: Any, cohort: str | None, sites: tuple, patients: 
     if role == "team":
         scope = team_scope(recipient)
     elif cohort:
-        basis = basis_of(store, cohort, what["question"], what["snapshot"])
-        summary = summary_to_share(basis, what["run"], what["threshold"])
-        scope = outside_scope(role, recipient, basis, summary, sites, patients)
+        scope = outside_scope(role, recipient, *_summary(cohort, **what), sites, patients)
     else:
         raise click.UsageError("Name the cohort to share with --cohort.")
     serving = last_serving(store)
     click.echo(serving.link(make_link(store, scope, BY, days)))
     if not serving.public_url:
-        click.echo(f"{ONLY_HERE} `cohortwatch share report` writes the offline report.", err=True)
+        click.echo(f"{ONLY_HERE} The command for the report is: cohortwatch share report", err=True)
 
 
 @command.command()
@@ -63,19 +76,17 @@ def link(recipient: str, role: Any, cohort: str | None, sites: tuple, patients: 
 @_summary_options
 def report(cohort: str, out: Path, **what: Any) -> None:
     """Write what a viewer sees of COHORT as one offline file."""
-    from engine.access.sharing import summary_to_share
     from engine.present.reports.html import html_bytes
     from engine.present.reports.pdf import pdf_bytes
     from engine.present.summary import summary_document
-    from engine.review.basis import basis_of
-    from engine.store.database import Store
     from engine.store.links import record
 
     if not (render := {".pdf": pdf_bytes, ".html": html_bytes}.get(out.suffix.lower())):
         raise click.UsageError("--out must end in .pdf or .html.")
-    basis = basis_of(Store(), cohort, what["question"], what["snapshot"])
-    out.write_bytes(render(summary_document(summary_to_share(basis, what["run"], what["threshold"]))))
-    record(basis.store, BY, "exported", f"shared summary of {cohort}")
+    basis, summary = _summary(cohort, **what)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_bytes(render(summary_document(summary)))
+    record(basis.store, BY, "exported", f"shared summary of {basis.snapshot.cohort}")
     click.echo(f"Wrote {out}.")
 
 

@@ -87,7 +87,9 @@ def _incidence(summary: SharedSummary) -> Chart:
         alt.Chart(pd.DataFrame(rows, columns=["Event", "time", "share"]))
         .mark_line(point=True)
         .encode(
-            x=alt.X("time:Q", title=f"{summary.time_unit.capitalize()} since entry"),
+            x=alt.X(
+                "time:Q", title=f"{summary.time_unit.capitalize()} since entry", axis=alt.Axis(format="~g", tickCount=8)
+            ),
             y=alt.Y("share:Q", axis=theme.percent_axis("Share with the event so far")),
             color=theme.colour("Event", list(summary.incidence)),
         )
@@ -113,7 +115,7 @@ def _calibration(groups: pd.DataFrame) -> Chart:
 def _against_diagonal(x: pd.Series, y: pd.Series, titles: tuple[str, str], top: float) -> alt.LayerChart:
     scale = alt.Scale(domain=[0, top])
     axes = {
-        "x": alt.X("x:Q", axis=theme.percent_axis(titles[0]), scale=scale),
+        "x": alt.X("x:Q", axis=alt.Axis(title=titles[0], format="~%", tickCount=5), scale=scale),
         "y": alt.Y("y:Q", axis=theme.percent_axis(titles[1]), scale=scale),
     }
     diagonal = alt.Chart(pd.DataFrame({"x": [0, top], "y": [0, top]})).mark_line(color=theme.GREY, strokeDash=[4, 4])

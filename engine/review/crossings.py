@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from engine.cohort.cohort import Cohort
-from engine.models.contract import Fit
 from engine.review import changes as kinds
-from engine.review.predictions import risks_of
+from engine.review.predictions import Scorer
 from engine.review.rules import Rules
 from engine.schedules.today import times_today
 
@@ -28,7 +27,7 @@ class Before:
 
 
 def crossings(
-    fit: Fit, cohort: Cohort, risks: pd.Series, rules: Rules, before: Before | None, changes: pd.DataFrame
+    scorer: Scorer, cohort: Cohort, risks: pd.Series, rules: Rules, before: Before | None, changes: pd.DataFrame
 ) -> pd.DataFrame:
     """`id`, the risk `before` and the `cause`, for those at or over the threshold who were not at the last review."""
     over = risks[risks >= rules.threshold]
@@ -38,15 +37,13 @@ def crossings(
     table = table[~(table["before"] >= before.rules.threshold)].copy()
     table.loc[~table.index.isin(before.cohort.ids), "cause"] = NEW_PATIENT
     if len(known := table.index[table["before"].notna()].intersection(before.cohort.ids)):
-        steps = _steps(fit, cohort, risks[known], rules, before, changes)
+        steps = _steps(scorer, cohort, risks[known], before, changes)
         table.loc[known, "cause"] = steps.diff(axis=1).iloc[:, 1:].idxmax(axis=1)
     table.loc[table["before"] >= rules.threshold, "cause"] = NEW_RULES
     return table.rename_axis("id").reset_index()
 
 
-def _steps(
-    fit: Fit, cohort: Cohort, risks: pd.Series, rules: Rules, before: Before, changes: pd.DataFrame
-) -> pd.DataFrame:
+def _steps(scorer: Scorer, cohort: Cohort, risks: pd.Series, before: Before, changes: pd.DataFrame) -> pd.DataFrame:
     """The risk as last month's is brought up to date one thing at a time. The largest rise is called the cause."""
     ids = risks.index
     then, now = times_today(before.cohort)[ids], times_today(cohort)[ids]
@@ -55,7 +52,7 @@ def _steps(
     aged = aged.where(cohort.people.loc[ids, "entry_date"].notna(), now)
 
     def risk(source: Cohort, as_of: pd.Series) -> pd.Series:
-        return risks_of(fit, source.history(as_of, ids), rules.horizon)["risk"]
+        return scorer.risks(source.history(as_of, ids))["risk"]
 
     return pd.DataFrame(
         {

@@ -1,7 +1,8 @@
 """What a run predicts on a snapshot for everyone without an event. It is stored, for later reviews to score."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,20 @@ from engine.cohort.history import History
 from engine.errors import SpecError
 from engine.models.contract import Fit, GivesCurves
 from engine.models.registry import complete_cases
+from engine.numerics.arrays import Floats
 from engine.numerics.parallel import Progress, quiet
+from engine.schedules.cohort import reach, time_ahead
 from engine.schedules.today import under_surveillance
-from engine.store.cached import cohort_of, run_of
+from engine.store.cached import cohort_of, fitted_cohort, run_of
 from engine.store.database import Store
 from engine.store.frames import load_frames, save_frames
 
 # When a forecast is kept for, in horizons after the review.
 STEPS = np.array([0, 1 / 12, 1 / 4, 1 / 2, 3 / 4, 1, 1.5, 2])
 FORECAST_KEYS = ["id", "as_of", "free_until"]
+_LIMITS = ["risk", "lower", "upper"]
+# Near the reach everyone has a horizon of their own, and a model predicts every row at every horizon that it is given.
+_BATCH = 8
 
 
 def scorable(fit: Fit, cohort: Cohort) -> History:
@@ -31,12 +37,37 @@ def scorable(fit: Fit, cohort: Cohort) -> History:
     return history.take(history.has_values(markers)) if markers else history
 
 
-def risks_of(fit: Fit, history: History, horizon: float, bands: bool = False) -> pd.DataFrame:
-    """By id, the `risk` of the event of interest, with `lower` and `upper`."""
-    if not len(history):
-        return pd.DataFrame({"risk": [], "lower": [], "upper": []}, index=pd.Index([], dtype=object, name="id"))
-    table = fit.predict(history, [horizon], bands)
-    return table[table["outcome"] == fit.summary.outcomes[0]].set_index("id")[["risk", "lower", "upper"]]
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """A run's headline risk, as the Patient page gives it: over `horizon`, but never past the model's `reach`."""
+
+    fit: Fit
+    horizon: float
+    reach: float
+
+    @classmethod
+    def of(cls, store: Store, run_id: str, horizon: float) -> "Scorer":
+        run = run_of(store, run_id)
+        by_class = isinstance(run.fit.spec, ClassSpec)
+        return cls(run.fit, horizon, np.inf if by_class else reach(run.fit, fitted_cohort(store, run)))
+
+    def risks(self, history: History, bands: bool = False) -> pd.DataFrame:
+        """By id, the `risk` of the event of interest, with `lower` and `upper`. NaN for those out of reach."""
+        ahead = time_ahead(history.rows["as_of"], self.horizon, self.reach)
+        found = np.full((len(history), len(_LIMITS)), np.nan)
+        horizons = np.unique(ahead[ahead < self.horizon])
+        for batch in ([self.horizon], *np.split(horizons, range(_BATCH, len(horizons), _BATCH))):
+            if (rows := np.isin(ahead, batch)).any():
+                table = _risks(self.fit, history.take(rows), list(batch), bands)
+                found[rows] = table[np.arange(rows.sum()), np.searchsorted(batch, ahead[rows])]
+        return pd.DataFrame(found, pd.Index(history.rows["id"], dtype=object), _LIMITS)
+
+
+def _risks(fit: Fit, history: History, horizons: Sequence[float], bands: bool = False) -> Floats:
+    """(rows, horizons, _LIMITS) of the event of interest."""
+    table = fit.predict(history, horizons, bands)
+    own = table.loc[table["outcome"] == fit.summary.outcomes[0], _LIMITS]
+    return own.to_numpy(float).reshape(len(history), len(horizons), -1)
 
 
 def forecast(fit: Fit, history: History, horizon: float) -> pd.DataFrame:
@@ -54,7 +85,7 @@ def forecast(fit: Fit, history: History, horizon: float) -> pd.DataFrame:
         # A model refuses a time that lies past its own follow-up for everyone, and so every later one.
         with suppress(SpecError):
             for step, time in enumerate(ahead):
-                risks[:, step] = risks_of(fit, history, time)["risk"]
+                risks[:, step] = _risks(fit, history, [time])[:, 0, 0]
     return history.rows[FORECAST_KEYS].join(pd.DataFrame(risks, columns=[str(time) for time in ahead]))
 
 
@@ -73,7 +104,7 @@ def predict_snapshot(store: Store, snapshot: str, run_id: str, horizon: float) -
         return risks
     run = run_of(store, run_id)
     history = scorable(run.fit, cohort_of(store, snapshot, run.analysis.cohort.question))
-    risks = risks_of(run.fit, history, horizon)["risk"].dropna()
+    risks = Scorer.of(store, run_id, horizon).risks(history)["risk"].dropna()
     frames = {f"risk by {horizon}": risks.reset_index()}
     if stored_forecast(store, snapshot, run_id) is None:
         frames["forecast"] = forecast(run.fit, history, horizon)

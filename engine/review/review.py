@@ -1,6 +1,6 @@
 """A review: worked out afresh while it is open, and read back as it was once it is closed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import lru_cache
 
@@ -37,6 +37,11 @@ class Review:
     decisions: pd.DataFrame
     closed: Closed | None = None
     waiting: bool = False
+
+    def of_only(self, patients: pd.Index) -> "Review":
+        """With the rows of these patients alone. The totals are still the whole cohort's."""
+        frames = {name: getattr(self, name) for name in _FRAMES}
+        return replace(self, **{name: rows[rows["id"].isin(patients)] for name, rows in frames.items()})
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,7 +163,7 @@ def _model_totals(basis: Basis, found: _Findings, scored: Scored) -> dict[str, o
     if unscored := len(found.today.times) - len(scored.scores):
         cautions.append(
             f"No risk for {unscored:,} under surveillance: a marker or covariate of theirs is missing, or "
-            "they have been followed for longer than the model reaches."
+            "they have been followed for longer than the model has seen events. The protocol still applies to them."
         )
     past = (basis.totals_of(one) for one in basis.earlier)
     return {

@@ -16,7 +16,7 @@ from engine.review import worklist
 from engine.review.basis import Basis, basis_of
 from engine.review.crossings import Before, crossings
 from engine.review.monitoring import Monitoring, monitor
-from engine.review.predictions import predict_snapshot, risks_of, scorable, stored_forecast
+from engine.review.predictions import Scorer, predict_snapshot, scorable, stored_forecast
 from engine.schedules.cohort import next_biopsies
 from engine.store.cached import run_of
 from engine.store.database import Store
@@ -56,7 +56,8 @@ def score(basis: Basis, progress: Progress = quiet) -> None:
     """Score with the approved model, unless there is none or it has been done."""
     if basis.run is None or stored_scores(basis):
         return
-    fit, cohort, rules = run_of(basis.store, basis.run).fit, basis.cohort(), basis.rules
+    scorer = Scorer.of(basis.store, basis.run, basis.rules.horizon)
+    fit, cohort, rules = scorer.fit, basis.cohort(), basis.rules
     progress(0.05, "Working out each patient's risk")
     risks = predict_snapshot(basis.store, basis.snapshot.id, basis.run, rules.horizon)
     today = basis.today()
@@ -64,14 +65,14 @@ def score(basis: Basis, progress: Progress = quiet) -> None:
 
     progress(0.4, "Comparing with the last review")
     changes = basis.changes_since(basis.previous) if basis.previous else pd.DataFrame()
-    crossed = crossings(fit, cohort, risks, rules, _before(basis, basis.run), changes)
+    crossed = crossings(scorer, cohort, risks, rules, _before(basis, basis.run), changes)
 
     progress(0.6, "Planning biopsies")
     plans, cautions = _plans(basis, basis.run, fit)
     scores = risks.to_frame().join([crossed.set_index("id"), plans]).loc[risks.index].rename_axis("id").reset_index()
     reasons = [*worklist.overdue(today, basis.protocol, rules), worklist.advised_biopsies(today, scores, rules)]
     listed = scores.loc[(scores["risk"] >= rules.threshold) | scores["id"].isin(pd.concat(reasons)["id"]), "id"]
-    bands = risks_of(fit, cohort.history(today.times[listed], listed), rules.horizon, bands=True)
+    bands = scorer.risks(cohort.history(today.times[listed], listed), bands=True)
     scores = scores.join(bands[["lower", "upper"]], on="id")
 
     progress(0.9, "Checking the model against what has happened")

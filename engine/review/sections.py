@@ -11,6 +11,7 @@ from engine.present.words import MISSING, day, duration, percent
 from engine.review.changes import NEW_BIOPSY, NEW_PERSON, NEW_VALUE, count_changes
 from engine.review.decided import decision_rows
 from engine.review.feeds import SilentSite
+from engine.review.monitoring import Monitoring
 from engine.review.review import Review
 from engine.review.standing import ACTIVE
 from engine.review.totals import Totals
@@ -37,17 +38,33 @@ def summary_section(totals: Totals) -> Section:
 
 def alerts(totals: Totals) -> list[str]:
     """What a meeting must know before it trusts the worklist."""
-    found = [silence(site) for site in totals.silent_sites]
-    if totals.monitoring and totals.monitoring.drifted:
-        observed, expected = totals.monitoring.observed, totals.monitoring.expected
+    found = [_silence(site) for site in totals.silent_sites]
+    if (check := totals.monitoring) and check.drifted:
         found.append(
-            f"The model's risks look too {'low' if observed > expected else 'high'}: {observed:,} events were found "
-            f"where it expected {expected:,.0f}. See Model check."
+            f"{_drift(check)}: {check.observed:,} events were found where it expected {check.expected:,.0f}. "
+            "See Model check."
         )
     return [*found, *totals.cautions]
 
 
-def silence(site: SilentSite) -> str:
+def clinician_alerts(totals: Totals, sites: Collection[str]) -> list[str]:
+    """The same for someone who sees patients of these sites only, so with no count and no other site."""
+    found = [
+        f"Results from {f'site {one.site}' if one.site else 'the data feed'} have stopped arriving, so this list may "
+        "be out of date. Patients who have fallen overdue since are held back from it."
+        for one in totals.silent_sites
+        if one.site in sites
+    ]
+    if (check := totals.monitoring) and check.drifted:
+        found.append(f"{_drift(check)}, by what has happened in recent reviews.")
+    return found
+
+
+def _drift(check: Monitoring) -> str:
+    return f"The model's risks look too {'low' if check.observed > check.expected else 'high'}"
+
+
+def _silence(site: SilentSite) -> str:
     who = f"Site {site.site}" if site.site else "The data feed"
     if site.last_result is None:
         return (
@@ -170,6 +187,10 @@ def _worklist_notes(totals: Totals, about: About, run: Run | None) -> list[str]:
         notes.append("The cohort has no protocol, so nobody is listed as overdue.")
     if run:
         notes.append(f"Risk is {risk_words(run, totals, about)}; the threshold is {percent(rules.threshold)}.")
+        if not isinstance(run.analysis.model, ClassSpec):
+            notes.append(
+                "A risk looks no further after entry than the model's last event, and past that there is none."
+            )
     else:
         notes.append("No model is approved, so there are no risks.")
     return [" ".join([f"Most urgent first, among those {ACTIVE}.", *notes])]

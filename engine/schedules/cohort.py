@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from engine.analysis.base import Frozen, checked, per_year
 from engine.cohort.cohort import Cohort
@@ -106,7 +106,15 @@ def reach(fit: Fit, cohort: Cohort, events: int = 1) -> float:
     """The last time after which so many events were found in the cohort that the model was fitted to."""
     found = np.sort(cohort.outcomes.loc[cohort.outcomes["cause"] == cohort.event, "right"].to_numpy())
     borrowed = BORROWED_HORIZON_YEARS * per_year(cohort.about.time_unit) if fit.summary.borrowed else 0.0
-    return float(max(found[-events] * (1 - TINY) if len(found) >= events else 0.0, borrowed))
+    last = max(found[-events] * (1 - TINY) if len(found) >= events else 0.0, borrowed)
+    # A baseline model ends with its shortest study, which may be before the last event of another.
+    return float(min(last, getattr(fit, "follow_up", np.inf)))
+
+
+def time_ahead(now: ArrayLike, window: float, limit: float) -> Floats:
+    """How far a risk may look from `now`: over the window, but not past the model's `reach`. NaN if little is left."""
+    ahead = np.minimum(window, limit - np.asarray(now))
+    return np.where(ahead > min(window, limit) / 10, ahead, np.nan)
 
 
 def default_horizon(fit: Fit, cohort: Cohort, protocol: Protocol) -> float:

@@ -22,6 +22,7 @@ from engine.validation.result import Run
 
 JUNE, AUGUST, SEPTEMBER = date(2025, 6, 30), date(2025, 8, 31), date(2025, 9, 30)
 YEAR = 365.25
+LAST_EVENT_DAY = 3287
 QUESTION = Question(
     title="Progression",
     biopsy_events={"progression": ("upgraded",)},
@@ -36,7 +37,10 @@ PROTOCOL = Protocol(
 
 @dataclass
 class Extract:
-    """Sixty men, A00 to A29 and B00 to B29, with a PSA of 5 every quarter and a negative biopsy at one year."""
+    """Sixty men, A00 to A29 and B00 to B29, with a PSA of 5 every quarter and a negative biopsy at one year.
+
+    A99 progressed after nine years, long ago, so a model of this clinic reaches that far.
+    """
 
     cutoff: date
 
@@ -53,6 +57,10 @@ class Extract:
             if day <= (pd.Timestamp(self.cutoff) - entry).days
         }
         self.biopsies = dict.fromkeys(((man, 365) for man in entries), "negative")
+        self.people.loc["A99"] = self.people.loc["A00"]
+        self.people.loc["A99", "entry_date"] = pd.Timestamp("2010-01-01")
+        self.psa["A99", 0] = 5.0
+        self.biopsies |= {("A99", 3000): "negative", ("A99", LAST_EVENT_DAY): "upgraded"}
 
     def days_of(self, man):
         return [day for who, day in self.psa if who == man]

@@ -11,7 +11,7 @@ from engine.errors import SpecError
 from engine.jobs.fitting import run_stored
 from engine.present.words import RESEARCH_USE, cells
 from engine.review.basis import basis_of
-from engine.review.predictions import predict_snapshot, risks_of
+from engine.review.predictions import Scorer, predict_snapshot
 from engine.review.reports import cohort_report, write_patient_report, write_reports
 from engine.review.review import close_review, review_of, scored_review
 from engine.review.rules import save_rules
@@ -138,7 +138,7 @@ def test_recalibration_follows_the_events_of_the_new_snapshot(store):
     assert {one.cohort.snapshot for one in offers.values()} == {snapshot}
     new = run_of(store, run_stored(store, offers["recalibrate"]))
     entry = latest(store).cohort().history(0.0)
-    old_risk, new_risk = (risks_of(one.fit, entry, 1)["risk"].mean() for one in (run, new))
+    old_risk, new_risk = (Scorer.of(store, one.id, 1).risks(entry)["risk"].mean() for one in (run, new))
     assert old_risk < 0.2 and new_risk == pytest.approx(0.5, abs=0.1)
 
 

@@ -13,7 +13,19 @@ from engine.review.standing import ACTIVE, standing
 from engine.schedules.protocols import SETTING, WEEKLY_HCG
 from engine.store.decisions import Decision, record_decision
 from engine.store.settings import save_setting
-from tests.review.clinic import AUGUST, JUNE, QUESTION, SEPTEMBER, Extract, approved, key_of, labelled, latest, load
+from tests.review.clinic import (
+    AUGUST,
+    JUNE,
+    QUESTION,
+    SEPTEMBER,
+    YEAR,
+    Extract,
+    approved,
+    key_of,
+    labelled,
+    latest,
+    load,
+)
 
 
 def test_planted_overdue_patients_are_found_without_a_model_and_no_others(store):
@@ -34,7 +46,7 @@ def test_planted_overdue_patients_are_found_without_a_model_and_no_others(store)
         ("A06", worklist.LOST, "No result since 18 Jan 2024"),
     ]
     assert list(review.reasons["reason"]) == [worklist.BIOPSY_OVERDUE, worklist.LOST, worklist.MARKER_OVERDUE]
-    assert review.totals.people == {ACTIVE: 57, "progression": 1, "treatment": 1, "death": 0, "withdrew": 1}
+    assert review.totals.people == {ACTIVE: 57, "progression": 2, "treatment": 1, "death": 0, "withdrew": 1}
     assert not review.totals.silent_sites and not review.waiting
 
 
@@ -63,7 +75,7 @@ def test_a_site_missing_from_the_extract_is_one_problem(store):
 def test_planted_crossings_are_found_with_their_causes_and_no_others(store):
     june, august = Extract(JUNE), Extract(AUGUST)
     for one in (june, august):
-        one.people.loc["A29", "age"] = 78
+        one.people.loc[["A28", "A29"], "age"] = 76, 78
         for man in ("A02", "A03"):
             one.psa |= {(man, day): 5 * 2 ** (day / 200) for day in one.days_of(man)}
     august.psa |= {("A01", day): 5 * 2 ** (day / 200) for day in august.days_of("A01")}
@@ -74,13 +86,18 @@ def test_planted_crossings_are_found_with_their_causes_and_no_others(store):
     august.biopsies["N01", 365] = "negative"
     run = approved(store, load(store, june))
 
-    def risk(extract):
-        days = (pd.Timestamp(extract.cutoff) - extract.people.at["A29", "entry_date"]).days
-        return run.fit.predict(ask(extract.records(), QUESTION).history(days / 365.25, ["A29"]), [1])["risk"][0]
+    def risks(extract):
+        days = (pd.Timestamp(extract.cutoff) - extract.people["entry_date"].drop("A99")).dt.days
+        history = ask(extract.records(), QUESTION).history(days / YEAR, days.index)
+        return run.fit.predict(history, [1], bands=False).query("outcome == 'progression'").set_index("id")["risk"]
 
-    august.forget_psa(["A29"], since=JUNE)
-    assert risk(june) < risk(august)
-    save_rules(store, "clinic", "main", {"threshold": (risk(june) + risk(august)) / 2})
+    august.forget_psa(["A28", "A29"], since=JUNE)
+    then, now = risks(june), risks(august)
+    threshold = (then["A29"] + now["A29"]) / 2
+    save_rules(store, "clinic", "main", {"threshold": threshold})
+    # Three must not be listed: A28 rises to just under the threshold, A02 was over it already, and A03 has left.
+    assert 0.9 * threshold < now["A28"] < threshold and then["A28"] < now["A28"]
+    assert set(now.index[now >= threshold]) == {"A00", "A01", "A02", "A03", "A29", "N01"}
     first = scored_review(latest(store))
     assert labelled(store, first.scores.dropna(subset="cause"), "cause") == [
         ("A02", crossings.FIRST_SCORE),
@@ -164,6 +181,6 @@ def test_a_protocol_for_another_marker_makes_nobody_overdue_and_sets_the_pace(st
 def test_statuses_mean_leaving_by_their_wording_or_as_set():
     cohort = ask(Extract(JUNE).records(), QUESTION)
     statuses = ["Lost_to_follow_up", "not treated", "RP", "progression-free"]
-    cohort = replace(cohort, people=cohort.people.assign(status=statuses * 15))
+    cohort = replace(cohort, people=cohort.people.assign(status=(statuses * 16)[: len(cohort)]))
     assert list(standing(cohort, Rules())[:4] != ACTIVE) == [True, False, False, False]
     assert list(standing(cohort, Rules(left=("rp",)))[:4]) == [ACTIVE, ACTIVE, "rp", ACTIVE]

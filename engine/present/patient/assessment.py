@@ -13,7 +13,7 @@ from engine.errors import CohortwatchError, SpecError
 from engine.models.contract import Fit, GivesCurves
 from engine.models.registry import covariates_of
 from engine.present.patient.person import TYPED, Patient
-from engine.schedules.cohort import compared_with, next_biopsies, reach
+from engine.schedules.cohort import compared_with, next_biopsies, reach, time_ahead
 from engine.schedules.policies import Planning, Situation
 from engine.schedules.protocols import TINY, Protocol, markers_due
 from engine.store.cached import fitted_cohort
@@ -51,12 +51,11 @@ class Assessment:
     @property
     def looks_ahead(self) -> bool:
         """Whether there is a risk over the time to come."""
-        room = self.ahead > min(self.window, self.reach) / 10
-        return self.fit is not None and not self.by_class and self.patient.followed and room
+        return self.fit is not None and not self.by_class and self.patient.followed and self.ahead > 0
 
     @property
     def ahead(self) -> float:
-        return min(self.window, self.reach - self.patient.now)
+        return time_ahead(self.patient.now, self.window, self.reach).item()
 
     def risk(self, horizon: float | None = None) -> pd.Series:
         """The line of `risks` for the event of interest."""
