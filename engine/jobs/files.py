@@ -39,7 +39,7 @@ def run_file(path: Path, workers: int = 1) -> tuple[Run, Cohort, pd.DataFrame]:
         raise SpecError("`recalibrates` names a run in the store. Recalibrate on the Review page.")
     specs = filter(None, (analysis.cohort, analysis.external))
     cohorts, accounts = zip(*(open_cohort(spec, path.parent, spellings_of(analysis)) for spec in specs), strict=True)
-    run = execute(analysis, *cohorts, workers=workers)
+    run = execute(analysis, cohorts[0], cohorts[1] if analysis.external else None, workers)
     read = [account for account in accounts if account]
     notes = [sentence for account in read for sentence in account.sentences()]
     queries = pd.concat([account.queries for account in read]) if read else pd.DataFrame()

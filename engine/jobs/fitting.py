@@ -22,10 +22,9 @@ def run_stored(store: Store, analysis: Analysis, workers: int = 1, progress: Pro
     """The id of the analysis's run, which is made unless the store has it."""
     if has_run(store, analysis.run_id):
         return analysis.run_id
-    cohort, external = (
-        spec and cohort_of(store, str(spec.snapshot), spec.question) for spec in (analysis.cohort, analysis.external)
-    )
-    assert cohort is not None
+    own, other = analysis.cohort, analysis.external
+    cohort = cohort_of(store, str(own.snapshot), own.question)
+    external = cohort_of(store, str(other.snapshot), other.question) if other else None
     if analysis.recalibrates:
         base = run_of(store, analysis.recalibrates).fit
         if not isinstance(base, Recalibrates):

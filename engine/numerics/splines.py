@@ -11,7 +11,7 @@ from engine.numerics.arrays import Floats
 def natural_spline(x: Floats, knots: tuple[float, ...], bounds: tuple[float, ...]) -> Floats:
     """R's `ns`: (n,) to (n, len(knots) + 1), linear outside `bounds`."""
     spline = _natural(knots, bounds)
-    inside = np.clip(x, *bounds)
+    inside = np.clip(x, bounds[0], bounds[1])
     basis = spline(inside)
     outside = np.flatnonzero(x != inside)
     basis[outside] += (x - inside)[outside, None] * spline(inside[outside], nu=1)

@@ -3,6 +3,7 @@
 import logging
 import traceback
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 
 import streamlit as st
@@ -73,7 +74,7 @@ def navigate(visitor: Visitor) -> None:
     for page in PAGES:
         if visitor.scope.role in page.roles:
             entry = st.Page(
-                lambda page=page: open_page(page, visitor),
+                partial(open_page, page, visitor),
                 title=page.title,
                 icon=f":material/{page.icon}:",
                 url_path=page.path,
