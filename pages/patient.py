@@ -5,7 +5,7 @@ from dataclasses import replace
 import streamlit as st
 
 from engine.errors import CohortwatchError
-from engine.present.accuracy import accuracy_section
+from engine.present.accuracy import accuracy_in_brief, accuracy_section
 from engine.present.lead_time import patient_section
 from engine.present.patient.assessment import Assessment, assess
 from engine.present.patient.markers import main_markers, marker_charts, results_table
@@ -26,49 +26,103 @@ from engine.validation.result import Run
 from pages.shared import address, sections
 from pages.shared.decisions import decision_panel
 from pages.shared.schedule_settings import schedule_settings
+from pages.shared.tabs import address_tabs
 from pages.shared.typed_patient import patient_form
 from pages.shared.view import View
+
+ALARM = (
+    "Whether the model would have raised an alarm, and how long before a diagnosis. It watches the risk that the model "
+    "was validated for, which may look further ahead than the figure at the top of the page."
+)
 
 
 def render(view: View) -> None:
     rules = load_rules(view.store, view.snapshot, view.question_name)
-    who, model, typing, pdf = st.columns([2.4, 5, 2.7, 2], vertical_alignment="bottom")
+    protocol = protocol_of(view.store, view.snapshot.cohort, view.cohort.about.time_unit)
+    row = st.container(horizontal=True, vertical_alignment="bottom")
+    who, when, model = (row.container(width=width) for width in (150, 160, 360))
     with model:
         run = view.pick_run()
-    if run and typing.toggle("Type in a patient", help="For someone who is not in the cohort. Nothing is saved."):
-        patient = patient_form(view, run)
-    else:
-        with who:
-            patient = _pick(view, run, leaving_statuses(view.cohort, rules))
-    if patient is None:
-        return
-    protocol = protocol_of(view.store, view.snapshot.cohort, patient.about.time_unit)
-    with st.spinner("Matching the schedules to this cohort's protocol, once for this model"):
-        assessment = assess(view.store, patient, run, protocol, rules.horizon)
-    assessment = replace(assessment, warnings=(*awaited_biopsies(view.records, patient), *assessment.warnings))
 
-    # The answer comes first on the page, but depends on the settings below it.
-    answer, policies = st.container(), None
+    def assessed(patient: Patient) -> Assessment:
+        with st.spinner("Matching the schedules to this cohort's protocol, once for this model"):
+            found = assess(view.store, patient, run, protocol, rules.horizon)
+        return replace(found, warnings=(*awaited_biopsies(view.records, patient), *found.warnings))
+
+    if run and row.toggle("Type in a patient", help="For someone who is not in the cohort. Nothing is saved."):
+        if patient := patient_form(view, run):
+            _show(view, assessed(patient), run)
+        return
+    example = view.is_team and "patient" not in st.query_params
+    with who:
+        patient = _pick(view, run, leaving_statuses(view.cohort, rules))
+    if patient is None:
+        st.info("There is no patient to show.")
+        return
+    assessment = assessed(patient)
+    with when:
+        shown = _pick_visit(assessment, example)
+    assessment, policies = _show(view, assessment if shown is patient else assessed(shown), run)
+    with row:
+        _offer_pdf(view, assessment, policies, run)
+
+
+def _show(view: View, assessment: Assessment, run: Run | None) -> tuple[Assessment, list[Policy] | None]:
+    """Returns the assessment under the chosen settings, and the policies that it is compared across."""
+    patient = assessment.patient
+    # The answer comes first on the page, but depends on the settings below it, so those are read whatever is open.
+    answer, titles, policies = st.container(), _tab_titles(view, assessment, run), None
+    tabs = address_tabs(titles) if titles else {}
     if assessment.planning:
-        st.subheader("Biopsy schedules", anchor=False)
-        planning, policies = schedule_settings(assessment.planning, patient.cohort.event)
+        with tabs["schedules"]:
+            planning, policies = schedule_settings(assessment.planning, patient.cohort.event)
         assessment = replace(assessment, planning=planning)
     with answer:
         sections.show(view, summary_section(assessment))
-        if run is None and view.is_team:
+        if view.is_team and run is None:
             st.info("No model answers this question yet. Fit one on the Models page to see risks and schedules.")
-    if assessment.planning:
-        sections.show(view, schedule_section(assessment, policies))
-    _what_if(view, assessment)
-    _so_far(view, assessment)
-    if patient.key != TYPED:
-        if run and assessment.fit:
+        elif view.is_team and run and assessment.fit:
+            sections.show(view, accuracy_in_brief(run, patient.about, patient.now))
+    for part, tab in tabs.items():
+        if tab.open:
+            with tab:
+                _show_part(part, view, assessment, policies, run)
+    return assessment, policies
+
+
+def _tab_titles(view: View, assessment: Assessment, run: Run | None) -> dict[str, str]:
+    """Of the parts that there is something to show in."""
+    patient, fit = assessment.patient, assessment.fit
+    known, markers = patient.key != TYPED, bool(fit and fit.spec.markers)
+    ahead = assessment.looks_ahead or (assessment.by_class and patient.followed)
+    parts = {
+        "schedules": ("Biopsy schedules", assessment.planning),
+        "course": ("The course so far", patient.cohort.markers or len(patient.cohort.biopsies)),
+        "what-if": ("What if", ahead and (markers or (assessment.looks_ahead and patient.cohort.by_biopsy))),
+        "alarm": ("Alarm and lead time", known and markers),
+        "decisions": ("Decisions", known),
+        "accuracy": ("ROC and calibration", run and view.is_team),
+    }
+    if not assessment.scheduled:
+        parts["schedules"] = parts.pop("schedules")
+    return {part: title for part, (title, applies) in parts.items() if applies}
+
+
+def _show_part(part: str, view: View, assessment: Assessment, policies: list[Policy] | None, run: Run | None) -> None:
+    patient = assessment.patient
+    match part:
+        case "schedules":
+            sections.show(view, schedule_section(assessment, policies))
+        case "course":
+            _so_far(view, assessment)
+        case "what-if":
+            _what_if(view, assessment)
+        case "alarm" if run:
             _lead_time(view, patient.key, run)
-        decision_panel(view, patient.key)
-        with pdf:
-            _offer_pdf(view, assessment, policies, run)
-    if run and view.is_team:
-        sections.show(view, accuracy_section(run, patient.about, patient.now))
+        case "decisions":
+            decision_panel(view, patient.key, title="")
+        case "accuracy" if run:
+            sections.show(view, accuracy_section(run, patient.about, patient.now))
 
 
 def _pick(view: View, run: Run | None, leaving: list[str]) -> Patient | None:
@@ -77,21 +131,27 @@ def _pick(view: View, run: Run | None, leaving: list[str]) -> Patient | None:
         markers = [marker.name for marker in run.analysis.model.markers] if run else []
         default = telling_patient(cohort, visible, markers, leaving)
     key = view.pick_patient(default)
-    if key is None:
-        st.info("There is no patient to show.")
-        return None
-    return Patient.of(cohort, key, leaving)
+    return None if key is None else Patient.of(cohort, key, leaving)
+
+
+def _pick_visit(assessment: Assessment, example: bool) -> Patient:
+    """A visit's id names its patient, so that the choice never passes on to another."""
+    patient, planning = assessment.patient, assessment.planning
+    visits = {f"{patient.key}.{n}": time for n, time in enumerate(patient.earlier_visits())}
+    if example and planning and not assessment.scheduled and (patient.lapsed or not patient.dated):
+        # In an old trial everyone may be past the horizon, and the page would open with nothing to show.
+        early = [id for id, time in visits.items() if time <= planning.horizon / 3]
+        address.put("visit", early[-1] if early else None)
+    titles = {id: patient.when(time) for id, time in reversed(visits.items())}
+    chosen = address.choose("As of", "visit", {"latest": "Latest"} | titles, disabled=not visits)
+    return patient.as_of(visits[chosen]) if chosen in visits else patient
 
 
 @st.fragment
 def _what_if(view: View, assessment: Assessment) -> None:
     patient, fit = assessment.patient, assessment.fit
-    if fit is None or not (assessment.looks_ahead or (assessment.by_class and patient.followed)):
-        return
+    assert fit is not None
     names = {marker.name: patient.about.axis(marker.name) for marker in fit.spec.markers}
-    if not (names or (assessment.looks_ahead and patient.cohort.by_biopsy)):
-        return
-    st.subheader("What if", anchor=False)
     controls, result = st.columns([1, 3], gap="large")
     marker = value = None
     if names:
@@ -111,17 +171,15 @@ def _what_if(view: View, assessment: Assessment) -> None:
 
 
 def _lead_time(view: View, key: str, run: Run) -> None:
-    # Without an alarm or a diagnosis to report, the panel would only repeat the risk from visit to visit.
-    if (panel := patient_section(run, view.cohort, key)) and panel.figures:
-        # The notes after the first give the alarm's accuracy in the cohort, which only the team sees unrounded.
-        sections.show(view, panel if view.is_team else replace(panel, notes=panel.notes[:1]))
+    if (panel := patient_section(run, view.cohort, key)) is None:
+        st.info("This patient has no visit at which the model could have raised an alarm.")
+        return
+    # The notes after the first give the alarm's accuracy in the cohort, which only the team sees unrounded.
+    sections.show(view, replace(panel, title="", text=ALARM, notes=panel.notes if view.is_team else panel.notes[:1]))
 
 
 def _so_far(view: View, assessment: Assessment) -> None:
     patient, main = assessment.patient, main_markers(assessment)
-    if not (main or len(patient.cohort.biopsies)):
-        return
-    st.subheader("The course so far", anchor=False)
     names = enumerate(view.cohort.markers)
     others = {str(n): name for n, name in names if name in patient.cohort.markers and name != main[0]}
     shown = [id for id, name in others.items() if name in main]
@@ -130,8 +188,7 @@ def _so_far(view: View, assessment: Assessment) -> None:
         shown = address.choose_many("Other markers to draw", "markers", titles, shown)
     charts = [visits_chart(assessment, risks)] if len(risks := visit_risks(assessment)) else []
     sections.show(view, Section("", charts=charts + marker_charts(assessment, [others[id] for id in shown])))
-    with st.expander("All results and biopsies"):
-        sections.show(view, Section("", tables=[results_table(patient)]))
+    sections.show(view, Section("", tables=[results_table(patient)]))
 
 
 def _offer_pdf(view: View, assessment: Assessment, policies: list[Policy] | None, run: Run | None) -> None:

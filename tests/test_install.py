@@ -33,4 +33,4 @@ def test_the_wheel_holds_one_package_that_runs_anywhere(tmp_path, home, monkeypa
         page = browser.new_page()
         page.goto(server.link("patient"))
         settle(page)
-        assert page.get_by_role("heading", name="Biopsy schedules").is_visible()
+        assert page.get_by_role("tab", name="Biopsy schedules").is_visible()

@@ -26,6 +26,8 @@ _HOW = {
     "bootstrap": "The model was fitted to these same people, and the bootstrap corrects for that.",
     "apparent": "The model was fitted to these same people.",
 }
+_NOT_VALIDATED = "This model has not been validated, so its accuracy is unknown."
+_CHANCE = "At this time the model has not been shown to tell people apart better than chance."
 _IN_SAMPLE = {
     "apparent": "In sample: the model is judged on the people it learned from, so it will do worse on new people.",
     "bootstrap": "The curves are in sample, and look better than they will on new people. The figures are corrected.",
@@ -70,10 +72,25 @@ def accuracy_section(run: Run, about: About, near: float | None = None) -> Secti
     """ROC and calibration beside the comparator, at the landmark closest to the time `near` since entry."""
     title = "How accurate this model is in the cohort"
     if run.validation is None:
-        return Section(title, warnings=["This model has not been validated, so its accuracy is unknown."])
+        return Section(title, warnings=[_NOT_VALIDATED])
     models = {THIS_MODEL: run.validation} | ({COMPARATOR: run.comparator} if run.comparator else {})
     window, event = default_window(run.validation, near), run.analysis.cohort.causes[0]
     return overview(title, models, window, event, about.time_unit, is_case_control(run))
+
+
+def accuracy_in_brief(run: Run, about: About, near: float | None = None) -> Section:
+    """One line to go beside a patient's risk, for the landmark that `accuracy_section` draws."""
+    if (validation := run.validation) is None:
+        return Section("", notes=[_NOT_VALIDATED])
+    window = default_window(validation, near)
+    if not (scores := Scores.of(validation.metrics, window)).enough:
+        return Section("", notes=[too_few(scores)])
+    auc, ratio = scores.text("auc"), scores.text("observed_over_expected")
+    line = (
+        f"This model in the cohort, {'in sample' if validation.in_sample else 'out of sample'}: AUC {auc}, where 0.5 "
+        f"is chance; events seen over expected {ratio}. {window_title(window, about.time_unit)}."
+    )
+    return Section("", warnings=[_CHANCE] if scores["auc"][1] <= 0.5 else [], notes=[line])
 
 
 def overview(
@@ -87,7 +104,7 @@ def overview(
     if not scores.enough:
         return Section(title, text, [too_few(scores)])
     if scores["auc"][1] <= 0.5:
-        warnings.append("At this time the model has not been shown to tell people apart better than chance.")
+        warnings.append(_CHANCE)
     word = "score" if case_control else "risk"
     baseline = Scores.of(models[COMPARATOR].metrics, window) if COMPARATOR in models else None
     beside = f" From values at entry alone: {baseline['auc'][0]:.2f}." if baseline and baseline.enough else ""

@@ -9,12 +9,13 @@ import pandas as pd
 from engine.analysis.base import DAYS, TimeUnit
 from engine.present.patient.assessment import Assessment
 from engine.present.section import Chart, Section, Table
-from engine.present.theme import GREY, HEIGHT, colour
+from engine.present.theme import GREY, HEIGHT, colour, tooltips
 from engine.present.words import duration
 from engine.schedules.policies import CappedDelay, Follow, Plans, Policy, all_policies, frontier
+from engine.schedules.protocols import biopsies_due
 
 BIOPSIES = "Expected biopsies"
-TALL = HEIGHT + 100
+TALL = HEIGHT + 40
 SHAPES = ["circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "triangle-left", "triangle-right"]
 
 
@@ -30,7 +31,7 @@ def frontier_chart(line: pd.DataFrame, points: pd.DataFrame, biopsies: str, dela
     x = alt.X("biopsies:Q", title=biopsies, scale=alt.Scale(zero=False, padding=14), axis=alt.Axis(tickCount=7))
     y = alt.Y("delay:Q", title=delay, scale=alt.Scale(zero=False, padding=14))
     tooltip = [
-        "Schedule:N",
+        *tooltips("Schedule"),
         alt.Tooltip("biopsies:Q", title=biopsies, format=".2f"),
         alt.Tooltip("delay:Q", title=delay, format=".1f"),
     ]
@@ -51,7 +52,7 @@ def schedule_section(assessment: Assessment, policies: Sequence[Policy] | None =
     horizon = patient.when(planning.horizon)
     if not assessment.scheduled:
         text = f"Schedules are planned up to {horizon}, the horizon, and this patient is too near it or past it."
-        return Section("", f"{text} Follow the protocol from here.")
+        return Section("", f"{text} Follow the protocol from here. 'As of' shows the schedule at an earlier visit.")
     policies = policies or all_policies(planning.protocol)
     plans = {policy.title: policy.plan(assessment.situation) for policy in policies}
     unit, factor = delay_unit(patient.about.time_unit)
@@ -79,7 +80,7 @@ def schedule_section(assessment: Assessment, policies: Sequence[Policy] | None =
     frame = pd.DataFrame(
         {
             "Schedule": [title + _chosen(plan) for title, plan in plans.items()],
-            "Next biopsy": [assessment.due(plan.next.item()) for plan in plans.values()],
+            "Next biopsy": [_next(assessment, policy, plans[policy.title]) for policy in policies],
             "Biopsies if all are negative": [len(plan.times(0)) for plan in plans.values()],
             BIOPSIES: costs["biopsies"],
             f"Biopsies if {event}": costs["biopsies_if_progresses"],
@@ -93,6 +94,15 @@ def schedule_section(assessment: Assessment, policies: Sequence[Policy] | None =
         tables=[Table("Schedules compared", frame, dict.fromkeys(frame.columns[3:], 1))],
         notes=_notes(assessment, policies, plans),
     )
+
+
+def _next(assessment: Assessment, policy: Policy, plan: Plans) -> str:
+    """A protocol keeps its own date, also where the biopsy that closes the comparison comes first."""
+    patient = assessment.patient
+    if not isinstance(policy, Follow):
+        return assessment.due(plan.next.item())
+    due = biopsies_due(policy.protocol.in_unit(patient.about.time_unit), patient.history)["due"].item()
+    return assessment.due(due) if np.isfinite(due) else "None"
 
 
 def _chosen(plan: Plans) -> str:
@@ -112,8 +122,8 @@ def _timeline(assessment: Assessment, plans: dict[str, Plans]) -> Chart:
             x=patient.time_axis(),
             y=y,
             color=colour("Schedule", names).legend(None),
-            opacity=alt.condition("datum.closing", alt.value(0.35), alt.value(1)),
-            tooltip=["Schedule:N", "When:N"],
+            opacity=alt.Opacity("closing:N", scale=alt.Scale(domain=[False, True], range=[1, 0.35]), legend=None),
+            tooltip=tooltips("Schedule", "When"),
         )
     )
     today = alt.Chart(patient.timeline([patient.now])[["x"]]).mark_rule(color=GREY).encode(x=patient.time_axis())

@@ -14,8 +14,8 @@ MOST_TRADE_OFF = 30.0
 def schedule_settings(default: Planning, event: str) -> tuple[Planning, list[Policy]]:
     """One slider for the trade-off, and the rest behind a button."""
     unit, step = default.protocol.time_unit, default.minimum_gap / 4
-    slider, more = st.columns([3, 1], vertical_alignment="center", gap="large")
-    with slider:
+    row = st.container(horizontal=True, vertical_alignment="center", gap="medium")
+    with row:
         trade_off = address.slide(
             f"A year's delay in finding {event} is as bad as this many biopsies",
             "trade_off",
@@ -27,7 +27,7 @@ def schedule_settings(default: Planning, event: str) -> tuple[Planning, list[Pol
             help=f"Left for fewer biopsies, right for less delay. At {default.trade_off:g}, the default, the cohort's "
             "mean delay equals its protocol's.",
         )
-    with more.popover("More settings", icon=":material/tune:", width="stretch"):
+    with row.popover("More settings", icon=":material/tune:"):
 
         def length(label: str, name: str, most: float, help: str) -> float:
             return address.slide(f"{label}, {unit}", name, step, most, getattr(default, name), step, help=help)

@@ -7,6 +7,12 @@ from playwright.sync_api import expect
 
 from benchmarks.driving import free_port, serving, settle
 
+PATIENT_TABS = {
+    "The course so far": "Risk from visit to visit",
+    "Alarm and lead time": "First alarm",
+    "ROC and calibration": "ROC curve",
+}
+
 
 def choose(page, label, option):
     page.get_by_role("combobox", name=re.compile(rf"{label}$")).click()
@@ -66,7 +72,11 @@ def test_the_main_job(home, page, cohort, question, marker, notice):
         shows(page, "ROC", "Calibration", re.compile("at entry", re.I), re.compile("cross-validation", re.I))
 
         go(page, "Patient")
-        shows(page, "Biopsy schedules", "Personalised", "The course so far", re.compile("alarm", re.I), "ROC")
+        shows(page, "Next biopsy, personalised", "Biopsies against delay", "This model in the cohort")
+        for tab, text in PATIENT_TABS.items():
+            page.get_by_role("tab", name=tab).click()
+            settle(page)
+            shows(page, text)
         address, view = page.url, page.get_by_test_id("stMain").inner_text()
         assert all(f"{name}=" in address for name in ("cohort", "question", "snapshot", "run", "patient"))
 

@@ -63,7 +63,7 @@ def test_two_consecutive_reviews(store, serve, page):
     page.goto(f"{server.url}/review?cohort=clinic&snapshot={june}")
     expect(page.get_by_test_id("stMetricValue").first).to_have_text("60")
     expect(page.get_by_text("Closed by Chair")).to_be_visible()
-    page.goto(f"{server.url}/patient?cohort=clinic&patient={key_of(store, 'A00')}")
+    page.goto(f"{server.url}/patient?cohort=clinic&patient={key_of(store, 'A00')}&part=decisions")
     expect(cell(page, "*Phoned* twice")).to_be_attached()
 
 

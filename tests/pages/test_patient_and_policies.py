@@ -8,6 +8,7 @@ from pypdf import PdfReader
 
 from engine.access.scope import Scope
 from engine.access.summaries import freeze, run_summary
+from engine.demos import pbc
 from engine.demos.demo import Demo
 from engine.errors import DataError
 from engine.jobs.policies import PolicyTrial, run_trial
@@ -19,6 +20,7 @@ from engine.present.patient.report import patient_sections
 from engine.present.patient.summary import awaited_biopsies, summary_section
 from engine.present.patient.what_if import what_if_section
 from engine.present.reports.pdf import pdf_bytes
+from engine.present.schedules import schedule_section
 from engine.review.reports import patient_report
 from engine.schedules.policies import all_policies
 from engine.schedules.protocols import PRIAS, SETTING
@@ -85,7 +87,53 @@ def test_the_page_opens_on_someone_under_surveillance_and_leads_with_the_next_bi
 def test_someone_who_has_left_gets_no_schedule(clinic, open_page, status):
     page = open_page(clinic.store, "patient", run=clinic.runs["published"], patient=clinic.someone(status))
     assert not any("biopsy" in label for label in figures(page))
-    assert not {"Biopsy schedules", "What if"} & set(headings(page))
+    assert not {"Biopsy schedules", "What if"} & {tab.label for tab in page.tabs}
+
+
+@pytest.mark.parametrize("family", MODELS)
+def test_every_tab_opens_from_the_address_and_only_it_is_filled(clinic, open_page, family):
+    asked = {"run": clinic.runs[family], "patient": clinic.someone("active")}
+    for part in ("course", "what-if", "alarm", "decisions", "accuracy"):
+        page = open_page(clinic.store, "patient", part=part, **asked)
+        assert not page.error and len(page.get("form")) == (part == "decisions")
+        assert any("has not been validated" in one.value for one in page.caption)
+
+
+def test_the_trade_off_holds_on_another_tab(clinic, open_page):
+    asked = {"run": clinic.runs["published"], "patient": clinic.someone("active"), "part": "course"}
+    late, soon = (figures(open_page(clinic.store, "patient", trade_off=one, **asked)) for one in ("0.1", "30.0"))
+    assert pd.Timestamp(soon["Next biopsy, personalised"].replace("Now", "2025")) < pd.Timestamp(
+        late["Next biopsy, personalised"]
+    )
+
+
+def test_an_earlier_visit_knows_nothing_later_and_is_not_passed_on_to_another_patient(clinic, open_page):
+    key = clinic.someone("progressed")
+    now = Patient.of(clinic.cohort, key)
+    then = now.as_of(time := now.earlier_visits()[2])
+    assert (
+        then.followed and then.cohort.measurements["time"].max() == time and then.cohort.biopsies["time"].le(time).all()
+    )
+    asked = {"run": clinic.runs["published"], "visit": f"{key}.2"}
+    page = open_page(clinic.store, "patient", patient=key, **asked)
+    assert "Next biopsy, personalised" in figures(page) and "earlier visit" in page.warning[0].value
+    other = open_page(clinic.store, "patient", patient=clinic.someone("active"), **asked)
+    assert not any("earlier visit" in one.value for one in other.warning)
+
+
+def test_an_old_trial_with_everyone_past_the_horizon_opens_on_a_schedule(store, open_page):
+    model = {"markers": [{"name": "bili", "transform": "log"}]}
+    Demo("pbc", [pbc.records()], {"q": pbc.QUESTIONS["stage-4"]}, [("q", {"model": model})]).save(store)
+    page = open_page(store, "patient")
+    assert "Next biopsy, personalised" in figures(page) and "visit" in page.query_params
+
+
+def test_a_protocols_next_biopsy_past_the_horizon_is_the_same_in_the_table_as_in_the_headline(clinic):
+    entry, visits = pd.Timestamp("2020-01-01"), pd.DataFrame({"time": [0, 4.0], "psa": 5.0, "dre": 0})
+    assessment = clinic.assess(typed_patient(clinic.cohort, {"age": 65.0}, visits, [1, 4], 4, entry))
+    assessment = replace(assessment, planning=assessment.planning.model_copy(update={"horizon": 6}))
+    listed = schedule_section(assessment).tables[0].frame["Next biopsy"][1]
+    assert listed == assessment.patient.when(7) and summary_section(assessment).figures[0].note.endswith(listed)
 
 
 @pytest.mark.parametrize(

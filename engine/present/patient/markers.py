@@ -10,7 +10,7 @@ from engine.models.contract import GivesTrajectories
 from engine.present.patient.assessment import Assessment
 from engine.present.patient.person import Patient
 from engine.present.section import Chart, Table
-from engine.present.theme import BLUE, GREY, HEIGHT, RED, percent_axis
+from engine.present.theme import BLUE, GREY, HEIGHT, RED, percent_axis, tooltips
 from engine.present.words import outcome_name
 
 MOST_MARKERS_SHOWN = 4
@@ -45,14 +45,13 @@ def marker_charts(assessment: Assessment, markers: Sequence[str]) -> list[Chart]
 
 def biopsy_layers(patient: Patient) -> list[alt.Chart]:
     """A dashed line for each negative biopsy, and a red one where the event was found."""
-    times = patient.cohort.biopsies.query("time > 0 and not positive")["time"]
-    marks = [(times, "Negative biopsy", GREY, [4, 4])]
+    marks = [(_negative_biopsies(patient), "Negative biopsy", GREY, [4, 4])]
     if patient.cause == patient.cohort.event and patient.cohort.timed:
         marks.append(([patient.now], outcome_name(patient.cause), RED, [1, 0]))
     return [
         alt.Chart(patient.timeline(times).assign(What=what))
         .mark_rule(color=shade, strokeDash=dashes, strokeWidth=1.5)
-        .encode(x=patient.time_axis(), tooltip=["What:N", "When:N"])
+        .encode(x=patient.time_axis(), tooltip=tooltips("What", "When"))
         for times, what, shade, dashes in marks
         if len(times)
     ]
@@ -73,6 +72,11 @@ def results_table(patient: Patient) -> Table:
     wide = long.groupby(["time", "name"])["text"].agg(", ".join).unstack(fill_value="")[long["name"].unique()][::-1]
     wide.insert(0, "When", wide.index.map(patient.when), allow_duplicates=True)
     return Table("Results", wide.rename_axis(columns=None))
+
+
+def _negative_biopsies(patient: Patient) -> list[float]:
+    biopsies = patient.cohort.biopsies
+    return list(biopsies["time"][(biopsies["time"] > 0) & ~biopsies["positive"]])
 
 
 def _marker_chart(patient: Patient, marker: str, fitted: pd.DataFrame) -> Chart:
@@ -99,15 +103,17 @@ def _marker_chart(patient: Patient, marker: str, fitted: pd.DataFrame) -> Chart:
             patient.timeline(fitted["time"], value=fitted["fitted"], lower=fitted["lower"], upper=fitted["upper"])
         )
         layers.append(
-            trend.mark_area(color=BLUE, opacity=0.15).encode(
-                x=x, y=alt.Y("lower:Q", axis=axis, scale=scale), y2="upper:Q"
+            trend.mark_area(color=BLUE, opacity=0.22).encode(
+                x=x, y=alt.Y("lower:Q", axis=axis, scale=scale), y2=alt.Y2("upper:Q")
             )
         )
         layers.append(trend.mark_line(color=BLUE).encode(x=x, y=y))
         text += "; the line is the underlying trend, with its 95% band"
-    layers.append(points.mark_circle(color=BLUE, size=55, opacity=1).encode(x=x, y=y, tooltip=["When:N", "Value:N"]))
-    if (patient.cohort.biopsies.eval("time > 0 and not positive")).any():
+    layers.append(
+        points.mark_circle(color=BLUE, size=55, opacity=1).encode(x=x, y=y, tooltip=tooltips("When", "Value"))
+    )
+    if _negative_biopsies(patient):
         text += "; dashed lines are negative biopsies"
     if patient.cause == patient.cohort.event and patient.cohort.timed:
-        text += f"; the red line marks {patient.cause}"
+        text += f"; the red line marks {patient.cause}" + " being found" * patient.cohort.by_biopsy
     return Chart(name, f"{text}.", alt.layer(*layers, height=HEIGHT))

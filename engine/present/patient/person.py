@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any
 
 import altair as alt
@@ -17,6 +18,7 @@ from engine.cohort.history import History
 from engine.cohort.records import About, make_records
 from engine.errors import DataError
 from engine.present.words import day
+from engine.schedules.protocols import TINY
 from engine.schedules.today import times_today
 
 TYPED = "typed in"
@@ -36,6 +38,8 @@ class Patient:
     left: str = ""
     # Whether someone without an event or exit is shown as of the last contact, because that is long ago.
     lapsed: bool = False
+    # Whether the patient is shown as of an earlier visit, with everything later left out.
+    earlier: bool = False
 
     @classmethod
     def of(cls, cohort: Cohort, key: str, leaving: Collection[str] = ()) -> "Patient":
@@ -43,8 +47,9 @@ class Patient:
         alone = cohort.take(cohort.ids == key)
         status, outcome = alone.people["status"].iloc[0], alone.outcomes.iloc[0]
         left = status if status in leaving and outcome["cause"] == NO_EVENT else ""
-        now = outcome["end"] if left and alone.timed else _times_shown(alone).item()
-        lapsed = not left and bool(now < times_today(alone).item())
+        today = times_today(alone)
+        now = outcome["end"] if left and alone.timed else _times_shown(alone, today).item()
+        lapsed = not left and bool(now < today.item())
         return cls(alone, alone.history(now), yes_no_markers(cohort), left, lapsed)
 
     @property
@@ -64,11 +69,11 @@ class Patient:
         """Whether the patient has had no event and has not left."""
         return self.cause == NO_EVENT and not self.left
 
-    @property
+    @cached_property
     def now(self) -> float:
         return self.history.rows["as_of"].item()
 
-    @property
+    @cached_property
     def entry_date(self) -> pd.Timestamp:
         return self.cohort.people["entry_date"].iloc[0]
 
@@ -93,7 +98,7 @@ class Patient:
         since = pd.Series(np.asarray(times, dtype=float))
         x = self.about.date_at(self.entry_date, since) if self.dated else since
         given = {name: np.asarray(values) for name, values in columns.items()}
-        return pd.DataFrame({"x": x, "When": since.map(self.when).astype(str), **given})
+        return pd.DataFrame({"x": x, "When": list(map(day if self.dated else self.when, x)), **given})
 
     def time_axis(self) -> alt.X:
         if self.dated:
@@ -102,6 +107,24 @@ class Patient:
         return alt.X(
             "x:Q", title=f"{self.about.time_unit.capitalize()} since entry", scale=scale, axis=alt.Axis(tickCount=8)
         )
+
+    def earlier_visits(self) -> list[float]:
+        """The times from entry on, before today or leaving, at which a marker was measured."""
+        times = np.unique(self.history.measurements["time"]) if self.cohort.timed else []
+        return [float(time) for time in times if 0 <= time < self.now - TINY]
+
+    def as_of(self, time: float) -> "Patient":
+        """The patient as known at one of `earlier_visits`: still followed, and with no later result."""
+        history, own = self.cohort.history(time), self.cohort
+        cohort = replace(
+            own,
+            outcomes=own.outcomes.assign(
+                cause=NO_EVENT, left=history.rows["free_until"].item(), right=np.inf, end=time
+            ),
+            measurements=own.measurements[own.measurements["time"] <= time],
+            biopsies=own.biopsies[own.biopsies["time"] <= time],
+        )
+        return Patient(cohort, history, self.yes_no, earlier=True)
 
     def after_negative_biopsy(self) -> "Patient":
         return replace(self, history=replace(self.history, rows=self.history.rows.assign(free_until=self.now)))
@@ -114,12 +137,13 @@ class Patient:
         return replace(self, history=History(rows, self.history.covariates, values))
 
 
-def _times_shown(cohort: Cohort) -> pd.Series:
+def _times_shown(cohort: Cohort, today: pd.Series) -> pd.Series:
     """Today; but the end of follow-up where that is long past, as it is for nearly everyone in a historical cohort."""
-    today, end = times_today(cohort), cohort.outcomes["end"]
+    end = cohort.outcomes["end"]
     return today.mask(today - end > LAPSED_YEARS * per_year(cohort.about.time_unit), end)
 
 
+@lru_cache(maxsize=4)
 def yes_no_markers(cohort: Cohort) -> frozenset[str]:
     marker, value = cohort.measurements["marker"], cohort.measurements["value"]
     return frozenset(cohort.markers) - frozenset(marker[(value != 0) & (value != 1)].unique())
@@ -178,8 +202,8 @@ def telling_patient(
     """Someone to open the page on: still followed, lately seen, part of the way along, and with a rising marker."""
     if among.empty:
         return None
-    outcomes, now = cohort.outcomes, _times_shown(cohort)
-    yes_no = yes_no_markers(cohort)
+    outcomes, today, yes_no = cohort.outcomes, times_today(cohort), yes_no_markers(cohort)
+    now = _times_shown(cohort, today)
     numeric = [name for name in (*markers, *cohort.markers) if name not in yes_no]
     values = cohort.measurements[cohort.measurements["marker"].isin(numeric[:1])]
     own = values.groupby("id")
@@ -192,7 +216,7 @@ def telling_patient(
         (outcomes["cause"] == NO_EVENT) & ~cohort.people["status"].isin(leaving),
         own.size().reindex(cohort.ids) >= 3,
         now <= 0.7 * late,
-        now == times_today(cohort),
+        now == today,
         now <= 0.5 * late,
         now - last["time"] <= 0.15 * now,
         now.between(0.2 * late, 0.4 * late),

@@ -8,7 +8,7 @@ from engine.present.patient.assessment import Assessment
 from engine.present.patient.markers import biopsy_layers
 from engine.present.patient.person import Patient
 from engine.present.section import Chart, Figure
-from engine.present.theme import GREY, HEIGHT, ORANGE, percent_axis
+from engine.present.theme import GREY, HEIGHT, ORANGE, percent_axis, tooltips
 from engine.present.words import duration, percent
 
 POSITIVE_TODAY = "Chance that a biopsy today is positive"
@@ -50,7 +50,9 @@ def risk_chart(assessment: Assessment) -> Chart:
         text += f" It allows for {' or '.join(others)} coming first."
         if patient.cohort.by_biopsy and isinstance(fit, GivesCurves):
             staying = alt.Chart(patient.timeline(times, risk=fit.curves(patient.history, times)[0]))
-            layers.append(staying.mark_line(color=GREY, strokeDash=[6, 3]).encode(x=patient.time_axis(), y="risk:Q"))
+            layers.append(
+                staying.mark_line(color=GREY, strokeDash=[6, 3]).encode(x=patient.time_axis(), y=alt.Y("risk:Q"))
+            )
             text += " Dashed: should the patient stay under surveillance, as schedules assume."
     return Chart("Risk from here on", text, alt.layer(*layers, height=HEIGHT))
 
@@ -87,6 +89,6 @@ def _risk_layers(patient: Patient, risks: pd.DataFrame, title: str, points: bool
     frame = patient.timeline(risks["as_of"], Risk=risks["risk"].map(percent), **risks[["risk", "lower", "upper"]])
     base, axis = alt.Chart(frame).encode(x=patient.time_axis()), percent_axis(title)
     line = base.mark_line(color=ORANGE, strokeWidth=2.5, point={"color": ORANGE, "size": 45} if points else False)
-    line = line.encode(y=alt.Y("risk:Q", axis=axis), tooltip=["When:N", "Risk:N"])
-    band = base.mark_area(color=ORANGE, opacity=0.18).encode(y=alt.Y("lower:Q", axis=axis), y2="upper:Q")
+    line = line.encode(y=alt.Y("risk:Q", axis=axis), tooltip=tooltips("When", "Risk"))
+    band = base.mark_area(color=ORANGE, opacity=0.18).encode(y=alt.Y("lower:Q", axis=axis), y2=alt.Y2("upper:Q"))
     return [band, line] if risks["lower"].notna().any() else [line]

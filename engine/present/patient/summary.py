@@ -20,12 +20,10 @@ def summary_section(assessment: Assessment) -> Section:
     patient, markers = assessment.patient, main_markers(assessment)[:1]
     title = "Typed-in patient" if patient.key == TYPED else f"Patient {patient.cohort.people['label'].iloc[0]}"
     latest = [_latest(assessment, marker) for marker in markers]
-    shown_as_of = f"Shown as of {patient.when(patient.now)}, when the patient was last followed"
-    lapsed = [f"{shown_as_of}: 'today' and 'now' mean that day, and the risk has grown since."] * patient.lapsed
     return Section(
         title,
         _standing(patient),
-        warnings=[*lapsed, *assessment.warnings],
+        warnings=[*_not_today(patient), *assessment.warnings],
         notes=[HINDSIGHT] if assessment.by_class and not patient.followed else [],
         figures=[*_next_biopsy(assessment), *risk_figures(assessment), *latest],
         charts=marker_charts(assessment, markers) + ([risk_chart(assessment)] if assessment.looks_ahead else []),
@@ -36,8 +34,17 @@ def awaited_biopsies(records: Records, patient: Patient) -> list[str]:
     """A warning for each biopsy since the last negative one that has no result, and so does not count yet."""
     own = records.biopsies[records.biopsies["id"] == patient.key]
     awaited = (own["result"].str.strip() == "") & (own["time"] > patient.history.rows["free_until"].item())
-    times = own["time"][awaited] if patient.followed and patient.cohort.by_biopsy else []
+    times = own["time"][awaited] if patient.followed and patient.cohort.by_biopsy and not patient.earlier else []
     return [f"The biopsy {patient.on(time)} has no result. Risks and dates here leave it out." for time in times]
+
+
+def _not_today(patient: Patient) -> list[str]:
+    shown, meaning = f"Shown as of {patient.when(patient.now)}", "'today' and 'now' mean that day"
+    if patient.earlier:
+        return [f"{shown}, an earlier visit: {meaning}, and later results are left out. Do not act on this view."]
+    if patient.lapsed:
+        return [f"{shown}, when the patient was last followed: {meaning}, and the risk has grown since."]
+    return []
 
 
 def _standing(patient: Patient) -> str:
