@@ -18,7 +18,7 @@ def account_section(account: Account) -> Section:
         "Rows with an id that matches nobody": reasons["rows"][reasons["reason"].str.startswith(UNMATCHED)].sum(),
     }
     reasons = reasons.assign(fate=reasons["fate"].replace("used", "used, with a query"))
-    reasons = reasons[["rows", "fate", "reason", "file", "column", "first"]]
+    reasons = reasons[["rows", "fate", "file", "reason", "column", "first"]]
     why = Table(
         "Why rows were set aside or queried",
         reasons.rename(columns={"first": "first row"}).rename(columns=str.capitalize),

@@ -71,7 +71,7 @@ def test_unclear_dates_are_asked_once_and_next_month_is_one_click(serve, store, 
     page.get_by_text("Load files", exact=True).click()
     settle(page)
     upload(page, files("feb", "1;01/02/2021;5 ng/mL\n1;01/01/2021;6000 ng/L\n"))
-    page.get_by_label("How many ng/mL is 1 ng/L?").fill("0.001")
+    page.get_by_label("How many").fill("0.001")
     page.keyboard.press("Enter")
     load(page)
     expect(page.get_by_role("heading", name="What changed")).to_be_visible()
