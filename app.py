@@ -18,7 +18,7 @@ from engine.store.database import Store
 from pages.shared.gate import Gate
 from pages.shared.navigation import ICON, STYLE, navigate, report_fault
 from pages.shared.view import Visitor
-from pages.shared.warming import warm_up
+from pages.shared.warming import pages_loaded, warm_up
 
 # Streamlit would log an exception's message, which may hold patient values; report_fault logs where it arose.
 logging.getLogger("streamlit.error_util").disabled = True
@@ -34,6 +34,7 @@ def main() -> None:
     if link is None:
         st.error("You are not signed in, or your link has expired or been revoked.")
     else:
+        pages_loaded.wait()
         navigate(Visitor(store(), link.scope))
 
 
