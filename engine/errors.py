@@ -23,3 +23,7 @@ def listing(values: Iterable[object], most: int = 5) -> str:
     """Name the first few values for a message: 'a', 'b' and 3 more."""
     names = [repr(str(value)) for value in values]
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def people(count: int) -> str:
+    return "1 person" if count == 1 else f"{count:,} people"

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from engine.analysis.question import Question
 from engine.cohort.history import History, gather
 from engine.cohort.records import About
-from engine.errors import DataError, SpecError, listing
+from engine.errors import DataError, SpecError, listing, people
 
 NO_EVENT = "none"
 MOST_UNKNOWN = 0.2
@@ -73,10 +73,8 @@ class Cohort:
 
     def omissions(self) -> list[str]:
         """Who and what was left out, in sentences."""
-        people = [
-            f"Left out ({reason}): {n:,} {'person' if n == 1 else 'people'}." for reason, n in self.excluded.items()
-        ]
-        return people + [f"Not used ({reason}): {n:,}." for reason, n in self.unused.items()]
+        left_out = [f"Left out ({reason}): {people(count)}." for reason, count in self.excluded.items()]
+        return left_out + [f"Not used ({reason}): {n:,}." for reason, n in self.unused.items()]
 
     def values_by(self, column: str) -> pd.Series:
         """Each person's site, or a value at entry; missing where it is unknown."""

@@ -6,6 +6,7 @@ import pandas as pd
 
 from engine.analysis.model import Marker
 from engine.cohort.cohort import Cohort
+from engine.errors import people
 
 
 def sampling_notes(cohort: Cohort) -> list[str]:
@@ -26,21 +27,17 @@ def class_notes(cohort: Cohort, horizon: float | None) -> list[str]:
     notes = dating_notes(cohort)
     if unknown := cohort.classes(horizon).isna().sum():
         notes.append(
-            f"Left out of the fit, and still given risks: {_people(unknown)} whose follow-up ends before {horizon:g} "
+            f"Left out of the fit, and still given risks: {people(unknown)} whose follow-up ends before {horizon:g} "
             f"{cohort.about.time_unit}."
         )
     return notes
 
 
 def unmeasured_notes(count: int, consequence: str) -> list[str]:
-    return [f"No value of these markers, so {consequence}: {_people(count)}."] if count else []
+    return [f"No value of these markers, so {consequence}: {people(count)}."] if count else []
 
 
 def limit_notes(markers: Sequence[Marker], measurements: pd.DataFrame) -> list[str]:
     own = measurements["marker"].isin([marker.name for marker in markers])
     count = measurements.loc[own, "limit"].ne(0).sum()
     return [f"Values reported as below or above a limit are taken to be at that limit: {count}."] if count else []
-
-
-def _people(count: int) -> str:
-    return "1 person" if count == 1 else f"{count:,} people"

@@ -8,6 +8,7 @@ import pandas as pd
 from engine.analysis.model import ClassSpec, ModelSpec
 from engine.analysis.plan import Plan
 from engine.cohort.cohort import Cohort
+from engine.errors import people
 from engine.numerics.parallel import Progress, part_of, quiet
 from engine.validation import measures
 from engine.validation.between_biopsies import model_weighted
@@ -58,7 +59,7 @@ def validate(
     if isinstance(spec, ClassSpec) and set(plan.horizons) - {window.horizon for window in windows}:
         notes.append("`horizons` is not used: this model answers its own question, which `horizon` in [model] sets.")
     if beyond := risks.loc[risks["risk"].isna(), "id"].nunique():
-        notes.append(f"Not scored at some times: {beyond} people, whose horizon lies past the model's follow-up.")
+        notes.append(f"Not scored at some times, the horizon lying past the model's follow-up: {people(beyond)}.")
     notes += _unscored(requests["risks"], plan, scored) + _unjudged(windows, samples, scored.about.time_unit)
     notes += _caveats(spec, risks, windows, scored)
     visit_risks = predicted.get("visits", risks if spec.markers else risks.iloc[:0])
@@ -100,9 +101,9 @@ def _unscored(request: Request, plan: Plan, cohort: Cohort) -> list[str]:
     rows, unit = request.history.rows, cohort.about.time_unit
     if not plan.as_of:
         lacking = len(cohort) - rows["id"].nunique()
-        return [f"Not scored: {lacking} people without a value of the model's markers."] if lacking else []
+        return [f"Not scored: {people(lacking)} without a value of the model's markers."] if lacking else []
     counts = {as_of: len(cohort.at_risk(as_of)) - (rows["as_of"] == as_of).sum() for as_of in plan.as_of}
-    where = ", ".join(f"{count} people at {as_of:g} {unit}" for as_of, count in counts.items() if count)
+    where = ", ".join(f"{people(count)} at {as_of:g} {unit}" for as_of, count in counts.items() if count)
     return [f"Not scored, having no marker value by then: {where}."] if where else []
 
 
