@@ -9,9 +9,9 @@ import pandas as pd
 from benchmarks.harness import Measurement, within
 from engine.jobs.studies import results_of, run_study
 from engine.store.database import Store
-from engine.studies.catalogue import STUDIES, Study, name_of, settings_of
+from engine.studies.catalogue import STUDIES, Study, settings_of
 from engine.studies.replications import ERRORS_ALLOWED
-from engine.studies.screening_study import orderings
+from engine.studies.screening_study import gains
 
 
 def measure() -> Iterator[Measurement]:
@@ -21,12 +21,13 @@ def measure() -> Iterator[Measurement]:
 
 
 def screening() -> Iterator[Measurement]:
-    taken, summary = _timed("One screening scenario, 173,250 fits", settings_of("screening", "one-scenario"), 120)
+    taken, results = _timed("One screening scenario, 173,250 fits", settings_of("screening", "one-scenario"), 120)
     yield taken
     for measure in ("auc", "efficiency", "sensitivity"):
-        held = orderings(summary[summary["measure"] == measure].set_index("markers")["estimate"])
-        count = sum(held.values())
-        yield Measurement(f"The paper's orderings, {measure}", count, "hold", target="both", met=count == len(held))
+        steps = gains(results, measure)
+        least, held = steps.loc[steps["gain"].idxmin()], int((steps["gain"] > 0).sum())
+        what = f"The paper's orderings, {measure} (least: {least['step']}, {least['gain']:.4f} ± {least['se']:.4f})"
+        yield Measurement(what, held, "steps", target=f"all {len(steps)}", met=held == len(steps))
     larger = settings_of("screening", "one-scenario", men=1650, replications=2)
     yield _timed("Two screening replications of 1,650 men", larger)[0]
 
@@ -38,8 +39,9 @@ def binary() -> Iterator[Measurement]:
 
 def policies() -> Iterator[Measurement]:
     yield _timed("Policy study, one replication", settings_of("policies", replications=1), 30)[0]
-    taken, summary = _timed("Policy study, 50 replications", settings_of("policies", "short"))
+    taken, results = _timed("Policy study, 50 replications", study := settings_of("policies", "short"))
     yield taken
+    summary = STUDIES["policies"].summary(study, results)
     own = summary[summary["policy"] == "Personalised"].set_index("measure")
     for measure, what, unit, most in (
         ("biopsies", "Personalised policy", "biopsies a man", 4.0),
@@ -57,4 +59,4 @@ def _timed(what: str, study: Study, limit: float | None = None) -> tuple[Measure
     with TemporaryDirectory() as folder:
         store = Store(folder)
         taken = within(what, partial(run_study, store, study, 2), limit)
-        return taken, STUDIES[name_of(study)].summary(study, results_of(store, study).table)
+        return taken, results_of(store, study).table

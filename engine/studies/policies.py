@@ -40,15 +40,15 @@ BATCH = 500
 class Trial(Frozen):
     """The people whom policies are tried on. The policies are not told of an insensitive biopsy."""
 
-    men: int = Field(default=250, ge=10, le=20_000, title="Simulated people")
-    sensitivity: float = Field(default=1, ge=0.1, le=1, title="Biopsy sensitivity")
-    missed_visits: float = Field(default=0, ge=0, le=0.9, title="Share of visits missed")
+    men: int = Field(default=250, ge=10, le=20_000, title="Test people")
+    sensitivity: float = Field(default=1, ge=0.1, le=1, title="Biopsy sensitivity, 0.1 to 1")
+    missed_visits: float = Field(default=0, ge=0, le=0.9, title="Share of visits missed, 0 to 0.9")
 
 
 class PolicyStudy(Trial):
     """One replication of the published design, by default."""
 
-    training_men: int = Field(default=750, ge=100, le=20_000, title="Training men")
+    training_men: int = Field(default=750, ge=100, le=20_000, title="Training people")
     horizon: float = Field(default=10, ge=2, le=15, title="Horizon, years")
     exact_times: bool = Field(default=True, title="Fit to exact progression times")
 

@@ -27,6 +27,11 @@ FEWEST_IN_A_CLASS = 5
 MOST_SCENARIOS = 48
 SETS = ("L", "F", "B", "LF", "LB", "FB", "LFB")
 VISIT_COUNTS = range(2, len(design.STUDY_TIMES) + 1)
+# The paper's findings, as steps from one set of markers to a better one.
+ORDERINGS = {
+    "L > F > B": [("B", "F"), ("F", "L")],
+    "Adding a marker helps": [(a, b) for a, b in product(SETS, SETS) if set(a) < set(b) and len(b) == len(a) + 1],
+}
 # The paper's Tables 7a and 7b.
 PUBLISHED = Path(__file__).with_name("screening_published.csv")
 
@@ -186,10 +191,15 @@ def summary(study: ScreeningStudy, results: pd.DataFrame) -> pd.DataFrame:
     return beside_published(results, lines[by].join(figures), by, 3)
 
 
-def orderings(means: pd.Series) -> dict[str, bool]:
-    """The paper's findings, and whether they hold for one measure's means by set of markers."""
-    added = [(fewer, more) for fewer, more in product(SETS, SETS) if set(fewer) < set(more)]
-    return {
-        "L > F > B": bool(means["L"] > means["F"] > means["B"]),
-        "Adding a marker helps": all(means[more] > means[fewer] for fewer, more in added),
+def gains(values: pd.DataFrame, measure: str) -> pd.DataFrame:
+    """A line for each `scenario` and each `step` of an `ordering`: the measure's mean `gain`, and its paired `se`.
+
+    `values` has a line for each `scenario`, `replication` and set of `markers`.
+    """
+    wide = values.pivot(index=["scenario", "replication"], columns="markers", values=measure)
+    steps = {
+        (ordering, f"{lower} to {higher}"): (wide[higher] - wide[lower]).groupby("scenario").agg(gain="mean", se="sem")
+        for ordering, pairs in ORDERINGS.items()
+        for lower, higher in pairs
     }
+    return pd.concat(steps, names=["ordering", "step"]).reset_index()

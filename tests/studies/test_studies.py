@@ -140,10 +140,10 @@ def test_bad_settings_are_refused_by_name(name, changes, message):
 
 
 def test_the_orderings_are_those_of_the_published_table():
-    table = pd.read_csv(screening_study.PUBLISHED).set_index("markers")
-    means = table["auc"].head(7)
-    assert all(screening_study.orderings(means).values())
-    assert not any(screening_study.orderings(-means).values())
+    table = pd.read_csv(screening_study.PUBLISHED).head(7).assign(scenario="first", replication=1)
+    steps = screening_study.gains(table, "auc").set_index("step")["gain"]
+    assert len(steps) == (steps > 0).sum() == 11
+    assert steps["LF to LFB"] == pytest.approx(0.915 - 0.911)
 
 
 def test_the_command_runs_the_screening_study(tmp_path):

@@ -1,12 +1,14 @@
 """The screening study, laid out as the paper's Tables 7 to 9."""
 
+from collections import defaultdict
+
 import pandas as pd
 
 from engine.present.section import Chart, Section, Table
-from engine.present.studies.beside import ERROR, beside_chart, beside_table
+from engine.present.studies.beside import ERROR, beside_chart, beside_table, with_error
 from engine.present.words import p_value
 from engine.studies.blocks import analyse
-from engine.studies.screening_study import SETS, VISIT_COUNTS, ScreeningStudy, orderings
+from engine.studies.screening_study import SETS, VISIT_COUNTS, ScreeningStudy, gains
 
 PAPER = "Morrell and colleagues, Screening for prostate cancer using multivariate mixed-effects models, Table 7"
 UNMATCHED = (
@@ -17,8 +19,8 @@ LETTERS = "L is log(PSA + 1), F the free testosterone index and B the body mass 
 RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "efficiency": "Efficiency"}
 OPTIMAL = {f"{name}_optimal": heading for name, heading in RATES.items()} | {"auc": "AUC"}
 ORDERINGS = (
-    "An ordering is of the means, significant or not, and adding a marker must help every set. With L the sensitivity "
-    "is near 100% under the printed covariances, which leaves another marker little to add."
+    "A step compares two sets' means in one scenario, significant or not. With L the AUC and sensitivity are near 100% "
+    "under the printed covariances, which leaves another marker little to add."
 )
 GROUPS = (
     "Each replication is a block. Means are listed from the highest down, and those that share a letter do not differ "
@@ -50,7 +52,7 @@ def sections(study: ScreeningStudy, summary: pd.DataFrame, results: pd.DataFrame
         f"{LETTERS} r is the correlation of the errors within a visit. Efficiency is the share classed rightly.",
         f"The optimal cutoff is the one nearest to the ROC curve's corner. {ERROR}",
     ]
-    found = [_overview(summary, fixed), Section("Both cutoffs", tables=rates, notes=notes)]
+    found = [_overview(summary, results, fixed), Section("Both cutoffs", tables=rates, notes=notes)]
     measures = {name: f"{heading}, {fixed.lower()}" for name, heading in RATES.items()}
     measures |= {name: heading + ", optimal cutoff" * (name != "auc") for name, heading in OPTIMAL.items()}
     for title, number, within, among in (
@@ -69,7 +71,7 @@ def sections(study: ScreeningStudy, summary: pd.DataFrame, results: pd.DataFrame
     return found
 
 
-def _overview(summary: pd.DataFrame, fixed: str) -> Section:
+def _overview(summary: pd.DataFrame, results: pd.DataFrame, fixed: str) -> Section:
     first, charts = summary["scenario"].iloc[0], []
     own, whole = summary[summary["scenario"] == first], summary[summary["markers"] == SETS[-1]]
     shown = {"auc": "AUC", "efficiency": f"Efficiency, {fixed.lower()}"}
@@ -81,18 +83,21 @@ def _overview(summary: pd.DataFrame, fixed: str) -> Section:
             drawn = lines[lines["measure"] == measure]
             if len(drawn) > 1 and drawn[["estimate", "published"]].count().any():
                 charts.append(Chart(f"{axis.partition(',')[0]} {title}", text, beside_chart(drawn, by, axis)))
-    return Section("Overview", charts=charts, tables=[_orderings(summary)], notes=[LETTERS, ORDERINGS])
+    return Section("Overview", LETTERS, charts=charts, tables=[_orderings(summary, results)], notes=[ORDERINGS])
 
 
-def _orderings(summary: pd.DataFrame) -> Table:
-    counts: dict[str, dict[tuple[str, str], str]] = {"Ours": {}, "Published": {}}
+def _orderings(summary: pd.DataFrame, results: pd.DataFrame) -> Table:
+    lines: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for measure, heading in {"auc": "AUC", "efficiency": "Efficiency", "sensitivity": "Sensitivity"}.items():
-        lines = summary[summary["measure"] == measure].set_index("markers")
-        for source, column in (("Ours", "estimate"), ("Published", "published")):
-            held = pd.DataFrame([orderings(one) for _, one in lines.dropna(subset=column).groupby("scenario")[column]])
-            counts[source] |= {(heading, finding): f"{one.sum()} of {len(held)}" for finding, one in held.items()}
-    table = pd.DataFrame({source: found for source, found in counts.items() if found})
-    return Table("Scenarios in which the paper's orderings hold", table.reset_index(names=["Measure", "Ordering"]))
+        theirs = summary[summary["measure"] == measure].dropna(subset="published").assign(replication=1)
+        for source, values, column in (("Ours", results, measure), ("Published", theirs, "published")):
+            for ordering, steps in gains(values, column).groupby("ordering", sort=False) if len(values) else ():
+                line, least = lines[heading, ordering], steps.loc[steps["gain"].idxmin()]
+                line[source] = f"{(steps['gain'] > 0).sum()} of {len(steps)}"
+                if source == "Ours":
+                    line["Our least gain"] = f"{least['step']}: {with_error(least['gain'], least['se'], 4)}"
+    table = pd.DataFrame({"Measure": key[0], "Ordering": key[1], **line} for key, line in lines.items())
+    return Table("Steps that go the paper's way", table)
 
 
 def _groups(results: pd.DataFrame, measures: dict[str, str], within: str, among: str) -> pd.DataFrame:
