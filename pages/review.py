@@ -27,6 +27,7 @@ from pages.shared import address, jobs, sections
 from pages.shared.approval import approval_table, approve_controls
 from pages.shared.decisions import decision_panel, name_input
 from pages.shared.review_settings import review_settings
+from pages.shared.tabs import address_tabs
 from pages.shared.text import plain
 from pages.shared.view import View
 
@@ -53,13 +54,10 @@ def render(view: View) -> None:
         "report": ("Reports and closing", _reports),
         "settings": ("Settings", lambda view, basis, review: review_settings(view, basis)),
     }
-    names = {title: name for name, (title, _) in parts.items()}
-    st.session_state["part"] = parts.get(st.query_params.get("part", ""), parts["worklist"])[0]
-    tabs = st.tabs(list(names), key="part", on_change=lambda: address.put("part", names[st.session_state["part"]]))
-    for tab, (_, show) in zip(tabs, parts.values(), strict=True):
+    for name, tab in address_tabs({name: title for name, (title, _) in parts.items()}).items():
         if tab.open:
             with tab:
-                show(view, basis, review)
+                parts[name][1](view, basis, review)
 
 
 def _own_patients(view: View, basis: Basis, review: Review) -> None:
@@ -104,16 +102,17 @@ def _worklist(view: View, basis: Basis, review: Review) -> None:
         st.info(" ".join(steps + ["Approve a model under Model check to add risks."] * (not basis.run)))
     watched = watch_tables(review, view.records)
     if patients := [key for table in (*section.tables, *watched) for key in table.patients or ()]:
-        _decide(view, list(dict.fromkeys(patients)))
+        _decide(view, list(dict.fromkeys(patients)), shown.groupby("id")["reason"].first().to_dict())
     for table in watched:
         with st.expander(f"{table.title} ({len(table.frame):,})"):
             sections.show(view, Section("", tables=[replace(table, title="")]))
 
 
-def _decide(view: View, patients: list[str]) -> None:
+def _decide(view: View, patients: list[str], reasons: dict[str, str]) -> None:
     with st.container(border=True):
-        labels = view.records.people.loc[patients, "label"].to_dict()
-        patient = address.choose("Record a decision for", "decide", labels)
+        labels = view.records.people.loc[patients, "label"]
+        titles = {key: f"{label}: {reasons[key]}" if key in reasons else label for key, label in labels.items()}
+        patient = address.choose("Record a decision for", "decide", titles)
         decision_panel(view, patient, title="")
 
 

@@ -42,7 +42,7 @@ def _new_link(view: View) -> None:
     serving = last_serving(view.store)
     basis = basis_of(view.store, view.snapshot.cohort, view.question_name, view.snapshot.id)
     if not serving.public_url:
-        st.info(plain(ONLY_HERE) + " The offline report is under the preview's heading.")
+        st.info(plain(f"{ONLY_HERE}: take it from the viewer's preview below."))
     with st.container(border=True):
         left, right = st.columns(2)
         role = left.radio(

@@ -10,8 +10,8 @@ from engine.store.settings import load_setting, save_setting
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 PUBLIC_URL = "COHORTWATCH_PUBLIC_URL"
 ONLY_HERE = (
-    "Cohortwatch is served on this computer only, so nobody else can open this link. Send the offline report instead, "
-    "or serve the app at a public address (cohortwatch app --public-url)."
+    "Cohortwatch is served on this computer only, so nobody else can open its links. Serve it at a public address "
+    "(see docs/sharing.md), or send the offline report instead"
 )
 
 

@@ -115,7 +115,7 @@ def _accuracy(store: Store, run: Run, control: Disclosure) -> SharedAccuracy | N
         groups = control.risk_groups(risk_groups(sample.risk), sample.risk, truth.case, truth.control, seen)
     return SharedAccuracy(
         model=model_title(run.analysis, cohort.about),
-        predicts=window_title(window, cohort.about.time_unit) + ".",
+        predicts=window_title(window, cohort.about.time_unit),
         in_sample=run.validation.in_sample,
         scores=cohort.question.sampling == "case-control",
         groups=groups if len(groups) > 1 else (),

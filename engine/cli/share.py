@@ -67,7 +67,7 @@ def link(recipient: str, role: Any, cohort: str | None, sites: tuple, patients: 
     serving = last_serving(store)
     click.echo(serving.link(make_link(store, scope, BY, days)))
     if not serving.public_url:
-        click.echo(f"{ONLY_HERE} The command for the report is: cohortwatch share report", err=True)
+        click.echo(f"{ONLY_HERE}: `cohortwatch share report` writes it.", err=True)
 
 
 @command.command()

@@ -95,7 +95,7 @@ class Disclosure:
 
     def statistic(self, values: ArrayLike) -> tuple[float, ...]:
         """A measure such as an AUC, to two decimals. It goes out only with groups that passed `risk_groups`."""
-        return tuple(np.round(values, 2).tolist())
+        return tuple(np.round(np.asarray(values, dtype=float), 2).tolist())
 
     @property
     def rule(self) -> str:

@@ -69,7 +69,7 @@ def summary_sections(summary: SharedSummary) -> list[Section]:
 def accuracy_sections(summary: SharedSummary) -> list[Section]:
     if (accuracy := summary.accuracy) is None:
         return []
-    title, text = "How accurate the model is", f"{accuracy.model}. {accuracy.predicts}"
+    title, text = "How accurate the model is", f"{accuracy.model}, tested on this prediction. {accuracy.predicts}."
     if len(accuracy.groups) < 2:
         return [Section(title, text, notes=["There are too few events to show its accuracy outside the team."])]
     figures = [Figure("AUC", interval(*accuracy.auc), "0.5 is chance and 1 is perfect")]  # type: ignore[arg-type]

@@ -56,9 +56,9 @@ class Scorer:
         ahead = time_ahead(history.rows["as_of"], self.horizon, self.reach)
         found = np.full((len(history), len(_LIMITS)), np.nan)
         horizons = np.unique(ahead[ahead < self.horizon])
-        for batch in ([self.horizon], *np.split(horizons, range(_BATCH, len(horizons), _BATCH))):
+        for batch in (np.array([self.horizon]), *np.split(horizons, range(_BATCH, len(horizons), _BATCH))):
             if (rows := np.isin(ahead, batch)).any():
-                table = _risks(self.fit, history.take(rows), list(batch), bands)
+                table = _risks(self.fit, history.take(rows), batch.tolist(), bands)
                 found[rows] = table[np.arange(rows.sum()), np.searchsorted(batch, ahead[rows])]
         return pd.DataFrame(found, pd.Index(history.rows["id"], dtype=object), _LIMITS)
 

@@ -66,9 +66,7 @@ def worklist_report(basis: Basis, review: Review) -> Document:
 def cohort_report(basis: Basis, review: Review) -> Document:
     records, run, totals = basis.records(), review_run(basis.store, review), review.totals
     worklist = sections.worklist_section(review, records, run)
-    text = " ".join(
-        [worklist.text or f"Needing attention: {totals.attention:,}, some for several reasons.", *worklist.notes]
-    )
+    text = " ".join([sections.head_line(totals), *worklist.notes])
     parts = [
         replace(sections.summary_section(totals), text=totals.question.caveat),
         replace(worklist, text=text, figures=sections.reason_figures(totals), notes=()),

@@ -159,17 +159,11 @@ def _reasons(basis: Basis, found: _Findings, scored: Scored | None, decisions: p
 
 
 def _model_totals(basis: Basis, found: _Findings, scored: Scored) -> dict[str, object]:
-    cautions = [*found.totals.cautions, *scored.verdict.cautions]
-    if unscored := len(found.today.times) - len(scored.scores):
-        cautions.append(
-            f"No risk for {unscored:,} under surveillance: a marker or covariate of theirs is missing, or "
-            "they have been followed for longer than the model has seen events. The protocol still applies to them."
-        )
     past = (basis.totals_of(one) for one in basis.earlier)
     return {
         "scored": len(scored.scores),
         "over_threshold": int((scored.scores["risk"] >= basis.rules.threshold).sum()),
         "monitoring": scored.verdict.monitoring,
         "trend": {one.on: one.monitoring for one in past if one and one.run == basis.run and one.monitoring},
-        "cautions": tuple(cautions),
+        "cautions": (*found.totals.cautions, *scored.verdict.cautions),
     }

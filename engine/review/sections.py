@@ -33,6 +33,7 @@ def summary_section(totals: Totals) -> Section:
         earlier = "" if totals.new_before is None else f"{totals.new_before:,} last review"
         figures.insert(1, Figure("New", f"{totals.new:,}", earlier or f"Since {day(totals.previous_on)}"))
     notes = [f"Not in this review: {count:,} ({reason})." for reason, count in totals.excluded.items()]
+    notes += [] if _mostly_unscored(totals) else _unscored(totals)
     return Section("Summary", warnings=alerts(totals), figures=figures, notes=[" ".join(notes)] if notes else [])
 
 
@@ -44,7 +45,21 @@ def alerts(totals: Totals) -> list[str]:
             f"{_drift(check)}: {check.observed:,} events were found where it expected {check.expected:,.0f}. "
             "See Model check."
         )
-    return [*found, *totals.cautions]
+    return [*found, *totals.cautions, *(_unscored(totals) if _mostly_unscored(totals) else [])]
+
+
+def _unscored(totals: Totals) -> list[str]:
+    if totals.scored is None or not (count := totals.people[ACTIVE] - totals.scored):
+        return []
+    return [
+        f"No risk for {count:,} under surveillance: they have been followed for longer than the model has seen events, "
+        "or lack a marker or covariate. The protocol still applies to them."
+    ]
+
+
+def _mostly_unscored(totals: Totals) -> bool:
+    """A long-running cohort always has some, and a warning that is there every month is no longer read."""
+    return totals.scored is not None and 2 * totals.scored < totals.people[ACTIVE]
 
 
 def clinician_alerts(totals: Totals, sites: Collection[str]) -> list[str]:
@@ -108,6 +123,14 @@ def worklist_section(review: Review, records: Records, run: Run | None, only: Co
     )
 
 
+def head_line(totals: Totals) -> str:
+    words = [f"Needing attention: {totals.attention:,}, counted below under each of their reasons."]
+    words += [f"Held back ({why}): {count:,}." for why, count in totals.held.items()]
+    if totals.scored:
+        words.append(f"At or over the threshold: {totals.over_threshold:,} of the {totals.scored:,} with a risk.")
+    return " ".join(words)
+
+
 def reason_figures(totals: Totals) -> list[Figure]:
     return [Figure(reason, f"{count:,}") for reason, count in totals.reasons.items()]
 
@@ -150,22 +173,21 @@ def changes_section(changes: pd.DataFrame, earlier: Records, later: Records, rou
 
 
 def _patient_table(title: str, review: Review, records: Records, columns: pd.DataFrame) -> Table:
-    """`columns`, by id, between who the patient is and their risk and last decision."""
+    """Who, the risk, `columns` (by id) and the last decision. The band comes last, as a narrow screen hides that."""
     people = records.people.loc[columns.index]
     table = people[["label"]].rename(columns={"label": "Patient"})
     if records.people["site"].any():
         table["Site"] = people["site"]
-    table = table.join(columns)
+    scores = review.scores.set_index("id").reindex(columns.index)
     if len(review.scores):
-        scores = review.scores.set_index("id").reindex(columns.index)
         table["Risk"] = scores["risk"]
-        bands = scores[["lower", "upper"]].dropna().map(percent).astype(object)
-        if len(bands):
-            table["95% band"] = bands["lower"] + " to " + bands["upper"]
+    table = table.join(columns)
     last = review.decisions.drop_duplicates("id", keep="last").set_index("id")
     last = last[last.index.isin(columns.index)]
     words = {key: _decided(row, review.totals) for key, row in last.iterrows()}
     table["Last decision"] = [words.get(key, MISSING) for key in columns.index]
+    if len(bands := scores[["lower", "upper"]].dropna().map(percent).astype(object)):
+        table["Risk's 95% band"] = bands["lower"] + " to " + bands["upper"]
     return Table(title, table, {"Risk": "percent"}, list(columns.index))
 
 

@@ -1,4 +1,8 @@
-"""Who needs attention, and why. Each function gives rows of REASON_COLUMNS; a patient may have several."""
+"""Who needs attention, and why.
+
+Each function gives rows of `id`, `reason`, `detail` and `weight`; a patient may have several. The weight orders the
+patients who share a reason: a risk, or the days for which the reason has held.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -25,8 +29,6 @@ OVER_THRESHOLD, BIOPSY_OVERDUE, BIOPSY_ADVISED, DEFERRAL_ENDED, LOST, MARKER_OVE
     "Test overdue",
 )
 DEFERRED, SITE_SILENT = "deferred", "site silent"
-# `weight` orders the patients who share a reason: a risk, or the days for which the reason has held.
-REASON_COLUMNS = ["id", "reason", "detail", "weight"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from benchmarks.driving import free_port, settle
 from engine import ROOT
+from tests.review.clinic import JUNE, Extract, load
 
 pytestmark = pytest.mark.slow
 
@@ -35,9 +36,10 @@ def proxy(tmp_path):
         nginx.terminate()
 
 
-def test_a_link_made_on_the_share_page_works_through_nginx(proxy, serve, home, browser):
+def test_a_link_made_on_the_share_page_works_through_nginx(proxy, serve, store, browser):
+    load(store, Extract(JUNE))
     url = f"https://localhost:{proxy[0]}"
-    server = serve(home, "--public-url", url, port=proxy[1])
+    server = serve(store.home, "--public-url", url, port=proxy[1])
     sender, recipient = (browser.new_context(ignore_https_errors=True).new_page() for _ in range(2))
     sender.goto(f"{url}/share?secret={server.secret}")
     sender.get_by_label("Recipient's name").fill("Registry board", timeout=120_000)

@@ -1,11 +1,13 @@
 """What each kind of link receives, watched at the wire."""
 
 import io
+import re
 import struct
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import cache
 from pathlib import Path
 
 import httpx
@@ -28,6 +30,7 @@ from engine.demos.demo import Demo
 from engine.jobs import process
 from engine.jobs.fitting import start_runs
 from engine.review.basis import basis_of
+from engine.review.review import review_of
 from engine.schedules.protocols import PRIAS, SETTING
 from engine.store.approvals import approve
 from engine.store.cached import run_of
@@ -71,10 +74,15 @@ def server(basis):
         yield one
 
 
+@cache
+def summary_of(basis):
+    return summary_to_share(basis, None, 10)
+
+
 def secret_for(basis, role, days=1, **reach):
     if role == "team":
         return make_link(basis.store, team_scope("A team member"), "Tester", days)
-    scope = outside_scope(role, f"A {role}", basis, summary_to_share(basis, None, 10), **reach)
+    scope = outside_scope(role, f"A {role}", basis, summary_of(basis), **reach)
     return make_link(basis.store, scope, "Tester", days)
 
 
@@ -88,31 +96,43 @@ class Wire:
     received: list = field(default_factory=list)
     requested: list = field(default_factory=list)
     downloads: list = field(default_factory=list)
+    # The words on screen and in PDFs.
+    read: list = field(default_factory=list)
 
     def holds(self, text):
         return any(text in one for one in self.received)
 
 
-def visit_everything(page, server, secret, query):
-    """Open every page, the role's or not, and take every download."""
+def take_downloads(page, wire):
+    assert not page.get_by_text("A fault in Cohortwatch").count(), page.url
+    wire.read.append(page.inner_text("body"))
+    for button in page.locator("[data-testid=stDownloadButton] button:visible").all():
+        with page.expect_download() as download:
+            button.click()
+        data = Path(download.value.path()).read_bytes()
+        if data.startswith(b"%PDF"):
+            data = "".join(sheet.extract_text() for sheet in PdfReader(io.BytesIO(data)).pages).encode()
+            wire.read.append(data.decode())
+        wire.received.append(data)
+        wire.downloads.append(download.value.url)
+
+
+def visit_everything(page, server, secret, role, query):
+    """Open every page, those of other roles first, and take every download. Outside the team, open every tab too."""
     wire = Wire()
     page.on("websocket", lambda socket: socket.on("framereceived", wire.received.append))
     page.on("request", lambda request: wire.requested.append(request.url))
-    page.goto(server.link(secret=secret))
-    for one in PAGES:
-        response = page.goto(f"{server.url}/{one.path}?{query}")
-        wire.received.append(response.body())
+    own = [one for one in PAGES if role in one.roles]
+    for one in (*(one for one in PAGES if one not in own), *own):
+        wire.received.append(page.goto(server.link(f"{one.path}?{query}", secret)).body())
         settle(page)
-        assert not page.get_by_text("A fault in Cohortwatch").count(), one.path
-        page.keyboard.press("Escape")
-        for button in page.locator("[data-testid=stDownloadButton] button:visible").all():
-            with page.expect_download() as download:
-                button.click()
-            data = Path(download.value.path()).read_bytes()
-            if data.startswith(b"%PDF"):
-                data = "".join(sheet.extract_text() for sheet in PdfReader(io.BytesIO(data)).pages).encode()
-            wire.received.append(data)
-            wire.downloads.append(download.value.url)
+        assert page.locator("h1").inner_text() == (one if one in own else own[0]).title
+        if one in own:
+            take_downloads(page, wire)
+        for tab in page.get_by_role("tab").all()[1:] if role != "team" else ():
+            tab.click()
+            settle(page)
+            take_downloads(page, wire)
     assert all(url.startswith((server.url, "blob:", "data:")) and "fetched" not in url for url in wire.requested)
     assert not any("CANARY" in url for url in wire.requested)
     assert "CANARY" not in server.log.read_text()
@@ -127,7 +147,7 @@ def get(server, secret, url):
 
 def test_the_team_receives_the_canaries_and_nobody_else_can_fetch_its_downloads(basis, server, page):
     secret = secret_for(basis, "team")
-    wire = visit_everything(page, server, secret, f"patient={keys_at(basis, 'Far')[0]}")
+    wire = visit_everything(page, server, secret, "team", f"patient={keys_at(basis, 'Far')[0]}")
     assert wire.holds(b"CANARYFar")
     assert all(map(wire.holds, VALUES))
     with page.expect_download() as download:
@@ -138,12 +158,9 @@ def test_the_team_receives_the_canaries_and_nobody_else_can_fetch_its_downloads(
 
 @pytest.mark.parametrize("cold", [True, False])
 def test_a_viewer_receives_no_patient(basis, server, serve, page, cold):
-    server, secret, key = (
-        serve(basis.store.home) if cold else server,
-        secret_for(basis, "viewer"),
-        keys_at(basis, "Far")[0],
-    )
-    wire = visit_everything(page, server, secret, f"cohort=canary&patient={key}&run={basis.run}")
+    server = serve(basis.store.home) if cold else server
+    secret, key = secret_for(basis, "viewer"), keys_at(basis, "Far")[0]
+    wire = visit_everything(page, server, secret, "viewer", f"cohort=canary&patient={key}&run={basis.run}")
     assert wire.downloads
     assert wire.holds(b"Under surveillance")
     assert not any(map(wire.holds, [b"CANARY", *VALUES, *(one.encode() for one in keys_at(basis, "Near"))]))
@@ -155,9 +172,12 @@ def test_a_viewer_receives_no_patient(basis, server, serve, page, cold):
 def test_a_clinician_receives_only_the_named_patients(basis, server, serve, page, cold):
     server, (asked, *others) = serve(basis.store.home) if cold else server, keys_at(basis, "Far")
     secret = secret_for(basis, "clinician", sites=["Near"])
-    wire = visit_everything(page, server, secret, f"patient={asked}&decide={asked}&part=changes")
+    wire = visit_everything(page, server, secret, "clinician", f"patient={asked}&decide={asked}&part=changes")
     assert wire.holds(b"CANARYNear")
     assert not any(map(wire.holds, [b"CANARYFar", *VALUES, *(one.encode() for one in others)]))
+    totals = review_of(basis).totals
+    counts = (len(basis.cohort()), *(count for count in totals.people.values() if count > 31 and count % 5))
+    assert not [count for count in counts if any(re.search(rf"(?<![\w.]){count}(?!\w|\.\d)", one) for one in wire.read)]
     log = audit_table(basis.store).query("Who == 'A clinician'")
     assert {"signed in", "opened patient", "exported"} <= set(log["Did"])
     assert not log["Patient"].str.contains("Far").any()

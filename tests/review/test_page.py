@@ -32,11 +32,10 @@ def test_every_part_works_with_one_snapshot_and_no_dates(store, open_page, famil
     analyses = [("survival", {"model": {"family": family, "covariates": "age"}})] if family else []
     for run in Demo("pbc", [records], pbc.QUESTIONS, analyses).save(store):
         approve(store, run_of(store, run), "Team")
-        # A Cox model gives no risk past its own follow-up, and the review says how many that leaves out.
-        end = records.people["end"]
-        beyond = ((records.people["status"] == "alive") & (end + 1 > end.max())).sum() * (family == "cox")
-        totals = scored_review(basis_of(store, "pbc")).totals
-        assert totals.scored == 143 - beyond and bool(totals.cautions) == bool(beyond)
+        # A Cox model gives no risk from a tenth of the horizon before the last death.
+        end, status = records.people["end"], records.people["status"]
+        beyond = ((status == "alive") & (end + 0.1 > end[status != "alive"].max())).sum() * (family == "cox")
+        assert scored_review(basis_of(store, "pbc")).totals.scored == 143 - beyond
     for part in PARTS:
         page = open_page(store, "review", part=part)
         assert not page.error
@@ -51,13 +50,25 @@ def test_a_clinician_sees_and_decides_for_their_own_patients_only(store, open_pa
     page = open_page(store, "review", scope, decide=key_of(store, "A00"), part="settings")
     assert [list(table.value["Patient"]) for table in page.dataframe] == [["B00"]]
     assert not page.metric and not page.tabs and not page.number_input
-    assert one(page.selectbox, "Record a decision for").options == ["B00"]
+    assert one(page.selectbox, "Record a decision for").options == ["B00: Newly over the threshold"]
     one(page.selectbox, "Decision").select("Book a biopsy")
     one(page.button, "Record decision").click().run()
     assert load_decisions(store, "clinic")[["id", "decided_by"]].to_numpy().tolist() == [
         [key_of(store, "B00"), "Site B"]
     ]
-    assert audit_log(store)[["who", "action", "patient"]].to_numpy().tolist() == [["Site B", "decided", "B00"]]
+    assert audit_log(store)[["who", "action", "patient"]].to_numpy().tolist() == [
+        ["Site B", action, "B00"] for action in ("decided", "opened patient")
+    ]
+
+
+@pytest.mark.parametrize(("site", "told"), [("A", False), ("B", True)])
+def test_a_clinician_is_told_when_their_own_site_is_silent_and_given_no_count(store, open_page, site, told):
+    extract = Extract(AUGUST)
+    extract.forget_psa([f"B{n:02}" for n in range(30)], since="2025-05-31")
+    load(store, extract)
+    scope = Scope(role="clinician", recipient="Nurse", cohort="clinic", question="main", sites=(site,))
+    warnings = "".join(warning.value for warning in open_page(store, "review", scope).warning)
+    assert ("site B" in warnings) == told and not any(map(str.isdigit, warnings))
 
 
 def test_an_incomplete_decision_is_refused_and_keeps_its_note(store, open_page):

@@ -9,6 +9,7 @@ from engine.present.patient.person import Patient
 from engine.review.reports import cohort_report
 from engine.review.review import close_review, review_of, scored_review
 from engine.review.rules import save_rules
+from engine.review.sections import summary_section
 from engine.store.approvals import approve
 from engine.store.cached import run_of
 from tests.review.clinic import AUGUST, JUNE, LAST_EVENT_DAY, QUESTION, Extract, approved, key_of, latest, load
@@ -37,7 +38,7 @@ def test_the_worklist_agrees_with_the_patient_page_near_and_past_the_last_event(
         expected = on_patient_page(store, run, man)
         assert (expected is None) == (man in past)
         assert risks.get(key_of(store, man)) == (expected and pytest.approx(expected, rel=1e-3))
-    assert review.totals.cautions[-1].startswith("No risk for 2 under surveillance")
+    assert summary_section(review.totals).notes[0].startswith("No risk for 2 under surveillance")
 
 
 @pytest.mark.parametrize(("days", "scored"), [(2000, 60), (LAST_EVENT_DAY + 200, 0)])
@@ -51,4 +52,5 @@ def test_a_review_closes_when_the_horizon_is_past_a_cox_models_follow_up_for_eve
     close_review(latest(store), "Team")
     review = review_of(latest(store))
     assert review.closed and review.totals.scored == scored
-    assert cohort_report(latest(store), review).sections
+    warnings = cohort_report(latest(store), review).sections[0].warnings
+    assert any("No risk for 60" in one for one in warnings) == (scored == 0)

@@ -1,0 +1,81 @@
+"""What leaves the team, on a cohort so small that most of it must be withheld."""
+
+import pytest
+from click.testing import CliRunner
+from pypdf import PdfReader
+
+from engine.access.links import link_for
+from engine.access.sharing import summary_to_share
+from engine.access.summaries import frozen_summary
+from engine.cli import cohortwatch
+from engine.errors import SpecError
+from engine.present.reports.html import html_bytes
+from engine.present.summary import summary_document
+from engine.review.worklist import REASONS
+from tests.review.clinic import AUGUST, JUNE, Extract, approved, key_of, latest, load
+
+
+def eventful():
+    extract = Extract(AUGUST)
+    del extract.biopsies["A00", 365]
+    extract.leave("A01", "Withdrew")
+    extract.leave("A02", "died")
+    return extract
+
+
+def share(*arguments, code=0):
+    result = CliRunner().invoke(cohortwatch, ["share", *map(str, arguments)], catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
+
+
+def test_a_small_cohorts_summary_has_one_rounded_count_and_nothing_about_anyone(store):
+    run = approved(store, load(store, Extract(JUNE)))
+    load(store, eventful())
+    summary = summary_to_share(latest(store), None, 10)
+    withheld = dict.fromkeys(["Progression", "Treatment", "Death", "Left for other reasons"])
+    assert summary.people == summary.people_before == {"Under surveillance": 60} | withheld
+    # One man is overdue for a biopsy, and nobody is listed for anything else: the two must look alike.
+    assert summary.worklist == dict.fromkeys(REASONS)
+    assert not (summary.incidence or summary.accuracy or summary.observed_over_expected)
+    text = html_bytes(summary_document(summary)).decode().lower()
+    assert not any(word in text for word in (">a00", "withdrew", key_of(store, "A00"), ">58<"))
+    assert set(summary_to_share(latest(store), run.id, 10).people.values()) == {60, None}
+    assert set(summary_to_share(latest(store), None, 60).people.values()) == {None}
+
+
+def test_the_command_makes_a_frozen_link_lists_revokes_and_audits_it(store):
+    load(store, Extract(JUNE))
+    made = share("link", "=Site B", "--role", "clinician", "--cohort", "Clinic", "--site", "B", "--patient", "A03")
+    assert "nobody else can open" in made.stderr
+    secret = made.stdout.strip().partition("?secret=")[2]
+    link = link_for(store, secret)
+    assert len(link.scope.visible(latest(store).records().people)) == 31
+    assert not any(secret.encode() in path.read_bytes() for path in store.home.rglob("*") if path.is_file())
+
+    previewed = summary_to_share(latest(store), None, 10)
+    load(store, eventful())
+    assert frozen_summary(store, "clinic", link.scope.shared) == previewed != summary_to_share(latest(store), None, 10)
+
+    assert "active" in share("list").stdout
+    share("revoke", link.id)
+    assert link_for(store, secret) is None and "revoked" in share("list").stdout
+    assert [line.split(",")[2] for line in share("audit").stdout.splitlines()] == ["Did", "revoked", "shared"]
+
+
+def test_the_command_writes_the_offline_report(store, tmp_path):
+    load(store, eventful())
+    share("report", "Clinic", "--out", out := tmp_path / "new" / "summary.pdf")
+    text = PdfReader(out).pages[0].extract_text()
+    assert "≤ 10" in text and "research use" in text and "A00" not in text
+    share("report", "clinic", "--out", tmp_path / "summary.doc", code=2)
+
+
+def test_the_command_makes_no_link_from_a_mistaken_request(store):
+    load(store, Extract(JUNE))
+    share("link", "Someone", code=2)
+    share("link", "Someone", "--role", "team", "--site", "A", code=2)
+    for wrong in ("--site A", "--role clinician", "--role clinician --site C", "--days 0", "--threshold 11", "--run x"):
+        with pytest.raises(SpecError):
+            share("link", "Someone", "--cohort", "clinic", *wrong.split())
+    assert share("list").stdout == "There are no links.\n"
