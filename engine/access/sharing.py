@@ -9,9 +9,8 @@ from engine.present.disclosure import Disclosure
 from engine.present.summary import SharedSummary
 from engine.review.basis import Basis
 from engine.store.cached import run_of
+from engine.store.decisions import LONGEST_NAME
 from engine.store.runs import list_runs
-
-LONGEST_NAME = 100
 
 
 def summary_to_share(basis: Basis, run: str | None, threshold: int) -> SharedSummary:

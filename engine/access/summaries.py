@@ -111,7 +111,7 @@ def _accuracy(store: Store, run: Run, control: Disclosure) -> SharedAccuracy | N
     )
     truth, groups = sample.truth, []
     if truth.enough:
-        seen = 1.0 * (sample.seen.event & (truth.case > 0))
+        seen = (sample.seen.event & (truth.case > 0)).astype(float)
         groups = control.risk_groups(risk_groups(sample.risk), sample.risk, truth.case, truth.control, seen)
     return SharedAccuracy(
         model=model_title(run.analysis, cohort.about),

@@ -64,5 +64,5 @@ def name_input(view: View, label: str, where: st.delta_generator.DeltaGenerator,
     """The team types a name, which is remembered. Anyone else signs as the recipient of their link."""
     if not view.is_team:
         where.text_input(label, view.scope.recipient, disabled=True, key=key)
-        return view.scope.recipient[:LONGEST_NAME]
+        return view.scope.recipient
     return where.text_input(label, st.session_state.get("signed by", ""), max_chars=LONGEST_NAME, key=key).strip()

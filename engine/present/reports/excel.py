@@ -22,8 +22,8 @@ def excel_bytes(document: Document) -> bytes:
         for number, (title, table) in enumerate(tables, 1):
             # Excel wants distinct names of at most 31 plain characters.
             sheet = book.add_worksheet(f"{number} {re.sub(r'[^A-Za-z0-9 ]', '', title)}"[:31].strip())
-            warnings = [warning for section in document.sections for warning in section.warnings]
-            lines = [f"{document.title}: {title}", document.subtitle, document.stamp, *warnings]
+            remarks = [line for section in document.sections for line in (*section.warnings, *section.notes)]
+            lines = [f"{document.title}: {title}", document.subtitle, document.stamp, *remarks]
             for row, line in enumerate(lines):
                 sheet.write_string(row, 0, line, book.add_format({"bold": row == 0}))
             _write_table(book, sheet, table, top=len(lines) + 1)
