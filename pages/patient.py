@@ -31,8 +31,8 @@ from pages.shared.typed_patient import patient_form
 from pages.shared.view import View
 
 ALARM = (
-    "Whether the model would have raised an alarm, and how long before a diagnosis. It watches the risk that the model "
-    "was validated for, which may look further ahead than the figure at the top of the page."
+    "Whether the model would have raised an alarm, and how long before a diagnosis. The alarm watches the risk that "
+    "is named under the chart, which may look further ahead than those elsewhere on this page."
 )
 
 
@@ -137,7 +137,9 @@ def _pick(view: View, run: Run | None, leaving: list[str]) -> Patient | None:
 def _pick_visit(assessment: Assessment, example: bool) -> Patient:
     """A visit's id names its patient, so that the choice never passes on to another."""
     patient, planning = assessment.patient, assessment.planning
-    visits = {f"{patient.key}.{n}": time for n, time in enumerate(patient.earlier_visits())}
+    # Of visits that would read the same in the menu, the last stands for all.
+    times = {patient.when(time): time for time in patient.earlier_visits()}.values()
+    visits = {f"{patient.key}.{n}": time for n, time in enumerate(times)}
     if example and planning and not assessment.scheduled and (patient.lapsed or not patient.dated):
         # In an old trial everyone may be past the horizon, and the page would open with nothing to show.
         early = [id for id, time in visits.items() if time <= planning.horizon / 3]

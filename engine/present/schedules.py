@@ -20,9 +20,8 @@ SHAPES = ["circle", "square", "diamond", "triangle-up", "triangle-down", "cross"
 
 
 def delay_unit(unit: TimeUnit) -> tuple[TimeUnit, float]:
-    """The unit in which delays are shown, and how many of it make one of the cohort's."""
-    shown: TimeUnit = "months" if unit == "years" else unit
-    return shown, DAYS[unit] / DAYS[shown]
+    """Delays are shown in months whatever the cohort counts in. Also how many make one of the cohort's unit."""
+    return "months", DAYS[unit] / DAYS["months"]
 
 
 def frontier_chart(line: pd.DataFrame, points: pd.DataFrame, biopsies: str, delay: str) -> alt.TopLevelMixin:

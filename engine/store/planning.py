@@ -49,7 +49,8 @@ def expected_of(store: Store, run_id: str, planning: Planning, policy: Policy) -
 
 def cohort_frontier(store: Store, run_id: str, planning: Planning) -> list[Expected]:
     """What the personalised policy costs there as the trade-off rises."""
-    trade_offs = np.geomspace(*planning.trade_offs, FRONTIER_POINTS).tolist()
+    low, high = planning.trade_offs
+    trade_offs = np.geomspace(low, high, FRONTIER_POINTS).tolist()
     return [expected_of(store, run_id, planning.model_copy(update={"trade_off": one}), Best()) for one in trade_offs]
 
 

@@ -25,7 +25,7 @@ def schedule_settings(default: Planning, event: str) -> tuple[Planning, list[Pol
             0.1,
             format="%.1f",
             help=f"Left for fewer biopsies, right for less delay. At {default.trade_off:g}, the default, the cohort's "
-            "mean delay equals its protocol's.",
+            "mean delay is as near to its protocol's as the gaps allow.",
         )
     with row.popover("More settings", icon=":material/tune:"):
 

@@ -1,6 +1,7 @@
 """A form for a patient who is not in the cohort. What is typed stays in the session: no store, no address."""
 
 from datetime import date
+from typing import Any
 
 import pandas as pd
 import streamlit as st
@@ -9,7 +10,8 @@ from engine.analysis.base import DAYS
 from engine.cohort.asking import AT_ENTRY
 from engine.errors import DataError
 from engine.models.registry import covariates_of
-from engine.present.patient.person import Patient, typed_patient, yes_no_markers
+from engine.present.patient.person import Patient, yes_no_markers
+from engine.present.patient.typed import typed_patient
 from engine.validation.result import Run
 from pages.shared.text import plain
 from pages.shared.view import View
@@ -62,11 +64,13 @@ def _covariate(view: View, name: str, key: str) -> float | str | None:
 def _results(view: View, markers: list[str], dated: bool, key: str) -> pd.DataFrame:
     about, yes_no, column = view.cohort.about, yes_no_markers(view.cohort), st.column_config
     when = column.DateColumn("Date") if dated else column.NumberColumn(f"{about.time_unit.capitalize()} since entry")
-    columns = {WHEN: when} | {
+    columns: dict[str, Any] = {WHEN: when} | {
         name: column.NumberColumn(about.axis(name) + " (1 yes, 0 no)" * (name in yes_no)) for name in markers
     }
     columns[BIOPSY] = column.CheckboxColumn("Negative biopsy", default=False) if view.cohort.by_biopsy else None
     kinds = dict.fromkeys(columns, "float") | {WHEN: "datetime64[ns]" if dated else "float", BIOPSY: "bool"}
     empty = pd.DataFrame(index=range(BLANK_ROWS), columns=list(columns)).assign(**{BIOPSY: False}).astype(kinds)
     st.caption("Results: a row for each visit. You can paste rows from a spreadsheet.")
-    return st.data_editor(empty, column_config=columns, num_rows="dynamic", hide_index=True, key=f"{key}.{markers}")
+    return st.data_editor(
+        empty, column_config=columns, num_rows="dynamic", hide_index=True, placeholder="", key=f"{key}.{markers}"
+    )

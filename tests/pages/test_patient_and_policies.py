@@ -8,20 +8,26 @@ from pypdf import PdfReader
 
 from engine.access.scope import Scope
 from engine.access.summaries import freeze, run_summary
+from engine.analysis.base import DAYS
+from engine.cohort.asking import ask
 from engine.demos import pbc
 from engine.demos.demo import Demo
 from engine.errors import DataError
 from engine.jobs.policies import PolicyTrial, run_trial
+from engine.models.joint.published import prias
 from engine.numerics.parallel import quiet
 from engine.present.disclosure import Disclosure
-from engine.present.patient.assessment import assess
-from engine.present.patient.person import Patient, typed_patient
+from engine.present.patient.assessment import Assessment, assess
+from engine.present.patient.person import Patient
 from engine.present.patient.report import patient_sections
 from engine.present.patient.summary import awaited_biopsies, summary_section
-from engine.present.patient.what_if import what_if_section
+from engine.present.patient.typed import typed_patient
+from engine.present.patient.what_if import VISITS_MOVE, what_if_section
 from engine.present.reports.pdf import pdf_bytes
 from engine.present.schedules import schedule_section
+from engine.present.words import cells
 from engine.review.reports import patient_report
+from engine.schedules.cohort import unmatched
 from engine.schedules.policies import all_policies
 from engine.schedules.protocols import PRIAS, SETTING
 from engine.store.cached import cohort_of, records_of, run_of
@@ -234,3 +240,38 @@ def test_the_policies_page(clinic, open_page):
     run_trial(clinic.store, asked.model_dump(mode="json"), quiet)
     simulated = open_page(clinic.store, "policies", part="simulate", men="250").dataframe[0].value
     assert list(simulated["Policy"]) == list(compared.index)
+
+
+def test_a_cohort_that_counts_in_days_reads_as_one_in_years():
+    simulated, days = simulate(DESIGN, seed=3), DAYS["years"]
+    years = simulated.records
+    in_days = replace(
+        years,
+        about=years.about.model_copy(update={"time_unit": "days"}),
+        people=years.people.assign(end=years.people["end"] * days),
+        measurements=years.measurements.assign(time=years.measurements["time"] * days),
+        biopsies=years.biopsies.assign(time=years.biopsies["time"] * days),
+    )
+    tables = []
+    for records, year in ((years, 1), (in_days, days)):
+        cohort, unit = ask(records, simulated.question), records.about.time_unit
+        protocol, key = PRIAS.in_unit(unit), cohort.people.query(f"status == 'active' and end < {2 * year}").index[0]
+        assessment = Assessment(Patient.of(cohort, key), protocol, prias(time_unit=unit), unmatched(protocol, 6 * year))
+        tables.append(cells(schedule_section(assessment).tables[0]))
+    pd.testing.assert_frame_equal(*tables)
+
+
+def test_on_the_day_of_a_negative_biopsy_the_chance_today_has_no_band(clinic):
+    visits = pd.DataFrame({"time": [0, 1.0], "psa": 5.0, "dre": 0})
+    shown = summary_section(clinic.assess(typed_patient(clinic.cohort, {"age": 65.0}, visits, [1])))
+    assert (shown.figures[1].value, shown.figures[1].note) == ("0.0%", "Known to be free today")
+
+
+@pytest.mark.parametrize(("now", "sooner"), [(2.1, False), (2.3, True)])
+def test_a_negative_biopsy_that_brings_the_next_one_forward_is_explained(clinic, now, sooner):
+    visits = pd.DataFrame({"time": [0, 1, 2.0], "psa": 5.0, "dre": 0})
+    patient = typed_patient(clinic.cohort, {"age": 65.0}, visits, [2], now)
+    planning = unmatched(PRIAS, 6).model_copy(update={"trade_off": 4})
+    section = what_if_section(Assessment(patient, PRIAS, prias(), planning, window=1, reach=6))
+    stands, biopsied = section.tables[0].frame["Next biopsy"]
+    assert (biopsied < stands) == sooner == (VISITS_MOVE in section.notes)

@@ -91,7 +91,7 @@ class Future:
         points, weights = self.posterior.points()
         hazards = [hazard[None] for hazard in self.posterior.parameters.hazards]
         risk = np.zeros((self.causes, len(points), self.steps + 1))
-        for rows, gains in self._gains(points, hazards):
+        for rows, gains in self.gains(points, hazards):
             risk[:, rows, 1:] = (gains @ weights[rows, :, None].astype(gains.dtype))[..., 0]
         risk = risk.cumsum(axis=2)
         # Rounding must not take the causes together over one.
@@ -102,7 +102,7 @@ class Future:
         """(2, rows, k, causes) 95% limits. Each point of the posterior goes with one draw of the coefficients."""
         points, weights = self.posterior.points(BAND_POINTS)
         limits = np.empty((2, len(points), self.wanted.shape[1], self.causes))
-        for rows, gains in self._gains(points, draws):
+        for rows, gains in self.gains(points, draws):
             risk = np.pad(gains, ((0, 0), (0, 0), (1, 0), (0, 0))).cumsum(axis=2)
             risk = np.take_along_axis(risk, self.wanted[None, rows, :, None], axis=2)
             ranks = risk.argsort(axis=3)
@@ -112,7 +112,7 @@ class Future:
                 limits[side, rows] = np.take_along_axis(risk, point, axis=3)[..., 0].transpose(1, 2, 0)
         return limits.clip(0, 1)
 
-    def _gains(self, points: Floats, hazards: Sequence[Floats]) -> Iterator[tuple[slice, Floats]]:
+    def gains(self, points: Floats, hazards: Sequence[Floats]) -> Iterator[tuple[slice, Floats]]:
         """For slices of rows, the chance (causes, rows, steps, points) that each cause comes first within each step.
 
         Single precision doubles the speed, and its error is a thousandth of that of the integration.

@@ -11,7 +11,7 @@ from engine.present.lead_time.words import risk_word, risk_words
 from engine.present.patient.markers import biopsy_layers
 from engine.present.patient.person import Patient
 from engine.present.section import Chart, Figure, Section
-from engine.present.theme import GREY, HEIGHT, ORANGE, RED, percent_axis
+from engine.present.theme import GREY, HEIGHT, ORANGE, RED, percent_axis, tooltips
 from engine.present.words import duration, percent
 from engine.validation.planning import completed
 from engine.validation.result import Run
@@ -122,7 +122,7 @@ def _chart(
     frame = patient.timeline(times, risk=risk, Value=list(map(percent, risk)))
     x, y = patient.time_axis(), alt.Y("risk:Q", axis=percent_axis(word.capitalize()))
     line = alt.Chart(frame).mark_line(color=ORANGE, strokeWidth=2.5, point={"color": ORANGE, "size": 45})
-    layers = [line.encode(x=x, y=y, tooltip=["When:N", "Value:N"])]
+    layers = [line.encode(x=x, y=y, tooltip=tooltips("When", "Value"))]
     if np.isfinite(cutoff):
         level = alt.Chart(pd.DataFrame({"risk": [cutoff]})).encode(y=y)
         layers.append(level.mark_rule(color=GREY, strokeDash=[2, 3], strokeWidth=2))

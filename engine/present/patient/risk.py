@@ -1,5 +1,7 @@
 """A patient's risk: now, over the time to come, and as it stood at each visit."""
 
+from dataclasses import replace
+
 import altair as alt
 import pandas as pd
 
@@ -33,8 +35,13 @@ def risk_figures(assessment: Assessment) -> list[Figure]:
         return [_figure(risk_name(assessment, line["outcome"]), line) for _, line in own.iterrows()]
     if not assessment.looks_ahead:
         return []
-    today = [_figure(POSITIVE_TODAY, assessment.risk(0))] if assessment.patient.cohort.by_biopsy else []
-    return [*today, _figure(risk_name(assessment), assessment.risk(assessment.ahead))]
+    patient, ahead = assessment.patient, _figure(risk_name(assessment), assessment.risk(assessment.ahead))
+    if not patient.cohort.by_biopsy:
+        return [ahead]
+    today = _figure(POSITIVE_TODAY, assessment.risk(0))
+    if patient.history.rows["free_until"].item() >= patient.now:
+        today = replace(today, note="Known to be free today")
+    return [today, ahead]
 
 
 def risk_chart(assessment: Assessment) -> Chart:

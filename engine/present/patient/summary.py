@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from engine.analysis.base import per_year
 from engine.cohort.records import Records
 from engine.present.patient.assessment import Assessment
 from engine.present.patient.markers import main_markers, marker_charts, reading
@@ -93,9 +94,9 @@ def _latest(assessment: Assessment, marker: str) -> Figure:
     notes = [patient.when(last["time"])]
     if protocol and protocol.doubling and protocol.doubling.marker == marker:
         time = doubling(protocol.doubling, patient.history)[0].item()
-        notes += (
-            [f"doubles in {duration(time, patient.about.time_unit)}"] if time <= 3 * protocol.doubling.within else []
-        )
+        years = time / per_year(patient.about.time_unit)
+        shown = duration(years, "years") if years >= 1 else duration(12 * years, "months")
+        notes += [f"doubles in {shown}"] if time <= 3 * protocol.doubling.within else []
     if patient.followed and np.isfinite(due := assessment.marker_due(marker)):
         notes.append(f"{'due since' if due < patient.now - TINY else 'next'} {patient.when(due)}")
     return Figure(

@@ -13,6 +13,11 @@ from engine.present.patient.risk import POSITIVE_TODAY, risk_name
 from engine.present.section import Section, Table
 from engine.schedules.protocols import TINY
 
+VISITS_MOVE = (
+    "Biopsies are planned on visits, and visits are counted from the last biopsy. That, and not a higher risk, is why "
+    "a negative biopsy today brings the next date forward."
+)
+
 
 def what_if_section(assessment: Assessment, marker: str | None = None, value: float | None = None) -> Section:
     patient, fit, notes = assessment.patient, assessment.fit, []
@@ -31,7 +36,10 @@ def what_if_section(assessment: Assessment, marker: str | None = None, value: fl
     frame = pd.concat([pd.DataFrame({"If": list(cases)}), risks], axis=1)
     if assessment.scheduled:
         each = [assessment if one is patient else replace(assessment, patient=one) for one in cases.values()]
-        frame["Next biopsy"] = [one.due(one.next_biopsy["due"]) for one in each]
+        due = [one.next_biopsy["due"] for one in each]
+        frame["Next biopsy"] = [one.due(time) for one, time in zip(each, due, strict=True)]
+        # A schedule needs biopsies, so the second case is the negative one.
+        notes += [VISITS_MOVE] if due[1] < due[0] - TINY else []
     return Section("", tables=[Table("", frame, dict.fromkeys(risks, "percent"))], notes=notes)
 
 

@@ -1,0 +1,55 @@
+"""What a joint model's risk bands lose by holding the markers' parameters (β, σ and D) at their estimates."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from benchmarks.harness import Measurement
+from engine.analysis.joint import PRESETS, JointSpec
+from engine.cohort.asking import ask
+from engine.cohort.cohort import Cohort
+from engine.demos import pbc
+from engine.models.joint import fit
+from engine.models.joint.coordinates import all_parameters
+from engine.models.joint.likelihood import Likelihood
+from engine.models.joint.prediction import Future, Posterior, batches
+from engine.models.joint.search import FEWEST_NODES, Searcher
+from engine.numerics.parallel import quiet
+from engine.studies.surveillance import Design, simulate
+
+AS_OF, HORIZON, PEOPLE, DRAWS = 2, 2, 30, 300
+
+
+def measure() -> Iterator[Measurement]:
+    liver = ask(pbc.records(), pbc.QUESTIONS["survival"])
+    bilirubin = JointSpec.model_validate({"covariates": "age", "markers": [{"name": "bili", "transform": "log"}]})
+    prostate = JointSpec(covariates="age", markers=tuple(PRESETS.values()))
+    cases = {
+        "PBC, 312 people": (bilirubin, liver),
+        "PBC, 50 people": (bilirubin, liver.take(np.arange(50))),
+        "PSA and DRE, 300 men": (prostate, simulate(Design(men=300), seed=1).cohort),
+    }
+    for name, (spec, cohort) in cases.items():
+        yield Measurement(f"Risks inside the 95% band, all parameters drawn: {name}", 100 * held(spec, cohort), "%")
+
+
+def held(spec: JointSpec, cohort: Cohort) -> float:
+    """The share of risks in the band when every parameter is drawn, and then each person's course given them."""
+    model, rng = fit(spec, cohort), np.random.default_rng(1)
+    history = cohort.history(AS_OF, cohort.at_risk(AS_OF)[:PEOPLE])
+    band = model.predict(history, [HORIZON]).query("outcome == @cohort.event")
+    lower, upper = (band[side].to_numpy()[:, None] for side in ("lower", "upper"))
+
+    likelihood = Likelihood(model.structure, cohort, FEWEST_NODES)
+    coordinates = all_parameters(likelihood, refit=False)
+    top = Searcher(likelihood, coordinates, cohort, quiet).fit()
+    (batch,), shares = batches(history, 1), []
+    for position in rng.multivariate_normal(top.point.position, np.linalg.inv(top.information), DRAWS):
+        parameters = coordinates.parameters(position)
+        posterior = Posterior(model.structure, parameters, batch)
+        points, weights = posterior.points()
+        future = Future(posterior, batch.seen[:, None] + HORIZON, len(parameters.hazards))
+        gains = future.gains(points, [hazard[None] for hazard in parameters.hazards])
+        risks = np.concatenate([own[0].sum(axis=1) for _, own in gains])
+        shares.append((weights * ((lower <= risks) & (risks <= upper))).sum(axis=1))
+    return float(np.mean(shares))
