@@ -200,4 +200,4 @@ def _offer_pdf(view: View, assessment: Assessment, policies: list[Policy] | None
         shown = patient_sections(assessment, policies)
         return pdf_bytes(patient_report(view.store, view.snapshot, view.question, key, shown, run))
 
-    sections.download(view, "One-page PDF", f"patient-{key}.pdf", make, "application/pdf")
+    sections.download(view, "One-page PDF", f"patient-{key}.pdf", make, "application/pdf", key)

@@ -66,8 +66,9 @@ def summary_sections(summary: SharedSummary) -> list[Section]:
     return sections + accuracy_sections(summary)
 
 
-def accuracy_sections(summary: SharedSummary) -> list[Section]:
-    if (accuracy := summary.accuracy) is None:
+def accuracy_sections(summary: SharedSummary, beside: str | None = None) -> list[Section]:
+    """Nothing `beside` another run's risks: the approved model may have changed since the summary was frozen."""
+    if (accuracy := summary.accuracy) is None or (beside and beside not in summary.source):
         return []
     title, text = "How accurate the model is", f"{accuracy.model}, tested on this prediction. {accuracy.predicts}."
     if len(accuracy.groups) < 2:

@@ -17,9 +17,7 @@ def decision_panel(view: View, patient: str, title: str = "Decisions") -> None:
     """A patient's decisions so far and a form for another; nothing for a patient outside the visitor's scope."""
     if patient not in view.scope.visible(view.records.people):
         return
-    if st.session_state.get("audited patient") != patient:
-        view.audit("opened patient", patient=patient)
-        st.session_state["audited patient"] = patient
+    view.audit_opened(patient)
     sections.show(view, replace(decision_section(view.store, view.snapshot.cohort, patient), title=title))
     _decision_form(view, patient)
 

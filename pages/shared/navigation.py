@@ -40,7 +40,7 @@ ICON = (
 STYLE = """<style>
 .stMainBlockContainer {padding: 4rem 2.2rem 4rem; max-width: 1400px}
 [data-testid=stSidebarHeader]::before {content: "Cohortwatch"; font-size: 1.25rem; font-weight: 700}
-[data-testid=stMetricValue] *, [data-testid=stMetricLabel] * {white-space: normal}
+[data-testid=stMetricValue] *, [data-testid=stMetricLabel] * {white-space: normal !important}
 h1 {white-space: nowrap}
 [data-testid=stColumn]:has(h1) {min-width: 13rem}
 [data-testid=stColumn]:has([data-testid=stSelectbox], [data-testid=stMultiSelect]) {min-width: 10rem}
@@ -102,7 +102,7 @@ def open_page(page: Page, visitor: Visitor) -> None:
             import_module(f"pages.{page.module}").render(view)
         if page.module == "patient" and not visitor.is_team:
             summary = frozen_summary(visitor.store, visitor.scope.cohort, visitor.scope.shared)
-            sections.show(visitor, *accuracy_sections(summary))
+            sections.show(visitor, *accuracy_sections(summary, st.query_params.get("run")))
     except CohortwatchError as error:
         # A message may name any patient of the cohort.
         st.error(plain(error) if visitor.is_team else "This cannot be shown. Please tell whoever sent you the link.")

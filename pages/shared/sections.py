@@ -38,11 +38,11 @@ def show(visitor: Visitor, *sections: Section) -> None:
             st.caption("  \n".join(map(plain, section.notes)))
 
 
-def download(visitor: Visitor, label: str, name: str, data: object, mime: str) -> None:
+def download(visitor: Visitor, label: str, name: str, data: object, mime: str, patient: str | None = None) -> None:
     """A download that the audit log records. `data` is bytes, or a function that makes them on the click."""
 
     def make() -> bytes:
-        visitor.audit("exported", name)
+        visitor.audit("exported", label if patient else name, patient)
         return data() if callable(data) else data  # type: ignore[return-value]
 
     key = f"download.{next(st.session_state['keys'])}"

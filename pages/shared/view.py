@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-import pandas as pd
 import streamlit as st
 
 from engine.access.scope import Scope
@@ -58,10 +57,6 @@ class View(Visitor):
         entries = list_runs(self.store, self.snapshot.cohort)
         return [entry for entry in entries if entry.analysis.cohort.question == self.question]
 
-    def visible(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Those of the rows, by their column `id`, that this visitor may see."""
-        return rows[rows["id"].isin(self.scope.visible(self.records.people))]
-
     def run_titles(self, suits: Callable[[RunEntry], bool] = lambda entry: True) -> dict[str, str]:
         """Outside the team, only the approved run is on offer."""
         approved = approved_run(self.store, self.snapshot.cohort, self.question)
@@ -97,7 +92,11 @@ class View(Visitor):
             st.warning("The patient in the address is not among those shown here. Choose one below.")
             address.put("patient", None)
         key = address.choose("Patient", "patient", labels.to_dict(), default)
-        if st.session_state.get("audited patient") != key:
-            self.audit("opened patient", patient=key)
-            st.session_state["audited patient"] = key
+        self.audit_opened(key)
         return key
+
+    def audit_opened(self, patient: str) -> None:
+        """Once for each patient turned to, however often the page is drawn again."""
+        if st.session_state.get("audited patient") != patient:
+            self.audit("opened patient", patient=patient)
+            st.session_state["audited patient"] = patient

@@ -181,6 +181,7 @@ def test_a_clinician_receives_only_the_named_patients(basis, server, serve, page
     log = audit_table(basis.store).query("Who == 'A clinician'")
     assert {"signed in", "opened patient", "exported"} <= set(log["Did"])
     assert not log["Patient"].str.contains("Far").any()
+    assert set(log.query("What == 'One-page PDF'")["Patient"].str[:10]) == {"CANARYNear"}
 
 
 def test_revoking_a_link_ends_its_open_session(basis, server, page):

@@ -1,5 +1,7 @@
 from engine.access.links import list_links
-from tests.review.clinic import load
+from engine.access.sharing import outside_scope, summary_to_share
+from engine.present.summary import SharedAccuracy
+from tests.review.clinic import approved, latest, load
 from tests.review.test_page import one, overdue
 
 
@@ -16,3 +18,17 @@ def test_a_clinicians_worklist_is_previewed_and_a_refusal_keeps_the_preview(stor
     one(page.button, "Make link").click().run()
     assert "?secret=" in page.code[0].value
     assert [link.scope.sites for link in list_links(store)] == [("B",)]
+
+
+def test_a_clinician_is_not_shown_an_earlier_models_accuracy(store, open_page):
+    approved(store, snapshot := load(store, overdue()))
+    summary = summary_to_share(latest(store), None, 10)
+    summary = summary.model_copy(update={"accuracy": SharedAccuracy(model="Joint model", predicts="At entry")})
+    scope = outside_scope("clinician", "Site B", latest(store), summary, ["B"])
+
+    def shown():
+        return any("accurate" in one.value for one in open_page(store, "patient", scope).subheader)
+
+    assert shown()
+    approved(store, snapshot, hazard=2)
+    assert not shown()
