@@ -56,7 +56,7 @@ def test_the_main_job(home, page, cohort, question, marker, notice):
         page.keyboard.press("Tab")
         settle(page)
         page.get_by_role("button", name="Save as a new question").click()
-        shows(page, "Left out (not age >= 45)", notice, "Markers over time", "Turnbull")
+        shows(page, "Left out (not age ≥ 45)", notice, "Markers over time", "Turnbull")
 
         go(page, "Models")
         if marker:
