@@ -80,7 +80,7 @@ def charts(cohort: Cohort) -> dict[str, alt.TopLevelMixin]:
 def fit(cohort: Cohort, seed: int = 1, **settings: Any) -> "Model":
     """Fit a model from the keys of a `[model]` table. A marker given by name alone gets the dashboard's proposal."""
     markers = settings.get("markers", [])
-    family = settings.get("family") or (suitable_families(cohort)[0] if markers else "cox")
+    family = settings.get("family") or (suitable_families(cohort)[0] if markers or "published" in settings else "cox")
     markers = [propose_marker(cohort, one, family) if isinstance(one, str) else one for one in markers]
     model = settings | {"family": family, "markers": markers}
     analysis = checked(Analysis, {"cohort": dict(cohort.question), "model": model, "seed": seed})

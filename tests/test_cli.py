@@ -19,7 +19,10 @@ def test_help_loads_none_of_the_heavy_libraries():
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
-    [("no_event = [0]", "no_event = [2]", "no meaning to '0'"), ("colon.csv", "absent.csv", "absent.csv")],
+    [
+        ("no_event = [0]", "no_event = [2]", "colon.csv, row 3, column 'died': '0' has no meaning"),
+        ("colon.csv", "absent.csv", "absent.csv"),
+    ],
 )
 def test_bad_input_exits_2_with_one_message_and_needs_no_store(tmp_path, home, old, new, message):
     (tmp_path / "a.toml").write_text(CASE.replace(old, new))
