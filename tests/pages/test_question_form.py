@@ -36,7 +36,7 @@ def test_a_bare_gleason_7_must_be_settled_when_the_rule_splits_it():
     page.selectbox("q.biopsy.Gleason 7").set_value("No event")
     page.text_area("q.include").set_value("age < 65\n").run()
     assert page.session_state["question"] == Question(
-        events={"died": ("died",)},
+        events={"death": ("died",)},
         no_event=("active",),
         biopsy_events={"progression": ("GG3", "GG4", "GG5")},
         biopsy_no_event=("Benign", "GG1", "GG2", "Gleason 7"),
