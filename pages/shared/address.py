@@ -18,18 +18,28 @@ _SUBJECTS = ("cohort", "question", "run")
 
 def carry_over(page: str) -> None:
     """Streamlit empties the address when the page changes; put the selection back."""
-    if st.session_state.get("page") != page and not st.query_params:
-        st.query_params.update(st.session_state.get("carried", {}))
+    if st.session_state.get("page") != page:
+        if not st.query_params:
+            st.query_params.update(st.session_state.get("carried", {}))
+        st.session_state["carried"] = carried()
     st.session_state["page"] = page
 
 
 def put(name: str, value: object) -> None:
-    """Set one parameter; None removes it."""
+    """Set one parameter as the user's choice; None removes it."""
+    chosen = st.session_state.setdefault("carried", {})
     if value is None:
         st.query_params.pop(name, None)
-    elif st.query_params.get(name) != str(value):
+        chosen.pop(name, None)
+        return
+    _show(name, value)
+    if name in CARRIED:
+        chosen[name] = str(value)
+
+
+def _show(name: str, value: object) -> None:
+    if st.query_params.get(name) != str(value):
         st.query_params[name] = str(value)
-    st.session_state["carried"] = carried()
 
 
 def carried() -> dict[str, str]:
@@ -100,5 +110,6 @@ def _bound(
 
     st.session_state[key] = value
     if name in CARRIED:
-        put(name, value)
+        # A default is not carried: the Calculator's Cox model must not replace the approved one on the Patient page.
+        _show(name, value)
     widget(plain(label), key=key, on_change=changed, **settings)

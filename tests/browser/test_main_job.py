@@ -85,3 +85,14 @@ def test_the_main_job(home, page, cohort, question, marker, notice):
         settle(page, 2000)
         assert page.get_by_test_id("stMain").inner_text() == view
     assert all(url.startswith((server.url, "data:", "blob:")) for url in requested)
+
+
+@pytest.mark.slow
+def test_a_pages_default_model_does_not_follow_the_user(serve, home, page):
+    page.goto(serve(home).link("review"))
+    settle(page)
+    go(page, "Calculator")
+    cox = re.search(r"run=\w+", page.url)[0]
+    go(page, "Patient")
+    assert cox not in page.url
+    shows(page, "Next biopsy, personalised")
