@@ -165,6 +165,8 @@ def _what_if(view: View, assessment: Assessment) -> None:
             value = controls.number_input(
                 "Suppose it is", value=None, step=1.0, format="%g", key=key, placeholder="Type a value"
             )
+            if value is not None and abs(value) > 10 * patient.values(marker)["value"].abs().max():
+                controls.warning("That is over ten times this patient's highest result. Check it, and its unit.")
     with result:
         try:
             sections.show(view, what_if_section(assessment, marker, value))

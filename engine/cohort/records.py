@@ -36,8 +36,8 @@ class About(Frozen):
 
     def axis(self, column: str) -> str:
         """A marker's or covariate's name with its unit."""
-        label = self.labels.get(column, Label(name=self.name(column)))
-        return f"{label.name} ({label.unit})" if label.unit else label.name
+        label = self.labels.get(column) or self.labels.get(column.removesuffix(AT_ENTRY))
+        return f"{self.name(column)} ({label.unit})" if label and label.unit else self.name(column)
 
     def date_at(self, entry_date: pd.Timestamp | pd.Series, time: float | pd.Series) -> pd.Timestamp | pd.Series:
         """The calendar date of a time since entry; NaT where the cohort has no dates."""

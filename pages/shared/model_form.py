@@ -41,7 +41,7 @@ def model_form(view: View) -> Analysis | None:
     names = []
     if over_time:
         usable = [name for name in cohort.markers if family == "joint" or not is_binary(cohort, name)]
-        only = usable if len(usable) == 1 else [name for name in usable if name.lower() in PRESETS]
+        only = usable if len(usable) == 1 else [name for one in PRESETS for name in usable if name.lower() == one]
         names = columns[1].multiselect("Biomarkers", usable, only, about.name, key=f"{key}.markers.{family == 'joint'}")
     offered = [name for name in cohort.covariates if not (over_time and name.endswith(AT_ENTRY))]
     covariates = columns[2 if over_time else 1].multiselect(

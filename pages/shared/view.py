@@ -16,7 +16,7 @@ from engine.store.cached import cohort_of, records_of, run_of
 from engine.store.database import Store
 from engine.store.links import record
 from engine.store.runs import RunEntry, list_runs
-from engine.store.snapshots import Snapshot
+from engine.store.snapshots import Snapshot, list_snapshots
 from engine.validation.result import Run
 from pages.shared import address
 
@@ -60,9 +60,13 @@ class View(Visitor):
     def run_titles(self, suits: Callable[[RunEntry], bool] = lambda entry: True) -> dict[str, str]:
         """Outside the team, only the approved run is on offer."""
         approved = approved_run(self.store, self.snapshot.cohort, self.question)
+        dates = {
+            one.id: f", on data to {day(one.about.cutoff or one.loaded_at)}"
+            for one in list_snapshots(self.store, self.snapshot.cohort)
+        }
         titles = {
             entry.id: model_title(entry.analysis, self.snapshot.about)
-            + ("" if entry.analysis.cohort.snapshot == self.snapshot.id else f" (fitted {day(entry.made_at)})")
+            + ("" if (fitted_on := entry.analysis.cohort.snapshot) == self.snapshot.id else dates[str(fitted_on)])
             for entry in self.runs
             if suits(entry) and (self.is_team or entry.id == approved)
         }
