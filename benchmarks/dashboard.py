@@ -1,10 +1,12 @@
 """Starting, and every page of a warm server in a real browser, on a cohort of 7,813 men."""
 
+import os
 import subprocess
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 from playwright.sync_api import Page
 
@@ -35,10 +37,14 @@ def measure() -> Iterator[Measurement]:
     with TemporaryDirectory() as folder, chromium() as browser:
         page = browser.new_page(viewport={"width": 1366, "height": 900})
         started = time.perf_counter()
-        with serving(Path(folder, "new")) as server:
+        # As after installing: no store, and no compiled kernels.
+        with patch.dict(os.environ, NUMBA_CACHE_DIR=folder), serving(Path(folder, "new")) as server:
             page.goto(server.link())
-            page.get_by_text("Worklist (").wait_for(timeout=120_000)
+            page.get_by_text("Record a decision for").wait_for(timeout=120_000)
             yield _timed("First start, until the review shows", time.perf_counter() - started, 15)
+            page.goto(server.link("patient"))
+            page.get_by_text("Next biopsy, personalised").wait_for(timeout=120_000)
+            yield Measurement("First start, until a patient's risk shows", time.perf_counter() - started)
         with serving(large_store(Path(folder, "large")).home) as server:
             page.goto(server.link("import"))
             yield from _pages(page)

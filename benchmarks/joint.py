@@ -20,6 +20,7 @@ SPEC = JointSpec(
 
 
 def measure() -> Iterator[Measurement]:
+    joint.load_kernels()
     for name, times in TIMES_FASTER.items():
         yield from _beside_jmbayes2(name, times)
     for men in (PRIAS_SIZED.men // 10, PRIAS_SIZED.men):

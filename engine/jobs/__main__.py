@@ -1,4 +1,4 @@
-"""The process of one job. It imports the modules named as arguments, then reads the store's and the job's folders."""
+"""The process of one job. It loads the families named as arguments, then reads the store's and the job's folders."""
 
 import json
 import sys
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from engine.errors import CohortwatchError
 from engine.jobs.process import Status, report
+from engine.models.registry import FAMILIES
 from engine.store.database import Store
 
 
@@ -26,8 +27,9 @@ def main(home: Path, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    for module in sys.argv[1:]:
-        import_module(module)
+    for family in sys.argv[1:]:
+        import_module("engine.jobs.fitting")
+        FAMILIES[family].load()
     # Nothing comes if the app stops before it has a job.
     if folders := sys.stdin.read():
         main(*map(Path, json.loads(folders)))

@@ -58,7 +58,7 @@ def start(store: Store, job: str, work: Work, request: Any) -> None:
 
 def keep_spare() -> None:
     """From now on, keep a process waiting with the models loaded, which saves each job a few seconds."""
-    _spares.append(_spawn(*(f"engine.models.{family.module}" for family in FAMILIES.values()), "engine.jobs.fitting"))
+    _spares.append(_spawn(*FAMILIES))
 
 
 def status(store: Store, job: str) -> Status | None:
@@ -90,9 +90,9 @@ def report(folder: Path, state: Status) -> None:
     draft.replace(folder / "status.json")
 
 
-def _spawn(*modules: str) -> psutil.Popen:
+def _spawn(*families: str) -> psutil.Popen:
     return psutil.Popen(
-        [sys.executable, "-m", "engine.jobs", *modules],
+        [sys.executable, "-m", "engine.jobs", *families],
         cwd=ROOT,
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
         stdin=subprocess.PIPE,

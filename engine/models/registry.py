@@ -31,8 +31,12 @@ class Family:
     # What the exponential of a coefficient of the event is.
     ratio: str = ""
 
-    def load(self) -> ModuleType:
+    def code(self) -> ModuleType:
         return import_module(f"engine.models.{self.module}")
+
+    def load(self) -> None:
+        """Get ready to fit. A module whose kernels are slow to compile defines `load_kernels`, and does so only then."""
+        getattr(self.code(), "load_kernels", lambda: None)()
 
 
 FAMILIES = {
@@ -55,7 +59,7 @@ def fit_model(
     `start`, a fit of the same specification to similar data, marks a refit for validation: the family may start its
     search there and skip what only bands and standard errors need, but learns everything again from `cohort`.
     """
-    return FAMILIES[spec.family].load().fit(spec, cohort, seed, progress, start)
+    return FAMILIES[spec.family].code().fit(spec, cohort, seed, progress, start)
 
 
 def covariates_of(spec: ModelSpec) -> set[str]:
@@ -87,4 +91,4 @@ def fit_from_bytes(data: bytes) -> Fit:
     header = json.loads(arrays["header"].tobytes())
     if header["format"] > FIT_FORMAT:
         raise DataError("This model was saved by a newer Cohortwatch. Upgrade to open it.")
-    return FAMILIES[header["family"]].load().FIT.model_validate_json(arrays["fit"].tobytes(), context=arrays)
+    return FAMILIES[header["family"]].code().FIT.model_validate_json(arrays["fit"].tobytes(), context=arrays)

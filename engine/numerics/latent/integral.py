@@ -160,12 +160,9 @@ def _integrate(
             correct(terms, own, centre, precision, root, bend, moments, out.pull, out.torque, out.squares[i])
 
 
-def _load() -> None:
+def load_kernels() -> None:
     """Compile the kernels, or read them from the cache, so that no fit's time includes it."""
     none, empty = np.zeros(0, np.intp), np.zeros(0)
     blocks = np.zeros((0, 2), np.intp), empty, np.zeros((0, 0, 3))
     nobody = Terms(np.zeros(1, np.intp), none, none, none, empty, empty, np.zeros((0, 1)), *blocks)
     posterior_points(nobody, np.eye(1), (np.zeros((1, 1, 1)), np.zeros((1, 1))), none)
-
-
-_load()
