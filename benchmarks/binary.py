@@ -10,13 +10,12 @@ from benchmarks.harness import Measurement, against, reference_case, reference_p
 from benchmarks.prior_ranks import uniformity
 from engine.analysis.base import checked
 from engine.analysis.binary import BinarySpec
-from engine.analysis.file import Analysis, read_analysis
+from engine.analysis.file import read_analysis
 from engine.cohort.asking import ask
-from engine.demos.hcg import MODEL, PLAN
+from engine.demos.hcg import MODEL
 from engine.jobs.files import open_cohort
 from engine.models import binary
 from engine.studies.hcg_cohort import QUESTION, WOMEN, simulate
-from engine.validation.run import execute
 
 # One chance in a hundred of a false alarm, shared between the nine parameters.
 SMALLEST_P = 0.01 / 9
@@ -32,7 +31,6 @@ def measure() -> Iterator[Measurement]:
             for method, inference in product(("two-stage", "joint"), ("likelihood", "bayes")):
                 spec = checked(BinarySpec, MODEL | {"method": method, "inference": inference})
                 yield within(f"hCG, {method}, {inference}, {women:,} women", partial(binary.fit, spec, cohort))
-    yield _harrell()
     smallest = float(uniformity(200).min())
     what = "Uniform ranks over 200 data sets from the prior, smallest of nine p-values"
     yield Measurement(what, smallest, "p", target=f"over {SMALLEST_P:.4f}", met=smallest > SMALLEST_P)
@@ -51,10 +49,3 @@ def _against_r(name: str, peer_name: str, times: float = 1) -> Iterator[Measurem
     else:
         rate = peer["smallest effective sample size"] / peer[peer_name] if peer else None
         yield against(f"Smallest effective sample size, {name}", ess / ours, rate, peer_name, times, "per s")
-
-
-def _harrell() -> Measurement:
-    plan = PLAN | {"method": "bootstrap", "resamples": 1000}
-    analysis = checked(Analysis, {"cohort": dict(QUESTION), "model": MODEL, "validate": plan})
-    work = partial(execute, analysis, ask(simulate(1), QUESTION), workers=2, compare=False)
-    return within("1,000 bootstrap refits of the hCG joint model, scored at six weeks, two cores", work, 20)

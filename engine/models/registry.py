@@ -35,7 +35,7 @@ class Family:
         return import_module(f"engine.models.{self.module}")
 
     def load(self) -> None:
-        """Get ready to fit. A module whose kernels are slow to compile defines `load_kernels`, and does so only then."""
+        """Get ready to fit. A module whose kernels are slow to compile defines `load_kernels`."""
         getattr(self.code(), "load_kernels", lambda: None)()
 
 
