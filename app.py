@@ -14,6 +14,7 @@ from engine.access.links import OWNER, active_link, make_link
 from engine.access.scope import Scope
 from engine.access.serving import PUBLIC_URL, Serving, checked_public_url, remember_serving
 from engine.demos.bundle import install_on_first_start
+from engine.errors import SpecError
 from engine.store.database import Store
 from pages.shared.gate import Gate
 from pages.shared.navigation import ICON, STYLE, navigate, report_fault
@@ -24,7 +25,10 @@ from pages.shared.warming import pages_loaded, warm_up
 logging.getLogger("streamlit.error_util").disabled = True
 
 store = cache(Store)
-public_url = checked_public_url(st.get_option("server.address"), os.environ.get(PUBLIC_URL))
+try:
+    public_url = checked_public_url(st.get_option("server.address"), os.environ.get(PUBLIC_URL))
+except SpecError as error:
+    raise SystemExit(f"Error: {error}") from None
 
 
 def main() -> None:
