@@ -42,7 +42,7 @@ def measure() -> Iterator[Measurement]:
 
 def _settings(family: str) -> dict:
     if not FAMILIES[family].uses_markers:
-        return {"family": family, "covariates": "age + log(psa_at_entry)"}
+        return {"family": family, "covariates": "age + log2p1(psa_at_entry)"}
     fixed = "time * group" if family == "classifier" else "time"
     return {"family": family, "covariates": "age", "markers": [{"name": "psa", "transform": "log2p1", "fixed": fixed}]}
 
