@@ -75,7 +75,8 @@ def _browser(records: Records, question: Question, home: Path) -> Iterator[Measu
         for family in FAMILIES:
             page.goto(server.link("models"))
             seconds = _fit_on_screen(page, FAMILIES[family].title)
-            yield Measurement(f"{family}, {len(records.people):,} men, browser: the proposed model, validated", seconds)
+            outcome = "refused" if "job=" in page.url else "validated"
+            yield Measurement(f"{family}, {len(records.people):,} men, browser: the proposed model, {outcome}", seconds)
 
 
 def _fit_on_screen(page: Page, title: str) -> float:
@@ -85,6 +86,8 @@ def _fit_on_screen(page: Page, title: str) -> float:
     settle(page, 1000 * (SPARE_DELAY + 2))
     before, started = page.url, time.perf_counter()
     page.get_by_role("button", name="Fit", exact=True).click()
-    page.wait_for_url(lambda url: url != before and "job=" not in url, timeout=1_800_000)
+    ended = """before => document.querySelector('[data-testid=stAlertContentError]')
+        || (location.href !== before && !location.href.includes('job='))"""
+    page.wait_for_function(ended, arg=before, timeout=1_800_000)
     settle(page, 0)
     return time.perf_counter() - started
