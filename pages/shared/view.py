@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+import pandas as pd
 import streamlit as st
 
 from engine.access.scope import Scope
@@ -56,6 +57,10 @@ class View(Visitor):
         """The runs that answer this question, on any snapshot, oldest first."""
         entries = list_runs(self.store, self.snapshot.cohort)
         return [entry for entry in entries if entry.analysis.cohort.question == self.question]
+
+    def visible(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Those of the rows, by their column `id`, that this visitor may see."""
+        return rows[rows["id"].isin(self.scope.visible(self.records.people))]
 
     def run_titles(self, suits: Callable[[RunEntry], bool] = lambda entry: True) -> dict[str, str]:
         """Outside the team, only the approved run is on offer."""
