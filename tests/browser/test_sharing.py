@@ -16,7 +16,7 @@ from playwright.sync_api import expect
 from pypdf import PdfReader
 from streamlit.proto.BackMsg_pb2 import BackMsg
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
-from websockets.exceptions import InvalidStatus
+from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from benchmarks.driving import serving, settle
@@ -186,11 +186,16 @@ def test_a_clinician_receives_only_the_named_patients(basis, server, serve, page
 
 def test_revoking_a_link_ends_its_open_session(basis, server, page):
     secret = secret_for(basis, "viewer")
-    with page.expect_websocket() as opened:
-        page.goto(server.link(secret=secret))
+    page.goto(server.link(secret=secret))
     settle(page)
-    with opened.value.expect_event("close"):
+    # The browser leaves for the sign-in page and may never report its socket's closing, so a second client watches.
+    address, headers = f"{server.url.replace('http', 'ws')}/_stcore/stream", {"Cookie": cookie_for(server, secret)}
+    with connect(address, additional_headers=headers, proxy=None) as socket:
         revoke_link(basis.store, link_for(basis.store, secret).id, "Tester")
+        with pytest.raises(ConnectionClosed):
+            while True:
+                socket.recv(60)
+    expect(page.get_by_text("You are not signed in")).to_be_visible()
     expect(page.get_by_text("Under surveillance")).to_have_count(0)
     assert page.reload().status == 401
     assert page.goto(server.link(secret=secret)).status == 401
