@@ -10,16 +10,16 @@ from functools import cache
 import streamlit as st
 from starlette.middleware import Middleware
 
-from engine.access.links import OWNER, active_link, make_link
-from engine.access.scope import Scope
-from engine.access.serving import PUBLIC_URL, Serving, checked_public_url, remember_serving
-from engine.demos.bundle import install_on_first_start
-from engine.errors import SpecError
-from engine.store.database import Store
-from pages.shared.gate import Gate
-from pages.shared.navigation import ICON, STYLE, navigate, report_fault
-from pages.shared.view import Visitor
-from pages.shared.warming import pages_loaded, warm_up
+from cohortwatch.access.links import OWNER, active_link, make_link
+from cohortwatch.access.scope import Scope
+from cohortwatch.access.serving import PUBLIC_URL, Serving, checked_public_url, remember_serving
+from cohortwatch.demos.bundle import install_on_first_start
+from cohortwatch.errors import SpecError
+from cohortwatch.store.database import Store
+from pages.server.gate import Gate
+from pages.server.navigation import ICON, STYLE, navigate, report_fault
+from pages.server.warming import pages_loaded, warm_up
+from pages.widgets.view import Visitor
 
 # Streamlit would log an exception's message, which may hold patient values; report_fault logs where it arose.
 logging.getLogger("streamlit.error_util").disabled = True

@@ -10,17 +10,17 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import Measurement, against, run_r, seconds, within
-from engine.analysis.baseline import CoxSpec, FineGraySpec, ForestSpec, LdaSpec, NeuralSpec
-from engine.analysis.question import Question
-from engine.cohort.asking import ask
-from engine.cohort.cohort import Cohort
-from engine.cohort.records import About, make_records
-from engine.demos import breast, colon, trials
-from engine.models.baseline.inputs import Sample, entry_design
-from engine.models.registry import FAMILIES, fit_model
-from engine.studies.trials_cohort import simulate
-from engine.validation.concordance import c_index
-from engine.validation.sample import sample_of
+from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.question import Question
+from cohortwatch.cohort.records import Metadata, make_records
+from cohortwatch.demos import breast, colon, trials
+from cohortwatch.models.baseline.inputs import SurvivalData, entry_design
+from cohortwatch.models.baseline.spec import CoxSpec, FineGraySpec, ForestSpec, LdaSpec, NeuralSpec
+from cohortwatch.models.registry import FAMILIES, fit_model
+from cohortwatch.studies.trials_cohort import simulate
+from cohortwatch.validation.concordance import c_index
+from cohortwatch.validation.sample import sample_of
 
 PEER = Path(__file__).parent / "peers" / "baseline.R"
 ANY = trials.QUESTIONS["any"]
@@ -54,11 +54,11 @@ def measure() -> Iterator[Measurement]:
 
 
 def _men(people: int, question: Question, seed: int = 1) -> Cohort:
-    return ask(make_records(About(), simulate({"A": people // 2, "B": people // 2}, seed)), question)
+    return ask(make_records(Metadata(), simulate({"A": people // 2, "B": people // 2}, seed)), question)
 
 
 def _written(formula: str, cohort: Cohort, path: Path) -> Path:
-    sample = Sample.of(cohort, entry_design(formula, cohort))
+    sample = SurvivalData.of(cohort, entry_design(formula, cohort))
     pd.DataFrame(sample.x).add_prefix("x").assign(time=sample.time, cause=sample.cause).to_csv(path, index=False)
     return path
 

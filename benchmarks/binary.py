@@ -8,14 +8,14 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import Measurement, against, reference_case, reference_peer, seconds, within
 from benchmarks.prior_ranks import uniformity
-from engine.analysis.base import checked
-from engine.analysis.binary import BinarySpec
-from engine.analysis.file import read_analysis
-from engine.cohort.asking import ask
-from engine.demos.hcg import MODEL
-from engine.jobs.files import open_cohort
-from engine.models import binary
-from engine.studies.hcg_cohort import QUESTION, WOMEN, simulate
+from cohortwatch.analysis.file import read_analysis
+from cohortwatch.base import checked
+from cohortwatch.cohort.asking import ask
+from cohortwatch.demos.hcg import MODEL
+from cohortwatch.jobs.files import open_cohort
+from cohortwatch.models import binary
+from cohortwatch.models.binary.spec import BinarySpec
+from cohortwatch.studies.hcg_cohort import QUESTION, WOMEN, simulate
 
 # One chance in a hundred of a false alarm, shared between the nine parameters.
 SMALLEST_P = 0.01 / 9

@@ -11,18 +11,18 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.driving import chromium, chromium_path, serving, settle
 from benchmarks.harness import Measurement, against, reference_case, reference_peer, seconds, within
-from engine.analysis.base import checked
-from engine.analysis.classifier import ClassifierSpec
-from engine.analysis.file import Analysis, read_analysis
-from engine.cohort.asking import ask
-from engine.cohort.cohort import Cohort
-from engine.demos.demo import Demo
-from engine.jobs.files import open_cohort
-from engine.models import classifier
-from engine.store.database import Store
-from engine.studies import screening_cohort as design
-from engine.validation.run import execute
-from engine.validation.screening_run import subsets_of
+from cohortwatch.analysis.file import Analysis, read_analysis
+from cohortwatch.base import checked
+from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.demos.demo import Demo
+from cohortwatch.jobs.files import open_cohort
+from cohortwatch.models import classifier
+from cohortwatch.models.classifier.spec import ClassifierSpec
+from cohortwatch.store.database import Store
+from cohortwatch.studies import screening_cohort as design
+from cohortwatch.validation.run import execute
+from cohortwatch.validation.screening_run import subsets_of
 
 STUDY = {"family": "classifier", "markers": design.STUDY_MARKERS}
 

@@ -12,17 +12,17 @@ from playwright.sync_api import Page
 
 from benchmarks.driving import COMMAND, chromium, chromium_path, serving, settle
 from benchmarks.harness import Measurement, within
-from engine import ROOT
-from engine.demos.demo import Demo
-from engine.review.basis import basis_of
-from engine.review.review import scored_review
-from engine.schedules.protocols import PRIAS, SETTING
-from engine.store.approvals import approve
-from engine.store.cached import run_of
-from engine.store.database import Store
-from engine.store.settings import save_setting
-from engine.studies.surveillance import PRIAS_SIZED, simulate
-from pages.shared.navigation import PAGES
+from cohortwatch.clinic.inputs import review_inputs
+from cohortwatch.clinic.review import scored_review
+from cohortwatch.demos.demo import Demo
+from cohortwatch.paths import ROOT
+from cohortwatch.schedules.protocols import PRIAS, SETTING
+from cohortwatch.store.approvals import approve
+from cohortwatch.store.cached import run_of
+from cohortwatch.store.database import Store
+from cohortwatch.store.settings import save_setting
+from cohortwatch.studies.surveillance import PRIAS_SIZED, simulate
+from pages.server.navigation import PAGES
 
 # A page counts as shown once it has been still for this long, which is then taken off its time.
 STILL_MILLISECONDS = 400
@@ -58,7 +58,7 @@ def large_store(home: Path) -> Store:
     run, _ = demo.save(store := Store(home), log=lambda line: None)
     save_setting(store, demo.name, SETTING, PRIAS.model_dump(mode="json"))
     approve(store, run_of(store, run), "Benchmark")
-    scored_review(basis_of(store, demo.name))
+    scored_review(review_inputs(store, demo.name))
     return store
 
 

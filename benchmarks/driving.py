@@ -14,9 +14,9 @@ from pathlib import Path
 
 from playwright.sync_api import Browser, Page, sync_playwright
 
-from engine import ROOT
+from cohortwatch.paths import ROOT
 
-COMMAND = (sys.executable, "-c", "from engine.cli import main; main()")
+COMMAND = (sys.executable, "-m", "cohortwatch")
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 _SETTLED = """() => {
     const app = document.querySelector('[data-testid=stApp]');

@@ -13,7 +13,7 @@ import pandas as pd
 
 from benchmarks.driving import COMMAND
 from benchmarks.harness import Measurement, within
-from engine import ROOT
+from cohortwatch.paths import ROOT
 
 MAPPING = """[cohort]
 subjects = "subjects.csv"

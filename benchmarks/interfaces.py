@@ -13,17 +13,18 @@ from tempfile import TemporaryDirectory
 import tomli_w
 from playwright.sync_api import Page
 
+import cohortwatch as cw
 from benchmarks.driving import COMMAND, chromium, chromium_path, serving, settle
 from benchmarks.harness import Measurement, within
-from engine import ROOT, api
-from engine.analysis.question import Question
-from engine.cohort.asking import ask
-from engine.cohort.records import Records
-from engine.demos.demo import Demo
-from engine.jobs.process import SPARE_DELAY
-from engine.models.registry import FAMILIES
-from engine.store.database import Store
-from engine.studies.surveillance import Design, simulate
+from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.question import Question
+from cohortwatch.cohort.records import Records
+from cohortwatch.demos.demo import Demo
+from cohortwatch.jobs.process import SPARE_DELAY
+from cohortwatch.models.registry import FAMILIES
+from cohortwatch.paths import ROOT
+from cohortwatch.store.database import Store
+from cohortwatch.studies.surveillance import SurveillanceDesign, simulate
 
 SIZES = (500, 5000)
 SEED = 2027
@@ -31,7 +32,7 @@ SEED = 2027
 
 def measure() -> Iterator[Measurement]:
     for men in SIZES:
-        simulated = simulate(Design(men=men), SEED)
+        simulated = simulate(SurveillanceDesign(men=men), SEED)
         with TemporaryDirectory() as name:
             for family in FAMILIES:
                 yield from _python(family, simulated.records, simulated.question)
@@ -49,8 +50,8 @@ def _settings(family: str) -> dict:
 
 def _python(family: str, records: Records, question: Question) -> Iterator[Measurement]:
     cohort, what = ask(records, question), f"{family}, {len(records.people):,} men, Python"
-    model = api.fit(cohort, **_settings(family))
-    yield within(f"{what}: fit", lambda: api.fit(cohort, **_settings(family)))
+    model = cw.fit(cohort, **_settings(family))
+    yield within(f"{what}: fit", lambda: cw.fit(cohort, **_settings(family)))
     yield within(f"{what}: everyone's risk with its band", lambda: model.predict(1, [2]))
     yield within(f"{what}: fit and validate", lambda: model.validate(method="k-fold", folds=5))
 

@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from benchmarks.harness import Measurement, against, reference_case, reference_peer, seconds, within
-from engine.analysis.file import read_analysis
-from engine.analysis.joint import PRESETS, JointSpec
-from engine.jobs.files import open_cohort
-from engine.models import joint
-from engine.studies.surveillance import PRIAS_SIZED, simulate
+from cohortwatch.analysis.file import read_analysis
+from cohortwatch.jobs.files import open_cohort
+from cohortwatch.models import joint
+from cohortwatch.models.joint.spec import PRESETS, JointSpec
+from cohortwatch.studies.surveillance import PRIAS_SIZED, simulate
 
 TIMES_FASTER = {"joint-pbc": 50, "joint-prias": 30}
 SPEC = JointSpec(

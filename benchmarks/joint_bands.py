@@ -5,17 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.harness import Measurement
-from engine.analysis.joint import PRESETS, JointSpec
-from engine.cohort.asking import ask
-from engine.cohort.cohort import Cohort
-from engine.demos import pbc
-from engine.models.joint import fit
-from engine.models.joint.coordinates import all_parameters
-from engine.models.joint.likelihood import Likelihood
-from engine.models.joint.prediction import Future, Posterior, batches
-from engine.models.joint.search import FEWEST_NODES, Searcher
-from engine.numerics.parallel import quiet
-from engine.studies.surveillance import Design, simulate
+from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.demos import pbc
+from cohortwatch.models.joint import fit
+from cohortwatch.models.joint.coordinates import all_parameters
+from cohortwatch.models.joint.likelihood import Likelihood
+from cohortwatch.models.joint.prediction import SurvivalGrid, TrajectoryPosterior, batches
+from cohortwatch.models.joint.search import FEWEST_NODES, Searcher
+from cohortwatch.models.joint.spec import PRESETS, JointSpec
+from cohortwatch.parallel import quiet
+from cohortwatch.studies.surveillance import SurveillanceDesign, simulate
 
 AS_OF, HORIZON, PEOPLE, DRAWS = 2, 2, 30, 300
 
@@ -27,7 +27,7 @@ def measure() -> Iterator[Measurement]:
     cases = {
         "PBC, 312 people": (bilirubin, liver),
         "PBC, 50 people": (bilirubin, liver.take(np.arange(50))),
-        "PSA and DRE, 300 men": (prostate, simulate(Design(men=300), seed=1).cohort),
+        "PSA and DRE, 300 men": (prostate, simulate(SurveillanceDesign(men=300), seed=1).cohort),
     }
     for name, (spec, cohort) in cases.items():
         yield Measurement(f"Risks inside the 95% band, all parameters drawn: {name}", 100 * held(spec, cohort), "%")
@@ -46,9 +46,9 @@ def held(spec: JointSpec, cohort: Cohort) -> float:
     (batch,), shares = batches(history, 1), []
     for position in rng.multivariate_normal(top.point.position, np.linalg.inv(top.information), DRAWS):
         parameters = coordinates.parameters(position)
-        posterior = Posterior(model.structure, parameters, batch)
+        posterior = TrajectoryPosterior(model.structure, parameters, batch)
         points, weights = posterior.points()
-        future = Future(posterior, batch.seen[:, None] + HORIZON, len(parameters.hazards))
+        future = SurvivalGrid(posterior, batch.seen[:, None] + HORIZON, len(parameters.hazards))
         gains = future.gains(points, [hazard[None] for hazard in parameters.hazards])
         risks = np.concatenate([own[0].sum(axis=1) for _, own in gains])
         shares.append((weights * ((lower <= risks) & (risks <= upper))).sum(axis=1))

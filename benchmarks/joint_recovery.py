@@ -9,15 +9,15 @@ from collections.abc import Iterator
 import pandas as pd
 
 from benchmarks.harness import Measurement
-from engine.analysis.joint import JointSpec
-from engine.models import joint
-from engine.models.joint.estimates import labels, reported
-from engine.models.joint.published import prias
-from engine.models.joint.simulation import with_exit
-from engine.studies.surveillance import Design, simulate
+from cohortwatch.models import joint
+from cohortwatch.models.joint.estimates import labels, reported
+from cohortwatch.models.joint.published import prias
+from cohortwatch.models.joint.simulation import with_exit
+from cohortwatch.models.joint.spec import JointSpec
+from cohortwatch.studies.surveillance import SurveillanceDesign, simulate
 
 COHORTS = 100
-DESIGN = Design(men=500, follow_up=(1, 10))
+DESIGN = SurveillanceDesign(men=500, follow_up=(1, 10))
 TRUTH = with_exit(prias(), "treatment", rate=0.015, coefficients=(0, 0, 0.5, 1.0, 0.03))
 SPEC = JointSpec(
     markers=tuple(design.marker for design in TRUTH.structure.markers),

@@ -9,16 +9,16 @@ import pandas as pd
 from scipy.special import expit
 from scipy.stats import chisquare, invwishart
 
-from engine.analysis.binary import BinarySpec
-from engine.analysis.question import Question
-from engine.cohort.asking import ask
-from engine.cohort.cohort import Cohort
-from engine.cohort.records import About, make_records
-from engine.models.binary.estimation import Estimator
-from engine.models.binary.inputs import training
-from engine.models.binary.priors import TUTORIAL_SD
-from engine.numerics.arrays import Floats
-from engine.numerics.parallel import quiet
+from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.question import Question
+from cohortwatch.cohort.records import Metadata, make_records
+from cohortwatch.models.binary.estimation import Estimator
+from cohortwatch.models.binary.inputs import training
+from cohortwatch.models.binary.priors import TUTORIAL_SD
+from cohortwatch.models.binary.spec import BinarySpec
+from cohortwatch.numerics.arrays import Floats
+from cohortwatch.parallel import quiet
 
 PEOPLE, TIMES, DRAWS, BINS = 60, np.arange(4.0), 99, 10
 OUTCOME_SD = {"Intercept": 1.0, "y:Intercept": 1.5, "y:time": 1.5}
@@ -59,6 +59,6 @@ def _from_prior(rng: np.random.Generator) -> tuple[Floats, Cohort]:
             break
     ids = np.arange(PEOPLE)
     visits = pd.DataFrame({"id": ids.repeat(len(TIMES)), "time": np.tile(TIMES, PEOPLE), "y": values.ravel()})
-    records = make_records(About(), pd.DataFrame({"id": ids, "status": event.astype(int)}), visits)
+    records = make_records(Metadata(), pd.DataFrame({"id": ids, "status": event.astype(int)}), visits)
     truth = np.r_[beta, sd[0], effects[0, 1] / sd.prod(), sd[1], sigma, outcome]
     return truth, ask(records, Question(events={"event": (1,)}, no_event=(0,)))

@@ -12,20 +12,20 @@ import tomli_w
 
 from benchmarks.driving import COMMAND
 from benchmarks.harness import Measurement, within
-from engine import ROOT
-from engine.analysis.base import checked
-from engine.analysis.file import Analysis, CohortSpec
-from engine.cohort.records import Records
-from engine.jobs.fitting import run_stored
-from engine.review.basis import basis_of
-from engine.review.review import close_review, review_of
-from engine.review.sections import worklist_section
-from engine.schedules.protocols import PRIAS, SETTING
-from engine.store.approvals import approve
-from engine.store.cached import run_of
-from engine.store.database import Store
-from engine.store.settings import save_setting
-from engine.studies.surveillance import PRIAS_SIZED, Simulated, simulate
+from cohortwatch.analysis.file import Analysis, CohortSpec
+from cohortwatch.base import checked
+from cohortwatch.clinic.inputs import review_inputs
+from cohortwatch.clinic.review import close_review, review_of
+from cohortwatch.cohort.records import Records
+from cohortwatch.jobs.fitting import run_stored
+from cohortwatch.paths import ROOT
+from cohortwatch.present.review.sections import worklist_section
+from cohortwatch.schedules.protocols import PRIAS, SETTING
+from cohortwatch.store.approvals import approve
+from cohortwatch.store.cached import run_of
+from cohortwatch.store.database import Store
+from cohortwatch.store.settings import save_setting
+from cohortwatch.studies.surveillance import PRIAS_SIZED, SimulatedCohort, simulate
 
 NAME = "registry"
 MAPPING = {
@@ -55,14 +55,14 @@ def _month(men: int, folder: Path) -> Iterator[Measurement]:
     yield within(f"cohortwatch review, {men:,} men", lambda: run(store, "review", NAME, files, "--out", folder), 30)
 
     def worklist() -> None:
-        basis = basis_of(store, NAME)
+        basis = review_inputs(store, NAME)
         worklist_section(review_of(basis), basis.records(), None)
 
     worklist()
     yield within(f"The worklist of a warm Review page, {men:,} men", worklist, 1, repeats=5)
 
 
-def last_month_reviewed(simulated: Simulated, folder: Path) -> Store:
+def last_month_reviewed(simulated: SimulatedCohort, folder: Path) -> Store:
     """A store with last month's extract, a protocol, the published model recalibrated and approved, and a review."""
     store, cutoff = Store(folder / "home"), simulated.records.about.cutoff
     assert cutoff
@@ -71,11 +71,11 @@ def last_month_reviewed(simulated: Simulated, folder: Path) -> Store:
     (files / "mapping.toml").write_text(tomli_w.dumps({"cohort": table}), encoding="utf-8")
     run(store, "import", NAME, "--mapping", files / "mapping.toml")
     save_setting(store, NAME, SETTING, PRIAS.model_dump(mode="json"))
-    basis = basis_of(store, NAME)
+    basis = review_inputs(store, NAME)
     model = {"published": "prias", "recalibrate": True}
     analysis = checked(Analysis, {"cohort": CohortSpec.stored(basis.snapshot.id, basis.question), "model": model})
     approve(store, run_of(store, run_stored(store, analysis)), "Benchmark")
-    close_review(basis_of(store, NAME), "Benchmark")
+    close_review(review_inputs(store, NAME), "Benchmark")
     return store
 
 

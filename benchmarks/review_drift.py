@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import Measurement
-from engine.analysis.question import Question
-from engine.cohort.asking import ask
-from engine.cohort.records import make_records
-from engine.models.joint.published import prias
-from engine.models.joint.simulation import with_hazard_times
-from engine.review.monitoring import Monitoring, monitor
-from engine.review.predictions import forecast
-from engine.review.rules import Rules
-from engine.schedules.protocols import PRIAS
-from engine.studies.surveillance import Men, draw_men
+from cohortwatch.clinic.monitoring import Monitoring, monitor
+from cohortwatch.clinic.predictions import forecast
+from cohortwatch.clinic.rules import Rules
+from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.question import Question
+from cohortwatch.cohort.records import make_records
+from cohortwatch.models.joint.published import prias
+from cohortwatch.models.joint.simulation import with_hazard_times
+from cohortwatch.schedules.protocols import PRIAS
+from cohortwatch.studies.surveillance import Men, draw_men
 
 MEN, REVIEWS, YEARS_APART, LONGEST_FOLLOWED, SIMULATIONS = 2000, 4, 0.5, 6, 100
 QUESTION = Question(biopsy_events={"progression": (True,)}, biopsy_no_event=(False,))

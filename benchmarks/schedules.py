@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from functools import partial
 
 from benchmarks.harness import Measurement, within
-from engine.cohort.history import History
-from engine.models.joint.published import prias
-from engine.models.joint.result import JointFit
-from engine.schedules.cohort import default_planning, next_biopsies, next_under_each
-from engine.schedules.policies import Follow, Planning, all_policies
-from engine.schedules.protocols import ANNUAL, PRIAS
-from engine.studies.policies import PUBLISHED, Trial, summarise, try_policies
-from engine.studies.surveillance import PRIAS_SIZED, simulate
+from cohortwatch.cohort.history import History
+from cohortwatch.models.joint.published import prias
+from cohortwatch.models.joint.result import JointFit
+from cohortwatch.schedules.cohort import default_planning, next_biopsies, next_under_each
+from cohortwatch.schedules.policies import Follow, Planning, all_policies
+from cohortwatch.schedules.protocols import ANNUAL, PRIAS
+from cohortwatch.studies.policies import PUBLISHED, Trial, summarise, try_policies
+from cohortwatch.studies.surveillance import PRIAS_SIZED, simulate
 
 HORIZON = 10
 

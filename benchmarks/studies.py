@@ -7,11 +7,11 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from benchmarks.harness import Measurement, within
-from engine.jobs.studies import results_of, run_study
-from engine.store.database import Store
-from engine.studies.catalogue import STUDIES, Study, settings_of
-from engine.studies.replications import ERRORS_ALLOWED
-from engine.studies.screening_study import gains
+from cohortwatch.jobs.studies import results_of, run_study
+from cohortwatch.store.database import Store
+from cohortwatch.studies.catalogue import STUDIES, Study, settings_of
+from cohortwatch.studies.replications import ERRORS_ALLOWED
+from cohortwatch.studies.screening_study import gains
 
 
 def measure() -> Iterator[Measurement]:

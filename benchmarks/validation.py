@@ -11,20 +11,20 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import Measurement, against, run_r, seconds, within
-from engine.analysis.base import checked
-from engine.analysis.file import Analysis
-from engine.analysis.question import Question
-from engine.cohort.asking import ask
-from engine.cohort.records import About, make_records
-from engine.models.joint.published import prias
-from engine.models.registry import FAMILIES
-from engine.studies import hcg_cohort, surveillance
-from engine.validation import measures
-from engine.validation.incidence import cumulative_incidence
-from engine.validation.run import execute
-from engine.validation.sample import samples_at, windows_of
-from engine.validation.scoring import score
-from engine.validation.truth import known
+from cohortwatch.analysis.file import Analysis
+from cohortwatch.base import checked
+from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.question import Question
+from cohortwatch.cohort.records import Metadata, make_records
+from cohortwatch.models.joint.published import prias
+from cohortwatch.models.registry import FAMILIES
+from cohortwatch.studies import hcg_cohort, surveillance
+from cohortwatch.validation import metrics as measures
+from cohortwatch.validation.incidence import cumulative_incidence
+from cohortwatch.validation.ipcw import known
+from cohortwatch.validation.run import execute
+from cohortwatch.validation.sample import samples_at, windows_of
+from cohortwatch.validation.scoring import score
 
 PEER = Path(__file__).parent / "peers" / "validation.R"
 HORIZON = 3.0
@@ -46,7 +46,7 @@ def _against_score(people: int) -> Iterator[Measurement]:
     data = pd.DataFrame({"time": times.min(axis=1), "cause": times.argmin(axis=1)})
     data["risk"] = -np.expm1(-HORIZON / 8 * np.exp(x))
     subjects = pd.DataFrame({"id": data.index, "end": data["time"], "status": data["cause"]})
-    cohort = ask(make_records(About(), subjects), Question(events={"event": (1,), "exit": (2,)}, no_event=(0,)))
+    cohort = ask(make_records(Metadata(), subjects), Question(events={"event": (1,), "exit": (2,)}, no_event=(0,)))
     risks = data.assign(id=data.index.astype(str), as_of=0.0, horizon=HORIZON, outcome="event")
     with TemporaryDirectory() as folder:
         data.to_csv(path := Path(folder, "risks.csv"), index=False)
@@ -61,7 +61,9 @@ def _against_score(people: int) -> Iterator[Measurement]:
 
 def _between_biopsies() -> Iterator[Measurement]:
     """Men on the PRIAS protocol with competing exits, scored by the model that they were simulated from."""
-    design = surveillance.Design(men=7_813, treatment_rate=0.06, death_rate=0.01, loss_rate=0.02, as_reported=True)
+    design = surveillance.SurveillanceDesign(
+        men=7_813, treatment_rate=0.06, death_rate=0.01, loss_rate=0.02, as_reported=True
+    )
     simulated = surveillance.simulate(design, 1)
     cohort, model = simulated.cohort, prias()
     risks = pd.concat(model.predict(cohort.history(t, cohort.at_risk(t)), (2, 3), bands=False) for t in (1, 2, 3, 5))

@@ -5,19 +5,19 @@ from functools import lru_cache
 
 import streamlit as st
 
-from engine.analysis.plan import METHOD_TITLES
-from engine.cohort.cohort import Cohort
-from engine.present.accuracy import COMPARATOR, default_window, is_case_control, window_title
-from engine.present.accuracy_details import Views
-from engine.present.section import Section
-from engine.store.cached import cohort_of, run_of
-from engine.validation.comparing import Comparison, comparable, groupings, same_but_for_method
-from engine.validation.result import Run, Validation
-from pages.shared import address, sections
-from pages.shared.fitting import follow_fitting
-from pages.shared.text import plain
-from pages.shared.validation_form import validation_form
-from pages.shared.view import View
+from cohortwatch.analysis.plan import METHOD_TITLES
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.present.accuracy.details import Views
+from cohortwatch.present.accuracy.summary import COMPARATOR, default_window, is_case_control, window_title
+from cohortwatch.present.section import Section
+from cohortwatch.store.cached import cohort_of, run_of
+from cohortwatch.validation.comparing import Comparison, comparable, groupings, same_but_for_method
+from cohortwatch.validation.result import Run, Validation
+from pages.forms.validation import validation_form
+from pages.widgets import address, sections
+from pages.widgets.fitting import follow_fitting
+from pages.widgets.text import plain
+from pages.widgets.view import View
 
 MOST_OTHERS = 4
 _VIEWS = {"overview": "Overview", "time": "Over time", "decisions": "Decisions", "groups": "Subgroups"}

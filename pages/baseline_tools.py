@@ -5,28 +5,28 @@ from typing import Any
 
 import streamlit as st
 
-from engine.analysis.base import checked
-from engine.analysis.baseline import BaselineSpec, CoxSpec, LdaSpec, RegressionSpec
-from engine.analysis.baseline_comparisons import across_studies, cox_beside, families_beside
-from engine.analysis.file import Analysis, CohortSpec
-from engine.analysis.plan import METHOD_TITLES
-from engine.jobs import process
-from engine.models.registry import FAMILIES, complete_cases
-from engine.numerics.formulas import quoted
-from engine.present.accuracy import window_title
-from engine.present.baseline_comparisons import side_by_side, transfer_section
-from engine.present.characteristics import groupings
-from engine.present.cox_against_lda import cox_against_lda
-from engine.store.cached import cohort_of, fitted_cohort, run_of
-from engine.store.runs import RunEntry, has_run
-from engine.validation.planning import default_plan
-from engine.validation.result import Run
-from engine.validation.sample import Window, windows_of
-from pages.shared import address, sections
-from pages.shared.demo_offer import offer_demo
-from pages.shared.fitting import follow_fitting, start_fitting
-from pages.shared.text import plain
-from pages.shared.view import View
+from cohortwatch.analysis.baseline_comparisons import across_studies, cox_beside, families_beside
+from cohortwatch.analysis.file import Analysis, CohortSpec
+from cohortwatch.analysis.plan import METHOD_TITLES
+from cohortwatch.base import checked
+from cohortwatch.formula.formulas import quoted
+from cohortwatch.jobs import process
+from cohortwatch.models.baseline.spec import BaselineSpec, CoxSpec, LdaSpec, RegressionSpec
+from cohortwatch.models.registry import FAMILIES, complete_cases
+from cohortwatch.present.accuracy.summary import window_title
+from cohortwatch.present.baseline_comparisons import side_by_side, transfer_section
+from cohortwatch.present.characteristics import groupings
+from cohortwatch.present.cox_against_lda import cox_against_lda
+from cohortwatch.store.cached import cohort_of, fitted_cohort, run_of
+from cohortwatch.store.runs import RunEntry, has_run
+from cohortwatch.validation.planning import default_plan
+from cohortwatch.validation.result import Run
+from cohortwatch.validation.sample import LandmarkWindow, windows_of
+from pages.widgets import address, sections
+from pages.widgets.demo_offer import offer_demo
+from pages.widgets.fitting import follow_fitting, start_fitting
+from pages.widgets.text import plain
+from pages.widgets.view import View
 
 TOOLS = {"families": "Compare families", "studies": "Several studies", "lda": "Cox against discriminant analysis"}
 
@@ -73,7 +73,9 @@ def _studies(view: View) -> None:
     analyses = across_studies(base.analysis, column, horizon)
     if runs := _runs(view, base, analyses.values(), "Compare the studies"):
         combined = dict(zip(list(analyses)[1:], runs[1:], strict=True))
-        together = side_by_side("Combining the studies", combined, fitted_cohort(view.store, base), Window(0, horizon))
+        together = side_by_side(
+            "Combining the studies", combined, fitted_cohort(view.store, base), LandmarkWindow(0, horizon)
+        )
         sections.show(view, transfer_section(runs[0]), together)
 
 
@@ -144,8 +146,8 @@ def _base(view: View, kind: type, wanted: str, demo: tuple[str, str]) -> Run | N
     return run
 
 
-def _window(view: View, run: Any, at_entry: bool = False) -> Window:
-    found = [Window(0, one.horizon) if at_entry else one for one in windows_of(run.validation.metrics)]
+def _window(view: View, run: Any, at_entry: bool = False) -> LandmarkWindow:
+    found = [LandmarkWindow(0, one.horizon) if at_entry else one for one in windows_of(run.validation.metrics)]
     windows = {one.key: one for one in found}
     names = {key: window_title(one, view.snapshot.about.time_unit) for key, one in windows.items()}
     return windows[address.choose("Risk", "window", names, resets=("job",), disabled=len(names) == 1)]

@@ -5,17 +5,17 @@ from typing import Any
 
 import streamlit as st
 
-from engine.analysis.baseline import BaselineSpec
-from engine.models.baseline.imputation import grades_of
-from engine.present.calculator import Targets, interval_section, range_warnings, targets_of
-from engine.present.words import outcome_name
-from engine.schedules.screening_interval import Entry, YearlyRisks, entries, personal_risks, yearly_risks
-from engine.store.cached import fitted_cohort, run_of
-from engine.store.database import Store
-from pages.shared import address, sections
-from pages.shared.demo_offer import offer_demo
-from pages.shared.text import plain
-from pages.shared.view import View
+from cohortwatch.models.baseline.imputation import grades_of
+from cohortwatch.models.baseline.spec import BaselineSpec
+from cohortwatch.present.calculator import Targets, interval_section, range_warnings, targets_of
+from cohortwatch.schedules.screening_interval import Entry, YearlyRisks, entries, personal_risks, yearly_risks
+from cohortwatch.store.cached import fitted_cohort, run_of
+from cohortwatch.store.database import Store
+from cohortwatch.words import outcome_name
+from pages.widgets import address, sections
+from pages.widgets.demo_offer import offer_demo
+from pages.widgets.text import plain
+from pages.widgets.view import View
 
 ABREAST = 4
 

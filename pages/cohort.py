@@ -2,12 +2,12 @@
 
 import streamlit as st
 
-from engine.present.characteristics import characteristics, groupings, groups_of
-from engine.present.cohort import incidence_section, overview, trajectories
-from engine.store.settings import load_questions, save_question
-from pages.shared import address, sections
-from pages.shared.question_form import question_form
-from pages.shared.view import View
+from cohortwatch.present.characteristics import characteristics, groupings, groups_of
+from cohortwatch.present.cohort import incidence_section, overview, trajectories
+from cohortwatch.store.settings import load_questions, save_question
+from pages.forms.question import question_form
+from pages.widgets import address, sections
+from pages.widgets.view import View
 
 USUAL_MARKERS = 2
 

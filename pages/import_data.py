@@ -4,18 +4,18 @@ from datetime import date
 
 import streamlit as st
 
-from engine.jobs.upkeep import erase, restore_backup
-from engine.present.words import day
-from engine.review.changes import changes_between
-from engine.review.sections import changes_section
-from engine.store.backup import backup_bytes
-from engine.store.cached import records_of
-from engine.store.loads import load_account, mapped_cohorts, mapping_file
-from engine.store.snapshots import Snapshot, list_snapshots
-from pages.shared import address, sections
-from pages.shared.loading import MESSAGE, load_files, show_account
-from pages.shared.text import plain
-from pages.shared.view import Visitor
+from cohortwatch.clinic.changes import changes_between
+from cohortwatch.jobs.upkeep import erase, restore_backup
+from cohortwatch.present.review.sections import changes_section
+from cohortwatch.store.backup import backup_bytes
+from cohortwatch.store.cached import records_of
+from cohortwatch.store.loads import load_account, mapped_cohorts, mapping_file
+from cohortwatch.store.snapshots import Snapshot, list_snapshots
+from cohortwatch.words import day
+from pages.forms.loading import MESSAGE, load_files, show_account
+from pages.widgets import address, sections
+from pages.widgets.text import plain
+from pages.widgets.view import Visitor
 
 TASKS = {"load": "Load files", "loads": "Earlier loads", "store": "Back up, restore or erase"}
 

@@ -5,24 +5,24 @@ from typing import Any
 
 import streamlit as st
 
-from engine.analysis.base import checked
-from engine.analysis.file import Analysis, CohortSpec
-from engine.analysis.plan import Plan
-from engine.cohort.cohort import Cohort
-from engine.models.proposals import is_binary, propose_marker
-from engine.present.lead_time import sorting, timing
-from engine.present.lead_time.views import LeadTimeViews
-from engine.present.lead_time.words import risk_word
-from engine.present.words import outcome_name
-from engine.store.cached import cohort_of, run_of
-from engine.store.runs import RunEntry
-from engine.validation.comparing import comparable
-from engine.validation.result import Run
-from engine.validation.screening import USUAL_SPECIFICITY, Rule, Target
-from engine.validation.screening_run import MOST_SUBSET_MARKERS, model_names, name_of, subset
-from pages.shared import address, sections
-from pages.shared.fitting import follow_fitting, start_fitting
-from pages.shared.view import View
+from cohortwatch.analysis.file import Analysis, CohortSpec
+from cohortwatch.analysis.plan import Plan
+from cohortwatch.base import checked
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.models.proposals import is_binary, propose_marker
+from cohortwatch.present.lead_time import sorting, timing
+from cohortwatch.present.lead_time.views import LeadTimeViews
+from cohortwatch.present.lead_time.words import risk_word
+from cohortwatch.store.cached import cohort_of, run_of
+from cohortwatch.store.runs import RunEntry
+from cohortwatch.validation.comparing import comparable
+from cohortwatch.validation.result import Run
+from cohortwatch.validation.screening import USUAL_SPECIFICITY, CaseDefinition, Rule
+from cohortwatch.validation.screening_run import MOST_SUBSET_MARKERS, model_names, name_of, subset
+from cohortwatch.words import outcome_name
+from pages.widgets import address, sections
+from pages.widgets.fitting import follow_fitting, start_fitting
+from pages.widgets.view import View
 
 _OF_A_RUN = ("with", "alarm", "at", "hold", "for", "from", "to")
 _RULES = {"cutoff": "At a fixed cutoff", "specificity": "Holding a specificity", "corner": "At the best balance"}
@@ -111,9 +111,9 @@ def _choose_others(view: View, run: Run, titles: dict[str, str]) -> list[tuple[s
     return [first, *(options[id] for id in chosen)]
 
 
-def _choose_rule(run: Run, cohort: Cohort) -> tuple[Rule, Target]:
+def _choose_rule(run: Run, cohort: Cohort) -> tuple[Rule, CaseDefinition]:
     spec, plan = run.analysis.model, run.analysis.plan or Plan()
-    usual, target = Rule.of(spec, plan), Target.of(spec, cohort, plan.alarm_for)
+    usual, target = Rule.of(spec, plan), CaseDefinition.of(spec, cohort, plan.alarm_for)
     how, where, what = st.columns(3)
     with how:
         kind = address.choose("Raise the alarm", "alarm", _RULES, usual.kind)
@@ -135,7 +135,7 @@ def _choose_rule(run: Run, cohort: Cohort) -> tuple[Rule, Target]:
         with what:
             options = {str(number): outcome_name(name) for number, name in enumerate(outcomes)}
             chosen = address.choose_many("For", "for", options, [str(outcomes.index(name)) for name in target.events])
-        target = Target.of(spec, cohort, [outcomes[int(number)] for number in chosen] or target.events)
+        target = CaseDefinition.of(spec, cohort, [outcomes[int(number)] for number in chosen] or target.events)
     return rule, target
 
 

@@ -2,17 +2,17 @@
 
 import streamlit as st
 
-from engine.analysis.file import Analysis
-from engine.errors import SpecError
-from engine.present.estimates import diagnostic_sections, estimates_section
-from engine.store.cached import fitted_cohort
-from engine.validation.result import Run
-from pages.shared import address, sections
-from pages.shared.approval import approve_controls
-from pages.shared.fitting import follow_fitting, start_fitting
-from pages.shared.model_form import model_form
-from pages.shared.text import plain
-from pages.shared.view import View
+from cohortwatch.analysis.file import Analysis
+from cohortwatch.errors import SpecError
+from cohortwatch.present.estimates import diagnostic_sections, estimates_section
+from cohortwatch.store.cached import fitted_cohort
+from cohortwatch.validation.result import Run
+from pages.forms.approval import approve_controls
+from pages.forms.model import model_form
+from pages.widgets import address, sections
+from pages.widgets.fitting import follow_fitting, start_fitting
+from pages.widgets.text import plain
+from pages.widgets.view import View
 
 
 def render(view: View) -> None:

@@ -4,31 +4,31 @@ from dataclasses import replace
 
 import streamlit as st
 
-from engine.errors import CohortwatchError
-from engine.present.accuracy import accuracy_in_brief, accuracy_section
-from engine.present.lead_time import patient_section
-from engine.present.patient.assessment import Assessment, assess
-from engine.present.patient.markers import main_markers, marker_charts, results_table
-from engine.present.patient.person import TYPED, Patient, telling_patient
-from engine.present.patient.report import patient_sections
-from engine.present.patient.risk import visit_risks, visits_chart
-from engine.present.patient.summary import awaited_biopsies, summary_section
-from engine.present.patient.what_if import what_if_section
-from engine.present.reports.pdf import pdf_bytes
-from engine.present.schedules import schedule_section
-from engine.present.section import Section
-from engine.review.reports import patient_report
-from engine.review.rules import load_rules
-from engine.review.standing import leaving_statuses
-from engine.schedules.policies import Policy
-from engine.store.planning import protocol_of
-from engine.validation.result import Run
-from pages.shared import address, sections
-from pages.shared.decisions import decision_panel
-from pages.shared.schedule_settings import schedule_settings
-from pages.shared.tabs import address_tabs
-from pages.shared.typed_patient import patient_form
-from pages.shared.view import View
+from cohortwatch.clinic.rules import load_rules
+from cohortwatch.clinic.standing import leaving_statuses
+from cohortwatch.errors import CohortwatchError
+from cohortwatch.present.accuracy.summary import accuracy_in_brief, accuracy_section
+from cohortwatch.present.lead_time import patient_section
+from cohortwatch.present.patient.assessment import Assessment, assess
+from cohortwatch.present.patient.markers import main_markers, marker_charts, results_table
+from cohortwatch.present.patient.person import TYPED, Patient, telling_patient
+from cohortwatch.present.patient.report import patient_sections
+from cohortwatch.present.patient.risk import visit_risks, visits_chart
+from cohortwatch.present.patient.summary import awaited_biopsies, summary_section
+from cohortwatch.present.patient.what_if import what_if_section
+from cohortwatch.present.reports.pdf import pdf_bytes
+from cohortwatch.present.review.reports import patient_report
+from cohortwatch.present.schedules import schedule_section
+from cohortwatch.present.section import Section
+from cohortwatch.schedules.policies import Policy
+from cohortwatch.store.planning import protocol_of
+from cohortwatch.validation.result import Run
+from pages.forms.decisions import decision_panel
+from pages.forms.schedule_settings import schedule_settings
+from pages.forms.typed_patient import patient_form
+from pages.widgets import address, sections
+from pages.widgets.tabs import address_tabs
+from pages.widgets.view import View
 
 ALARM = (
     "Whether the model would have raised an alarm, and how long before a diagnosis. The alarm watches the risk that "

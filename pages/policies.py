@@ -5,23 +5,23 @@ from typing import cast
 import pandas as pd
 import streamlit as st
 
-from engine.jobs import process
-from engine.jobs.policies import PolicyTrial, run_trial
-from engine.models.contract import GivesCurves
-from engine.models.registry import complete_cases
-from engine.present.patient.assessment import BORROWED
-from engine.present.policies import coming_section, comparison_section, trial_section
-from engine.review.rules import load_rules
-from engine.review.standing import ACTIVE, standing
-from engine.schedules.cohort import compared_with, next_under_each
-from engine.schedules.policies import Planning, Policy
-from engine.schedules.today import under_surveillance
-from engine.store.planning import cohort_frontier, expected_of, planning_of, protocol_of
-from engine.studies.policies import Trial
-from engine.validation.result import Run
-from pages.shared import address, jobs, sections
-from pages.shared.schedule_settings import schedule_settings
-from pages.shared.view import View
+from cohortwatch.clinic.rules import load_rules
+from cohortwatch.clinic.standing import ACTIVE, standing
+from cohortwatch.jobs import process
+from cohortwatch.jobs.policies import PolicyTrial, run_trial
+from cohortwatch.models.contract import GivesCurves
+from cohortwatch.models.registry import complete_cases
+from cohortwatch.present.patient.assessment import BORROWED
+from cohortwatch.present.policies import coming_section, comparison_section, trial_section
+from cohortwatch.schedules.cohort import compared_with, next_under_each
+from cohortwatch.schedules.policies import Planning, Policy
+from cohortwatch.schedules.today import under_surveillance
+from cohortwatch.store.planning import cohort_frontier, expected_of, planning_of, protocol_of
+from cohortwatch.studies.policies import Trial
+from cohortwatch.validation.result import Run
+from pages.forms.schedule_settings import schedule_settings
+from pages.widgets import address, jobs, sections
+from pages.widgets.view import View
 
 PARTS = {"compare": "Compare policies", "next": "Everyone's next biopsy", "simulate": "Simulate"}
 

@@ -4,32 +4,38 @@ from dataclasses import replace
 
 import streamlit as st
 
-from engine.jobs import process
-from engine.jobs.fitting import start_runs
-from engine.present.reports import excel
-from engine.present.reports.html import html_bytes
-from engine.present.reports.pdf import pdf_bytes
-from engine.present.section import Section
-from engine.present.words import day, model_title
-from engine.review import reports
-from engine.review.basis import Basis, basis_of
-from engine.review.model_check import model_check_section
-from engine.review.review import Review, close_review, review_of
-from engine.review.scoring import score_request
-from engine.review.sections import changes_section, clinician_alerts, summary_section, watch_tables, worklist_section
-from engine.review.switching import renewals
-from engine.review.worklist import REASONS
-from engine.store.cached import run_of
-from engine.store.decisions import review_date
-from engine.store.runs import has_run
-from engine.store.snapshots import list_snapshots
-from pages.shared import address, jobs, sections
-from pages.shared.approval import approval_table, approve_controls
-from pages.shared.decisions import decision_panel, name_input
-from pages.shared.review_settings import review_settings
-from pages.shared.tabs import address_tabs
-from pages.shared.text import plain
-from pages.shared.view import View
+from cohortwatch.clinic.inputs import ReviewInputs, review_inputs
+from cohortwatch.clinic.review import Review, close_review, review_of
+from cohortwatch.clinic.scoring import score_request
+from cohortwatch.clinic.worklist import REASONS
+from cohortwatch.jobs import process
+from cohortwatch.jobs.fitting import start_runs
+from cohortwatch.present.reports import excel
+from cohortwatch.present.reports.html import html_bytes
+from cohortwatch.present.reports.pdf import pdf_bytes
+from cohortwatch.present.review import reports
+from cohortwatch.present.review.model_check import model_check_section
+from cohortwatch.present.review.sections import (
+    changes_section,
+    clinician_alerts,
+    summary_section,
+    watch_tables,
+    worklist_section,
+)
+from cohortwatch.present.review.switching import renewals
+from cohortwatch.present.section import Section
+from cohortwatch.store.cached import run_of
+from cohortwatch.store.decisions import review_date
+from cohortwatch.store.runs import has_run
+from cohortwatch.store.snapshots import list_snapshots
+from cohortwatch.words import day, model_title
+from pages.forms.approval import approval_table, approve_controls
+from pages.forms.decisions import decision_panel, name_input
+from pages.forms.review_settings import review_settings
+from pages.widgets import address, jobs, sections
+from pages.widgets.tabs import address_tabs
+from pages.widgets.text import plain
+from pages.widgets.view import View
 
 _OFFERS = {
     "recalibrate": ("Recalibrate", "Keeps what the markers mean, and estimates the overall level of risk again."),
@@ -38,7 +44,7 @@ _OFFERS = {
 
 
 def render(view: View) -> None:
-    basis = basis_of(view.store, view.snapshot.cohort, view.question_name, view.snapshot.id)
+    basis = review_inputs(view.store, view.snapshot.cohort, view.question_name, view.snapshot.id)
     review = review_of(basis)
     if not view.is_team:
         _own_patients(view, basis, review)
@@ -60,7 +66,7 @@ def render(view: View) -> None:
                 parts[name][1](view, basis, review)
 
 
-def _own_patients(view: View, basis: Basis, review: Review) -> None:
+def _own_patients(view: View, basis: ReviewInputs, review: Review) -> None:
     """A clinician's link: their rows, and nothing about the rest of the cohort."""
     own = view.scope.visible(view.records.people)
     sites = {*view.scope.sites, *view.records.people.loc[own, "site"]}
@@ -69,7 +75,7 @@ def _own_patients(view: View, basis: Basis, review: Review) -> None:
     _worklist(view, basis, review.of_only(own))
 
 
-def _await_scores(view: View, basis: Basis, review: Review) -> None:
+def _await_scores(view: View, basis: ReviewInputs, review: Review) -> None:
     if not review.waiting:
         return
     job = f"scores/{basis.key}"
@@ -86,7 +92,7 @@ def _await_scores(view: View, basis: Basis, review: Review) -> None:
         st.button("Score again", on_click=process.start, args=(view.store, job, score_request, request))
 
 
-def _worklist(view: View, basis: Basis, review: Review) -> None:
+def _worklist(view: View, basis: ReviewInputs, review: Review) -> None:
     shown = review.reasons[review.reasons["held"] == ""]
     counts = shown.groupby("reason")["id"].nunique()
     only: tuple[str, ...] = REASONS
@@ -116,7 +122,7 @@ def _decide(view: View, patients: list[str], reasons: dict[str, str]) -> None:
         decision_panel(view, patient, title="")
 
 
-def _changes(view: View, basis: Basis, review: Review) -> None:
+def _changes(view: View, basis: ReviewInputs, review: Review) -> None:
     others = {one.id: one for one in reversed(list_snapshots(view.store, view.snapshot.cohort))}
     del others[view.snapshot.id]
     if not others:
@@ -138,7 +144,7 @@ def _changes(view: View, basis: Basis, review: Review) -> None:
     sections.show(view, replace(section, title=""))
 
 
-def _model(view: View, basis: Basis, review: Review) -> None:
+def _model(view: View, basis: ReviewInputs, review: Review) -> None:
     if run := reports.review_run(view.store, review):
         st.caption(plain(f"This review's model: {model_title(run.analysis, view.snapshot.about)}, run {run.id}."))
         sections.show(view, replace(model_check_section(review.totals), title=""))
@@ -160,7 +166,7 @@ def _model(view: View, basis: Basis, review: Review) -> None:
     approval_table(view)
 
 
-def _reports(view: View, basis: Basis, review: Review) -> None:
+def _reports(view: View, basis: ReviewInputs, review: Review) -> None:
     if review.waiting:
         st.info("The reports can be made, and the review closed, once the model has scored these data.")
         return

@@ -2,22 +2,22 @@
 
 import streamlit as st
 
-from engine.access.links import MOST_DAYS, USUAL_DAYS, list_links, make_link, revoke_link
-from engine.access.listing import audit_table, links_table
-from engine.access.scope import Role
-from engine.access.serving import ONLY_HERE, Serving, last_serving
-from engine.access.sharing import outside_scope, summary_to_share, team_scope
-from engine.errors import SpecError
-from engine.present.disclosure import THRESHOLDS, USUAL_THRESHOLD
-from engine.present.section import Section, Table
-from engine.review.basis import basis_of
-from engine.review.reports import review_run
-from engine.review.review import scored_review
-from engine.review.sections import worklist_section
-from pages.shared import address, sections
-from pages.shared.summary import show_summary
-from pages.shared.text import plain
-from pages.shared.view import View
+from cohortwatch.access.links import MOST_DAYS, USUAL_DAYS, list_links, make_link, revoke_link
+from cohortwatch.access.listing import audit_table, links_table
+from cohortwatch.access.scope import Role
+from cohortwatch.access.serving import ONLY_HERE, Serving, last_serving
+from cohortwatch.access.sharing import outside_scope, summary_to_share, team_scope
+from cohortwatch.clinic.inputs import review_inputs
+from cohortwatch.clinic.review import scored_review
+from cohortwatch.errors import SpecError
+from cohortwatch.present.disclosure import THRESHOLDS, USUAL_THRESHOLD
+from cohortwatch.present.review.reports import review_run
+from cohortwatch.present.review.sections import worklist_section
+from cohortwatch.present.section import Section, Table
+from pages.widgets import address, sections
+from pages.widgets.summary import show_summary
+from pages.widgets.text import plain
+from pages.widgets.view import View
 
 ROLES: dict[Role, tuple[str, str]] = {
     "viewer": ("Viewer", "Reads the summary below, frozen as it is now. Sees no patient."),
@@ -40,7 +40,7 @@ def render(view: View) -> None:
 
 def _new_link(view: View) -> None:
     serving = last_serving(view.store)
-    basis = basis_of(view.store, view.snapshot.cohort, view.question_name, view.snapshot.id)
+    basis = review_inputs(view.store, view.snapshot.cohort, view.question_name, view.snapshot.id)
     if not serving.public_url:
         st.info(plain(f"{ONLY_HERE}: take it from the viewer's preview below."))
     with st.container(border=True):
@@ -86,7 +86,7 @@ def _own_worklist(view: View, sites: list[str], patients: list[str]) -> None:
     if not (sites or patients):
         st.info("Name sites or patients above to see the worklist that goes with this summary.")
         return
-    basis = basis_of(view.store, view.snapshot.cohort, view.question_name)
+    basis = review_inputs(view.store, view.snapshot.cohort, view.question_name)
     records, review = basis.records(), scored_review(basis)
     named = records.people.index[records.people["site"].isin(sites) | records.people["label"].isin(patients)]
     st.markdown(f"Patients whom this link can open: **{len(named):,}**. Their worklist follows each new extract.")

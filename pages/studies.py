@@ -6,17 +6,17 @@ from functools import partial
 
 import streamlit as st
 
-from engine.errors import SpecError
-from engine.jobs.studies import Results, from_own_model, own_models, results_of, start_study
-from engine.present.reports.html import html_bytes
-from engine.present.section import Section
-from engine.present.spreadsheets import csv_bytes
-from engine.present.studies import design_section, result_sections, study_report
-from engine.studies.catalogue import STUDIES, Study, settings_of
-from engine.studies.replications import fingerprint
-from pages.shared import address, jobs, sections
-from pages.shared.settings_form import settings_form
-from pages.shared.view import Visitor
+from cohortwatch.errors import SpecError
+from cohortwatch.jobs.studies import Results, from_own_model, own_models, results_of, start_study
+from cohortwatch.present.reports.html import html_bytes
+from cohortwatch.present.section import Section
+from cohortwatch.present.spreadsheets import csv_bytes
+from cohortwatch.present.studies import design_section, result_sections, study_report
+from cohortwatch.studies.catalogue import STUDIES, Study, settings_of
+from cohortwatch.studies.replications import fingerprint
+from pages.widgets import address, jobs, sections
+from pages.widgets.settings_form import settings_form
+from pages.widgets.view import Visitor
 
 
 def render(visitor: Visitor) -> None:

@@ -1,8 +1,8 @@
 """Cohort summary: the frozen aggregates that a viewer's or clinician's link shows."""
 
-from engine.access.summaries import frozen_summary
-from pages.shared.summary import show_summary
-from pages.shared.view import Visitor
+from cohortwatch.access.summaries import frozen_summary
+from pages.widgets.summary import show_summary
+from pages.widgets.view import Visitor
 
 
 def render(visitor: Visitor) -> None:

@@ -3,8 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from engine.access.scope import Scope
-from engine.store.database import Store
+from cohortwatch.access.scope import Scope
+from cohortwatch.present.theme import skip_chart_checks
+from cohortwatch.store.database import Store
+
+skip_chart_checks()
 
 TEAM = Scope(role="team", recipient="Tester")
 
@@ -34,11 +37,11 @@ def open_page():
     """open_page(store, "patient", cohort="pbc") runs one page without a browser and returns its AppTest."""
     from streamlit.testing.v1 import AppTest
 
-    from pages.shared.navigation import PAGES
-    from pages.shared.view import Visitor
+    from pages.server.navigation import PAGES
+    from pages.widgets.view import Visitor
 
     def script(page, visitor):
-        from pages.shared.navigation import open_page
+        from pages.server.navigation import open_page
 
         open_page(page, visitor)
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from benchmarks.driving import COMMAND
-from engine import ROOT
+from cohortwatch.paths import ROOT
 
 CASE = (ROOT / "tests/reference/cases/lda-colon.toml").read_text().replace("../../..", ROOT.as_posix())
 

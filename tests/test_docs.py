@@ -7,12 +7,12 @@ import tomllib
 import click
 import pytest
 
-from engine import ROOT
-from engine.analysis.base import checked
-from engine.analysis.file import SPECS, Analysis, CohortSpec
-from engine.analysis.model import Marker
-from engine.analysis.plan import Plan
-from engine.cli import cohortwatch
+from cohortwatch.analysis.file import SPECS, Analysis, CohortSpec
+from cohortwatch.analysis.plan import Plan
+from cohortwatch.base import checked
+from cohortwatch.cli import cohortwatch
+from cohortwatch.models.spec import Marker
+from cohortwatch.paths import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -28,7 +28,6 @@ def having(language):
 
 @having("python")
 def test_python_examples_run(page, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "launcher")
     monkeypatch.chdir(ROOT)
     exec("\n".join(blocks(page, "python")), {})
 

@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 from benchmarks.driving import chromium, chromium_path, serving, settle
-from engine import ROOT
+from cohortwatch.paths import ROOT
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("uv"), reason="THE WHEEL WAS NOT CHECKED: no uv")]
 

@@ -1,6 +1,6 @@
 from importlinter.cli import lint_imports
 
-from engine import ROOT
+from cohortwatch.paths import ROOT
 
 
 def test_imports_point_down(monkeypatch):

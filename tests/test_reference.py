@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from engine.cli import cohortwatch
+from cohortwatch.cli import cohortwatch
 
 SHIPPED = sorted((Path(__file__).parent / "reference" / "cases").glob("*.toml"))
 NOT_SHIPPED = ["classifier-caret", "binary-hcg-two-stage", "binary-hcg-joint", "binary-hcg-bayes", "joint-prias"]

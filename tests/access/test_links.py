@@ -1,11 +1,11 @@
 import pandas as pd
 import pytest
 
-from engine.access.links import link_for, make_link, revoke_link
-from engine.access.listing import audit_table
-from engine.access.scope import Scope
-from engine.access.serving import checked_public_url
-from engine.errors import SpecError
+from cohortwatch.access.links import link_for, make_link, revoke_link
+from cohortwatch.access.listing import audit_table
+from cohortwatch.access.scope import Scope
+from cohortwatch.access.serving import checked_public_url
+from cohortwatch.errors import SpecError
 
 VIEWER = Scope(recipient="Registry")
 

@@ -5,18 +5,18 @@ import pytest
 from click.testing import CliRunner
 from pypdf import PdfReader
 
-from engine.access.links import link_for
-from engine.access.sharing import summary_to_share
-from engine.access.summaries import frozen_summary
-from engine.cli import cohortwatch
-from engine.demos import pbc
-from engine.demos.demo import Demo
-from engine.errors import SpecError
-from engine.present.reports.html import html_bytes
-from engine.present.summary import summary_document
-from engine.review.basis import basis_of
-from engine.review.worklist import REASONS
-from tests.review.clinic import AUGUST, JUNE, Extract, approved, key_of, latest, load
+from cohortwatch.access.links import link_for
+from cohortwatch.access.sharing import summary_to_share
+from cohortwatch.access.summaries import frozen_summary
+from cohortwatch.cli import cohortwatch
+from cohortwatch.clinic.inputs import review_inputs
+from cohortwatch.clinic.worklist import REASONS
+from cohortwatch.demos import pbc
+from cohortwatch.demos.demo import Demo
+from cohortwatch.errors import SpecError
+from cohortwatch.present.reports.html import html_bytes
+from cohortwatch.present.summary import summary_document
+from tests.clinic.clinic import AUGUST, JUNE, Extract, approved, key_of, latest, load
 
 
 def eventful():
@@ -51,14 +51,14 @@ def test_a_small_cohorts_summary_has_one_rounded_count_and_nothing_about_anyone(
 def test_curves_and_accuracy_are_made_of_many_peoples_events_or_left_out(store):
     analysis = {"model": {"family": "cox", "covariates": "age"}, "validate": {"as_of": [0], "horizons": [5]}}
     (run,) = Demo("pbc", [pbc.records()], pbc.QUESTIONS, [("survival", analysis)]).save(store)
-    summary = summary_to_share(basis_of(store, "pbc"), run, 10)
+    summary = summary_to_share(review_inputs(store, "pbc"), run, 10)
     assert list(summary.people.values()) == [145, 170]
     ((*points,),) = summary.incidence.values()
     steps = np.diff([point.share * (145 + 170) for point in points], prepend=0).round(6)
     counts = [*steps, *(count for group in summary.accuracy.groups for count in (group.cases, group.controls))]
     assert len(steps) > 3 and len(summary.accuracy.groups) > 1
     assert all(count >= 10 and count % 5 == 0 for count in counts)
-    strict = summary_to_share(basis_of(store, "pbc"), run, 100).accuracy
+    strict = summary_to_share(review_inputs(store, "pbc"), run, 100).accuracy
     assert not (strict.groups or strict.auc)
 
 

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from engine.analysis.file import read_analysis
-from engine.errors import SpecError
+from cohortwatch.analysis.file import read_analysis
+from cohortwatch.errors import SpecError
 
 CASES = sorted((Path(__file__).parents[1] / "reference" / "cases").glob("*.toml"))
 TEXT = next(case for case in CASES if case.stem == "joint-pbc").read_text()

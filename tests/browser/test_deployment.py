@@ -9,8 +9,8 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.driving import free_port, settle
-from engine import ROOT
-from tests.review.clinic import JUNE, Extract, load
+from cohortwatch.paths import ROOT
+from tests.clinic.clinic import JUNE, Extract, load
 
 pytestmark = pytest.mark.slow
 

@@ -6,7 +6,7 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from benchmarks.driving import serving
-from pages.shared.navigation import PAGES
+from pages.server.navigation import PAGES
 
 PATHS = ["", *(page.path for page in PAGES), "import_data", "media/0123.csv", "favicon.png", "app/static/x"]
 PATHS += [f"_stcore/{name}" for name in ("health", "metrics", "host-config", "agent/openapi.json")]

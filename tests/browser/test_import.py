@@ -4,8 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.driving import settle
-from engine.store.loads import saved_mapping
-from engine.store.snapshots import list_snapshots, load_records
+from cohortwatch.store.loads import saved_mapping
+from cohortwatch.store.snapshots import list_snapshots, load_records
 
 pytestmark = pytest.mark.slow
 

@@ -3,7 +3,7 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.driving import settle
-from tests.review.clinic import AUGUST, JUNE, Extract, key_of, load, stored_run
+from tests.clinic.clinic import AUGUST, JUNE, Extract, key_of, load, stored_run
 
 
 def extract(cutoff):

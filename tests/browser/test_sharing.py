@@ -20,24 +20,24 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from benchmarks.driving import serving, settle
-from engine.access.links import link_for, make_link, revoke_link
-from engine.access.listing import audit_table
-from engine.access.sharing import outside_scope, summary_to_share, team_scope
-from engine.analysis.base import checked
-from engine.analysis.file import Analysis, CohortSpec
-from engine.cohort.records import Label
-from engine.demos.demo import Demo
-from engine.jobs import process
-from engine.jobs.fitting import start_runs
-from engine.review.basis import basis_of
-from engine.review.review import review_of
-from engine.schedules.protocols import PRIAS, SETTING
-from engine.store.approvals import approve
-from engine.store.cached import run_of
-from engine.store.database import Store
-from engine.store.settings import save_setting
-from engine.studies.surveillance import Design, simulate
-from pages.shared.navigation import PAGES
+from cohortwatch.access.links import link_for, make_link, revoke_link
+from cohortwatch.access.listing import audit_table
+from cohortwatch.access.sharing import outside_scope, summary_to_share, team_scope
+from cohortwatch.analysis.file import Analysis, CohortSpec
+from cohortwatch.base import checked
+from cohortwatch.clinic.inputs import review_inputs
+from cohortwatch.clinic.review import review_of
+from cohortwatch.cohort.records import Label
+from cohortwatch.demos.demo import Demo
+from cohortwatch.jobs import process
+from cohortwatch.jobs.fitting import start_runs
+from cohortwatch.schedules.protocols import PRIAS, SETTING
+from cohortwatch.store.approvals import approve
+from cohortwatch.store.cached import run_of
+from cohortwatch.store.database import Store
+from cohortwatch.store.settings import save_setting
+from cohortwatch.studies.surveillance import SurveillanceDesign, simulate
+from pages.server.navigation import PAGES
 
 pytestmark = pytest.mark.slow
 
@@ -50,7 +50,9 @@ VALUES = [b"77.7", struct.pack("<d", VALUE)]
 def basis(tmp_path_factory):
     """Ids carry their site's name. Every man at Far has one PSA value that nobody else has."""
     store = Store(tmp_path_factory.mktemp("sharing") / "home")
-    design = Design(men=400, follow_up=(0.5, 9), missed_visits=0.2, cutoff=date(2025, 12, 31), sites=("Near", "Far"))
+    design = SurveillanceDesign(
+        men=400, follow_up=(0.5, 9), missed_visits=0.2, cutoff=date(2025, 12, 31), sites=("Near", "Far")
+    )
     simulated = simulate(design, 1)
     people, values = simulated.records.people, simulated.records.measurements
     planted = (values["id"].map(people["site"]) == "Far") & (values["marker"] == "psa") & (values["time"] == 0)
@@ -65,7 +67,7 @@ def basis(tmp_path_factory):
     (run,) = Demo("canary", [records], {"main": question}, [("main", analysis)]).save(store)
     save_setting(store, "canary", SETTING, PRIAS.model_dump(mode="json"))
     approve(store, run_of(store, run), "Tester")
-    return basis_of(store, "canary")
+    return review_inputs(store, "canary")
 
 
 @pytest.fixture(scope="module")

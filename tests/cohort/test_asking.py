@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from engine.analysis.question import Question
-from engine.cohort.asking import ask
-from engine.cohort.records import About, make_records
-from engine.errors import DataError, SpecError
+from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.question import Question
+from cohortwatch.cohort.records import Metadata, make_records
+from cohortwatch.errors import DataError, SpecError
 
 BY_BIOPSY = {"biopsy_events": {"progression": [1]}, "biopsy_no_event": [0], "events": {"treated": ["treated"]}}
 
@@ -22,7 +22,7 @@ def records():
     )
     visits = pd.DataFrame({"id": list("aaaabc"), "time": [-1, 1, 3, 5, 0, 3.5], "psa": [4, 5, 6, 7, 8, 9]})
     biopsies = pd.DataFrame({"id": list("aaabc"), "time": [1, 3, 4, 2, 1], "result": ["0", "1.0", "0", "0", "0"]})
-    return make_records(About(), subjects, visits, biopsies)
+    return make_records(Metadata(), subjects, visits, biopsies)
 
 
 def test_an_event_lies_between_the_last_negative_and_the_first_positive_biopsy(records):

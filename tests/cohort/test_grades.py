@@ -1,9 +1,9 @@
 import pandas as pd
 
-from engine.analysis.question import Question
-from engine.cohort.asking import ask
-from engine.cohort.grades import RANKS, UPGRADE
-from engine.cohort.records import About, make_records
+from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.grades import RANKS, UPGRADE
+from cohortwatch.cohort.question import Question
+from cohortwatch.cohort.records import Metadata, make_records
 
 QUESTION = Question(biopsy_events={"progression": (UPGRADE,)}, biopsy_no_event=tuple(RANKS))
 SERIES = {
@@ -17,7 +17,7 @@ SERIES = {
 def graded_records():
     rows = [(man, time, result) for man, series in SERIES.items() for time, result in series.items()]
     biopsies = pd.DataFrame(rows, columns=["id", "time", "result"])
-    return make_records(About(), pd.DataFrame({"id": list(SERIES), "end": 5.0}), biopsies=biopsies)
+    return make_records(Metadata(), pd.DataFrame({"id": list(SERIES), "end": 5.0}), biopsies=biopsies)
 
 
 def test_an_upgrade_is_judged_against_each_persons_grade_at_entry():
@@ -36,7 +36,7 @@ def test_the_form_offers_the_rule_and_gives_it_back_unchanged():
     def script(records, start):
         import streamlit as st
 
-        from pages.shared.question_form import question_form
+        from pages.forms.question import question_form
 
         st.session_state["asked"] = question_form(records, start, "form")
 

@@ -1,7 +1,7 @@
 import pytest
 
-from engine.analysis.file import CohortSpec
-from engine.importing.load import read_files
+from cohortwatch.analysis.file import CohortSpec
+from cohortwatch.importing.load import read_files
 
 
 @pytest.fixture

@@ -4,19 +4,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine.analysis.mapping import Mapping
-from engine.analysis.question import Question
-from engine.cohort.asking import ask
-from engine.importing.account import FATES
-from engine.importing.formats import read_sheets
-from engine.importing.load import read_files
+from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.mapping import ColumnMapping
+from cohortwatch.cohort.question import Question
+from cohortwatch.importing.account import FATES
+from cohortwatch.importing.formats import read_sheets
+from cohortwatch.importing.load import read_files
 
 SUBJECTS = (
     "id,age,end,status\na,60,5,alive\nb,70,2,dead\nyoung,40,5,alive\nblank,60,5,\nbad,60,soon,alive\na,60,5,alive\n"
 )
 ENDS = {"a": 5, "b": 2}
 QUESTION = Question(events={"death": ("dead",)}, no_event=("alive",), include=("age >= 50",))
-MAPPING = Mapping(subjects="s.csv", visits="v.csv", end="end", outcome="status", ranges={"psa": (0, 100)})
+MAPPING = ColumnMapping(subjects="s.csv", visits="v.csv", end="end", outcome="status", ranges={"psa": (0, 100)})
 SOUND = [("a", str(step / 100), "1") for step in range(1, 41)]
 
 

@@ -8,14 +8,14 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from engine.analysis.mapping import Mapping
-from engine.cohort.asking import ask
-from engine.importing.extracts import sheets_in
-from engine.importing.first_question import propose_question
-from engine.importing.formats import read_sheets
-from engine.importing.load import read_files
-from engine.importing.proposal import propose
-from engine.importing.template import template_workbook
+from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.mapping import ColumnMapping
+from cohortwatch.importing.extracts import sheets_in
+from cohortwatch.importing.first_question import propose_question
+from cohortwatch.importing.formats import read_sheets
+from cohortwatch.importing.load import read_files
+from cohortwatch.importing.proposal import propose
+from cohortwatch.importing.template import template_workbook
 
 
 def rows_of(path):
@@ -23,14 +23,16 @@ def rows_of(path):
 
 
 def as_proposed(sheets, **more):
-    first = read_files(Mapping(**propose(sheets) | more), sheets=sheets)
+    first = read_files(ColumnMapping(**propose(sheets) | more), sheets=sheets)
     question = propose_question(first.records, first.mapping)
     return read_files(first.mapping, question=question, sheets=sheets), question
 
 
 def export(reference, *names, **more):
     paths = [reference / "exports" / name for name in names]
-    return *as_proposed(sheets_in(paths, Mapping()), **more), rows_of(paths[-1]) if paths[-1].suffix == ".csv" else []
+    return *as_proposed(sheets_in(paths, ColumnMapping()), **more), rows_of(paths[-1]) if paths[
+        -1
+    ].suffix == ".csv" else []
 
 
 def marker(reading, name):
@@ -102,7 +104,7 @@ def test_statistical_packages(reference, name):
     assert sheet["mychar"].tolist() == [row["mychar"] for row in right]
     assert sheet["mydate"].tolist() == [row["mydate"].replace("#NULL!", "") for row in right]
     covariates = read_files(
-        Mapping(subjects=str(path), id="mychar", covariates=("mynum", "mylabl", "myord"))
+        ColumnMapping(subjects=str(path), id="mychar", covariates=("mynum", "mylabl", "myord"))
     ).records.covariates
     expected = pd.DataFrame(right)[list(covariates)].replace("#NULL!", "nan").astype(float)
     pd.testing.assert_frame_equal(covariates.reset_index(drop=True), expected)

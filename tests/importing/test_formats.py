@@ -6,9 +6,9 @@ import pyreadstat
 import pytest
 import xlsxwriter
 
-from engine.errors import DataError
-from engine.importing import limits
-from engine.importing.formats import read_sheets
+from cohortwatch.errors import DataError
+from cohortwatch.importing import limits
+from cohortwatch.importing.formats import read_sheets
 
 SUBJECTS = "id,entry\n007,2020-01-15\n7,2020-03-02\n"
 CLEAN = "id,date,psa\n007,2020-01-15,4.25\n007,2020-01-25,1234.5\n7,2020-03-04,≤0.1\n"

@@ -4,16 +4,16 @@ import tomllib
 
 import pytest
 
-from engine.analysis.mapping import Mapping
-from engine.errors import DataError
-from engine.importing.clinical import grade
-from engine.importing.first_question import propose_question
-from engine.importing.formats import read_sheets
-from engine.importing.load import read_files
-from engine.importing.proposal import propose
-from engine.importing.values import UnknownUnit
-from engine.present.account import account_section
-from pages.shared.mapping_form import as_lines
+from cohortwatch.cohort.mapping import ColumnMapping
+from cohortwatch.errors import DataError
+from cohortwatch.importing.clinical import grade
+from cohortwatch.importing.first_question import propose_question
+from cohortwatch.importing.formats import read_sheets
+from cohortwatch.importing.load import read_files
+from cohortwatch.importing.proposal import propose
+from cohortwatch.importing.values import UnknownUnit
+from cohortwatch.present.account import account_section
+from pages.forms.mapping import as_lines
 
 PEOPLE = "id\n007\n"
 NG_PER_ML = {"units": {"psa": "ng/mL"}, "conversions": {"psa": {"ng/L": 0.001}}}
@@ -26,7 +26,7 @@ def reasons(reading):
 
 def proposed(**files):
     sheets = [sheet for name, text in files.items() for sheet in read_sheets(f"{name}.csv", text.encode())]
-    return read_files(Mapping(**propose(sheets)), sheets=sheets)
+    return read_files(ColumnMapping(**propose(sheets)), sheets=sheets)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -41,7 +41,7 @@ def test_a_column_of_units_beside_a_marker_counts(read, values, column):
     visits = f"id,time,psa,{column},dre\n007,0,4000,ng/L,\n007,1,5,ng/mL,\n007,2,6,ng/mL,\n"
     with pytest.raises(UnknownUnit, match="row 2, column 'psa': '4000' is in 'ng/L', but psa is in 'ng/mL'") as found:
         read(subjects=PEOPLE, visits=visits)
-    assert found.value.settled(Mapping(), 0.001) == Mapping(**NG_PER_ML)
+    assert found.value.settled(ColumnMapping(), 0.001) == ColumnMapping(**NG_PER_ML)
     assert [row[-1] for row in values(read(subjects=PEOPLE, visits=visits, **NG_PER_ML))] == [4, 5, 6]
 
 

@@ -1,8 +1,17 @@
 import time
 
-from engine.errors import FitError
-from engine.jobs import process
-from engine.store.settings import load_setting, save_setting
+import pytest
+
+from cohortwatch.errors import FitError
+from cohortwatch.jobs import process
+from cohortwatch.paths import ROOT
+from cohortwatch.store.settings import load_setting, save_setting
+
+
+@pytest.fixture(autouse=True)
+def importable(monkeypatch):
+    """The job's process imports its work from this file."""
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
 
 
 def saves(store, request, progress):

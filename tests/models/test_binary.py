@@ -5,15 +5,16 @@ import pytest
 from scipy.special import expit
 
 from benchmarks.prior_ranks import uniformity
-from engine.analysis.base import checked
-from engine.analysis.binary import BinarySpec
-from engine.analysis.file import Analysis
-from engine.cohort.asking import ask
-from engine.errors import FitError, SpecError
-from engine.models.registry import fit_model
-from engine.present.diagnostics.binary import sections
-from engine.studies.hcg_cohort import MARKER, QUESTION, SCENARIOS, best_risk, simulate
-from engine.validation.run import execute
+from cohortwatch.analysis.file import Analysis
+from cohortwatch.api.altair_charts import self_contained
+from cohortwatch.base import checked
+from cohortwatch.cohort.asking import ask
+from cohortwatch.errors import FitError, SpecError
+from cohortwatch.models.binary.spec import BinarySpec
+from cohortwatch.models.registry import fit_model
+from cohortwatch.present.diagnostics.binary import sections
+from cohortwatch.studies.hcg_cohort import MARKER, QUESTION, SCENARIOS, best_risk, simulate
+from cohortwatch.validation.run import execute
 
 METHODS = ["joint", "two-stage"]
 
@@ -128,7 +129,9 @@ def test_bayes_is_near_the_likelihood_and_reports_convergence(cohort, method):
     assert ((estimates(bayes) - estimates(plain)).abs() < 0.6 * estimates(plain, "se")).all()
     np.testing.assert_allclose(estimates(bayes, "se"), estimates(plain, "se"), rtol=0.25)
     for fit in (bayes, plain):
-        assert all(chart.chart.to_dict() for section in sections(fit, cohort) for chart in section.charts)
+        assert all(
+            self_contained(chart.chart).to_dict() for section in sections(fit, cohort) for chart in section.charts
+        )
 
 
 def test_a_coefficient_follows_its_own_prior(cohort):

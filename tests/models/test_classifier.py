@@ -7,13 +7,13 @@ from scipy.linalg import block_diag
 from scipy.special import logit, softmax
 from scipy.stats import multivariate_normal
 
-from engine.analysis.base import checked
-from engine.analysis.classifier import ClassifierSpec
-from engine.cohort.asking import ask
-from engine.errors import FitError, SpecError
-from engine.models.classifier.checks import variogram
-from engine.models.registry import fit_model
-from engine.studies import screening_cohort as simulator
+from cohortwatch.base import checked
+from cohortwatch.cohort.asking import ask
+from cohortwatch.errors import FitError, SpecError
+from cohortwatch.models.classifier.checks import variogram
+from cohortwatch.models.classifier.spec import ClassifierSpec
+from cohortwatch.models.registry import fit_model
+from cohortwatch.studies import screening_cohort as simulator
 
 LINES = ({"name": "psa", "transform": "log1p"}, {"name": "bmi", "random": "1"})
 
@@ -119,7 +119,7 @@ def test_elimination_keeps_the_hierarchy_and_finds_the_true_terms():
 
 @pytest.mark.parametrize(("correlation", "better"), [(0.0, "BIC"), (0.5, "BIC with correlated errors")])
 def test_bic_finds_the_kind_of_errors(correlation, better):
-    cohort = ask(simulator.simulate_study(1, simulator.Scenario(True, correlation)), simulator.STUDY_QUESTION)
+    cohort = ask(simulator.simulate_study(1, simulator.ScreeningScenario(True, correlation)), simulator.STUDY_QUESTION)
     criteria = fit_model(spec_of(simulator.STUDY_MARKERS), cohort).summary.diagnostics
     assert min((name for name in criteria if "BIC" in name), key=criteria.get) == better
 

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from engine.analysis.base import checked
-from engine.analysis.file import SPECS
-from engine.analysis.question import Question
-from engine.cohort.asking import ask
-from engine.cohort.records import About, make_records
-from engine.models.contract import RISK_COLUMNS
-from engine.models.registry import FAMILIES, fit_from_bytes, fit_model, fit_to_bytes
+from cohortwatch.analysis.file import SPECS
+from cohortwatch.base import checked
+from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.question import Question
+from cohortwatch.cohort.records import Metadata, make_records
+from cohortwatch.models.contract import RISK_COLUMNS
+from cohortwatch.models.registry import FAMILIES, fit_from_bytes, fit_model, fit_to_bytes
 
 pytestmark = pytest.mark.parametrize("family", FAMILIES)
 
@@ -44,7 +44,7 @@ def frames():
 
 
 def cohort_of(subjects, visits, unit="years"):
-    return ask(make_records(About(time_unit=unit), subjects, visits), QUESTION)
+    return ask(make_records(Metadata(time_unit=unit), subjects, visits), QUESTION)
 
 
 def fitted(family, cohort):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from engine.numerics.logistic_normal import log_mean_expit, mean_expit
+from cohortwatch.numerics.logistic_normal import log_mean_expit, mean_expit
 
 MEANS = np.linspace(-15, 15, 31)
 

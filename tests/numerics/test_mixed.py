@@ -6,9 +6,9 @@ from scipy.linalg import block_diag
 from scipy.optimize import minimize
 from scipy.stats import multivariate_normal
 
-from engine.numerics.mixed.fitting import Search, fit_mixed
-from engine.numerics.mixed.sums import Unidentified
-from engine.numerics.mixed.visits import Series, side_by_side
+from cohortwatch.numerics.mixed.fitting import MixedFitter, fit_mixed
+from cohortwatch.numerics.mixed.sums import Unidentified
+from cohortwatch.numerics.mixed.visits import MarkerValues, side_by_side
 
 EFFECTS = np.array([[1.0, 0.1, 0.4], [0.1, 0.09, 0.0], [0.4, 0.0, 2.0]])
 ERRORS = np.array([[0.25, 0.2], [0.2, 0.64]])
@@ -26,11 +26,11 @@ def simulate(people=30, missing=0.25, jitter=0.4, effects=EFFECTS, seed=0, visit
         (30 - group + b[:, 2] + e[:, 1], np.c_[one, group], one[:, None]),
     ]
     kept = rng.random((2, len(time))) >= missing
-    return [Series(subject[k], time[k], y[k], x[k], z[k]) for (y, x, z), k in zip(markers, kept, strict=True)]
+    return [MarkerValues(subject[k], time[k], y[k], x[k], z[k]) for (y, x, z), k in zip(markers, kept, strict=True)]
 
 
 def only(series, wanted):
-    return [Series(*(part[wanted(one.subject)] for part in vars(one).values())) for one in series]
+    return [MarkerValues(*(part[wanted(one.subject)] for part in vars(one).values())) for one in series]
 
 
 def dense(series, effects, errors):
@@ -103,7 +103,7 @@ def test_the_posterior_is_the_conditional_normal():
 def test_refits_equal_fits_without_the_fold(options, folds):
     series = simulate(**options)
     visits = side_by_side(series, 30)
-    refits = Search(visits, True, folds=folds, start=fit_mixed(visits, True)).run()
+    refits = MixedFitter(visits, True, folds=folds, start=fit_mixed(visits, True)).run()
     for fold in range(0, folds.max() + 1, 2):
         fresh = fit_mixed(side_by_side(only(series, lambda subject, fold=fold: folds[subject] != fold), 30), True)
         for name, values in vars(refits).items():
@@ -112,16 +112,16 @@ def test_refits_equal_fits_without_the_fold(options, folds):
 
 def test_working_in_parts_changes_nothing(monkeypatch):
     visits, folds = side_by_side(simulate(people=200), 200), np.arange(200) % 3
-    whole = Search(visits, True, folds=folds).run()
-    monkeypatch.setattr("engine.numerics.mixed.sums.BLOCK", 1)
-    for name, values in vars(Search(visits, True, folds=folds).run()).items():
+    whole = MixedFitter(visits, True, folds=folds).run()
+    monkeypatch.setattr("cohortwatch.numerics.mixed.sums.BLOCK", 1)
+    for name, values in vars(MixedFitter(visits, True, folds=folds).run()).items():
         assert values == pytest.approx(getattr(whole, name), abs=1e-6)
 
 
 def test_a_dropped_coefficient_equals_a_removed_column():
     first, second = simulate()
     held = fit_mixed(side_by_side([first, second], 30), dropped=np.arange(5) == 2)
-    removed = fit_mixed(side_by_side([Series(**vars(first) | {"x": first.x[:, :2]}), second], 30))
+    removed = fit_mixed(side_by_side([MarkerValues(**vars(first) | {"x": first.x[:, :2]}), second], 30))
     assert held.log_likelihood == pytest.approx(removed.log_likelihood)
     assert held.beta == pytest.approx(np.insert(removed.beta, 2, 0), abs=1e-5)
 
@@ -134,15 +134,15 @@ def test_a_singular_covariance_is_a_result():
 def test_units_do_not_matter():
     first, second = simulate()
     days = np.array([1, 365.25])
-    rescaled = Series(first.subject, first.time, 1e4 * first.y + 1e7, first.x * [*days, 1], first.z * days)
+    rescaled = MarkerValues(first.subject, first.time, 1e4 * first.y + 1e7, first.x * [*days, 1], first.z * days)
     plain, scaled = (fit_mixed(side_by_side([one, second], 30)) for one in (first, rescaled))
     assert scaled.effects[1, 1] * (365.25 / 1e4) ** 2 == pytest.approx(plain.effects[1, 1], rel=1e-4)
 
 
 def test_a_marker_repeated_at_one_time_starts_another_visit():
     one = np.ones((3, 1))
-    twice = Series(np.array([1, 0, 0]), np.array([0.0, 2, 2]), np.array([7.0, 8, 9]), one, one)
-    visits = side_by_side([twice, Series(np.array([0]), np.array([2.0]), np.array([5.0]), one[:1], one[:1])], 2)
+    twice = MarkerValues(np.array([1, 0, 0]), np.array([0.0, 2, 2]), np.array([7.0, 8, 9]), one, one)
+    visits = side_by_side([twice, MarkerValues(np.array([0]), np.array([2.0]), np.array([5.0]), one[:1], one[:1])], 2)
     assert visits.y.tolist() == [[8, 5], [9, 0], [7, 0]]
 
 
@@ -155,5 +155,5 @@ def test_a_slope_for_each_person_needs_more_than_two_equal_visits():
 def test_a_redundant_column_is_named():
     first, second = simulate()
     with pytest.raises(Unidentified) as refusal:
-        fit_mixed(side_by_side([first, Series(**vars(second) | {"x": second.x[:, [0, 1, 1]]})], 30))
+        fit_mixed(side_by_side([first, MarkerValues(**vars(second) | {"x": second.x[:, [0, 1, 1]]})], 30))
     assert (refusal.value.part, refusal.value.marker, refusal.value.column) == ("fixed", 1, 2)

@@ -3,9 +3,9 @@ import pytest
 from scipy import stats
 from scipy.signal import lfilter
 
-from engine.errors import FitError
-from engine.numerics.sampler import LARGEST_R_HAT, sample
-from engine.numerics.sampler_checks import bulk_ess, r_hat
+from cohortwatch.errors import FitError
+from cohortwatch.numerics.sampler import LARGEST_R_HAT, sample
+from cohortwatch.numerics.sampler_checks import bulk_ess, r_hat
 
 SHAPES = np.array([1.0, 3.0, 50.0])
 

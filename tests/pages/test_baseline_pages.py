@@ -2,18 +2,18 @@
 
 import pytest
 
-from engine.cohort.records import About, make_records
-from engine.demos import colon, trials
-from engine.demos.demo import Demo
-from engine.jobs.fitting import run_stored
-from engine.store.database import Store
-from engine.studies.trials_cohort import simulate
+from cohortwatch.cohort.records import Metadata, make_records
+from cohortwatch.demos import colon, trials
+from cohortwatch.demos.demo import Demo
+from cohortwatch.jobs.fitting import run_stored
+from cohortwatch.store.database import Store
+from cohortwatch.studies.trials_cohort import simulate
 
 
 @pytest.fixture(scope="module")
 def studies(tmp_path_factory):
     store = Store(tmp_path_factory.mktemp("studies"))
-    records = make_records(About(labels=trials.LABELS), simulate({"A": 900, "B": 900}))
+    records = make_records(Metadata(labels=trials.LABELS), simulate({"A": 900, "B": 900}))
     cox, plan = {"family": "cox", "covariates": "log(psa) + family_history"}, {"method": "split", "horizons": [5]}
     analyses = [("any", {"model": cox, "validate": plan}), ("grade", {"model": cox | {"ungraded": "ungraded cancer"}})]
     Demo("colon", [colon.records()], colon.QUESTIONS).save(store)
@@ -28,7 +28,7 @@ def fits_at_once(monkeypatch):
     def start_runs(store, analyses):
         return "".join(run_stored(store, analysis) for analysis in analyses)
 
-    monkeypatch.setattr("pages.shared.fitting.start_runs", start_runs)
+    monkeypatch.setattr("pages.widgets.fitting.start_runs", start_runs)
 
 
 def press(page, label):

@@ -4,14 +4,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from engine.demos.demo import Demo
-from engine.jobs import process
-from engine.present.diagnostics.classifier import sections
-from engine.present.lead_time import patient_section
-from engine.present.words import duration
-from engine.store.cached import fitted_cohort, run_of
-from engine.store.database import Store
-from engine.studies import screening_cohort as simulator
+from cohortwatch.api.altair_charts import self_contained
+from cohortwatch.demos.demo import Demo
+from cohortwatch.jobs import process
+from cohortwatch.present.diagnostics.classifier import sections
+from cohortwatch.present.lead_time import patient_section
+from cohortwatch.store.cached import fitted_cohort, run_of
+from cohortwatch.store.database import Store
+from cohortwatch.studies import screening_cohort as simulator
+from cohortwatch.words import duration
 
 MODEL = {"family": "classifier", "markers": [{"name": "psa", "transform": "log1p"}, {"name": "bmi"}]}
 
@@ -105,7 +106,7 @@ def test_the_diagnostics_draw(fitted):
     store, run = fitted
     charts = [chart for section in sections(run.fit, fitted_cohort(store, run)) for chart in section.charts]
     assert {"PSA, as fitted", "Scatter matrix", "BMI: variogram"} <= {chart.title for chart in charts}
-    assert all(chart.chart.to_dict() for chart in charts)
+    assert all(self_contained(chart.chart).to_dict() for chart in charts)
 
 
 def test_a_cohort_without_dates_of_diagnosis_still_has_its_roc(store, open_page):

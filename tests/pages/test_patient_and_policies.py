@@ -6,39 +6,41 @@ import pandas as pd
 import pytest
 from pypdf import PdfReader
 
-from engine.access.scope import Scope
-from engine.access.summaries import freeze, run_summary
-from engine.analysis.base import DAYS
-from engine.cohort.asking import ask
-from engine.demos import pbc
-from engine.demos.demo import Demo
-from engine.errors import DataError
-from engine.jobs.policies import PolicyTrial, run_trial
-from engine.models.joint.published import prias
-from engine.numerics.parallel import quiet
-from engine.present.disclosure import Disclosure
-from engine.present.patient.assessment import Assessment, assess
-from engine.present.patient.person import Patient
-from engine.present.patient.report import patient_sections
-from engine.present.patient.summary import awaited_biopsies, summary_section
-from engine.present.patient.typed import typed_patient
-from engine.present.patient.what_if import VISITS_MOVE, what_if_section
-from engine.present.reports.pdf import pdf_bytes
-from engine.present.schedules import schedule_section
-from engine.present.words import cells
-from engine.review.reports import patient_report
-from engine.schedules.cohort import unmatched
-from engine.schedules.policies import all_policies
-from engine.schedules.protocols import PRIAS, SETTING
-from engine.store.cached import cohort_of, records_of, run_of
-from engine.store.database import Store
-from engine.store.planning import planning_of
-from engine.store.settings import save_setting
-from engine.store.snapshots import list_snapshots
-from engine.studies.policies import Trial
-from engine.studies.surveillance import Design, simulate
+from cohortwatch.access.scope import Scope
+from cohortwatch.access.summaries import freeze, run_summary
+from cohortwatch.base import DAYS
+from cohortwatch.cohort.asking import ask
+from cohortwatch.demos import pbc
+from cohortwatch.demos.demo import Demo
+from cohortwatch.errors import DataError
+from cohortwatch.jobs.policies import PolicyTrial, run_trial
+from cohortwatch.models.joint.published import prias
+from cohortwatch.parallel import quiet
+from cohortwatch.present.disclosure import Disclosure
+from cohortwatch.present.patient.assessment import Assessment, assess
+from cohortwatch.present.patient.person import Patient
+from cohortwatch.present.patient.report import patient_sections
+from cohortwatch.present.patient.summary import awaited_biopsies, summary_section
+from cohortwatch.present.patient.typed import typed_patient
+from cohortwatch.present.patient.what_if import VISITS_MOVE, what_if_section
+from cohortwatch.present.reports.pdf import pdf_bytes
+from cohortwatch.present.review.reports import patient_report
+from cohortwatch.present.schedules import schedule_section
+from cohortwatch.present.section import cells
+from cohortwatch.schedules.cohort import unmatched
+from cohortwatch.schedules.policies import all_policies
+from cohortwatch.schedules.protocols import PRIAS, SETTING
+from cohortwatch.store.cached import cohort_of, records_of, run_of
+from cohortwatch.store.database import Store
+from cohortwatch.store.planning import planning_of
+from cohortwatch.store.settings import save_setting
+from cohortwatch.store.snapshots import list_snapshots
+from cohortwatch.studies.policies import Trial
+from cohortwatch.studies.surveillance import SurveillanceDesign, simulate
 
-DESIGN = Design(men=120, follow_up=(0.5, 8), treatment_rate=0.05, loss_rate=0.05, as_reported=True, sites=("A", "B"))
+DESIGN = SurveillanceDesign(
+    men=120, follow_up=(0.5, 8), treatment_rate=0.05, loss_rate=0.05, as_reported=True, sites=("A", "B")
+)
 MODELS = {
     "published": {"published": "prias"},
     "cox": {"family": "cox", "covariates": "age"},

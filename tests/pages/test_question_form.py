@@ -2,16 +2,16 @@ import pandas as pd
 import pytest
 from streamlit.testing.v1 import AppTest
 
-from engine.analysis.question import Question
-from engine.cohort.records import About, make_records
-from engine.demos import pbc
+from cohortwatch.cohort.question import Question
+from cohortwatch.cohort.records import Metadata, make_records
+from cohortwatch.demos import pbc
 
 
 def form(records, start):
     def script(records, start):
         import streamlit as st
 
-        from pages.shared.question_form import question_form
+        from pages.forms.question import question_form
 
         st.session_state["question"] = question_form(records, start, "q")
 
@@ -28,7 +28,7 @@ def test_an_untouched_form_gives_the_question_back(name):
 def test_a_bare_gleason_7_must_be_settled_when_the_rule_splits_it():
     subjects = pd.DataFrame({"id": ["a", "b"], "status": ["active", "died"], "age": [60, 70]})
     biopsies = pd.DataFrame({"id": ["a", "a", "b"], "time": [1, 2, 1], "result": ["Benign", "GG2", "Gleason 7"]})
-    page = form(make_records(About(), subjects, biopsies=biopsies), None)
+    page = form(make_records(Metadata(), subjects, biopsies=biopsies), None)
     assert page.session_state["question"].biopsy_no_event == ("Benign", "GG1")
 
     page.selectbox("q.rule").set_value(3).run()

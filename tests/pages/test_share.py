@@ -1,8 +1,8 @@
-from engine.access.links import list_links
-from engine.access.sharing import outside_scope, summary_to_share
-from engine.present.summary import SharedAccuracy
-from tests.review.clinic import approved, latest, load
-from tests.review.test_page import one, overdue
+from cohortwatch.access.links import list_links
+from cohortwatch.access.sharing import outside_scope, summary_to_share
+from cohortwatch.present.summary import SharedAccuracy
+from tests.clinic.clinic import approved, latest, load
+from tests.clinic.test_page import one, overdue
 
 
 def test_a_clinicians_worklist_is_previewed_and_a_refusal_keeps_the_preview(store, open_page):

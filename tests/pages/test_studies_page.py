@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from engine.demos.demo import Demo
-from engine.jobs.studies import from_own_model, own_models, results_of, run_study
-from engine.studies.catalogue import settings_of
-from engine.studies.surveillance import Design, simulate
+from cohortwatch.demos.demo import Demo
+from cohortwatch.jobs.studies import from_own_model, own_models, results_of, run_study
+from cohortwatch.studies.catalogue import settings_of
+from cohortwatch.studies.surveillance import SurveillanceDesign, simulate
 
 
 @pytest.mark.parametrize(("study", "figure"), [("screening", "0.903"), ("binary", "0.99"), ("policies", "6.40")])
@@ -32,7 +32,7 @@ def test_edits_go_to_the_address_and_bad_ones_get_a_message(store, open_page):
 
 @pytest.mark.slow
 def test_the_policy_study_starts_from_a_stored_model(store, open_page):
-    simulated = simulate(Design(men=300, follow_up=(2, 9), treatment_rate=0.03), seed=2)
+    simulated = simulate(SurveillanceDesign(men=300, follow_up=(2, 9), treatment_rate=0.03), seed=2)
     model = {"markers": [{"name": "psa", "transform": "log2p1"}], "covariates": "age + log(psa_at_entry + 1)"}
     analyses = [("q", {"model": model}), ("q", {"model": {"family": "cox", "covariates": "age"}})]
     run, _ = Demo("c", [simulated.records], {"q": simulated.question}, analyses).save(store)

@@ -2,17 +2,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from engine.analysis.question import Question
-from engine.cohort.asking import ask
-from engine.cohort.records import About, make_records
-from engine.errors import SpecError
-from engine.present.characteristics import characteristics, groupings
+from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.question import Question
+from cohortwatch.cohort.records import Metadata, make_records
+from cohortwatch.errors import SpecError
+from cohortwatch.present.characteristics import characteristics, groupings
 
 
 def cohort_of(**columns):
     table = pd.DataFrame(columns)
     table = table.assign(id=table.index, end=table.index + 1, status=table.index % 2)
-    return ask(make_records(About(), table), Question(events={"cancer": (1,)}, no_event=(0,)))
+    return ask(make_records(Metadata(), table), Question(events={"cancer": (1,)}, no_event=(0,)))
 
 
 def rows(cohort, by):

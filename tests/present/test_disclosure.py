@@ -3,8 +3,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from engine.errors import SpecError
-from engine.present.disclosure import THRESHOLDS, Disclosure
+from cohortwatch.errors import SpecError
+from cohortwatch.present.disclosure import THRESHOLDS, Disclosure
 
 CONTROL = Disclosure()
 

@@ -9,13 +9,13 @@ import pandas as pd
 import pytest
 from pypdf import PdfReader
 
-from engine import __version__
-from engine.present.reports import pdf
-from engine.present.reports.document import Document
-from engine.present.reports.excel import excel_bytes
-from engine.present.reports.html import html_bytes
-from engine.present.section import Chart, Figure, Section, Table
-from engine.present.words import RESEARCH_USE
+from cohortwatch.present.reports import pdf
+from cohortwatch.present.reports.document import Document
+from cohortwatch.present.reports.excel import excel_bytes
+from cohortwatch.present.reports.html import html_bytes
+from cohortwatch.present.section import Chart, Headline, Section, Table
+from cohortwatch.version import __version__
+from cohortwatch.words import RESEARCH_USE
 
 MARKUP = '<script>a</script> <img src="x.png"> #panic("b") *c* $d$'
 FORMULAS = ["=1+1", "{=1+1}", "https://example.org", "007"]
@@ -29,7 +29,7 @@ def document():
     tables = [Table(MARKUP, rows, {"Risk": "percent"}), Table(MARKUP, pd.DataFrame({MARKUP: [MARKUP]}))]
     tables.append(Table("Empty", rows.iloc[:0]))
     charts = [Chart(MARKUP, MARKUP, drawing)] * 3
-    section = Section(MARKUP, MARKUP, [MARKUP], [Figure(MARKUP, "1", MARKUP)], charts, tables, [MARKUP])
+    section = Section(MARKUP, MARKUP, [MARKUP], [Headline(MARKUP, "1", MARKUP)], charts, tables, [MARKUP])
     return Document("Title", [section], MARKUP, "Snapshot abc.")
 
 

@@ -1,4 +1,4 @@
-from engine.present.words import interval
+from cohortwatch.words import interval
 
 
 def test_a_tiny_negative_number_is_not_shown_as_minus_zero():

@@ -3,14 +3,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from engine.errors import SpecError
-from engine.models.joint.published import prias
-from engine.schedules.cohort import Rehearsal, default_horizon, unmatched
-from engine.schedules.policies import Best, Follow
-from engine.schedules.protocols import ANNUAL, PRIAS, WEEKLY_HCG
-from engine.schedules.today import under_surveillance
-from engine.studies.policies import Trial, summarise, try_policies
-from engine.studies.surveillance import Design, simulate
+from cohortwatch.errors import SpecError
+from cohortwatch.models.joint.published import prias
+from cohortwatch.schedules.cohort import PolicyEvaluation, default_horizon, unmatched
+from cohortwatch.schedules.policies import Best, Follow
+from cohortwatch.schedules.protocols import ANNUAL, PRIAS, WEEKLY_HCG
+from cohortwatch.schedules.today import under_surveillance
+from cohortwatch.studies.policies import Trial, summarise, try_policies
+from cohortwatch.studies.surveillance import SurveillanceDesign, simulate
 
 LOCAL_FIT = SimpleNamespace(summary=SimpleNamespace(borrowed=False))
 
@@ -22,20 +22,20 @@ class Exponential:
 
 @pytest.fixture(scope="module")
 def cohort():
-    return simulate(Design(men=200, follow_up=(0.5, 8), treatment_rate=0.05)).cohort
+    return simulate(SurveillanceDesign(men=200, follow_up=(0.5, 8), treatment_rate=0.05)).cohort
 
 
 def test_annual_biopsies_at_a_level_hazard_cost_what_algebra_says(cohort):
     # The horizon lies past everyone's follow-up, so the last few patients are carried forward.
     planning = unmatched(PRIAS, 10)
-    cost = Rehearsal.of(Exponential(), cohort, planning).expected(Follow(protocol=ANNUAL), planning)
+    cost = PolicyEvaluation.of(Exponential(), cohort, planning).expected(Follow(protocol=ANNUAL), planning)
     assert cost.biopsies == pytest.approx(np.exp(-0.2 * np.arange(10)).sum())
     assert cost.delay == pytest.approx(1 / (1 - np.exp(-0.2)) - 1 / 0.2, abs=0.002)
 
 
 def test_the_matched_trade_off_keeps_the_protocols_delay_with_fewer_biopsies(cohort):
     planning = unmatched(PRIAS, 7)
-    rehearsal = Rehearsal.of(prias(), cohort, planning)
+    rehearsal = PolicyEvaluation.of(prias(), cohort, planning)
     planning = rehearsal.matched(planning)
     own, fixed = (rehearsal.expected(policy, planning) for policy in (Best(), Follow(protocol=PRIAS)))
     assert fixed.delay - 0.03 < own.delay <= fixed.delay + 0.005 and own.biopsies < fixed.biopsies
@@ -68,7 +68,9 @@ def test_only_those_without_an_event_or_exit_are_planned_for(cohort):
 @pytest.mark.slow
 def test_a_censored_cohort_foretells_what_policies_cost_simulated_men():
     planning, policies = unmatched(PRIAS, 10).model_copy(update={"trade_off": 9}), [Best(), Follow(protocol=PRIAS)]
-    rehearsal = Rehearsal.of(prias(), simulate(Design(men=1500, treatment_rate=0.05)).cohort, planning)
+    rehearsal = PolicyEvaluation.of(
+        prias(), simulate(SurveillanceDesign(men=1500, treatment_rate=0.05)).cohort, planning
+    )
     simulated = summarise(try_policies(prias(), prias(), planning, policies, Trial(men=2000)))
     for policy, line in zip(policies, simulated.itertuples(), strict=True):
         expected = rehearsal.expected(policy, planning)

@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from engine.cohort.history import History
-from engine.errors import SpecError
-from engine.schedules.protocols import ANNUAL, PRIAS, WEEKLY_HCG, biopsies_due, markers_due, read_protocol
+from cohortwatch.cohort.history import History
+from cohortwatch.errors import SpecError
+from cohortwatch.schedules.protocols import ANNUAL, PRIAS, WEEKLY_HCG, biopsies_due, markers_due, read_protocol
 
 
 def history(times=(), values=5.0, last_biopsy=0.0, marker="psa"):

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from engine.cohort.history import History
-from engine.models.joint.published import prias
-from engine.schedules.policies import Planning, Situation, given
-from engine.schedules.protocols import PRIAS
+from cohortwatch.cohort.history import History
+from cohortwatch.models.joint.published import prias
+from cohortwatch.schedules.policies import DecisionState, Planning, given
+from cohortwatch.schedules.protocols import PRIAS
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +23,7 @@ def man(demo):
     values = visits.melt("time", var_name="marker").dropna().sort_values("time").assign(row=0, limit=0)
     rows = pd.DataFrame({"id": ["demo"], "as_of": demo["current_visit"], "free_until": demo["last_negative_biopsy"]})
     planning = Planning(protocol=PRIAS, horizon=demo["horizon"], minimum_gap=1, longest_gap=3, trade_off=9)
-    return Situation.of(prias(), History(rows, pd.DataFrame({"age": [float(demo["age"])]}), values), planning)
+    return DecisionState.of(prias(), History(rows, pd.DataFrame({"age": [float(demo["age"])]}), values), planning)
 
 
 @pytest.mark.parametrize("name", ["kappa_10", "kappa_star", "prias", "annual"])

@@ -4,25 +4,25 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from engine.analysis.base import checked
-from engine.cohort.history import History
-from engine.errors import SpecError
-from engine.schedules.cohort import next_biopsies
-from engine.schedules.outlook import burden
-from engine.schedules.policies import (
+from cohortwatch.base import checked
+from cohortwatch.cohort.history import History
+from cohortwatch.errors import SpecError
+from cohortwatch.schedules.cohort import next_biopsies
+from cohortwatch.schedules.conditional_survival import burden
+from cohortwatch.schedules.policies import (
     Best,
     CappedDelay,
+    DecisionState,
     Follow,
     NearestIdeal,
     Planning,
-    Situation,
     Threshold,
     all_policies,
     frontier,
     given,
 )
-from engine.schedules.protocols import ANNUAL, PRIAS
-from engine.schedules.search import THRESHOLDS
+from cohortwatch.schedules.protocols import ANNUAL, PRIAS
+from cohortwatch.schedules.search import THRESHOLDS
 
 PLANNING = Planning(protocol=PRIAS, horizon=10, minimum_gap=1, longest_gap=3, trade_off=9)
 
@@ -44,7 +44,7 @@ def men(last, now, scale=10.0, shape=1.0, psa=()):
 
 
 def situation(*arguments, planning=PLANNING, **keywords):
-    return Situation.of(Weibull(), men(*arguments, **keywords), planning)
+    return DecisionState.of(Weibull(), men(*arguments, **keywords), planning)
 
 
 def varied(planning, count=40):

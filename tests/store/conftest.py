@@ -2,9 +2,9 @@ from datetime import date
 
 import pytest
 
-from engine.analysis.mapping import Mapping
-from engine.analysis.question import Question
-from engine.store import loads
+from cohortwatch.cohort.mapping import ColumnMapping
+from cohortwatch.cohort.question import Question
+from cohortwatch.store import loads
 
 SUBJECTS = "id,entry,exit,status,sex\nKEPT-1,13/01/2020,,alive,m\nGONE-2,01/02/2020,01/02/2021,dead,f\n"
 VISITS = "id,date,psa\nKEPT-1,20/01/2020,4 ng/mL\nGONE-2,01/03/2020,5 ng/mL\nGONE-2,01/04/2020,SECRET\nSTRAY-3,,1\n"
@@ -30,7 +30,7 @@ def extract(tmp_path):
 def first(store, extract):
     """January's load of the cohort "as"."""
     keys = {"time": "date", "entry": "entry", "end": "exit", "outcome": "status", "date_order": {"exit": "dmy"}}
-    mapping = Mapping(subjects="people-jan.csv", visits="lab-jan.csv", **keys).beside(extract("jan"))
+    mapping = ColumnMapping(subjects="people-jan.csv", visits="lab-jan.csv", **keys).beside(extract("jan"))
     question = Question(events={"death": ("dead",)}, no_event=("alive",))
     reading = loads.read_extract(store, "as", mapping, question, cutoff=date(2021, 3, 1))
     return loads.save_load(store, "as", reading, "Surveillance", loads.with_main_question(store, "as", question))

@@ -1,8 +1,8 @@
 from click.testing import CliRunner
 
-from engine.cli import cohortwatch
-from engine.store.loads import mapping_file
-from engine.store.snapshots import list_snapshots, load_records
+from cohortwatch.cli import cohortwatch
+from cohortwatch.store.loads import mapping_file
+from cohortwatch.store.snapshots import list_snapshots, load_records
 
 
 def run(*arguments, answers=None):

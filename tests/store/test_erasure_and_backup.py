@@ -1,16 +1,16 @@
 import pandas as pd
 import pytest
 
-from engine.access.links import make_link
-from engine.access.scope import Scope
-from engine.errors import DataError
-from engine.jobs.upkeep import erase, restore_backup
-from engine.store import loads
-from engine.store.backup import backup, backup_bytes
-from engine.store.cached import records_of
-from engine.store.database import FORMAT, Store
-from engine.store.frames import load_frames, save_frames
-from engine.store.snapshots import list_snapshots, save_snapshot
+from cohortwatch.access.links import make_link
+from cohortwatch.access.scope import Scope
+from cohortwatch.errors import DataError
+from cohortwatch.jobs.upkeep import erase, restore_backup
+from cohortwatch.store import loads
+from cohortwatch.store.backup import backup, backup_bytes
+from cohortwatch.store.cached import records_of
+from cohortwatch.store.database import FORMAT, Store
+from cohortwatch.store.frames import load_frames, save_frames
+from cohortwatch.store.snapshots import list_snapshots, save_snapshot
 
 CHANGED = ("4 ng/mL", "4.5 ng/mL")
 

@@ -6,15 +6,15 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from engine.access.links import list_links, make_link
-from engine.access.scope import Scope
-from engine.cli import cohortwatch
-from engine.jobs.upkeep import erase
-from engine.review import scoring
-from engine.review.review import close_review
-from engine.store.decisions import Decision, record_decision
-from engine.store.links import record
-from tests.review.clinic import AUGUST, JUNE, Extract, approved, key_of, latest, load
+from cohortwatch.access.links import list_links, make_link
+from cohortwatch.access.scope import Scope
+from cohortwatch.cli import cohortwatch
+from cohortwatch.clinic import scoring
+from cohortwatch.clinic.review import close_review
+from cohortwatch.jobs.upkeep import erase
+from cohortwatch.store.decisions import Decision, record_decision
+from cohortwatch.store.links import record
+from tests.clinic.clinic import AUGUST, JUNE, Extract, approved, key_of, latest, load
 
 MAN = "WITHDRAWN-7"
 

@@ -6,12 +6,12 @@ from datetime import date
 import pandas as pd
 import pytest
 
-from engine import ROOT
-from engine.analysis.mapping import Mapping
-from engine.errors import DataError
-from engine.store import loads
-from engine.store.database import FORMAT, Store
-from engine.store.snapshots import list_snapshots, load_records
+from cohortwatch.cohort.mapping import ColumnMapping
+from cohortwatch.errors import DataError
+from cohortwatch.paths import ROOT
+from cohortwatch.store import loads
+from cohortwatch.store.database import FORMAT, Store
+from cohortwatch.store.snapshots import list_snapshots, load_records
 
 NEW_VALUE = ("STRAY-3,,1", "KEPT-1,02/03/2021,6")
 
@@ -39,7 +39,7 @@ def test_the_same_files_again_change_nothing(store, first, tmp_path):
 
 def test_files_without_dates_are_dated_once(store, tmp_path):
     (tmp_path / "a.csv").write_text("id,age\n1,60\n")
-    mapping = Mapping(subjects=str(tmp_path / "a.csv"))
+    mapping = ColumnMapping(subjects=str(tmp_path / "a.csv"))
     dated = loads.save_load(store, "x", loads.read_extract(store, "x", mapping, None, cutoff=date(2020, 1, 1)))
     assert loads.load_extract(store, "x", [tmp_path / "a.csv"]).snapshot == dated.snapshot
     (tmp_path / "a.csv").write_text("id,age\n1,61\n")
@@ -86,7 +86,7 @@ def test_a_load_killed_midway_loses_nothing(store, first, extract):
     before, folder = content(store), extract("feb", NEW_VALUE)
     script = """
 import sys, time
-from engine.store import database, loads
+from cohortwatch.store import database, loads
 loads._write_account = lambda *_: (print("snapshot written", flush=True), time.sleep(600))
 loads.load_extract(database.Store(), "as", sys.argv[1:])
 """
@@ -100,7 +100,7 @@ loads.load_extract(database.Store(), "as", sys.argv[1:])
 def test_processes_and_threads_share_the_store(store):
     script = """
 import sys
-from engine.store.database import Store
+from cohortwatch.store.database import Store
 for n in range(10):
     Store().rows("INSERT INTO settings VALUES (?, ?, '')", sys.argv[1], str(n))
 """
@@ -131,7 +131,7 @@ def test_changes_in_one_of_several_files_are_not_passed_over(store, tmp_path):
             (folder / f"{file}.csv").write_text(text, encoding="utf-8")
         return folder
 
-    mapping = Mapping(subjects="people.csv", visits=("one.csv", "two.csv"), site="site").beside(month("jan"))
+    mapping = ColumnMapping(subjects="people.csv", visits=("one.csv", "two.csv"), site="site").beside(month("jan"))
     loads.save_load(store, "as", loads.read_extract(store, "as", mapping, None))
     with pytest.raises(DataError, match=r"two.csv has no column 'psa'"):
         loads.load_extract(store, "as", [month("feb", two="id,time,total psa,lab\na,1,5,x\n")])

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from engine.cohort.asking import ask
-from engine.studies.hcg_cohort import GTN_SHARE, OBSERVED, QUESTION, SCENARIOS, WEEKS, best_risk, simulate
+from cohortwatch.cohort.asking import ask
+from cohortwatch.studies.hcg_cohort import GTN_SHARE, OBSERVED, QUESTION, SCENARIOS, WEEKS, best_risk, simulate
 
 
 def test_the_default_cohort_has_the_size_of_the_study():

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from engine.models.joint.published import prias
-from engine.schedules.cohort import unmatched
-from engine.schedules.policies import Follow
-from engine.schedules.protocols import ANNUAL, PRIAS
-from engine.studies.policies import PUBLISHED, PolicyStudy, Trial, replication, summarise, try_policies
+from cohortwatch.models.joint.published import prias
+from cohortwatch.schedules.cohort import unmatched
+from cohortwatch.schedules.policies import Follow
+from cohortwatch.schedules.protocols import ANNUAL, PRIAS
+from cohortwatch.studies.policies import PUBLISHED, PolicyStudy, Trial, replication, summarise, try_policies
 
 PROTOCOLS = [Follow(protocol=ANNUAL), Follow(protocol=PRIAS)]
 

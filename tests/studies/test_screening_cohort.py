@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from engine.analysis.classifier import ClassifierSpec
-from engine.cohort.asking import ask
-from engine.errors import SpecError
-from engine.models.registry import fit_model
-from engine.studies import screening_cohort as simulator
+from cohortwatch.cohort.asking import ask
+from cohortwatch.errors import SpecError
+from cohortwatch.models.classifier.spec import ClassifierSpec
+from cohortwatch.models.registry import fit_model
+from cohortwatch.studies import screening_cohort as simulator
 
 
 def test_the_study_design_is_recovered():

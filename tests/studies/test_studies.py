@@ -10,15 +10,15 @@ import statsmodels.formula.api as smf
 from click.testing import CliRunner
 from statsmodels.stats.anova import anova_lm
 
-from engine.cli import cohortwatch
-from engine.errors import FitError, SpecError
-from engine.jobs.studies import results_of, run_study
-from engine.present.studies import design_section, result_sections
-from engine.store.database import Store
-from engine.studies import binary_study, policy_study, screening_study
-from engine.studies.blocks import Blocks, analyse
-from engine.studies.catalogue import STUDIES, name_of, settings_of
-from engine.studies.replications import beside_published
+from cohortwatch.cli import cohortwatch
+from cohortwatch.errors import FitError, SpecError
+from cohortwatch.jobs.studies import results_of, run_study
+from cohortwatch.present.studies import design_section, result_sections
+from cohortwatch.store.database import Store
+from cohortwatch.studies import binary_study, policy_study, screening_study
+from cohortwatch.studies.blocks import Blocks, analyse
+from cohortwatch.studies.catalogue import STUDIES, name_of, settings_of
+from cohortwatch.studies.replications import beside_published
 
 NOTHING = pd.DataFrame()
 

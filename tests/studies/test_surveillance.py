@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from engine.cohort.asking import ask
-from engine.models.joint.published import prias
-from engine.schedules.policies import Threshold
-from engine.studies.surveillance import Design, simulate
+from cohortwatch.cohort.asking import ask
+from cohortwatch.models.joint.published import prias
+from cohortwatch.schedules.policies import Threshold
+from cohortwatch.studies.surveillance import SurveillanceDesign, simulate
 
-MESSY = Design(men=400, treatment_rate=0.08, death_rate=0.02, loss_rate=0.03, missed_visits=0.1, as_reported=True)
+MESSY = SurveillanceDesign(
+    men=400, treatment_rate=0.08, death_rate=0.02, loss_rate=0.03, missed_visits=0.1, as_reported=True
+)
 
 
 @pytest.fixture(scope="module")
@@ -40,14 +42,14 @@ def test_an_earlier_extract_holds_nothing_later(messy):
 
 
 def test_exact_times_follow_the_published_cumulative_risk():
-    simulated = simulate(Design(men=3000, exact_times=True))
+    simulated = simulate(SurveillanceDesign(men=3000, exact_times=True))
     assert [(simulated.onset <= year).mean() for year in (1, 5, 10)] == pytest.approx([0.14, 0.333, 0.451], abs=0.025)
     found = simulated.cohort.outcomes.query("cause == 'progression'")
     assert (found["left"] == simulated.onset[found.index]).all()
 
 
 def test_an_insensitive_biopsy_misses_that_share_of_progression():
-    simulated = simulate(Design(men=1000, follow_up=(3, 3), sensitivity=0.7, hazard_multiplier=4))
+    simulated = simulate(SurveillanceDesign(men=1000, follow_up=(3, 3), sensitivity=0.7, hazard_multiplier=4))
     biopsies = simulated.cohort.biopsies
     assert biopsies["positive"][biopsies["time"] >= biopsies["id"].map(simulated.onset)].mean() == pytest.approx(
         0.7, abs=0.05
@@ -56,7 +58,7 @@ def test_an_insensitive_biopsy_misses_that_share_of_progression():
 
 
 def test_a_risk_driven_policy_biopsies_exactly_those_over_its_threshold():
-    cohort = simulate(Design(men=100, follow_up=(4, 4), policy=Threshold(risk=0.1))).cohort
+    cohort = simulate(SurveillanceDesign(men=100, follow_up=(4, 4), policy=Threshold(risk=0.1))).cohort
     history = cohort.history(3, cohort.at_risk(2.9))
     history.rows["free_until"] = cohort.history(2.9, cohort.at_risk(2.9)).rows["free_until"]
     due = (prias().curves(history, np.array([3.0]))[:, 0] >= 0.1) & (history.rows["free_until"] <= 2)

@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from engine.analysis.question import Question
-from engine.cohort.asking import ask
-from engine.cohort.records import About, make_records
+from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.question import Question
+from cohortwatch.cohort.records import Metadata, make_records
 
 EXACT = Question(events={"relapse": (1,), "death": (2,)}, no_event=(0,))
 BY_BIOPSY = Question(biopsy_events={"progression": (1,)}, biopsy_no_event=(0,), events={"death": (2,)}, no_event=(0,))
@@ -20,7 +20,7 @@ def exact_cohort():
 
     def make(end, status, visits=None, **columns):
         subjects = pd.DataFrame({"id": ids(len(end)), "end": end, "status": status, **columns})
-        return ask(make_records(About(), subjects, visits), EXACT)
+        return ask(make_records(Metadata(), subjects, visits), EXACT)
 
     return make
 
@@ -62,7 +62,7 @@ def biopsied():
             {"id": ids(people), "end": np.minimum(death, lost), "status": 2 * (death < lost), "x": x}
         )
         truth = pd.DataFrame({"onset": onset, "death": death, "rate": rate}, index=ids(people))
-        return ask(make_records(About(), subjects, None, biopsies), BY_BIOPSY), truth
+        return ask(make_records(Metadata(), subjects, None, biopsies), BY_BIOPSY), truth
 
     return make
 

@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from engine.analysis.question import Question
-from engine.cohort.records import About, make_records
-from engine.demos.demo import Demo
-from engine.jobs import process
-from engine.present.accuracy import CASE_CONTROL, accuracy_section
-from engine.store.cached import run_of
-from pages.shared.text import plain
+from cohortwatch.api.altair_charts import self_contained
+from cohortwatch.cohort.question import Question
+from cohortwatch.cohort.records import Metadata, make_records
+from cohortwatch.demos.demo import Demo
+from cohortwatch.jobs import process
+from cohortwatch.present.accuracy.summary import CASE_CONTROL, accuracy_section
+from cohortwatch.store.cached import run_of
+from pages.widgets.text import plain
 
 QUESTION = Question(events={"relapse": (1,)}, no_event=(0,))
 CLASSIFIER = {"family": "classifier", "markers": [{"name": "y", "random": "1", "fixed": "x + time * group"}]}
@@ -22,7 +23,7 @@ def install(store, simulated):
         cohort = simulated(people, len(name), noise=1)
         subjects = cohort.people[["site", "end"]].join(cohort.covariates[["x", "noise0"]]).reset_index()
         subjects["status"] = (cohort.outcomes["cause"] == "relapse").to_numpy(int)
-        records = make_records(About(title=name), subjects, cohort.measurements)
+        records = make_records(Metadata(title=name), subjects, cohort.measurements)
         return Demo(name, [records], {"q": question}, [("q", one) for one in analyses]).save(store, log=str)
 
     return saved
@@ -45,7 +46,7 @@ def test_empty_states_say_what_to_do(store, install, open_page):
     assert "Fit one on the Models page" in open_page(store, "accuracy").info[0].value
     (run,) = install({"model": cox()["model"]})
     assert "not been validated" in open_page(store, "accuracy").info[0].value
-    assert "not been validated" in accuracy_section(run_of(store, run), About()).warnings[0]
+    assert "not been validated" in accuracy_section(run_of(store, run), Metadata()).warnings[0]
 
 
 def test_two_models_side_by_side_in_every_view(store, install, open_page):
@@ -105,9 +106,13 @@ def test_case_control_scores_are_not_shown_as_risks(store, install, open_page):
     assert "Flagged who had it" not in table(page, "Sensitivity") and not page.get("vega_lite_chart")
     assert table(open_page(store, "accuracy", show="time"), "When")["When"][0].startswith("Highest over all visits")
 
-    section = accuracy_section(run_of(store, run), About(), near=1.8)
+    section = accuracy_section(run_of(store, run), Metadata(), near=1.8)
     assert section.text.startswith("At 2 years") and CASE_CONTROL in section.warnings
-    drawn = [pd.DataFrame(rows) for one in section.charts for rows in one.chart.to_dict()["datasets"].values()]
+    drawn = [
+        pd.DataFrame(rows)
+        for one in section.charts
+        for rows in self_contained(one.chart).to_dict()["datasets"].values()
+    ]
     assert set(np.concatenate([frame.columns for frame in drawn])) == {
         *("model", "false_positive_rate", "sensitivity", "predicted", "observed", "lower", "upper")
     }

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from engine.models.contract import Z95
-from engine.validation import measures
-from engine.validation.calibration import calibration_slope
-from engine.validation.incidence import cumulative_incidence
-from engine.validation.sample import sample_of
-from engine.validation.scoring import measure
-from engine.validation.truth import known
+from cohortwatch.models.contract import Z95
+from cohortwatch.validation import metrics as measures
+from cohortwatch.validation.calibration import calibration_slope
+from cohortwatch.validation.incidence import cumulative_incidence
+from cohortwatch.validation.ipcw import known
+from cohortwatch.validation.sample import sample_of
+from cohortwatch.validation.scoring import measure
 
 DATA = pd.read_csv(Path(__file__).parent / "peer" / "data.csv")
 R = pd.read_csv(Path(__file__).parent / "peer" / "results.csv", index_col="name")

@@ -3,14 +3,14 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from engine.analysis.baseline import CoxSpec
-from engine.cohort.asking import ask
-from engine.demos import colon
-from engine.errors import SpecError
-from engine.models.registry import fit_model
-from engine.schedules.screening_interval import at_entry
-from engine.validation.combinations import accuracy_by_size, combinations
-from engine.validation.sample import sample_of
+from cohortwatch.cohort.asking import ask
+from cohortwatch.demos import colon
+from cohortwatch.errors import SpecError
+from cohortwatch.models.baseline.spec import CoxSpec
+from cohortwatch.models.registry import fit_model
+from cohortwatch.schedules.screening_interval import at_entry
+from cohortwatch.validation.combinations import accuracy_by_size, combinations
+from cohortwatch.validation.sample import sample_of
 
 
 @pytest.fixture(scope="module")

@@ -3,8 +3,8 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from engine.numerics.turnbull import turnbull
-from engine.validation.incidence import cumulative_incidence
+from cohortwatch.numerics.turnbull import turnbull
+from cohortwatch.validation.incidence import cumulative_incidence
 
 
 def test_kaplan_meier_and_greenwood_by_hand(exact_cohort):

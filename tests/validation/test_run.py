@@ -4,20 +4,20 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from engine.analysis.base import checked
-from engine.analysis.file import Analysis
-from engine.analysis.plan import Plan
-from engine.errors import FitError, SpecError
-from engine.models.registry import fit_model
-from engine.validation import predicting
-from engine.validation.comparing import Comparison, comparable
-from engine.validation.folds import assign_folds
-from engine.validation.measures import auc, brier
-from engine.validation.planning import default_plan
-from engine.validation.predicting import Fitted, held_out, requests_for
-from engine.validation.run import execute
-from engine.validation.sample import Window
-from engine.validation.truth import known
+from cohortwatch.analysis.file import Analysis
+from cohortwatch.analysis.plan import Plan
+from cohortwatch.base import checked
+from cohortwatch.errors import FitError, SpecError
+from cohortwatch.models.registry import fit_model
+from cohortwatch.validation import predicting
+from cohortwatch.validation.comparing import Comparison, comparable
+from cohortwatch.validation.folds import assign_folds
+from cohortwatch.validation.ipcw import known
+from cohortwatch.validation.metrics import auc, brier
+from cohortwatch.validation.planning import default_plan
+from cohortwatch.validation.predicting import Fitted, held_out, requests_for
+from cohortwatch.validation.run import execute
+from cohortwatch.validation.sample import LandmarkWindow
 
 COX = {"family": "cox", "covariates": "x"}
 MARKER = {"name": "y", "random": "1"}
@@ -186,12 +186,12 @@ def test_models_are_compared_on_the_people_and_folds_that_they_share(simulated):
     assert (both["fold_x"] == both["fold_y"]).all()
     comparison = Comparison({"good": good.validation, "poor": poor.validation}, cohort)
     assert comparison.narrowed and [value(one, "people") for one in comparison.validations.values()] == [270, 270]
-    difference = comparison.differences(Window(0, 3)).set_index("metric").loc["auc"]
+    difference = comparison.differences(LandmarkWindow(0, 3)).set_index("metric").loc["auc"]
     assert difference["lower"] > 0.1
     assert difference["estimate"] == pytest.approx(
         -np.diff([value(one, "auc") for one in comparison.validations.values()])[0]
     )
-    people = comparison.by_group(Window(0, 3), "x").query("metric == 'people' and model == 'good'")["estimate"]
+    people = comparison.by_group(LandmarkWindow(0, 3), "x").query("metric == 'people' and model == 'good'")["estimate"]
     assert len(people) == 3 and people.sum() == 270
 
 

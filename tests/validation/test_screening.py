@@ -7,23 +7,23 @@ import pandas as pd
 import pytest
 from scipy.stats import f, ttest_rel
 
-from engine.analysis.base import checked
-from engine.analysis.file import Analysis
-from engine.analysis.question import Question
-from engine.cohort.asking import ask
-from engine.cohort.records import About, make_records
-from engine.errors import SpecError
-from engine.studies import screening_cohort as simulator
-from engine.validation import screening_tables
-from engine.validation.lead_time import equal_leads, figures, lead_curve, lead_table
-from engine.validation.run import execute
-from engine.validation.screening import Rule, Target, holding, nearest_corner, screening_of
+from cohortwatch.analysis.file import Analysis
+from cohortwatch.base import checked
+from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.question import Question
+from cohortwatch.cohort.records import Metadata, make_records
+from cohortwatch.errors import SpecError
+from cohortwatch.studies import screening_cohort as simulator
+from cohortwatch.validation import screening_tables
+from cohortwatch.validation.lead_time import equal_leads, figures, lead_curve, lead_table
+from cohortwatch.validation.run import execute
+from cohortwatch.validation.screening import CaseDefinition, Rule, holding, nearest_corner, screening_of
 
 PEOPLE = pd.DataFrame(
     {"id": list("abcdef"), "status": ["high", "low", "low", "no", "no", "no"], "end": [60, 48, 24, 120, 60, 60]}
 )
 COHORT = ask(
-    make_records(About(time_unit="months"), PEOPLE),
+    make_records(Metadata(time_unit="months"), PEOPLE),
     Question(events={"high": ("high",), "low": ("low",)}, no_event=("no",)),
 )
 VISITS = [
@@ -40,7 +40,7 @@ VISITS = [
     ("f", 0, 0.0, 0.1),
 ]
 RISKS = pd.DataFrame(VISITS, columns=["id", "as_of", "high", "low"]).melt(["id", "as_of"], None, "outcome", "risk")
-BOTH = screening_of(RISKS, COHORT, Target(("high", "low")))
+BOTH = screening_of(RISKS, COHORT, CaseDefinition(("high", "low")))
 
 
 def test_the_first_alarm_decides_and_the_day_of_diagnosis_is_too_late():
@@ -84,14 +84,14 @@ def test_the_test_of_equal_leads_is_the_corrected_block_analysis_of_variance():
 
 
 def test_a_horizon_ends_follow_up_and_makes_later_cases_controls():
-    early = screening_of(RISKS, COHORT, Target(("high", "low"), 50))
+    early = screening_of(RISKS, COHORT, CaseDefinition(("high", "low"), 50))
     assert (list(early.case), list(early.end)) == ([False, True, True, False, False, False], [50, 48, 24, 50, 50, 50])
 
 
 def test_an_alarm_after_the_last_negative_biopsy_is_not_called_false():
     question = Question(biopsy_events={"low": ("low",)}, biopsy_no_event=("no",))
     outcomes = COHORT.outcomes.assign(left=[0, 0, 0, 36, 0, 60], cause=["low"] * 3 + ["none"] * 3)
-    by_biopsy = screening_of(RISKS, replace(COHORT, question=question, outcomes=outcomes), Target(("low",)))
+    by_biopsy = screening_of(RISKS, replace(COHORT, question=question, outcomes=outcomes), CaseDefinition(("low",)))
     assert list(by_biopsy.alarms(0.2).raised[3:]) == [False, True, False]
     assert figures(by_biopsy.alarms(0.2), "months")["person_years"] == 8
 

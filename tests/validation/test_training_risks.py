@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from engine.analysis.base import checked
-from engine.analysis.file import Analysis
-from engine.cohort.asking import ask
-from engine.studies import screening_cohort as simulator
-from engine.validation import predicting, training_risks
-from engine.validation.run import execute
-from engine.validation.screening import Rule, Target, folds_of, holding
-from engine.validation.screening_run import screenings
+from cohortwatch.analysis.file import Analysis
+from cohortwatch.base import checked
+from cohortwatch.cohort.asking import ask
+from cohortwatch.studies import screening_cohort as simulator
+from cohortwatch.validation import predicting, training_risks
+from cohortwatch.validation.run import execute
+from cohortwatch.validation.screening import CaseDefinition, Rule, folds_of, holding
+from cohortwatch.validation.screening_run import screenings
 
 CLASSIFIER = {"family": "classifier", "markers": [{"name": "lpsa"}, {"name": "fti"}]}
 SPLINE = {"family": "classifier", "markers": [{"name": "lpsa", "fixed": "ns(time, 2) * group"}]}
@@ -32,7 +32,9 @@ def run_of(cohort, model, plan, external=None):
 
 def first_screening(run, cohort):
     people = folds_of(run.validation.visit_risks)
-    return next(iter(screenings(run.analysis.model, run.validation, cohort, Target(cohort.causes), people).values()))
+    return next(
+        iter(screenings(run.analysis.model, run.validation, cohort, CaseDefinition(cohort.causes), people).values())
+    )
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from engine import ROOT
-from engine.analysis.question import Question
-from engine.cohort.asking import ask
-from engine.cohort.records import About, make_records
-from engine.demos import breast
+from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.question import Question
+from cohortwatch.cohort.records import Metadata, make_records
+from cohortwatch.demos import breast
+from cohortwatch.paths import ROOT
 
 
 @pytest.fixture(scope="session")
@@ -26,7 +26,7 @@ def rotterdam():
 def mgus():
     table = pd.read_csv(ROOT / "tests/reference/data/mgus2.csv").rename(columns={"months": "end"})
     question = Question(events={"progression": ("progression",), "death": ("death",)}, no_event=("alive",))
-    return ask(make_records(About(time_unit="months"), table), question)
+    return ask(make_records(Metadata(time_unit="months"), table), question)
 
 
 @pytest.fixture(scope="session")
@@ -37,7 +37,7 @@ def cohort_of():
         table = pd.DataFrame({"end": end, "status": np.asarray(status, dtype=int), **columns})
         events = {"abcd"[n]: (n + 1,) for n in range(max(table["status"].max(), 1))}
         return ask(
-            make_records(About(), table.assign(id=table.index.map("{:05}".format))),
+            make_records(Metadata(), table.assign(id=table.index.map("{:05}".format))),
             Question(events=events, no_event=(0,)),
         )
 

@@ -7,14 +7,14 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime
 
-from engine import ROOT
-from engine.analysis.baseline import CoxSpec, ForestSpec, NeuralSpec
-from engine.errors import SpecError
-from engine.models.forest import _leaf_hazards
-from engine.models.neural import Loss
-from engine.models.registry import fit_model
-from engine.validation.sample import sample_of
-from engine.validation.scoring import measure
+from cohortwatch.errors import SpecError
+from cohortwatch.models.baseline.spec import CoxSpec, ForestSpec, NeuralSpec
+from cohortwatch.models.forest import _leaf_hazards
+from cohortwatch.models.neural import Loss
+from cohortwatch.models.registry import fit_model
+from cohortwatch.paths import ROOT
+from cohortwatch.validation.sample import sample_of
+from cohortwatch.validation.scoring import measure
 
 
 @pytest.mark.parametrize("kind", [ForestSpec, NeuralSpec])

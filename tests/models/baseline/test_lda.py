@@ -3,10 +3,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import f_oneway
 
-from engine.analysis.baseline import LdaSpec
-from engine.errors import FitError
-from engine.models.baseline.selection import _rao, scatter
-from engine.models.registry import fit_model
+from cohortwatch.errors import FitError
+from cohortwatch.models.baseline.selection import _rao, scatter
+from cohortwatch.models.baseline.spec import LdaSpec
+from cohortwatch.models.registry import fit_model
 
 
 def test_three_classes_agree_with_r(mgus, from_r):

@@ -7,18 +7,18 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 from scipy.stats import t
 
-from engine.analysis.base import checked
-from engine.analysis.baseline import CoxSpec
-from engine.analysis.file import Analysis
-from engine.errors import DataError, FitError, SpecError
-from engine.models.baseline.imputation import completed, pooled
-from engine.models.baseline.inputs import Sample, entry_design
-from engine.models.registry import fit_from_bytes, fit_model, fit_to_bytes
-from engine.numerics.logistic import fit_multinomial, probabilities
-from engine.schedules.screening_interval import at_entry
-from engine.validation.measures import mean, wilson
-from engine.validation.run import execute
-from engine.validation.truth import known, one_grade
+from cohortwatch.analysis.file import Analysis
+from cohortwatch.base import checked
+from cohortwatch.errors import DataError, FitError, SpecError
+from cohortwatch.models.baseline.imputation import completed, pooled
+from cohortwatch.models.baseline.inputs import SurvivalData, entry_design
+from cohortwatch.models.baseline.spec import CoxSpec
+from cohortwatch.models.registry import fit_from_bytes, fit_model, fit_to_bytes
+from cohortwatch.numerics.logistic import fit_multinomial, probabilities
+from cohortwatch.schedules.screening_interval import at_entry
+from cohortwatch.validation.ipcw import known, one_grade
+from cohortwatch.validation.metrics import mean, wilson
+from cohortwatch.validation.run import execute
 
 
 def graded(cohort_of, rng, n):
@@ -81,7 +81,9 @@ def test_pooled_intervals_cover_the_truth(cohort_of):
 
 def test_only_diagnoses_move_back_and_never_before_entry(cohort_of):
     cohort = cohort_of([0.1, 2, 3, 4], [1, 1, 0, 2])
-    samples = completed(CoxSpec(diagnosis_lag=0.5, imputations=50), Sample.of(cohort, entry_design("1", cohort)), 1)
+    samples = completed(
+        CoxSpec(diagnosis_lag=0.5, imputations=50), SurvivalData.of(cohort, entry_design("1", cohort)), 1
+    )
     times = np.array([sample.time for sample in samples])
     assert_allclose(times.min(axis=0), [0, 1.5, 3, 4], atol=0.05)
     assert_allclose(times.max(axis=0), [0.1, 2, 3, 4], atol=0.05)

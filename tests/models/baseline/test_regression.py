@@ -3,16 +3,16 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from engine.analysis.baseline import CoxSpec, FineGraySpec, ForestSpec, LdaSpec, NeuralSpec
-from engine.analysis.question import Question
-from engine.cohort.asking import ask
-from engine.cohort.records import About, make_records
-from engine.demos.breast import FORMULA
-from engine.errors import DataError, FitError, SpecError
-from engine.models.baseline.proportionality import check_proportionality
-from engine.models.contract import Z95
-from engine.models.registry import fit_model
-from engine.schedules.screening_interval import at_entry
+from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.question import Question
+from cohortwatch.cohort.records import Metadata, make_records
+from cohortwatch.demos.breast import FORMULA
+from cohortwatch.errors import DataError, FitError, SpecError
+from cohortwatch.models.baseline.proportionality import check_proportionality
+from cohortwatch.models.baseline.spec import CoxSpec, FineGraySpec, ForestSpec, LdaSpec, NeuralSpec
+from cohortwatch.models.contract import Z95
+from cohortwatch.models.registry import fit_model
+from cohortwatch.schedules.screening_interval import at_entry
 
 MGUS = "age + male + mspike"
 
@@ -102,7 +102,7 @@ def test_a_biopsy_risk_runs_from_the_last_negative_biopsy_and_death_from_today()
     question = Question(
         biopsy_events={"found": ("yes",)}, biopsy_no_event=("no",), events={"death": ("died",)}, no_event=("well",)
     )
-    cohort = ask(make_records(About(), subjects, biopsies=biopsies), question)
+    cohort = ask(make_records(Metadata(), subjects, biopsies=biopsies), question)
     fit = fit_model(CoxSpec(), cohort)
     found, death = fit.predict(cohort.history(1.9, cohort.at_risk(1.9)[:1]), [1e-6])["risk"]
     assert found == pytest.approx(1 - np.exp(-1 / 5), abs=0.06)

@@ -3,10 +3,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from engine.analysis.base import per_year
-from engine.analysis.question import Question
-from engine.cohort.asking import ask
-from engine.cohort.records import About, make_records
+from cohortwatch.base import per_year
+from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.question import Question
+from cohortwatch.cohort.records import Metadata, make_records
 
 DATA = Path(__file__).parents[2] / "reference" / "cases"
 
@@ -14,7 +14,7 @@ DATA = Path(__file__).parents[2] / "reference" / "cases"
 @pytest.fixture(scope="session")
 def pbc():
     """pbc(...) is the PBC cohort with death and transplant competing; `staged` puts stage 4 between stagings first."""
-    from engine.analysis.file import read_analysis
+    from cohortwatch.analysis.file import read_analysis
 
     files = read_analysis(DATA / "joint-pbc.toml").cohort.beside(DATA)
     subjects = pd.read_csv(files.subjects).rename(columns={"years": "end"})
@@ -23,7 +23,7 @@ def pbc():
     def cohort(staged=False, unit="years", limits=None, **events):
         timed = visits.assign(time=visits["time"] * per_year(unit))
         records = make_records(
-            About(time_unit=unit),
+            Metadata(time_unit=unit),
             subjects.assign(end=subjects["end"] * per_year(unit)),
             timed.drop(columns="stage"),
             timed.dropna(subset="stage").assign(result=lambda own: own["stage"].astype(int)),

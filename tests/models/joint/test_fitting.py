@@ -3,12 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from engine.analysis.joint import PRESETS, JointSpec
-from engine.errors import DataError, SpecError
-from engine.models import joint
-from engine.models.joint.checks import against_simulation, residuals
-from engine.present.diagnostics.joint import sections
-from engine.studies.surveillance import Design, simulate
+from cohortwatch.api.altair_charts import self_contained
+from cohortwatch.errors import DataError, SpecError
+from cohortwatch.models import joint
+from cohortwatch.models.joint.checks import against_simulation, residuals
+from cohortwatch.models.joint.spec import PRESETS, JointSpec
+from cohortwatch.present.diagnostics.joint import sections
+from cohortwatch.studies.surveillance import SurveillanceDesign, simulate
 
 BILI = {"name": "bili", "transform": "log"}
 
@@ -126,7 +127,7 @@ def test_recalibrating_to_the_same_cohort_changes_little(pbc, usual):
 
 def test_the_checks_pass_a_true_model_and_fail_a_wrong_one(usual, pbc):
     rng = np.random.default_rng(1)
-    cohort = simulate(Design(men=400, follow_up=(2, 8)), 3).cohort
+    cohort = simulate(SurveillanceDesign(men=400, follow_up=(2, 8)), 3).cohort
     true = joint.fit(JointSpec(published="prias"), cohort)
     for frame in residuals(true, cohort, rng).values():
         assert (frame["residual"].mean(), frame["residual"].std()) == pytest.approx((0, 1), abs=0.07)
@@ -140,7 +141,7 @@ def test_the_checks_pass_a_true_model_and_fail_a_wrong_one(usual, pbc):
 def test_every_chart_of_the_diagnostics_is_valid(pbc, usual):
     charts = [chart for section in sections(usual, pbc()) for chart in section.charts]
     assert [chart.title for chart in charts] == ["Events", "bili", "bili: over time", "bili: shape"]
-    assert all(chart.chart.to_dict()["datasets"] for chart in charts)
+    assert all(self_contained(chart.chart).to_dict()["datasets"] for chart in charts)
 
 
 @pytest.mark.slow

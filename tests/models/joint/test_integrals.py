@@ -6,12 +6,12 @@ from scipy import stats
 from scipy.integrate import cumulative_trapezoid
 from scipy.special import logsumexp
 
-from engine.analysis.joint import JointSpec
-from engine.models import joint
-from engine.models.joint.coordinates import all_parameters
-from engine.models.joint.learning import learn_structure
-from engine.models.joint.likelihood import Likelihood
-from engine.models.joint.search import Objective
+from cohortwatch.models import joint
+from cohortwatch.models.joint.coordinates import all_parameters
+from cohortwatch.models.joint.learning import learn_structure
+from cohortwatch.models.joint.likelihood import Likelihood
+from cohortwatch.models.joint.search import PenalisedLikelihood
+from cohortwatch.models.joint.spec import JointSpec
 
 BILI = {"name": "bili", "transform": "log", "association": ["value", "slope", "area"]}
 
@@ -95,7 +95,7 @@ def test_scores_are_the_slopes_of_the_likelihood(case):
     fit, cohort, _ = case
     cohort = cohort.take(np.arange(30))
     likelihood = Likelihood(learn_structure(fit.spec, cohort), cohort, 2)
-    objective = Objective(likelihood, all_parameters(likelihood, refit=False), np.full(len(cohort), 2048))
+    objective = PenalisedLikelihood(likelihood, all_parameters(likelihood, refit=False), np.full(len(cohort), 2048))
     rng = np.random.default_rng(1)
     position = rng.normal(0, 0.2, objective.coordinates.size)
     gradient = objective(position, None, True).gradient

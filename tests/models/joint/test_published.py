@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from engine.analysis.base import checked, per_year
-from engine.analysis.file import Analysis
-from engine.analysis.joint import JointSpec
-from engine.cohort.history import History
-from engine.errors import DataError, SpecError
-from engine.models import joint
-from engine.models.joint import simulation
-from engine.models.joint.published import prias
-from engine.studies.surveillance import Design, simulate
+from cohortwatch.analysis.file import Analysis
+from cohortwatch.base import checked, per_year
+from cohortwatch.cohort.history import History
+from cohortwatch.errors import DataError, SpecError
+from cohortwatch.models import joint
+from cohortwatch.models.joint import simulation
+from cohortwatch.models.joint.published import prias
+from cohortwatch.models.joint.spec import JointSpec
+from cohortwatch.studies.surveillance import SurveillanceDesign, simulate
 
 TIMES = np.array([0, 0.5, 1, 1.5, 2, 3])
 
@@ -27,7 +27,7 @@ def man(psa, time=TIMES, dre=0.0, free=1.0, age=66.0):
 
 @pytest.fixture(scope="module")
 def riskier():
-    return simulate(Design(men=600, follow_up=(2, 8), hazard_multiplier=2, treatment_rate=0.05), 1)
+    return simulate(SurveillanceDesign(men=600, follow_up=(2, 8), hazard_multiplier=2, treatment_rate=0.05), 1)
 
 
 def test_the_demo_patients_risks_are_those_of_the_paper(reference):

@@ -1,0 +1,56 @@
+"""Risk models, biopsy schedules and monthly reviews for surveillance cohorts. docs/python.md is the manual."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from cohortwatch.version import __version__
+
+__all__ = [
+    "Cohort",
+    "CohortwatchError",
+    "DataError",
+    "FitError",
+    "Model",
+    "SpecError",
+    "__version__",
+    "charts",
+    "cumulative_incidence",
+    "fit",
+    "hcg_best_risk",
+    "load",
+    "run",
+    "simulate_hcg",
+    "simulate_screening",
+    "simulate_surveillance",
+    "stored",
+]
+
+if TYPE_CHECKING:
+    from cohortwatch.api import (
+        Cohort,
+        CohortwatchError,
+        DataError,
+        FitError,
+        Model,
+        SpecError,
+        charts,
+        cumulative_incidence,
+        fit,
+        hcg_best_risk,
+        load,
+        run,
+        simulate_hcg,
+        simulate_screening,
+        simulate_surveillance,
+        stored,
+    )
+else:
+
+    def __getattr__(name: str) -> object:
+        """The API is imported on first use, so that commands start fast."""
+        if name not in __all__:
+            raise AttributeError(f"module 'cohortwatch' has no attribute '{name}'")
+        return getattr(import_module("cohortwatch.api"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,96 @@
+"""An analysis, and the TOML file that holds one."""
+
+import hashlib
+import json
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Self, get_args
+
+import tomli_w
+from pydantic import BeforeValidator, Field, model_validator
+
+from cohortwatch.analysis.plan import Plan
+from cohortwatch.base import Frozen, checked
+from cohortwatch.cohort.mapping import ColumnMapping
+from cohortwatch.cohort.question import Question
+from cohortwatch.errors import SpecError
+from cohortwatch.models.baseline.spec import CoxSpec, FineGraySpec, ForestSpec, LdaSpec, NeuralSpec
+from cohortwatch.models.binary.spec import BinarySpec
+from cohortwatch.models.classifier.spec import ClassifierSpec
+from cohortwatch.models.joint.spec import JointSpec
+from cohortwatch.models.spec import ModelSpec
+from cohortwatch.version import __version__
+
+LARGEST_FILE = 1_000_000
+
+_Spec = JointSpec | ClassifierSpec | BinarySpec | CoxSpec | FineGraySpec | ForestSpec | NeuralSpec | LdaSpec
+SPECS: dict[str, type[ModelSpec]] = {kind.model_fields["family"].default: kind for kind in get_args(_Spec)}
+
+AnyModel = Annotated[
+    _Spec,
+    Field(discriminator="family"),
+    BeforeValidator(lambda given: {"family": "joint", **given} if isinstance(given, dict) else given),
+]
+
+
+class CohortSpec(Question, ColumnMapping):
+    """The `[cohort]` table: a question, put to files or to a snapshot in the store."""
+
+    snapshot: str | None = None
+
+    @property
+    def question(self) -> Question:
+        return Question(**{key: getattr(self, key) for key in Question.model_fields})
+
+    @classmethod
+    def stored(cls, snapshot: str, question: Question) -> Self:
+        return cls(snapshot=snapshot, **dict(question))
+
+
+class Analysis(Frozen):
+    cohort: CohortSpec
+    model: AnyModel
+    plan: Plan | None = Field(default=None, alias="validate")
+    seed: int = Field(default=1, ge=0, lt=2**32)
+    # A stored run whose model is kept, with only its baseline risk estimated again from this cohort.
+    recalibrates: str | None = None
+
+    @model_validator(mode="after")
+    def _external_has_a_cohort(self) -> Self:
+        if self.plan and (self.plan.method == "external") != (self.plan.cohort is not None):
+            raise ValueError('method = "external" and a [validate.cohort] table go together')
+        return self
+
+    @property
+    def external(self) -> CohortSpec | None:
+        """The cohort of an external validation."""
+        if self.plan is None or self.plan.cohort is None:
+            return None
+        return checked(CohortSpec, self.cohort.model_dump() | self.plan.cohort, "[validate.cohort]")
+
+    @property
+    def run_id(self) -> str:
+        """Identifies the run of a stored cohort: a snapshot's id is the hash of its content."""
+        content = [self.model_dump(mode="json", exclude_defaults=True), self.model.family, __version__]
+        return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+
+    def to_toml(self) -> str:
+        tables = self.model_dump(mode="json", exclude_defaults=True)
+        tables["model"] = self.model.model_dump(mode="json", exclude_defaults=True) | {"family": self.model.family}
+        return tomli_w.dumps(tables)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise SpecError(f"{path.name} is over {LARGEST_FILE:,} bytes, so it is no settings file. Check the name.")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise SpecError(f"Cannot open {path}: {error.strerror}. Check the name and the folder.") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise SpecError(f"{path.name} is not a TOML file in UTF-8: {error}. Correct it and save it again.") from None
+
+
+def read_analysis(path: Path) -> Analysis:
+    """Read an analysis file. Its data files are relative to `path.parent`."""
+    return checked(Analysis, read_toml(path), path.name)

@@ -1,0 +1,142 @@
+"""Fitting a model, and what can be asked of it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+from cohortwatch.analysis.file import Analysis
+from cohortwatch.api.altair_charts import by_title
+from cohortwatch.base import checked
+from cohortwatch.clinic.rules import Rules
+from cohortwatch.clinic.standing import ACTIVE, standing
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.history import History
+from cohortwatch.errors import DataError, SpecError, listing
+from cohortwatch.jobs.files import all_notes, run_file
+from cohortwatch.models.proposals import propose_marker, suitable_families
+from cohortwatch.models.registry import complete_cases
+from cohortwatch.models.spec import ClassSpec
+from cohortwatch.present.accuracy.summary import accuracy_section
+from cohortwatch.present.estimates import diagnostic_sections
+from cohortwatch.schedules.cohort import default_planning, next_biopsies
+from cohortwatch.schedules.policies import Planning
+from cohortwatch.schedules.protocols import PRESETS, SurveillanceProtocol
+from cohortwatch.schedules.today import times_today
+from cohortwatch.validation.result import Run
+from cohortwatch.validation.run import execute
+
+
+def fit(cohort: Cohort, seed: int = 1, **settings: Any) -> "Model":
+    """Fit a model from the keys of a `[model]` table. A marker given by name alone gets the dashboard's proposal."""
+    markers = settings.get("markers", [])
+    family = settings.get("family") or (suitable_families(cohort)[0] if markers or "published" in settings else "cox")
+    markers = [propose_marker(cohort, one, family) if isinstance(one, str) else one for one in markers]
+    model = settings | {"family": family, "markers": markers}
+    analysis = checked(Analysis, {"cohort": dict(cohort.question), "model": model, "seed": seed})
+    return Model(execute(analysis, cohort), cohort)
+
+
+def run(path: str | Path, workers: int = 1) -> "Model":
+    """Carry out an analysis file."""
+    result, cohort, _ = run_file(Path(path), workers)
+    return Model(result, cohort)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A fitted model, with the cohort that it was fitted to."""
+
+    result: Run
+    cohort: Cohort
+
+    def __repr__(self) -> str:
+        return "\n".join([self.estimates.to_string(index=False), *self.notes])
+
+    @property
+    def estimates(self) -> pd.DataFrame:
+        return self.result.fit.summary.table()
+
+    @property
+    def notes(self) -> list[str]:
+        """Who was left out, and what else to know of the fit and its validation."""
+        return all_notes(self.result)
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        return self._validation.metrics
+
+    @property
+    def risks(self) -> pd.DataFrame:
+        """The predictions that validation scored."""
+        return self._validation.risks
+
+    def validate(self, external: Cohort | None = None, workers: int = 1, **settings: Any) -> "Model":
+        """The same model with its accuracy, from the keys of a `[validate]` table or on an `external` cohort."""
+        plan = settings | ({"method": "external", "cohort": {}} if external else {})
+        analysis = checked(Analysis, dict(self.result.analysis) | {"plan": plan})
+        return replace(self, result=execute(analysis, self.cohort, external, workers))
+
+    def charts(self) -> dict[str, alt.TopLevelMixin]:
+        """ROC and calibration once validated, and the family's diagnostics, by title."""
+        accuracy = [accuracy_section(self.result, self.cohort.about)] if self.result.validation else []
+        return by_title(
+            [*accuracy, *diagnostic_sections(self.result.fit, complete_cases(self.result.fit.spec, self.cohort))]
+        )
+
+    def predict(
+        self,
+        as_of: float | None = None,
+        horizons: Sequence[float] = (),
+        ids: Iterable[object] | None = None,
+        cohort: Cohort | None = None,
+    ) -> pd.DataFrame:
+        """Risks with 95% bands, for those still at risk at `as_of`; by default as of each one's latest data.
+
+        They are in sample unless `cohort` is another than the model was fitted to.
+        """
+        if not horizons and not isinstance(self.result.fit.spec, ClassSpec):
+            raise SpecError("This model gives a risk within a time. Say how long, such as horizons=[1, 3].")
+        return self.result.fit.predict(self._history(as_of, ids, cohort), list(horizons))
+
+    def schedule(
+        self,
+        protocol: str | dict[str, Any] = "prias",
+        as_of: float | None = None,
+        ids: Iterable[object] | None = None,
+        cohort: Cohort | None = None,
+        **settings: float,
+    ) -> pd.DataFrame:
+        """Each person's next biopsy under the personalised schedule, beside the protocol's.
+
+        settings: `horizon`, `minimum_gap`, `longest_gap` and `trade_off`, where not the defaults.
+        """
+        if isinstance(protocol, str) and protocol not in PRESETS:
+            raise SpecError(f"There is no protocol '{protocol}'. Choose among {listing(PRESETS)}.")
+        rules = (
+            PRESETS[protocol] if isinstance(protocol, str) else checked(SurveillanceProtocol, protocol, "The protocol")
+        )
+        fit = self.result.fit
+        usual = default_planning(fit, complete_cases(fit.spec, self.cohort), rules, settings.get("horizon"))
+        planning = checked(Planning, dict(usual) | settings, "The schedule")
+        return next_biopsies(fit, self._history(as_of, ids, cohort), planning)  # type: ignore[arg-type]
+
+    @property
+    def _validation(self) -> Any:
+        if self.result.validation is None:
+            raise SpecError("The model has not been validated. Call its validate() and use what that returns.")
+        return self.result.validation
+
+    def _history(self, as_of: float | None, ids: Iterable[object] | None, cohort: Cohort | None) -> History:
+        cohort = cohort or self.cohort
+        if cohort.about.time_unit != (unit := self.result.fit.summary.time_unit):
+            raise SpecError(f"The model counts time in {unit}. Load the cohort with that `time_unit`.")
+        active = standing(cohort, Rules(horizon=1)) == ACTIVE
+        followed = cohort.ids[active] if as_of is None else cohort.at_risk(as_of)
+        wanted = followed if ids is None else pd.Index(map(str, ids))
+        if len(gone := wanted.difference(followed)):
+            raise DataError(f"No prediction for {listing(gone)}: not in the cohort, or no longer at risk by then.")
+        return cohort.history(times_today(cohort)[wanted] if as_of is None else as_of, wanted)

@@ -1,0 +1,23 @@
+"""`cohortwatch app`."""
+
+import os
+from importlib.metadata import entry_points
+
+import click
+
+
+@click.command("app")
+@click.option("--port", type=click.IntRange(0, 65535), help="Default: 8501, or the next free one.")
+@click.option("--public-url", envvar="COHORTWATCH_PUBLIC_URL", help="The https address that others reach the app at.")
+@click.option("--address", default="127.0.0.1", show_default=True, help="Where to listen. Others need --public-url.")
+def command(port: int | None, public_url: str | None, address: str) -> None:
+    """Start the dashboard and print a sign-in link."""
+    from cohortwatch.access.serving import PUBLIC_URL, checked_public_url
+    from cohortwatch.paths import ROOT
+
+    os.environ[PUBLIC_URL] = checked_public_url(address, public_url) or ""
+    # Streamlit reads its settings from beside the script that it is told to run.
+    arguments = ["run", str(ROOT / "app.py"), "--server.address", address]
+    arguments += [] if port is None else ["--server.port", str(port)]
+    (streamlit,) = entry_points(group="console_scripts", name="streamlit")
+    streamlit.load()(arguments, prog_name="streamlit")

@@ -1,0 +1,58 @@
+"""`cohortwatch review`."""
+
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+
+@click.command("review")
+@click.argument("cohort")
+@click.argument("extract", nargs=-1, type=click.Path(exists=True, path_type=Path))
+@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="Folder for the reports.")
+@click.option("--cutoff", type=click.DateTime(["%Y-%m-%d"]), help="The extract's cut-off; default its latest date.")
+@click.option("--question", help="The question's name; default the cohort's main one.")
+@click.option("--close", "closed_by", metavar="NAME", help="Also close the review, in this name.")
+def command(
+    cohort: str,
+    extract: tuple[Path, ...],
+    out: Path,
+    cutoff: datetime | None,
+    question: str | None,
+    closed_by: str | None,
+) -> None:
+    """Import an extract, score it and write the review's reports.
+
+    EXTRACT is this month's files, or their folder, and is read by the cohort's saved mapping. Without it the latest
+    snapshot is reviewed.
+    """
+    from cohortwatch.clinic.inputs import review_inputs
+    from cohortwatch.clinic.review import close_review, scored_review
+    from cohortwatch.present.review.reports import write_reports
+    from cohortwatch.present.review.sections import alerts
+    from cohortwatch.present.theme import skip_chart_checks
+    from cohortwatch.store.database import Store
+    from cohortwatch.store.links import record
+    from cohortwatch.store.loads import cohort_name, load_extract
+
+    skip_chart_checks()
+    if cutoff and not extract:
+        raise click.UsageError("--cutoff dates an extract. Name its files, or use `report --snapshot` for an old one.")
+    store, cohort = Store(), cohort_name(cohort)
+    basis = review_inputs(store, cohort, question)
+    if extract:
+        loaded = load_extract(store, cohort, extract, cutoff.date() if cutoff else None)
+        click.echo("\n".join(loaded.account.sentences()) if loaded.new else "These files were loaded before.")
+        basis = review_inputs(store, cohort, question, loaded.snapshot)
+    if closed_by is not None and basis.snapshot.id not in basis.closed:
+        close_review(basis, closed_by)
+        record(store, closed_by, "closed review", basis.snapshot.id)
+        basis = review_inputs(store, cohort, question, basis.snapshot.id)
+    review = scored_review(basis)
+    if store.generation() != basis.generation:
+        raise click.ClickException("Someone was erased, or a backup restored, during this review. Run it again.")
+    for alert in alerts(review.totals):
+        click.echo(f"Warning: {alert}")
+    click.echo(f"On the worklist: {review.totals.attention:,}.")
+    for path in write_reports(basis, review, out):
+        click.echo(f"Wrote {path}")

@@ -1,0 +1,169 @@
+"""A review: worked out afresh while it is open, and read back as it was once it is closed."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import lru_cache
+
+import pandas as pd
+
+from cohortwatch.clinic import worklist
+from cohortwatch.clinic.changes import COLUMNS, count_changes
+from cohortwatch.clinic.inputs import ReviewInputs
+from cohortwatch.clinic.scoring import SCORE_COLUMNS, Scored, score, stored_scores
+from cohortwatch.clinic.silent_sites import silent_sites
+from cohortwatch.clinic.standing import head_count
+from cohortwatch.clinic.totals import Totals
+from cohortwatch.errors import SpecError, listing
+from cohortwatch.store.decisions import LONGEST_NAME, load_decisions, review_date
+from cohortwatch.store.frames import load_frames
+from cohortwatch.store.reviews import Closed, save_review
+
+_FRAMES = ("reasons", "scores", "changes", "decisions")
+
+
+@dataclass(frozen=True, eq=False)
+class Review:
+    """Each frame has a column `id`, the person's key.
+
+    reasons: as `worklist.ordered` gives them. scores: as in `Scored`. changes: since the previous review.
+    decisions: all up to this review, oldest first; `recent` marks those since the previous one, and it included.
+    waiting: the approved model has yet to score this snapshot, so the review holds only what needs no model.
+    """
+
+    totals: Totals
+    reasons: pd.DataFrame
+    scores: pd.DataFrame
+    changes: pd.DataFrame
+    decisions: pd.DataFrame
+    closed: Closed | None = None
+    waiting: bool = False
+
+    def of_only(self, patients: pd.Index) -> "Review":
+        """With the rows of these patients alone. The totals are still the whole cohort's."""
+        frames = {name: getattr(self, name) for name in _FRAMES}
+        return replace(self, **{name: rows[rows["id"].isin(patients)] for name, rows in frames.items()})
+
+
+@dataclass(frozen=True, eq=False)
+class _Findings:
+    """What needs neither a model nor decisions."""
+
+    totals: Totals
+    today: worklist.Today
+    changes: pd.DataFrame
+    overdue: list[pd.DataFrame]
+
+
+def review_of(basis: ReviewInputs) -> Review:
+    if closed := basis.closed.get(basis.snapshot.id):
+        frames = load_frames(basis.store, closed.id)
+        return Review(Totals.model_validate_json(closed.totals), closed=closed, **frames)
+    found, scored, decisions = _findings(basis), stored_scores(basis), _decisions(basis)
+    scores = scored.scores if scored else pd.DataFrame(columns=SCORE_COLUMNS).astype({"risk": float})
+    reasons = _reasons(basis, found, scored, decisions)
+    shown = reasons[reasons["held"] == ""]
+    held = reasons[~reasons["id"].isin(shown["id"])].groupby("held")["id"].nunique()
+    counts = shown.groupby("reason")["id"].nunique()
+    update = {
+        "attention": shown["id"].nunique(),
+        "reasons": {reason: int(counts[reason]) for reason in worklist.REASONS if reason in counts},
+        "held": {str(why): int(count) for why, count in held.items()},
+    }
+    totals = found.totals.model_copy(update=update | (_model_totals(basis, found, scored) if scored else {}))
+    return Review(totals, reasons, scores, found.changes, decisions, waiting=bool(basis.run and not scored))
+
+
+def scored_review(basis: ReviewInputs) -> Review:
+    """The whole review, for a caller that can wait for the model."""
+    if basis.snapshot.id not in basis.closed:
+        score(basis)
+    return review_of(basis)
+
+
+def close_review(basis: ReviewInputs, by: str, at: datetime | None = None) -> None:
+    """Freeze the review. No later change of data, rules, protocol, model or decisions alters it."""
+    if not 0 < len(by.strip()) <= LONGEST_NAME:
+        raise SpecError(f"Say who closes the review, in at most {LONGEST_NAME} characters.")
+    review = scored_review(basis)
+    frames = {name: getattr(review, name) for name in _FRAMES}
+    save_review(
+        basis.store, basis.snapshot, basis.question_name, by.strip(), review.totals.model_dump_json(), frames, at
+    )
+
+
+@lru_cache(maxsize=4)
+def _findings(basis: ReviewInputs) -> _Findings:
+    records, cohort, rules, previous = basis.records(), basis.cohort(), basis.rules, basis.previous
+    today = basis.today()
+    changes = basis.changes_since(previous) if previous else pd.DataFrame(columns=COLUMNS)
+    totals = Totals(
+        snapshot=basis.snapshot.id,
+        on=review_date(basis.snapshot),
+        question=basis.question,
+        rules=rules,
+        protocol=basis.protocol,
+        run=basis.run,
+        people=head_count(cohort, rules),
+        excluded=cohort.excluded,
+        changes=count_changes(changes),
+        silent_sites=tuple(silent_sites(records, today.times.index, basis.records(previous) if previous else None)),
+        cautions=_cautions(basis),
+    )
+    if previous:
+        before, earlier = basis.totals_of(previous), basis.cohort(previous)
+        update = {
+            "previous": previous.id,
+            "previous_on": review_date(previous),
+            "people_before": before.people if before else head_count(earlier, rules),
+            "new": len(cohort.ids.difference(earlier.ids)),
+            "new_before": before and before.new,
+        }
+        totals = totals.model_copy(update=update)
+    return _Findings(totals, today, changes, worklist.overdue(today, basis.protocol, rules))
+
+
+def _cautions(basis: ReviewInputs) -> tuple[str, ...]:
+    absent = (
+        sorted(basis.protocol.markers - set(basis.records().measurements["marker"].unique())) if basis.protocol else []
+    )
+    if not absent:
+        return ()
+    return (f"The protocol names {listing(absent)}, of which the cohort has no result. Correct it under Settings.",)
+
+
+def _decisions(basis: ReviewInputs) -> pd.DataFrame:
+    ids = [one.id for one in (*basis.earlier, basis.snapshot)]
+    decisions = load_decisions(basis.store, basis.snapshot.cohort)
+    decisions = decisions[decisions["snapshot"].isin(ids)].reset_index(drop=True)
+    return decisions.assign(recent=decisions["snapshot"].isin(ids[ids.index((basis.previous or basis.snapshot).id) :]))
+
+
+def _reasons(basis: ReviewInputs, found: _Findings, scored: Scored | None, decisions: pd.DataFrame) -> pd.DataFrame:
+    """A deferral takes effect from the next review, so that a meeting's list does not shift as it is worked through."""
+    totals, parts = found.totals, list(found.overdue)
+    if scored:
+        parts += [
+            worklist.newly_over(scored.scores),
+            worklist.advised_biopsies(found.today, scored.scores, basis.rules),
+        ]
+    earlier = decisions[decisions["snapshot"] != basis.snapshot.id].drop_duplicates("id", keep="last")
+    if totals.previous_on:
+        parts.append(worklist.ended_deferrals(earlier, totals.previous_on, totals.on))
+    latest = decisions.drop_duplicates("id", keep="last")
+    standing_then, standing_now = (
+        one.loc[one["deferred_until"] > pd.Timestamp(totals.on), "id"] for one in (earlier, latest)
+    )
+    deferred = standing_then[standing_then.isin(standing_now)]
+    silent = {one.site: (totals.on - one.last_result).days for one in totals.silent_sites if one.last_result}
+    return worklist.ordered(parts, found.today, deferred, silent)
+
+
+def _model_totals(basis: ReviewInputs, found: _Findings, scored: Scored) -> dict[str, object]:
+    past = (basis.totals_of(one) for one in basis.earlier)
+    return {
+        "scored": len(scored.scores),
+        "over_threshold": int((scored.scores["risk"] >= basis.rules.threshold).sum()),
+        "monitoring": scored.verdict.monitoring,
+        "trend": {one.on: one.monitoring for one in past if one and one.run == basis.run and one.monitoring},
+        "cautions": (*found.totals.cautions, *scored.verdict.cautions),
+    }

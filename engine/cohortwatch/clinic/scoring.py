@@ -1,0 +1,122 @@
+"""The slow part of a review: risks, threshold crossings, personalised biopsies and monitoring. It is done once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cohortwatch.base import Frozen
+from cohortwatch.clinic import worklist
+from cohortwatch.clinic.crossings import Before, crossings
+from cohortwatch.clinic.inputs import ReviewInputs, review_inputs
+from cohortwatch.clinic.monitoring import Monitoring, monitor
+from cohortwatch.clinic.predictions import Scorer, predict_snapshot, scorable, stored_forecast
+from cohortwatch.errors import SpecError
+from cohortwatch.models.baseline.imputation import case_shares
+from cohortwatch.models.contract import Fit, GivesCurves
+from cohortwatch.models.registry import complete_cases
+from cohortwatch.parallel import Progress, quiet
+from cohortwatch.schedules.cohort import next_biopsies
+from cohortwatch.store.cached import run_of
+from cohortwatch.store.database import Store
+from cohortwatch.store.decisions import review_date
+from cohortwatch.store.frames import load_frames, save_frames
+from cohortwatch.store.planning import planning_of
+from cohortwatch.store.snapshots import find_snapshot
+
+SCORE_COLUMNS = ["id", "risk", "lower", "upper", "before", "cause", "last_negative", "next_biopsy"]
+
+
+class Verdict(Frozen):
+    monitoring: Monitoring
+    cautions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """scores: SCORE_COLUMNS for those under surveillance. Bands are slow, so only those who will be listed have one.
+    Only those newly over the threshold have a `cause`. `next_biopsy` is NaN where the risk calls for none."""
+
+    scores: pd.DataFrame
+    verdict: Verdict
+
+
+def stored_scores(basis: ReviewInputs) -> Scored | None:
+    frames = load_frames(basis.store, f"scores/{basis.key}")
+    return Scored(frames["scores"], Verdict.model_validate_json(frames["verdict"]["json"].item())) if frames else None
+
+
+def score_request(store: Store, request: Mapping[str, str], progress: Progress = quiet) -> None:
+    """The job that scores a `cohort`'s `snapshot` for a `question`."""
+    score(review_inputs(store, request["cohort"], request["question"], request["snapshot"]), progress)
+
+
+def score(basis: ReviewInputs, progress: Progress = quiet) -> None:
+    """Score with the approved model, unless there is none or it has been done."""
+    if basis.run is None or stored_scores(basis):
+        return
+    scorer = Scorer.of(basis.store, basis.run, basis.rules.horizon)
+    fit, cohort, rules = scorer.fit, basis.cohort(), basis.rules
+    progress(0.05, "Working out each patient's risk")
+    risks = predict_snapshot(basis.store, basis.snapshot.id, basis.run, rules.horizon)
+    today = basis.today()
+    risks = risks[risks.index.isin(today.times.index)]
+
+    progress(0.4, "Comparing with the last review")
+    changes = basis.changes_since(basis.previous) if basis.previous else pd.DataFrame()
+    crossed = crossings(scorer, cohort, risks, rules, _before(basis, basis.run), changes)
+
+    progress(0.6, "Planning biopsies")
+    plans, cautions = _plans(basis, basis.run, fit)
+    scores = risks.to_frame().join([crossed.set_index("id"), plans]).loc[risks.index].rename_axis("id").reset_index()
+    reasons = [*worklist.overdue(today, basis.protocol, rules), worklist.advised_biopsies(today, scores, rules)]
+    listed = scores.loc[(scores["risk"] >= rules.threshold) | scores["id"].isin(pd.concat(reasons)["id"]), "id"]
+    bands = scorer.risks(cohort.history(today.times[listed], listed), bands=True)
+    scores = scores.join(bands[["lower", "upper"]], on="id")
+
+    progress(0.9, "Checking the model against what has happened")
+    shares = case_shares(fit.spec, complete_cases(fit.spec, cohort))
+    verdict = Verdict(monitoring=monitor(_forecasts(basis, basis.run), cohort, shares), cautions=cautions)
+    frames = {
+        "scores": scores[SCORE_COLUMNS],
+        "verdict": pd.DataFrame({"json": [verdict.model_dump_json()]}),
+    }
+    save_frames(basis.store, f"scores/{basis.key}", frames)
+
+
+def _before(basis: ReviewInputs, run: str) -> Before | None:
+    """What the last meeting saw. A snapshot that had no closed review is scored as this one is."""
+    if basis.previous is None:
+        return None
+    cohort = basis.cohort(basis.previous)
+    if totals := basis.totals_of(basis.previous):
+        scores = load_frames(basis.store, basis.closed[basis.previous.id].id)["scores"]
+        return Before(cohort, scores.set_index("id")["risk"], totals.rules, totals.run == run)
+    return Before(cohort, predict_snapshot(basis.store, basis.previous.id, run, basis.rules.horizon), basis.rules, True)
+
+
+def _plans(basis: ReviewInputs, run: str, fit: Fit) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    cohort, protocol = basis.cohort(), basis.protocol
+    history = scorable(fit, cohort)
+    nobody = pd.DataFrame(np.nan, history.rows["id"], ["last_negative", "next_biopsy"])
+    if not (cohort.by_biopsy and protocol and protocol.has_biopsies and isinstance(fit, GivesCurves) and len(history)):
+        return nobody, ()
+    try:
+        planning = planning_of(basis.store, run, protocol)
+    except SpecError as error:
+        return nobody, (f"There are no personalised biopsy dates. {error}",)
+    plans = next_biopsies(fit, history, planning).set_index("id")
+    return pd.DataFrame(
+        {"last_negative": plans["last"], "next_biopsy": plans["due"].where(plans["basis"] == "risk")}
+    ), ()
+
+
+def _forecasts(basis: ReviewInputs, run: str) -> list[pd.DataFrame]:
+    """Those of the rolling window. One made on data older than the model's would be scored on what the model saw."""
+    fitted = find_snapshot(basis.store, str(run_of(basis.store, run).analysis.cohort.snapshot))
+    opens = (pd.Timestamp(review_date(basis.snapshot)) - pd.DateOffset(months=basis.rules.window_months)).date()
+    ids = [one.id for one in basis.earlier]
+    since_fit = basis.earlier[ids.index(fitted.id) :] if fitted.id in ids else []
+    found = (stored_forecast(basis.store, one.id, run) for one in since_fit if review_date(one) >= opens)
+    return [one for one in found if one is not None and len(one)]

@@ -1,0 +1,156 @@
+"""Who needs attention, and why.
+
+Each function gives rows of `id`, `reason`, `detail` and `weight`; a patient may have several. The weight orders the
+patients who share a reason: a risk, or the days for which the reason has held.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from cohortwatch.base import DAYS
+from cohortwatch.clinic.rules import Rules
+from cohortwatch.cohort.history import History
+from cohortwatch.cohort.records import Records
+from cohortwatch.schedules.protocols import SurveillanceProtocol, biopsies_due, markers_due
+from cohortwatch.words import day, duration
+
+# Most urgent first.
+OVER_THRESHOLD, BIOPSY_OVERDUE, BIOPSY_ADVISED, DEFERRAL_ENDED, LOST, MARKER_OVERDUE = REASONS = (
+    "Newly over the threshold",
+    "Biopsy overdue",
+    "Personalised biopsy due",
+    "Deferral ended",
+    "Lost to follow-up",
+    "Test overdue",
+)
+DEFERRED, SITE_SILENT = "deferred", "site silent"
+
+
+@dataclass(frozen=True, eq=False)
+class Today:
+    """The people under surveillance: `times` has, by id, the time since entry at the cut-off."""
+
+    records: Records
+    times: pd.Series
+
+    @cached_property
+    def history(self) -> History:
+        """Everything on record, even what no model may use: a biopsy whose result is awaited has still been done."""
+        biopsies = self._known(self.records.biopsies).groupby("row")["time"].max()
+        last_biopsy = biopsies.reindex(range(len(self.times))).fillna(0.0).to_numpy()
+        rows = pd.DataFrame({"id": self.times.index, "as_of": self.times.to_numpy(), "free_until": last_biopsy})
+        return History(rows, rows[[]], self._known(self.records.measurements))
+
+    def days_since(self, ids: pd.Series, times: pd.Series) -> pd.Series:
+        return ((self.times[ids].to_numpy() - times) * DAYS[self.records.about.time_unit]).round()
+
+    def when(self, ids: pd.Series, times: pd.Series) -> pd.Series:
+        """Times in words: dates where there are any."""
+        about = self.records.about
+        entry = pd.Series(self.records.people.loc[ids, "entry_date"].to_numpy(), times.index)
+        words = [
+            f"{duration(time, about.time_unit)} after entry" if pd.isna(on) else day(on)
+            for time, on in zip(times, about.date_at(entry, times), strict=True)
+        ]
+        return pd.Series(words, times.index, dtype=object)
+
+    def _known(self, long: pd.DataFrame) -> pd.DataFrame:
+        long = long.assign(row=self.times.index.get_indexer(long["id"]))
+        known = long["time"].between(0, self.times.reindex(long["id"]).to_numpy() + 1e-9)
+        return long[known].sort_values(["row", "time"], ignore_index=True)
+
+
+def overdue(today: Today, protocol: SurveillanceProtocol | None, rules: Rules) -> list[pd.DataFrame]:
+    """The reasons that need no model. With neither dates nor a protocol, nothing says when a result was expected."""
+    records, parts = today.records, []
+    if len(records.measurements) and (protocol or records.people["entry_date"].notna().any()):
+        parts.append(_lost(today, rules))
+    if protocol:
+        parts.append(_overdue_markers(today, protocol, rules))
+    if protocol and protocol.has_biopsies:
+        parts.append(_overdue_biopsies(today, protocol, rules))
+    return parts
+
+
+def _overdue_markers(today: Today, protocol: SurveillanceProtocol, rules: Rules) -> pd.DataFrame:
+    """A marker of which the cohort has no value at all is a fault of the protocol, and makes nobody overdue."""
+    due = markers_due(protocol, today.history)
+    due = due[due["marker"].isin(today.records.measurements["marker"].unique())].astype({"due": float})
+    due = _late(today, due, rules.marker_grace_days)
+    due = due.assign(name=due["marker"].map(today.records.about.name).astype(object))
+    due = due.groupby(["id", "when"], as_index=False).agg(names=("name", " and ".join), days=("days", "max"))
+    return _reason(due["id"], MARKER_OVERDUE, due["names"] + " due " + due["when"], due["days"])
+
+
+def _overdue_biopsies(today: Today, protocol: SurveillanceProtocol, rules: Rules) -> pd.DataFrame:
+    due = _late(today, biopsies_due(protocol, today.history), rules.biopsy_grace_days)
+    rising = due["doubling_time"].map(lambda time: f" (doubling time {duration(time, protocol.time_unit)})")
+    detail = "Biopsy due " + due["when"] + rising.astype(object).where(due["reason"] != "fixed", "")
+    return _reason(due["id"], BIOPSY_OVERDUE, detail, due["days"])
+
+
+def _lost(today: Today, rules: Rules) -> pd.DataFrame:
+    rows = today.history.rows
+    last_value = today.history.measurements.groupby("row")["time"].max().reindex(rows.index)
+    due = _late(today, rows.assign(due=np.fmax(last_value, rows["free_until"])), rules.lost_after_days)
+    return _reason(due["id"], LOST, "No result since " + due["when"], due["days"])
+
+
+def advised_biopsies(today: Today, scores: pd.DataFrame, rules: Rules) -> pd.DataFrame:
+    """Those whose personalised schedule has a biopsy now or within the notice, unless one awaits its result."""
+    rows = today.history.rows.merge(scores[["id", "risk", "next_biopsy", "last_negative"]], on="id")
+    soon = today.days_since(rows["id"], rows["next_biopsy"]) >= -rules.notice_days
+    rows = rows[soon & (rows["free_until"] <= rows["last_negative"])]
+    when = today.when(rows["id"], rows["next_biopsy"]).where(rows["next_biopsy"] > rows["as_of"], "now")
+    return _reason(rows["id"], BIOPSY_ADVISED, "Biopsy advised " + when, rows["risk"])
+
+
+def newly_over(scores: pd.DataFrame) -> pd.DataFrame:
+    rows = scores[scores["cause"].notna()]
+    # Rounded down, so that a risk just under the threshold does not read as at it.
+    causes = zip(np.floor(rows["before"].astype(float) * 1000) / 1000, rows["cause"], strict=True)
+    detail = [cause.capitalize() if pd.isna(was) else f"Up from {was:.1%}: {cause}" for was, cause in causes]
+    return _reason(rows["id"], OVER_THRESHOLD, detail, rows["risk"])
+
+
+def ended_deferrals(latest: pd.DataFrame, since: date, on: date) -> pd.DataFrame:
+    """`latest` has each patient's last decision before this review."""
+    rows = latest[latest["deferred_until"].between(pd.Timestamp(since), pd.Timestamp(on), inclusive="right")]
+    detail = [f"Deferral ended {day(until)}" for until in rows["deferred_until"]]
+    return _reason(rows["id"], DEFERRAL_ENDED, detail, (pd.Timestamp(on) - rows["deferred_until"]).dt.days)
+
+
+def ordered(parts: Sequence[pd.DataFrame], today: Today, deferred: pd.Series, silent: dict[str, int]) -> pd.DataFrame:
+    """All reasons of those under surveillance, most urgent first, with why each is `held` back, or "".
+
+    Being lost stands for everything that is overdue. No deferral hides a risk that has newly passed the threshold.
+    `silent` has the days for which each silent site has been so; whoever was overdue before that stays on the list.
+    """
+    table = pd.concat([part for part in parts if len(part)] or [_reason([], "", [], [])], ignore_index=True)
+    table = table[table["id"].isin(today.times.index)]
+    is_lost = table["id"].isin(table.loc[table["reason"] == LOST, "id"])
+    table = table[~(is_lost & table["reason"].isin([MARKER_OVERDUE, BIOPSY_OVERDUE, BIOPSY_ADVISED]))]
+    people = today.records.people.loc[table["id"]].set_axis(table.index)
+    is_late = table["reason"].isin([MARKER_OVERDUE, BIOPSY_OVERDUE, LOST])
+    no_feed = is_late & (table["weight"] <= people["site"].map(silent).astype(float))
+    put_off = table["id"].isin(deferred) & ~table["id"].isin(table.loc[table["reason"] == OVER_THRESHOLD, "id"])
+    table = table.assign(held=np.select([put_off, no_feed], [DEFERRED, SITE_SILENT], ""))
+    keys = table.assign(rank=table["reason"].map(REASONS.index), label=people["label"])
+    order = keys.sort_values(["rank", "weight", "label"], ascending=[True, False, True]).index
+    return table.loc[order].reset_index(drop=True)
+
+
+def _late(today: Today, due: pd.DataFrame, grace_days: int) -> pd.DataFrame:
+    due = due.assign(days=today.days_since(due["id"], due["due"]) - grace_days)
+    due = due[due["days"] > 0]
+    return due.assign(when=today.when(due["id"], due["due"]))
+
+
+def _reason(ids: Iterable[str], reason: str, detail: Iterable[str], weight: Iterable[float]) -> pd.DataFrame:
+    table = pd.DataFrame({"id": list(ids), "reason": reason, "detail": list(detail), "weight": list(weight)})
+    return table.astype({"id": object, "reason": object, "detail": object, "weight": float})

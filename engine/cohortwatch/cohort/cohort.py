@@ -1,0 +1,190 @@
+"""The eligible people of a cohort, with their outcomes under one question."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from cohortwatch.cohort.history import History, gather
+from cohortwatch.cohort.question import Question
+from cohortwatch.cohort.records import Metadata
+from cohortwatch.errors import DataError, SpecError, listing, people
+
+NO_EVENT = "none"
+MOST_UNKNOWN = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """`people`, `covariates` and `outcomes` share one index of ids, ordered by the hospital's id.
+
+    people: as in Records. For display; no model reads it.
+    covariates: as in Records, and `<marker>_at_entry`, each marker's last value at or before entry.
+    outcomes: `cause` (an event's name or "none"); `left`, up to which the person is known free of the event of
+        interest; `right`, by which the cause had happened (infinite for "none"); `end` of follow-up. An exactly dated
+        event has left = right. Where biopsies find the event, a competing exit is at `right` and `left` is the last
+        negative biopsy. All three times are NaN in a cohort without follow-up times.
+    measurements: as in Records, within follow-up, with `subject` (a position in the index); sorted by it and time.
+    biopsies: `id`, `time`, `result`, `positive`, `subject`; sorted likewise, and none after the first positive one.
+    excluded: the number of people left out, by reason. unused: the same for values and biopsies.
+    """
+
+    about: Metadata
+    question: Question
+    people: pd.DataFrame
+    covariates: pd.DataFrame
+    outcomes: pd.DataFrame
+    measurements: pd.DataFrame
+    biopsies: pd.DataFrame
+    excluded: dict[str, int] = field(default_factory=dict)
+    unused: dict[str, int] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.outcomes)
+
+    @property
+    def ids(self) -> pd.Index:
+        return self.outcomes.index
+
+    @property
+    def causes(self) -> tuple[str, ...]:
+        return self.question.causes
+
+    @property
+    def event(self) -> str:
+        """The event of interest."""
+        return self.causes[0]
+
+    @property
+    def by_biopsy(self) -> bool:
+        """Whether the event of interest is known only to lie between two biopsies."""
+        return bool(self.question.biopsy_events)
+
+    @cached_property
+    def timed(self) -> bool:
+        return bool(self.outcomes["end"].notna().all())
+
+    @cached_property
+    def markers(self) -> list[str]:
+        return sorted(self.measurements["marker"].unique())
+
+    def omissions(self) -> list[str]:
+        """Who and what was left out, in sentences."""
+        left_out = [f"Left out ({reason}): {people(count)}." for reason, count in self.excluded.items()]
+        return left_out + [f"Not used ({reason}): {n:,}." for reason, n in self.unused.items()]
+
+    def values_by(self, column: str) -> pd.Series:
+        """Each person's site, or a value at entry; missing where it is unknown."""
+        if column in self.covariates:
+            return self.covariates[column]
+        if column != "site":
+            known = listing(["site", *self.covariates], 20)
+            raise SpecError(f"The cohort has no column '{column}'. Choose among {known}.")
+        return self.people["site"].mask(self.people["site"] == "")
+
+    def require_times(self, purpose: str) -> None:
+        if not self.timed:
+            raise SpecError(f"{purpose} needs each person's end of follow-up. Name that column as `end`.")
+
+    def take(self, which: ArrayLike) -> "Cohort":
+        """The people at these positions, or under this mask. A repeated position, as in a bootstrap, gets a new id."""
+        positions = np.arange(len(self))[np.asarray(which)]
+        ids = self.ids[positions]
+        if not ids.is_unique:
+            ids = pd.Index([f"{one}#{n}" for n, one in enumerate(ids)], name="id")
+        return self._renamed(positions, ids)
+
+    def by_label(self) -> "Cohort":
+        """With the hospital's ids in place of the store's random keys."""
+        return self._renamed(np.arange(len(self)), pd.Index(self.people["label"], name="id"))
+
+    def _renamed(self, positions: NDArray[np.intp], ids: pd.Index) -> "Cohort":
+        def rows_of(long: pd.DataFrame) -> pd.DataFrame:
+            subject, source = gather(long["subject"].to_numpy(), positions)
+            return long.iloc[source].assign(id=ids[subject], subject=subject).reset_index(drop=True)
+
+        return replace(
+            self,
+            people=self.people.iloc[positions].set_axis(ids),
+            covariates=self.covariates.iloc[positions].set_axis(ids),
+            outcomes=self.outcomes.iloc[positions].set_axis(ids),
+            measurements=rows_of(self.measurements),
+            biopsies=rows_of(self.biopsies),
+        )
+
+    def without(self, left_out: ArrayLike, reason: str) -> "Cohort":
+        """Leave out those under the mask, and count them."""
+        mask = np.asarray(left_out, dtype=bool)
+        if not mask.any():
+            return self
+        if mask.all():
+            raise DataError(f"Nobody is left after leaving out {len(self)} people ({reason}). Check the question.")
+        count = self.excluded.get(reason, 0) + int(mask.sum())
+        return replace(self.take(~mask), excluded=self.excluded | {reason: count})
+
+    def at_risk(self, as_of: float) -> pd.Index:
+        """Those with no known event or exit by `as_of`; everyone, in a cohort without follow-up times."""
+        return self.ids[~(self.outcomes["end"].to_numpy() <= as_of)]
+
+    def history(self, as_of: ArrayLike = np.inf, ids: Iterable[str] | None = None) -> History:
+        """What was known of `ids` (default everyone) at or before `as_of`: one time, or one for each of `ids`."""
+        subject = np.arange(len(self)) if ids is None else self.ids.get_indexer(pd.Index(ids))
+        if (subject < 0).any():
+            raise DataError("That person is not in this cohort. Check the id, and who is eligible.")
+        when = np.broadcast_to(np.asarray(as_of, dtype=float), subject.shape)
+        row, source = _known(self.measurements, subject, when)
+        measurements = self.measurements[["time", "marker", "value", "limit"]].iloc[source].assign(row=row)
+        return History(
+            pd.DataFrame({"id": self.ids[subject], "as_of": when, "free_until": self._free_until(subject, when)}),
+            self.covariates.iloc[subject].reset_index(drop=True),
+            measurements.reset_index(drop=True),
+        )
+
+    def history_at_visits(self, markers: Iterable[str] | None = None) -> History:
+        """A row for each time at which one of `markers` (default any) was measured."""
+        wanted = self.measurements["marker"].isin(self.markers if markers is None else list(markers))
+        visits = self.measurements.loc[wanted, ["id", "time"]].drop_duplicates()
+        return self.history(visits["time"], visits["id"])
+
+    def exact_times(self) -> NDArray[np.float64]:
+        """Event and censoring times for a method that needs them exact: the middle of a biopsy interval."""
+        self.require_times("A time-to-event model")
+        cause, left, right = (self.outcomes[name].to_numpy() for name in ("cause", "left", "right"))
+        found = np.isin(cause, list(self.question.biopsy_events))
+        return np.where(cause == NO_EVENT, left, np.where(found, (left + right) / 2, right))
+
+    def classes(self, horizon: float | None = None) -> pd.Series:
+        """Each person's class for a class family: the cause (by `horizon`) or "none"; missing where unknown."""
+        cause = self.outcomes["cause"]
+        if horizon is None:
+            return cause
+        self.require_times("A horizon")
+        time = self.exact_times()
+        classes = cause.where(time <= horizon, NO_EVENT).mask((cause == NO_EVENT) & (time < horizon))
+        if (unknown := classes.isna().mean()) > MOST_UNKNOWN:
+            raise SpecError(
+                f"The status at {horizon:g} {self.about.time_unit} is unknown for {unknown:.0%} of the cohort, whose "
+                "follow-up ends earlier; leaving out over a fifth would bias the risks. Choose a shorter horizon, or "
+                "the joint or Cox model, which allow for censoring."
+            )
+        return classes
+
+    def _free_until(self, subject: NDArray[np.intp], when: NDArray[np.float64]) -> NDArray[np.float64]:
+        if not self.by_biopsy:
+            return when
+        negative = self.biopsies[~self.biopsies["positive"]]
+        row, source = _known(negative, subject, when)
+        last = np.zeros(len(subject))
+        np.maximum.at(last, row, negative["time"].to_numpy()[source])
+        return last
+
+
+def _known(
+    long: pd.DataFrame, subject: NDArray[np.intp], when: NDArray[np.float64]
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    row, source = gather(long["subject"].to_numpy(), subject)
+    known = long["time"].to_numpy()[source] <= when[row]
+    return row[known], source[known]

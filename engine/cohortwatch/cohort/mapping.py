@@ -1,0 +1,110 @@
+"""Where a cohort's files are, and what their columns mean."""
+
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from cohortwatch.base import DAYS, Frozen, TimeUnit
+from cohortwatch.cohort.question import Codes
+
+Names = str | tuple[str, ...]
+DateOrder = Literal["dmy", "mdy", "ymd", "spreadsheet"]
+Number = Annotated[float, Field(allow_inf_nan=False)]
+Factor = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+ROLES = ("subjects", "visits", "biopsies")
+
+
+def several(names: Names | None) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else names or ()
+
+
+class ColumnMapping(Frozen):
+    """docs/data.md explains each key. `id`, `time` and `end` may list columns: a row takes the first that is filled."""
+
+    subjects: str | None = None
+    visits: Names | None = None
+    biopsies: str | None = None
+    only: dict[str, Codes] = {}
+
+    id: Names = "id"
+    time: Names = "time"
+    time_unit: TimeUnit = "years"
+    elapsed_unit: TimeUnit | None = None
+    visit_times: dict[str, Number] = {}
+
+    entry: str | None = None
+    entry_at: Literal["first visit", "first biopsy"] | None = None
+    entry_flag: str | None = None
+    birth: str | None = None
+    site: str | None = None
+    end: Names | None = None
+    outcome: str | None = None
+    cutoff: date | None = None
+    covariates: tuple[str, ...] | None = None
+    categories: tuple[str, ...] = ()
+
+    markers: tuple[str, ...] | None = None
+    visit_columns: dict[str, dict[str, Number | str]] = {}
+    test: str | None = None
+    value: str | None = None
+    unit: str | None = None
+    tests: tuple[str, ...] | None = None
+    ignore: tuple[str, ...] = ()
+    rename: dict[str, str] = {}
+    labels: dict[str, str] = {}
+    units: dict[str, str] = {}
+    conversions: dict[str, dict[str, Factor]] = {}
+    ranges: dict[str, tuple[float, float]] = {}
+    codes: dict[str, dict[str, Number]] = {}
+    dre: tuple[str, ...] = ()
+
+    biopsy_result: str | None = None
+    biopsy_scale: Literal["gleason", "grade group"] | None = None
+
+    missing: Codes | dict[str, Codes] = ()
+    decimal: Literal[".", ","] | None = None
+    date_order: DateOrder | dict[str, DateOrder] = {}
+    value_labels: bool = False
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if sum(bool(one) for one in (self.entry, self.entry_at, self.entry_flag)) > 1:
+            raise ValueError("`entry`, `entry_at` and `entry_flag` each say when follow-up starts; keep one")
+        if bool(self.test) != bool(self.value):
+            raise ValueError("a laboratory feed needs both a `test` and a `value` column")
+        if self.biopsies and not self.biopsy_result:
+            raise ValueError("name the column of the biopsies that holds their result as `biopsy_result`")
+        if not several(self.id) or not several(self.time):
+            raise ValueError("`id` and `time` each need a column")
+        if unstated := set(self.conversions) - set(self.units):
+            raise ValueError(f"give the unit that '{min(unstated)}' is converted to in `units`")
+        if any(not low <= high for low, high in self.ranges.values()):
+            raise ValueError("each of `ranges` is [lowest, highest]")
+        return self
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for role in ROLES for name in several(getattr(self, role))))
+
+    @property
+    def is_dated(self) -> bool:
+        return bool(self.entry or self.entry_at or self.entry_flag)
+
+    @property
+    def time_scale(self) -> float:
+        """What turns the files' elapsed times into the cohort's."""
+        return DAYS[self.elapsed_unit or self.time_unit] / DAYS[self.time_unit]
+
+    def with_files(self, names: dict[str, str]) -> Self:
+        """The same mapping for files of other names."""
+        given = {role: getattr(self, role) for role in ROLES if getattr(self, role)}
+        moved = {
+            role: names[one] if isinstance(one, str) else tuple(map(names.get, one)) for role, one in given.items()
+        }
+        return self.model_copy(update=moved)
+
+    def beside(self, folder: Path) -> Self:
+        """The same mapping with its files looked for in `folder`."""
+        return self.with_files({name: str(folder / name) for name in self.files})

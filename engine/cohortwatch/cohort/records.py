@@ -1,0 +1,92 @@
+"""A cohort's data as loaded, before any question is put to it. A snapshot in the store is one of these."""
+
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from cohortwatch.base import DAYS, Frozen, TimeUnit
+
+AT_ENTRY = "_at_entry"
+PEOPLE = ["label", "site", "entry_date", "end", "status"]
+MEASUREMENTS = ["id", "time", "marker", "value", "limit"]
+BIOPSIES = ["id", "time", "result"]
+
+
+class Label(Frozen):
+    name: str
+    unit: str = ""
+
+
+class Metadata(Frozen):
+    """What describes a cohort as a whole."""
+
+    title: str = "Cohort"
+    time_unit: TimeUnit = "years"
+    cutoff: date | None = None
+    simulated: bool = False
+    source: str = ""
+    labels: dict[str, Label] = {}
+
+    def name(self, column: str) -> str:
+        if column.endswith(AT_ENTRY) and column not in self.labels:
+            return f"{self.name(column.removesuffix(AT_ENTRY))} at entry"
+        return self.labels[column].name if column in self.labels else column
+
+    def axis(self, column: str) -> str:
+        """A marker's or covariate's name with its unit."""
+        label = self.labels.get(column) or self.labels.get(column.removesuffix(AT_ENTRY))
+        return f"{self.name(column)} ({label.unit})" if label and label.unit else self.name(column)
+
+    def date_at(self, entry_date: pd.Timestamp | pd.Series, time: float | pd.Series) -> pd.Timestamp | pd.Series:
+        """The calendar date of a time since entry; NaT where the cohort has no dates."""
+        return entry_date + pd.to_timedelta(np.round(time * DAYS[self.time_unit]), unit="D")
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """Ids are text: the hospital's in a file, a random key once stored. Times run from entry, in `about.time_unit`.
+
+    people: by id. `label` (the hospital's id), `site` and `status` ("" if unknown), `entry_date` (NaT), `end` (NaN).
+    covariates: by id, like `people`. Values at entry: float with NaN, or text with None.
+    measurements: `id`, `time`, `marker`, `value`, `limit` (-1 below `value`, 0 at it, 1 above it).
+    biopsies: `id`, `time`, `result` (text; "" if unknown).
+    """
+
+    about: Metadata
+    people: pd.DataFrame
+    covariates: pd.DataFrame
+    measurements: pd.DataFrame
+    biopsies: pd.DataFrame
+
+
+def make_records(
+    about: Metadata, subjects: pd.DataFrame, visits: pd.DataFrame | None = None, biopsies: pd.DataFrame | None = None
+) -> Records:
+    """Records from trusted, typed frames, such as a simulator's.
+
+    subjects: `id`, any of `site`, `entry_date`, `end` and `status`, and covariates.
+    visits: `id`, `time` and a column per marker, or the long layout of `Records.measurements`.
+    biopsies: `id`, `time`, `result`.
+    """
+    subjects = subjects.astype({"id": str}).set_index("id")
+    people = subjects.reindex(columns=PEOPLE).assign(label=subjects.index)
+    people = people.astype({"entry_date": "datetime64[ns]", "end": float})
+    people = people.assign(site=_text(people["site"]), status=_text(people["status"]))
+    covariates = subjects.drop(columns=PEOPLE, errors="ignore")
+    covariates = covariates.astype(dict.fromkeys(covariates.select_dtypes(["number", "bool"]), float))
+
+    visits = pd.DataFrame(columns=MEASUREMENTS) if visits is None else visits.astype({"id": str})
+    if not {"marker", "value"} <= set(visits):
+        visits = visits.melt(["id", "time"], var_name="marker")
+    visits = visits.reindex(columns=MEASUREMENTS, fill_value=0).dropna(subset="value")
+    visits = visits.astype({"time": float, "value": float, "limit": "int8"}).reset_index(drop=True)
+
+    biopsies = pd.DataFrame(columns=BIOPSIES) if biopsies is None else biopsies[BIOPSIES]
+    biopsies = biopsies.astype({"id": str, "time": float}).assign(result=_text(biopsies["result"]))
+    return Records(about, people, covariates, visits, biopsies.reset_index(drop=True))
+
+
+def _text(column: pd.Series) -> pd.Series:
+    return column.astype(str).where(column.notna(), "")

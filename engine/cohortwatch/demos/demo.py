@@ -1,0 +1,39 @@
+"""A demo cohort, and putting one into a store."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cohortwatch.analysis.file import Analysis, CohortSpec
+from cohortwatch.base import checked
+from cohortwatch.cohort.question import Question
+from cohortwatch.cohort.records import Records
+from cohortwatch.jobs.fitting import run_stored
+from cohortwatch.store.database import Store
+from cohortwatch.store.settings import save_question
+from cohortwatch.store.snapshots import save_snapshot
+
+
+@dataclass(frozen=True)
+class Demo:
+    """Each demo's module defines `install(store)`, which saves one of these and does what more it needs.
+
+    analyses: a question's name, and the tables of an analysis file other than `[cohort]`.
+    """
+
+    name: str
+    snapshots: Sequence[Records]
+    questions: dict[str, Question]
+    analyses: Sequence[tuple[str, dict[str, Any]]] = ()
+
+    def save(self, store: Store, fit_on: int = -1, log: Callable[[str], None] = print) -> list[str]:
+        """Save everything, with the models fitted on the snapshot at `fit_on`, and return the runs' ids."""
+        snapshots = [save_snapshot(store, self.name, records) for records in self.snapshots]
+        for name, question in self.questions.items():
+            save_question(store, self.name, name, question)
+        runs = []
+        for name, tables in self.analyses:
+            cohort = CohortSpec.stored(snapshots[fit_on], self.questions[name])
+            log(f"{self.name}: fitting a {tables['model'].get('family', 'joint')} model")
+            runs.append(run_stored(store, checked(Analysis, {"cohort": cohort, **tables})))
+        return runs

@@ -1,0 +1,147 @@
+"""A simulated active-surveillance cohort, as a team that has been reviewing it for two years would have it."""
+
+from dataclasses import replace
+from datetime import date, datetime, time, timedelta
+
+import numpy as np
+import pandas as pd
+
+from cohortwatch.clinic import worklist
+from cohortwatch.clinic.inputs import ReviewInputs, review_inputs
+from cohortwatch.clinic.review import close_review, scored_review
+from cohortwatch.cohort.records import Label, Records
+from cohortwatch.demos.demo import Demo
+from cohortwatch.models.joint.spec import PRESETS
+from cohortwatch.schedules.protocols import PRIAS, SETTING
+from cohortwatch.store.approvals import approve
+from cohortwatch.store.cached import run_of
+from cohortwatch.store.database import Store
+from cohortwatch.store.decisions import Decision, record_decision, review_date
+from cohortwatch.store.planning import prepare_policies
+from cohortwatch.store.settings import save_setting
+from cohortwatch.store.snapshots import list_snapshots
+from cohortwatch.studies.surveillance import (
+    ACTIVE,
+    FOUND,
+    LOST,
+    NEGATIVE,
+    SimulatedCohort,
+    SurveillanceDesign,
+    simulate,
+)
+
+NAME, QUESTION, TEAM, SILENT_SITE = "prostate", "progression", "Demo team", "West"
+SEED = 1
+HALF_YEARLY = (date(2023, 12, 31), date(2024, 6, 30), date(2024, 12, 31), date(2025, 6, 30))
+MONTHLY = (date(2025, 9, 30), date(2025, 10, 31), date(2025, 11, 30), date(2025, 12, 31))
+DESIGN = SurveillanceDesign(
+    men=1100,
+    follow_up=(0.01, 15),
+    treatment_rate=0.03,
+    death_rate=0.008,
+    loss_rate=0.012,
+    missed_visits=0.05,
+    as_reported=True,
+    cutoff=MONTHLY[-1],
+    sites=("Central", "East", "North", SILENT_SITE),
+)
+# For the first patient with each reason: what was decided, the note, and the days of deferral.
+_DECISIONS = {
+    worklist.OVER_THRESHOLD: ("Order imaging", "MRI first, then decide on a biopsy.", 0),
+    worklist.BIOPSY_OVERDUE: ("Book a biopsy", "Missed the last appointment.", 45),
+    worklist.BIOPSY_ADVISED: ("Continue surveillance", "Prefers to wait for the next PSA.", 100),
+    worklist.LOST: ("Contact the patient", "Letter to the patient and the family doctor.", 0),
+    worklist.MARKER_OVERDUE: ("Repeat the test", "Reminder sent.", 0),
+}
+
+
+def install(store: Store) -> None:
+    simulated = simulate(DESIGN, SEED)
+    model = {"covariates": "age", "markers": [PRESETS["psa"], PRESETS["dre"]]}
+    plan = {"method": "k-fold", "folds": 5, "as_of": [1, 2, 3], "horizons": [2]}
+    at_entry = {"family": "cox", "covariates": "age + log(psa_at_entry)"}
+    analyses = [(QUESTION, {"model": one, "validate": plan}) for one in (model, at_entry)]
+    run, _ = Demo(NAME, extracts(simulated), {QUESTION: simulated.question}, analyses).save(store, fit_on=0)
+    save_setting(store, NAME, SETTING, PRIAS.model_dump(mode="json"))
+    approve(store, run_of(store, run), TEAM, "First model, for the demonstration.", _meeting(HALF_YEARLY[0]))
+    for snapshot in list_snapshots(store, NAME)[:-1]:
+        _hold_review(review_inputs(store, NAME, QUESTION, snapshot.id))
+    scored_review(review_inputs(store, NAME))
+    prepare_policies(store, run, PRIAS)
+
+
+def extracts(simulated: SimulatedCohort) -> list[Records]:
+    """Each monthly extract has faults that the next puts right, and one site is missing from the last month."""
+    rng = np.random.default_rng(SEED)
+    records = _with_unnoticed_losses(simulated.records)
+    labels = records.about.labels | {"dre": Label(name="DRE", unit="palpable")}
+    simulated = replace(simulated, records=replace(records, about=records.about.model_copy(update={"labels": labels})))
+    monthly = [_as_first_sent(simulated.extract(cutoff), rng) for cutoff in MONTHLY[:-1]]
+    regraded = _last_upgraded(monthly[-1])
+    monthly = [_graded_too_low(records, regraded) for records in monthly]
+    return [*map(simulated.extract, HALF_YEARLY), *monthly, _with_a_silent_site(simulated.records, monthly[-1])]
+
+
+def _with_unnoticed_losses(records: Records) -> Records:
+    people = records.people
+    unnoticed = people.index.isin(people.index[people["status"] == LOST][::7])
+    return replace(records, people=people.assign(status=people["status"].mask(unnoticed, ACTIVE)))
+
+
+def _last_upgraded(records: Records) -> str:
+    people = records.people[(records.people["status"] == FOUND) & (records.people["site"] != SILENT_SITE)]
+    return str(records.about.date_at(people["entry_date"], people["end"]).idxmax())
+
+
+def _graded_too_low(records: Records, patient: str) -> Records:
+    people, biopsies = records.people, records.biopsies
+    return replace(
+        records,
+        people=people.assign(status=people["status"].mask(people.index == patient, ACTIVE)),
+        biopsies=biopsies.assign(result=biopsies["result"].mask(biopsies["id"] == patient, NEGATIVE)),
+    )
+
+
+def _as_first_sent(records: Records, rng: np.random.Generator) -> Records:
+    """Of four weeks' PSA values, five have not arrived, two have a slipped decimal point and one is misfiled."""
+    values = records.measurements.copy()
+    owner = records.people.loc[values["id"]].set_axis(values.index)
+    age = pd.Timestamp(records.about.cutoff) - records.about.date_at(owner["entry_date"], values["time"])
+    recent = (age < timedelta(days=28)) & (values["time"] > 0) & (values["marker"] == "psa")
+    fresh = values[recent & (owner["status"] == ACTIVE) & (owner["site"] != SILENT_SITE)]
+    slipped = fresh["value"].nlargest(2).index
+    values.loc[slipped, "value"] = (values.loc[slipped, "value"] / 10).round(1)
+    others = rng.permutation(fresh.index.difference(slipped))
+    misfiled = values.loc[others[:1]].assign(value=24.1)
+    return replace(records, measurements=pd.concat([values.drop(others[1:6]), misfiled], ignore_index=True))
+
+
+def _with_a_silent_site(now: Records, last_month: Records) -> Records:
+    others = now.people.index[now.people["site"] != SILENT_SITE]
+    silent = last_month.people.index[last_month.people["site"] == SILENT_SITE]
+
+    def by_person(name: str) -> pd.DataFrame:
+        return pd.concat([getattr(now, name).loc[others], getattr(last_month, name).loc[silent]])
+
+    def long(name: str) -> pd.DataFrame:
+        new, old = getattr(now, name), getattr(last_month, name)
+        return pd.concat([new[new["id"].isin(others)], old[old["id"].isin(silent)]], ignore_index=True)
+
+    return Records(now.about, by_person("people"), by_person("covariates"), long("measurements"), long("biopsies"))
+
+
+def _hold_review(basis: ReviewInputs) -> None:
+    on = review_date(basis.snapshot)
+    reasons = scored_review(basis).reasons
+    first = reasons[reasons["held"] == ""].drop_duplicates("id").drop_duplicates("reason")
+    for patient, reason in zip(first["id"], first["reason"], strict=True):
+        if on in MONTHLY and reason in _DECISIONS:
+            action, note, days = _DECISIONS[reason]
+            until = on + timedelta(days=days) if days else None
+            decision = Decision(action=action, decided_by=TEAM, note=note, deferred_until=until)
+            record_decision(basis.store, basis.snapshot, patient, decision, _meeting(on))
+    close_review(basis, TEAM, _meeting(on))
+
+
+def _meeting(cutoff: date) -> datetime:
+    return datetime.combine(cutoff + timedelta(days=7), time(10))

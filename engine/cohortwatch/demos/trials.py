@@ -1,0 +1,54 @@
+"""Three simulated prostate screening studies, for the calculator and for combining studies."""
+
+from cohortwatch.analysis.baseline_comparisons import across_studies
+from cohortwatch.cohort.question import Question
+from cohortwatch.cohort.records import Label, Metadata, Records, make_records
+from cohortwatch.demos.demo import Demo
+from cohortwatch.jobs.fitting import run_stored
+from cohortwatch.store.cached import run_of
+from cohortwatch.store.database import Store
+from cohortwatch.studies.trials_cohort import simulate
+
+SIZES = {"A": 3150, "B": 3550, "C": 1790}
+FORMULA = "I(age - 62) * log(psa) + bmi + african_american + family_history + dre + bph + finasteride"
+LABELS = {
+    "age": Label(name="Age", unit="years"),
+    "psa": Label(name="PSA", unit="ng/mL"),
+    "bmi": Label(name="BMI", unit="kg/m²"),
+    "african_american": Label(name="African American"),
+    "family_history": Label(name="Family history"),
+    "dre": Label(name="Suspicious rectal examination"),
+    "bph": Label(name="Benign enlargement"),
+    "finasteride": Label(name="Finasteride"),
+}
+QUESTIONS = {
+    "grade": Question(
+        title="Cancer by grade",
+        caveat="Three in ten cancers have no grade. Theirs is imputed from the graded ones.",
+        events={"high-grade cancer": ("high",), "low-grade cancer": ("low",), "ungraded cancer": ("ungraded",)},
+        no_event=("none",),
+    ),
+    "any": Question(title="Any cancer", events={"prostate cancer": ("high", "low", "ungraded")}, no_event=("none",)),
+}
+
+
+def records() -> Records:
+    about = Metadata(
+        title="Three screening studies (simulated)",
+        simulated=True,
+        source="Simulated. Hazard ratios for yes/no factors are from Gelfond et al. 2022; the rest is assumed.",
+        labels=LABELS,
+    )
+    return make_records(about, simulate(SIZES))
+
+
+def install(store: Store) -> None:
+    cox = {"family": "cox", "covariates": FORMULA}
+    plan = {"method": "split", "test_share": 0.5, "as_of": [0], "horizons": [5]}
+    analyses: list[tuple[str, dict]] = [
+        ("any", {"model": cox, "validate": plan}),
+        ("grade", {"model": cox | {"ungraded": "ungraded cancer", "diagnosis_lag": 0.5}, "validate": plan}),
+    ]
+    pooled, _ = Demo("trials", [records()], QUESTIONS, analyses).save(store)
+    for analysis in across_studies(run_of(store, pooled).analysis, "site", 5).values():
+        run_stored(store, analysis)

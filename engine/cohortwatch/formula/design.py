@@ -1,0 +1,202 @@
+"""Design matrices. What a formula learns from data (knots, levels, centres) is plain data, so a fit can save it."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from cohortwatch.base import Frozen
+from cohortwatch.errors import DataError, SpecError, listing
+from cohortwatch.formula import expressions, formulas
+from cohortwatch.formula.splines import natural_spline, orthogonal_coefficients
+from cohortwatch.numerics.arrays import Floats
+
+MOST_LEVELS = 100
+MOST_COLUMNS = 1000
+MOST_DEGREES = 20
+_ARGUMENTS = {"ns": ("df", "knots", "bounds"), "poly": ("degree",), "center": (), "scale": (), "C": ()}
+
+# Equal-length arrays by name, or a DataFrame.
+Columns = Mapping[str, Any]
+
+
+class Factor(Frozen):
+    """One expression of a formula, with what it learned."""
+
+    label: str
+    kind: Literal["number", "category", "ns", "poly"] = "number"
+    levels: tuple[str, ...] = ()
+    knots: tuple[float, ...] = ()
+    bounds: tuple[float, ...] = ()
+    centre: float = 0.0
+    scale: float = 1.0
+    coefficients: tuple[tuple[float, ...], ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        name = self.label.replace("`", "")
+        if self.kind == "number":
+            return [name]
+        count = len(self.knots) + 1 if self.kind == "ns" else len(self.coefficients) - 1
+        return [f"{name}[{part}]" for part in self.levels or range(1, count + 1)]
+
+    def values(self, columns: Columns, rows: int) -> Floats:
+        """(rows, len(names)); a category has a column for every level."""
+        raw = _raw(self.label, columns, rows)
+        if self.kind == "category":
+            return self._indicators(raw)
+        x = (_numbers(self.label, raw) - self.centre) / self.scale
+        if self.kind == "ns":
+            return natural_spline(x, self.knots, self.bounds)
+        if self.kind == "poly":
+            return np.vander(x, len(self.coefficients), increasing=True) @ np.array(self.coefficients)
+        return x[:, None]
+
+    def _indicators(self, raw: Any) -> Floats:
+        index, seen = _categories(self.label, raw)
+        position = {expressions.code(level): n for n, level in enumerate(self.levels)}
+        if unseen := [level for level in seen if expressions.code(level) not in position]:
+            raise DataError(
+                f"'{self.label}' has the category {listing(unseen)}, which the model was not fitted on (it knows "
+                f"{listing(self.levels)}). Merge it with another category, or make those people ineligible."
+            )
+        return np.eye(len(self.levels))[[position[expressions.code(level)] for level in seen]][index]
+
+
+class Design(Frozen):
+    """Categories are coded as in R: against their first level, unless the term without them is absent."""
+
+    terms: tuple[formulas.Term, ...]
+    factors: dict[str, Factor]
+
+    @property
+    def names(self) -> list[str]:
+        return [name for term in self.terms for name in self.names_of(term)]
+
+    def names_of(self, term: formulas.Term) -> list[str]:
+        parts = [self.factors[label].names[self._first(term, label) :] for label in term]
+        return [":".join(names) or "Intercept" for names in product(*parts)]
+
+    def without_intercept(self) -> "Design":
+        """For a model with a baseline of its own. Categories keep their reference level."""
+        return self.model_copy(update={"terms": tuple(term for term in self.terms if term)})
+
+    def matrix(self, columns: Columns, rows: int) -> Floats:
+        """(rows, len(names))."""
+        values = {label: factor.values(columns, rows) for label, factor in self.factors.items()}
+        blocks = [np.empty((rows, 0))]
+        for term in self.terms:
+            block = np.ones((rows, 1))
+            for label in term:
+                part = values[label][:, self._first(term, label) :]
+                block = (block[:, :, None] * part[:, None, :]).reshape(rows, block.shape[1] * part.shape[1])
+            blocks.append(block)
+        return np.concatenate(blocks, axis=1)
+
+    def _first(self, term: formulas.Term, label: str) -> int:
+        rest = set(term) - {label}
+        return int(self.factors[label].kind == "category" and (not rest or any(rest == set(t) for t in self.terms)))
+
+
+def learn_design(
+    formula: str, columns: Columns, rows: int, levels: Mapping[str, Sequence[str]] | None = None
+) -> Design:
+    """Learn knots, centres and levels. `levels` fixes a category's order; otherwise it is alphabetical."""
+    terms = formulas.terms(formula)
+    labels = dict.fromkeys(label for term in terms for label in term)
+    design = Design(terms=terms, factors={label: _learn(label, columns, rows, levels or {}) for label in labels})
+    if () not in terms and any(len(term) == 1 and design.factors[term[0]].levels for term in terms):
+        raise SpecError(f"The formula '{formula}' has a category but no intercept. Remove its '0 +' or '- 1'.")
+    if sum(np.prod([len(design.factors[label].names) for label in term]) for term in terms) > MOST_COLUMNS:
+        raise SpecError(f"The formula '{formula}' gives over {MOST_COLUMNS} columns. Use fewer interactions.")
+    return design
+
+
+def _call(label: str) -> tuple[str, ast.expr, dict[str, Any]]:
+    """Split `ns(time, df=3)` into the function that learns, its subject and its settings."""
+    tree = expressions.parse(label)
+    if not (isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name) and tree.func.id in _ARGUMENTS):
+        return "", tree, {}
+    allowed = _ARGUMENTS[tree.func.id]
+    given = dict(zip(allowed, tree.args[1:], strict=False)) | {str(key.arg): key.value for key in tree.keywords}
+    if not 0 < len(tree.args) <= len(allowed) + 1 or set(given) - set(allowed):
+        raise SpecError(f"In '{label}', {tree.func.id} takes {', '.join(['a column', *allowed])}. Correct it.")
+    return tree.func.id, tree.args[0], {key: expressions.evaluate(node, {}) for key, node in given.items()}
+
+
+def _raw(label: str, columns: Columns, rows: int) -> Any:
+    value = expressions.evaluate(_call(label)[1], columns)
+    if np.shape(value) != (rows,):
+        raise SpecError(f"The term '{label}' does not give one value a person. Remove it from the formula.")
+    return value
+
+
+def _numbers(label: str, raw: Any) -> Floats:
+    x = pd.to_numeric(raw, errors="coerce").astype(float)
+    if bad := int((~np.isfinite(x)).sum()):
+        raise DataError(
+            f"'{label}' is missing or no finite number in {bad} of {len(x)} rows (the logarithm of zero is one cause). "
+            "Fill those in, change the term, or make those people ineligible."
+        )
+    return x
+
+
+def _categories(label: str, raw: Any) -> tuple[Any, list[str]]:
+    index, seen = pd.factorize(raw, sort=True)
+    if missing := int((index < 0).sum()):
+        raise DataError(f"'{label}' is missing in {missing} of {len(raw)} rows. Fill it in, or leave the term out.")
+    return index, [level if isinstance(level, str) else expressions.code(level) for level in seen]
+
+
+def _learn(label: str, columns: Columns, rows: int, levels: Mapping[str, Sequence[str]]) -> Factor:
+    function, _, settings = _call(label)
+    raw = _raw(label, columns, rows)
+    if function == "C" or (not function and raw.dtype.kind in "OU"):
+        seen = levels.get(label) or _categories(label, raw)[1]
+        distinct = tuple({expressions.code(level): level for level in seen}.values())
+        if len(distinct) > MOST_LEVELS:
+            raise SpecError(
+                f"'{label}' has {len(distinct)} categories, over {MOST_LEVELS}. Group them or leave it out."
+            )
+        return Factor(label=label, kind="category", levels=distinct)
+    x = _numbers(label, raw)
+    if not function:
+        return Factor(label=label)
+    if np.ptp(x) == 0:
+        raise DataError(f"'{label}' is the same for everyone. Leave the term out.")
+    if function == "ns":
+        return _learn_spline(label, x, settings)
+    centre, scale = x.mean(), 1.0 if function == "center" else x.std(ddof=1)
+    if function != "poly":
+        return Factor(label=label, centre=centre, scale=scale)
+    degree = _count(label, settings.get("degree", 1.0), min(MOST_DEGREES, len(np.unique(x)) - 1))
+    coefficients = orthogonal_coefficients((x - centre) / scale, degree)
+    return Factor(label=label, kind="poly", centre=centre, scale=scale, coefficients=coefficients.tolist())
+
+
+def _learn_spline(label: str, x: Floats, settings: dict[str, Any]) -> Factor:
+    try:
+        low, high = map(float, settings.get("bounds", (x.min(), x.max())))
+        df = _count(label, settings.get("df", 1.0), MOST_DEGREES)
+        given = (
+            settings["knots"]
+            if "knots" in settings
+            else np.quantile(x[(low <= x) & (x <= high)], np.arange(1, df) / df)
+        )
+        knots = np.sort(np.array(given, dtype=float, ndmin=1))
+    except (TypeError, ValueError, IndexError):
+        raise SpecError(
+            f"Cannot read '{label}'. Write ns(time, df=3) or ns(time, knots=[1, 2], bounds=[0, 6])."
+        ) from None
+    if not (np.diff([low, *knots, high]) > 0).all():
+        raise SpecError(f"The knots of '{label}' must differ and lie inside its bounds. Use fewer, or give them.")
+    return Factor(label=label, kind="ns", knots=knots.tolist(), bounds=(low, high))
+
+
+def _count(label: str, value: Any, most: int) -> int:
+    if value not in range(1, most + 1):
+        raise SpecError(f"In '{label}', the degrees of freedom must be a whole number from 1 to {most}.")
+    return int(value)

@@ -1,0 +1,137 @@
+"""The arithmetic that formulas and eligibility conditions may contain.
+
+An expression is walked node by node and never handed to `eval`, so an analysis file cannot run code.
+"""
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache, reduce
+from typing import Any
+
+import numpy as np
+
+from cohortwatch.errors import SpecError, listing
+
+LONGEST = 2000
+MOST_NODES = 200
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "I": lambda x: x,
+    "abs": np.abs,
+    "exp": np.exp,
+    "log": np.log,
+    "log10": np.log10,
+    "log1p": np.log1p,
+    "log2": np.log2,
+    "log2p1": lambda x: np.log2(x + 1),
+    "sqrt": np.sqrt,
+}
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: lambda a, b: np.multiply(np.asarray(a, float), np.asarray(b, float)),
+    ast.Div: np.divide,
+    ast.Pow: np.float_power,
+    ast.USub: np.negative,
+    ast.Not: np.logical_not,
+    ast.And: np.logical_and,
+    ast.Or: np.logical_or,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: lambda a, b: _among(a, [b]),
+    ast.NotEq: lambda a, b: ~_among(a, [b]),
+    ast.In: lambda a, b: _among(a, b),
+    ast.NotIn: lambda a, b: ~_among(a, b),
+}
+_QUOTED = "_quoted_"
+
+
+def code(value: object) -> str:
+    """A category as it is compared: `1` matches `1.0`, and case and spaces do not matter."""
+    text = "".join(str(value).split()).casefold()
+    return re.sub(r"^(-?\d+)\.0*$", r"\1", text)
+
+
+@lru_cache(maxsize=1024)
+def parse(text: str) -> ast.expr:
+    """Parse an expression. A column name that is no identifier goes between backticks."""
+    if len(text) > LONGEST:
+        raise SpecError(f"An expression may have {LONGEST} characters; one has {len(text)}. Shorten it.")
+    source = re.sub(r"`([^`]*)`", lambda match: _QUOTED + match[1].encode().hex(), text)
+    try:
+        tree = ast.parse(source.strip().replace("^", "**"), mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise SpecError(f"Cannot read '{text}'. Write something like log(psa) or age >= 55.") from None
+    if sum(1 for _ in ast.walk(tree)) > MOST_NODES:
+        raise SpecError(f"'{text[:60]}...' has over {MOST_NODES} parts. Simplify it.")
+    return tree
+
+
+def column_name(node: ast.AST) -> str | None:
+    """The column that a node names, if it names one; `psa.total` is one name."""
+    if isinstance(node, ast.Name):
+        return bytes.fromhex(node.id.removeprefix(_QUOTED)).decode() if node.id.startswith(_QUOTED) else node.id
+    if isinstance(node, ast.Attribute) and (stem := column_name(node.value)):
+        return f"{stem}.{node.attr}"
+    return None
+
+
+def variables(node: ast.AST) -> set[str]:
+    """The columns that an expression reads."""
+    if name := column_name(node):
+        return {name}
+    children = node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node)
+    return set().union(*map(variables, children))
+
+
+def evaluate(node: ast.expr, columns: Mapping[str, Any]) -> Any:
+    """The value of an expression over columns of equal length. Impossible arithmetic gives NaN."""
+    try:
+        with np.errstate(all="ignore"):
+            return _value(node, columns)
+    except (TypeError, ValueError, OverflowError):
+        raise SpecError(
+            f"Cannot work out '{ast.unparse(node)}': it does arithmetic on text, or has the wrong arguments. "
+            "Compare text with == or in."
+        ) from None
+
+
+def _value(node: ast.expr, columns: Mapping[str, Any]) -> Any:
+    if name := column_name(node):
+        if name not in columns:
+            raise SpecError(f"There is no column '{name}' to use here. Choose among {listing(columns, 20)}.")
+        return np.asarray(columns[name])
+    match node:
+        case ast.Constant(value=int() | float() as number):
+            return float(number)
+        case ast.Constant(value=str() as text):
+            return text
+        case ast.List(elts=items) | ast.Tuple(elts=items):
+            return [_value(item, columns) for item in items]
+        case ast.UnaryOp(op=op, operand=operand) if type(op) in _OPERATORS:
+            return _OPERATORS[type(op)](_value(operand, columns))
+        case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
+            return _OPERATORS[type(op)](_value(left, columns), _value(right, columns))
+        case ast.BoolOp(op=op, values=values):
+            return reduce(_OPERATORS[type(op)], (_value(value, columns) for value in values))
+        case ast.Compare(left=left, ops=ops, comparators=others) if all(type(op) in _OPERATORS for op in ops):
+            sides = [_value(side, columns) for side in (left, *others)]
+            return reduce(np.logical_and, (_OPERATORS[type(op)](*sides[i : i + 2]) for i, op in enumerate(ops)))
+        case ast.Call(func=ast.Name(id=function), args=[argument], keywords=[]) if function in FUNCTIONS:
+            return FUNCTIONS[function](_value(argument, columns))
+    raise SpecError(
+        f"'{ast.unparse(node)}' is not allowed. Use columns, numbers, arithmetic, comparisons and "
+        f"{', '.join(FUNCTIONS)}; a whole term of a formula may also be ns, poly, center, scale or C."
+    )
+
+
+def _among(values: Any, wanted: list[Any]) -> Any:
+    if any(np.ndim(one) for one in wanted):
+        return reduce(np.logical_or, (values == one for one in wanted))
+    distinct, index = np.unique(np.asarray(values).astype(str), return_inverse=True)
+    codes = {code(one) for one in wanted}
+    return np.array([code(one) in codes for one in distinct], dtype=bool)[index]

@@ -1,0 +1,71 @@
+"""A formula as a list of terms. Formulaic parses it; nothing in it is run."""
+
+from functools import lru_cache
+from keyword import iskeyword
+from typing import Any
+
+from formulaic import Formula
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+
+from cohortwatch.errors import SpecError
+from cohortwatch.formula import expressions
+
+MOST_TERMS = 500
+
+# The factors that are multiplied, each an expression; the intercept has none.
+Term = tuple[str, ...]
+
+
+@lru_cache(maxsize=1024)
+def terms(formula: str) -> tuple[Term, ...]:
+    """The terms, lowest order first. The intercept is implied; `0 +` removes it."""
+    if len(formula) > expressions.LONGEST:
+        raise SpecError(f"A formula may have {expressions.LONGEST} characters; one has {len(formula)}. Shorten it.")
+    try:
+        if _most_terms(DefaultFormulaParser().get_ast(formula or "1")) > MOST_TERMS:
+            raise SpecError(f"The formula '{formula}' expands to over {MOST_TERMS} terms. Use fewer interactions.")
+        parsed: Any = Formula(formula or "1")
+        return tuple(tuple(_expression(factor) for factor in term.factors if factor.expr != "1") for term in parsed)
+    except (FormulaicError, SyntaxError, AttributeError, ValueError, RecursionError) as error:
+        reason = str(error).splitlines()[0] if isinstance(error, FormulaicError) else "It is not a sum of terms."
+        raise SpecError(f"Cannot read the formula '{formula}'. {reason} Write one like age + log(psa).") from None
+
+
+def formula_of(chosen: tuple[Term, ...] | list[Term]) -> str:
+    """The formula that has exactly these terms."""
+    return " + ".join(["1" if () in chosen else "0", *(":".join(term) for term in chosen if term)])
+
+
+def variables(formula: str) -> set[str]:
+    """The columns that a formula reads."""
+    factors = {factor for term in terms(formula) for factor in term}
+    return set().union(*(expressions.variables(expressions.parse(factor)) for factor in factors))
+
+
+def quoted(column: str) -> str:
+    """A column's name as it is written in a formula."""
+    return column if column.isidentifier() and not iskeyword(column) else f"`{column}`"
+
+
+def _expression(factor: Any) -> str:
+    if factor.eval_method.value == "lookup":
+        return quoted(factor.expr)
+    return (
+        factor.expr if factor.expr.endswith(")") and factor.expr.split("(")[0].isidentifier() else f"I({factor.expr})"
+    )
+
+
+def _most_terms(node: Any) -> float:
+    """A bound on the expansion, taken first because expanding takes exponential time."""
+    if not hasattr(node, "operator"):
+        return 1
+    sizes, symbol = [_most_terms(argument) for argument in node.args], node.operator.symbol
+    if symbol in ("~", "|"):
+        raise ValueError(symbol)
+    if symbol in ("**", "^"):
+        power = int(node.args[1].token)
+        return sizes[0] ** power if power < 10 else float("inf")
+    if symbol in ("+", "-"):
+        return sum(sizes)
+    return sizes[0] * sizes[-1] + (0 if symbol == ":" else sum(sizes))

@@ -1,0 +1,127 @@
+"""The values of a marker or a numeric covariate: codes, units and possible ranges."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from cohortwatch.cohort.mapping import ColumnMapping
+from cohortwatch.errors import DataError
+from cohortwatch.formula.expressions import code
+from cohortwatch.importing.clinical import YES_NO, palpable
+from cohortwatch.importing.numbers import IN_DOUBT, unit_key
+from cohortwatch.importing.sheets import Mask, distinct, filled, key_of
+from cohortwatch.importing.source import Floats, Source, among, setting
+
+MOST_CATEGORIES = 12
+POSSIBLE = {"age": (-np.inf, 130.0)}
+
+
+class UnknownUnit(DataError):
+    """A value in a unit for which the mapping has no factor. The Import page turns it into a question."""
+
+    def __init__(self, message: str, name: str, unit: str, wanted: str) -> None:
+        super().__init__(
+            f"{message} Say how to convert it on the Import page, or with "
+            f'units = {{ "{name}" = "{wanted}" }} and conversions = {{ "{name}" = {{ "{unit}" = FACTOR }} }}.'
+        )
+        self.question, self.name, self.unit, self.wanted = message, name, unit, wanted
+
+    def settled(self, mapping: ColumnMapping, factor: float) -> ColumnMapping:
+        factors = (setting(mapping.conversions, self.name) or {}) | {self.unit: factor}
+        units, conversions = mapping.units | {self.name: self.wanted}, mapping.conversions | {self.name: factors}
+        return mapping.model_copy(update={"units": units, "conversions": conversions})
+
+
+def coding(source: Source, column: str, name: str, cells: pd.Series) -> Callable[[str], float | None] | None:
+    """How words become numbers, if the column holds words that the mapping or common usage explains."""
+    mapping = source.mapping
+    own = {code(word): number for word, number in (setting(mapping.codes, name, column) or {}).items()}
+    sample = [text for text in cells[filled(cells)].iloc[:500].unique() if not text.replace(".", "").isdigit()]
+    if among(name, mapping.dre) or among(column, mapping.dre) or (sample and key_of(name) in ("dre", "tstage")):
+        return lambda text: own.get(code(text), palpable(text))
+    if own:
+        return lambda text: own.get(code(text))
+    if sample and 2 * sum(code(text) in YES_NO for text in sample) > len(sample) and not _mostly_digits(cells):
+        return lambda text: YES_NO.get(code(text))
+    return None
+
+
+def _mostly_digits(cells: pd.Series) -> bool:
+    return bool(2 * cells.str.match(r"[-<>]?\d").sum() > filled(cells).sum())
+
+
+def read_values(
+    source: Source, column: str, name: str, cells: pd.Series, units: dict[str, str], stated: pd.Series | None = None
+) -> tuple[Floats, np.ndarray]:
+    """Values in the unit of `name`, and their limits; NaN for a blank or a cell that is set aside.
+
+    `cells` are some rows of the column, with their index, and `stated` their units. `units` learns the unit met.
+    """
+
+    def rows(mask: Mask) -> Mask:
+        spread = np.zeros(len(source.sheet), dtype=bool)
+        spread[cells.index[mask]] = True
+        return spread
+
+    if meaning := coding(source, column, name, cells):
+        index, texts = distinct(cells)
+        value = np.array([meaning(text) if text else None for text in texts], dtype=float)[index]
+        source.refuse(
+            rows(filled(cells) & np.isnan(value)),
+            column,
+            f"is a new code for {name}. Give it a number in `codes`, or list it in `missing`",
+        )
+        return value, np.zeros(len(cells), dtype=np.int8)
+
+    numbers = source.numbers(column, cells)
+    source.refuse(rows(numbers.doubtful), column, IN_DOUBT)
+    source.unreadable(rows(numbers.bad), rows(filled(cells)), column, "not a number")
+    written = pd.Series(numbers.unit, index=cells.index)
+    value = numbers.value.copy()
+    if stated is not None:
+        in_cells = len(numbers.unit.categories) > 1
+        written = written.astype(stated.dtype).where(written != "", stated) if in_cells else stated
+        if set((setting(source.mapping.conversions, name) or {}).values()) - {1}:
+            bare = ~filled(written) & ~np.isnan(value)
+            reason = f"without a unit, though {name} comes in several"
+            source.unreadable(rows(bare), rows(filled(cells)), column, reason)
+            value[bare] = np.nan
+    index, met = distinct(written[~np.isnan(value)])
+    # Unless the mapping names one, the marker's unit is the commonest.
+    for at in np.argsort(-np.bincount(index), kind="stable"):
+        if met[at]:
+            units.setdefault(name, setting(source.mapping.units, name) or met[at])
+    factors = [_factor(source, name, unit, units.get(name, "")) for unit in met]
+    if None in factors:
+        unit = met[factors.index(None)]
+        cell = source.first_cell(rows((written == unit).to_numpy(dtype=bool) & ~np.isnan(value)), column)
+        raise UnknownUnit(f"{cell} is in '{unit}', but {name} is in '{units[name]}'.", name, unit, units[name])
+    value[~np.isnan(value)] *= np.array(factors, dtype=float)[index]
+
+    low, high = setting(source.mapping.ranges, name, column) or POSSIBLE.get(key_of(name), (-np.inf, np.inf))
+    impossible = (value < low) | (value > high)
+    bounds = " or ".join(
+        text for text, bound in ((f"below {low:g}", low), (f"above {high:g}", high)) if np.isfinite(bound)
+    )
+    source.ledger.note(rows(impossible), "excluded", f"an impossible value, {bounds}", source.sheet.column(column))
+    return np.where(impossible, np.nan, value), numbers.limit
+
+
+def _factor(source: Source, name: str, unit: str, wanted: str) -> float | None:
+    if not unit or unit_key(unit) == unit_key(wanted):
+        return 1.0
+    conversions = setting(source.mapping.conversions, name) or {}
+    return {unit_key(other): factor for other, factor in conversions.items()}.get(unit_key(unit))
+
+
+def one_spelling(cells: pd.Series) -> pd.Series:
+    """Text in which `F` and `f`, or `1` and `1.0`, are both written as the commoner of the two is."""
+    index, texts = distinct(cells)
+    spelling: dict[str, str] = {"": ""}
+    counts = np.bincount(index, minlength=len(texts))
+    for _, text in sorted(zip(-counts, texts, strict=True)):
+        spelling.setdefault(code(text).removesuffix("."), text)
+    return pd.Series(
+        np.array([spelling[code(text).removesuffix(".")] for text in texts], dtype=object)[index], index=cells.index
+    )

@@ -1,0 +1,105 @@
+"""Multiple imputation of a missing grade and of the time of diagnosis, and Rubin's rules."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.errors import FitError, SpecError, listing
+from cohortwatch.models.baseline.inputs import SurvivalData, entry_design, studies_of
+from cohortwatch.models.baseline.spec import BaselineSpec
+from cohortwatch.models.contract import Estimate
+from cohortwatch.models.spec import ModelSpec
+from cohortwatch.numerics.arrays import Floats, Ints
+from cohortwatch.numerics.logistic import fit_multinomial, probabilities
+
+
+def grades_of(spec: BaselineSpec, causes: tuple[str, ...]) -> tuple[str, ...]:
+    """The events that are graded diagnoses; the event of interest, where the model names none."""
+    named = [name for name in (spec.ungraded, *spec.grades) if name]
+    if unknown := [name for name in named if name not in causes]:
+        raise SpecError(f"The question has no event {listing(unknown)}. Choose among {listing(causes, 20)}.")
+    if not spec.ungraded:
+        return spec.grades or causes[:1]
+    if spec.ungraded == causes[0]:
+        raise SpecError(f"'{spec.ungraded}' is the event of interest, so it cannot be `ungraded`. List a grade first.")
+    others = tuple(name for name in causes if name != spec.ungraded)
+    if len(spec.grades) == 1 or (not spec.grades and len(others) != 2):
+        raise SpecError(f"List in `grades` two or more of {listing(others, 20)} that '{spec.ungraded}' may be.")
+    return spec.grades or others
+
+
+def completed(spec: BaselineSpec, sample: SurvivalData, seed: int) -> Iterator[SurvivalData]:
+    """A sample for each imputation, without the ungraded event; or the sample itself if nothing is to be imputed."""
+    grades = grades_of(spec, sample.causes)
+    if not spec.imputes:
+        yield sample
+        return
+    sample, rng = sample.in_fixed_order(), np.random.default_rng(seed)
+    codes = _codes(sample, grades)
+    ungraded = sample.causes.index(spec.ungraded) + 1 if spec.ungraded else len(sample.causes) + 1
+    causes = tuple(name for name in sample.causes if name != spec.ungraded)
+    for _ in range(spec.imputations):
+        cause, time = sample.cause.copy(), sample.time.copy()
+        if (missing := cause == ungraded).any():
+            cause[missing] = _draw_grades(sample, codes, np.flatnonzero(missing), rng)
+        diagnosed = np.isin(cause, codes)
+        time[diagnosed] -= rng.random(diagnosed.sum()) * np.minimum(spec.diagnosis_lag, time[diagnosed])
+        yield replace(sample, causes=causes, cause=cause - (cause > ungraded), time=time)
+
+
+def case_shares(spec: ModelSpec, cohort: Cohort) -> pd.Series | None:
+    """By id, how far a diagnosis is the event of interest: 1 or 0 if graded, else the chance of it; NaN without one.
+
+    A model that imputes grades predicts the ungraded cases too, so they have to count when it is scored. For any other
+    model, or a cohort with every grade known, there are no shares.
+    """
+    if not (isinstance(spec, BaselineSpec) and (ungraded := cohort.outcomes["cause"] == spec.ungraded).any()):
+        return None
+    # An external cohort need not have the column that tells the model's own studies apart.
+    study = studies_of(spec.per_study if spec.per_study in ("site", *cohort.covariates) else None, cohort)[0]
+    sample = SurvivalData.of(cohort, entry_design(spec.covariates, cohort), study)
+    codes, missing = _codes(sample, grades_of(spec, sample.causes)), np.flatnonzero(ungraded)
+    shares = np.where(np.isin(sample.cause, codes), sample.cause == 1, np.nan)
+    shares[missing] = _grade_chances(sample, codes, missing) @ (codes == 1)
+    return pd.Series(shares, cohort.ids)
+
+
+def _codes(sample: SurvivalData, grades: tuple[str, ...]) -> Ints:
+    return np.array([sample.causes.index(name) + 1 for name in grades])
+
+
+def _draw_grades(sample: SurvivalData, codes: Ints, missing: Ints, rng: np.random.Generator) -> Ints:
+    below = _grade_chances(sample, codes, missing, rng).cumsum(axis=1)[:, :-1]
+    return codes[(rng.random((len(missing), 1)) > below).sum(axis=1)]
+
+
+def _grade_chances(sample: SurvivalData, codes: Ints, missing: Ints, rng: np.random.Generator | None = None) -> Floats:
+    """From a logistic model of the graded diagnoses. Random weights, from `rng`, carry that model's own uncertainty."""
+    known, grade = np.nonzero(sample.cause[:, None] == codes)
+    if not len(known):
+        raise FitError("No diagnosis has a known grade, so none can be imputed. Treat the grades as one event.")
+    x = np.c_[sample.x, sample.time, np.eye(sample.study.max() + 1)[sample.study, 1:]]
+    model = fit_multinomial(x[known], grade, len(codes), rng.exponential(size=len(known)) if rng else None)
+    return probabilities(x[missing], model)
+
+
+def rubin(estimates: Floats, variances: Floats) -> tuple[Floats, Floats, Floats]:
+    """Pool along the first axis: the estimate, its variance, and the share of that due to what is missing."""
+    count = len(estimates)
+    between = (1 + 1 / count) * estimates.var(axis=0, ddof=min(count - 1, 1))
+    total = variances.mean(axis=0) + between
+    return estimates.mean(axis=0), total, between / np.maximum(total, 1e-300)
+
+
+def pooled(part: str, term: str, estimates: Floats, variances: Floats) -> Estimate:
+    estimate, variance, missing = map(float, rubin(estimates, variances))
+    if missing < 1e-8:
+        return Estimate.wald(part, term, estimate, variance**0.5)
+    half = stdtrit((len(estimates) - 1) / missing**2, 0.975) * variance**0.5
+    return Estimate(
+        part=part, term=term, estimate=estimate, se=variance**0.5, lower=estimate - half, upper=estimate + half
+    )

@@ -1,0 +1,83 @@
+"""Whether the hazard ratios for the event of interest stay the same over time: Grambsch and Therneau's score test."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.models.baseline.imputation import completed
+from cohortwatch.models.baseline.inputs import SurvivalData, studies_of
+from cohortwatch.models.baseline.regression import Regression, Standardised, risk_sets
+from cohortwatch.models.baseline.selection import term_columns, term_name
+from cohortwatch.models.baseline.timed import TimedFit
+from cohortwatch.numerics.arrays import Floats, Mask
+from cohortwatch.numerics.partial_likelihood import Maximum, RiskSets, censoring_survival, drift, independent, maximise
+
+ALL_TERMS = "All terms"
+MOST_PERIODS = 8
+EVENTS_A_PERIOD = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """tests: `term`, `chi_squared`, `df`, `p`, ending with ALL_TERMS.
+
+    periods: `term`, `column`, `time`, `estimate`, `se`, `overall`: log hazard ratios in stretches of follow-up with
+    equal numbers of events, from the scaled Schoenfeld residuals.
+    """
+
+    study: str
+    tests: pd.DataFrame
+    periods: pd.DataFrame
+
+
+def check_proportionality(fit: TimedFit[Any, Regression], cohort: Cohort) -> Iterator[Check]:
+    """A check of each study's model that has a term. A model with imputation is checked on one imputation."""
+    study, names = studies_of(fit.spec.per_study, cohort)
+    whole = next(completed(fit.spec, SurvivalData.of(cohort, fit.design, study), seed=1))
+    for name, models in zip(fit.studies, fit.models, strict=True):
+        if name in names and (used := models[0].causes[0].used).any():
+            sample = whole.take(whole.study == names.index(name))
+            yield _check(name, sample, risk_sets(sample, 1, models[0].subdistribution), used)
+
+
+def _check(study: str, sample: SurvivalData, sets: RiskSets, used: Mask) -> Check:
+    columns = Standardised.of(sample.x[:, used])
+    z, scale = columns.z, columns.scale
+    best = maximise(sets, z)
+    # Time runs on the Kaplan-Meier scale, on which a few late events do not dominate.
+    clock = 1 - censoring_survival(sample.time, sets.event, sample.time[sets.cases])
+    score, covariance = drift(sets, z, best.at, clock - clock.mean())
+    terms = {term_name(term): own[used] for term, own in term_columns(sample.design, used).items()}
+    tests = []
+    for term, own in (terms | {ALL_TERMS: used[used]}).items():
+        tested = np.flatnonzero(own)[independent(covariance[np.ix_(own, own)])]
+        statistic = score[tested] @ np.linalg.solve(covariance[np.ix_(tested, tested)], score[tested])
+        tests.append((term, statistic, len(tested), chdtrc(len(tested), statistic) if len(tested) else np.nan))
+    periods = _periods(sets, z, best, scale)
+    column = periods.pop("position").to_numpy()
+    owner = np.array(list(terms))[np.argmax(list(terms.values()), axis=0)]
+    periods = periods.assign(term=owner[column], column=np.array(sample.design.names)[used][column])
+    return Check(study, pd.DataFrame(tests, columns=["term", "chi_squared", "df", "p"]), periods)
+
+
+def _periods(sets: RiskSets, z: Floats, best: Maximum, scale: Floats) -> pd.DataFrame:
+    events, covariance = len(sets.cases), np.linalg.pinv(best.at.information)
+    scaled = (best.beta + events * (z[sets.cases] - best.at.mean) @ covariance) / scale
+    parts = np.array_split(np.arange(events), np.clip(events // EVENTS_A_PERIOD, 1, MOST_PERIODS))
+    return pd.concat(
+        pd.DataFrame(
+            {
+                "position": np.arange(len(scale)),
+                "time": np.median(sets.time[sets.cases[part]]),
+                "estimate": scaled[part].mean(axis=0),
+                "se": np.sqrt(covariance.diagonal() * events / len(part)) / scale,
+                "overall": best.beta / scale,
+            }
+        )
+        for part in parts
+    )

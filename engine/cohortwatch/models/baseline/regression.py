@@ -1,0 +1,181 @@
+"""Proportional hazards for each cause: cause-specific (Cox) or of the subdistribution (Fine-Gray)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cohortwatch.base import Frozen
+from cohortwatch.errors import FitError, listing
+from cohortwatch.models.baseline.ensemble import PooledModels
+from cohortwatch.models.baseline.imputation import pooled
+from cohortwatch.models.baseline.inputs import SurvivalData
+from cohortwatch.models.baseline.selection import eliminate
+from cohortwatch.models.baseline.spec import RegressionSpec
+from cohortwatch.numerics import absolute_risk
+from cohortwatch.numerics.absolute_risk import Hazards, RiskInterval
+from cohortwatch.numerics.arrays import Array, Floats, Mask
+from cohortwatch.numerics.logistic import standardisation
+from cohortwatch.numerics.partial_likelihood import Maximum, RiskSets, independent, maximise, reached, running
+
+KNOTS = 128
+LARGEST_LOG_RATIO = 100
+_NUDGE = 1e-4
+
+
+class Proportional(Frozen):
+    """One cause's model. A column that is not `used` has a coefficient of zero.
+
+    hazard, variance, mean: running sums, from zero and then at each of `times`, of the steps of the baseline hazard
+    (at `centre`), of their squares, and of each step times its risk set's mean covariates.
+    """
+
+    centre: Array
+    coefficients: Array
+    covariance: Array
+    used: Array
+    times: Array
+    hazard: Array
+    variance: Array
+    mean: Array
+    log_likelihood: float
+
+    def ratio(self, x: Floats) -> Floats:
+        return np.exp(np.minimum((x - self.centre) @ self.coefficients, LARGEST_LOG_RATIO))
+
+    def log_variance(self, x: Floats, start: Floats, ends: Floats) -> Floats:
+        """(n, k) variances of the log of the hazard that accrues from `start` (n,) to `ends` (n, k)."""
+        first, last = reached(self.times, start)[:, None], reached(self.times, ends)
+        hazard = self.hazard[last] - self.hazard[first]
+        slope = (x - self.centre)[:, None] * hazard[:, :, None] - (self.mean[last] - self.mean[first])
+        variance = self.variance[last] - self.variance[first] + (slope @ self.covariance * slope).sum(axis=2)
+        return np.divide(variance, hazard**2, out=np.zeros_like(variance), where=hazard > 0)
+
+
+class Regression(Frozen):
+    causes: tuple[Proportional, ...]
+    subdistribution: bool
+    knots: Array
+    notes: tuple[str, ...] = ()
+
+    def risks(self, x: Floats, window: RiskInterval, scale: Floats) -> Floats:
+        hazards = self._hazards(x, scale)
+        if self.subdistribution:
+            return absolute_risk.from_subdistribution(hazards, window)
+        return absolute_risk.from_cause_specific(hazards, self.knots, window)
+
+    def variances(self, x: Floats, window: RiskInterval, scale: Floats) -> Floats:
+        """By the delta method, with each cause's error taken as a factor on its hazard throughout the window."""
+        risks = self.risks(x, window, scale)
+        total = np.zeros_like(risks)
+        for position, (cause, nudge) in enumerate(zip(self.causes, np.eye(len(self.causes)) * _NUDGE, strict=True)):
+            slope = (self.risks(x, window, scale * (1 + nudge)) - risks) / _NUDGE
+            total += slope**2 * cause.log_variance(x, window.starts[:, position], window.ends)[:, :, None]
+        return total
+
+    def _hazards(self, x: Floats, scale: Floats) -> Hazards:
+        ratios = (np.stack([cause.ratio(x) for cause in self.causes], axis=1) * scale)[:, None]
+        return lambda times: ratios * np.stack([one.hazard[reached(one.times, times)] for one in self.causes], axis=2)
+
+
+def risk_sets(sample: SurvivalData, code: int, subdistribution: bool) -> RiskSets:
+    event = sample.cause == code
+    return RiskSets(sample.time, event, (sample.cause > 0) & ~event if subdistribution else None)
+
+
+def learn(spec: RegressionSpec, sample: SurvivalData, seed: int, refit: bool) -> Regression:
+    subdistribution = spec.family == "fine-gray"
+    columns = Standardised.of(sample.x)
+    causes, notes = [], []
+    for code in range(1, len(sample.causes) + 1):
+        sets = risk_sets(sample, code, subdistribution)
+        used, best, said = _estimate(spec, sample, code, sets, columns.z, refit)
+        causes.append(columns.model(sets, used, best, refit))
+        notes += said
+    knots = absolute_risk.time_grid(sample.time[sample.cause > 0], KNOTS)
+    return Regression(causes=tuple(causes), subdistribution=subdistribution, knots=knots, notes=tuple(notes))
+
+
+def _estimate(
+    spec: RegressionSpec, sample: SurvivalData, code: int, sets: RiskSets, z: Floats, refit: bool
+) -> tuple[Mask, Maximum, list[str]]:
+    cause, names = sample.causes[code - 1], np.array(sample.design.names)
+    used = independent(sets.evaluate(z, np.zeros(len(names))).information)
+    notes = [] if sets.event.any() else [f"Nobody had '{cause}', so its risk is given as zero."]
+    if not notes and not used.all():
+        notes.append(
+            f"Left out for '{cause}', being constant or a combination of other terms: {listing(names[~used])}."
+        )
+    if code > 1 and sets.event.sum() < 2 * used.sum():
+        notes.append(f"'{cause}' has too few events ({sets.event.sum()}), so its hazard is the same for everyone.")
+        used[:] = False
+    best = maximise(sets, z.compress(used, axis=1))
+    if spec.selection != "none":
+        used, best, dropped = eliminate(spec.selection, sample.design, sets, z, used, best)
+        notes.append(f"Selection for '{cause}' dropped {listing(dropped, 50) or 'nothing'}.")
+    # One study among several, or a competing event, may have too few events for a term that the model needs.
+    essential = code == 1 and not spec.per_study
+    # A fold may separate where the whole cohort does not. Its risks, unlike its coefficients, have a limit.
+    while best.infinite.any() and not (refit and essential):
+        terms = listing(names[used][best.infinite])
+        if essential:
+            raise FitError(
+                f"Separation: {terms} splits those with '{cause}' from those without it, so its hazard ratio is zero "
+                "or infinite. Merge a rare category with another, correct an impossible value, or leave the term out."
+            )
+        notes.append(f"Left out for '{cause}', whose few events it separates completely: {terms}.")
+        used[np.flatnonzero(used)[best.infinite]] = False
+        best = maximise(sets, z.compress(used, axis=1))
+    return used, best, notes
+
+
+@dataclass(frozen=True)
+class Standardised:
+    """The standardised columns, and the way back to the user's units."""
+
+    z: Floats
+    centre: Floats
+    scale: Floats
+
+    @classmethod
+    def of(cls, x: Floats) -> "Standardised":
+        # One wild value could put the mean so far from everyone else that their hazard ratios overflow.
+        centre, scale = np.median(x, axis=0), standardisation(x)[1]
+        return cls((x - centre) / scale, centre, scale)
+
+    def model(self, sets: RiskSets, used: Mask, best: Maximum, refit: bool) -> Proportional:
+        at, place = best.at, np.eye(len(used))[used]
+        covariance = np.linalg.pinv(at.information, hermitian=True)
+        if sets.competing is not None and not refit:
+            influence = sets.influence(self.z.compress(used, axis=1), at) @ covariance
+            covariance = influence.T @ influence
+        return Proportional(
+            centre=self.centre,
+            coefficients=best.beta @ place / self.scale,
+            covariance=place.T @ covariance @ place / np.outer(self.scale, self.scale),
+            used=used,
+            times=sets.times,
+            hazard=running(at.hazard)[sets.first],
+            variance=running(at.hazard**2)[sets.first],
+            mean=running(at.hazard[:, None] * at.mean)[sets.first] @ place * self.scale,
+            log_likelihood=at.log_likelihood,
+        )
+
+
+def report(ensemble: PooledModels[Regression], sample: SurvivalData) -> dict[str, Any]:
+    """Log hazard ratios by study and cause, pooled over the imputations; and the likelihood of a single fit."""
+    estimates = []
+    for study, models in zip(ensemble.studies, ensemble.models, strict=True):
+        for position, name in enumerate(["event", *sample.causes[1:]]):
+            fits = [model.causes[position] for model in models]
+            values = np.array([fit.coefficients for fit in fits]).T
+            variances = np.array([fit.covariance.diagonal() for fit in fits]).T
+            for column in np.flatnonzero(np.any([fit.used for fit in fits], axis=0)):
+                part = f"{name} ({study})" if study else name
+                estimates.append(pooled(part, sample.design.names[column], values[column], variances[column]))
+    if len(ensemble.models[0]) > 1:
+        return {"estimates": estimates}
+    fits = [models[0].causes[0] for models in ensemble.models]
+    log_likelihood = sum(fit.log_likelihood for fit in fits)
+    aic = 2 * sum(fit.used.sum() for fit in fits) - 2 * log_likelihood
+    return {"estimates": estimates, "log_likelihood": log_likelihood, "diagnostics": {"AIC": aic}}

@@ -1,0 +1,116 @@
+"""The specifications of the families that use values at entry alone."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from cohortwatch.models.spec import ClassSpec, Duration, ModelSpec
+
+
+class BaselineSpec(ModelSpec):
+    """A model of the time to each event."""
+
+    inference: Literal["likelihood"] = "likelihood"
+    per_study: str | None = Field(
+        default=None,
+        title="One model per study",
+        description="The column that names each person's study, or 'site'. Risks are the studies' models averaged "
+        "by how likely the person is to belong to each.",
+    )
+    ungraded: str | None = Field(
+        default=None,
+        title="Event with an unknown grade",
+        description="The name of an event that stands for a diagnosis whose grade is missing. Its grade is imputed.",
+    )
+    grades: tuple[str, ...] = Field(
+        default=(),
+        title="Grades",
+        description="The events that an ungraded diagnosis may be. Needed if the question has over two other events.",
+    )
+    diagnosis_lag: float = Field(
+        default=0,
+        ge=0,
+        allow_inf_nan=False,
+        title="Longest lag before diagnosis",
+        description="Each diagnosis is moved back by a random time up to this, in the cohort's unit. 0 for none.",
+    )
+    imputations: int = Field(
+        default=10,
+        ge=2,
+        le=100,
+        title="Imputations",
+        description="How many times a missing grade or a diagnosis time is drawn. Pooled by Rubin's rules.",
+    )
+
+    @property
+    def imputes(self) -> bool:
+        return bool(self.ungraded or self.diagnosis_lag)
+
+    @model_validator(mode="after")
+    def _grades_differ(self) -> Self:
+        if self.ungraded in self.grades or len(set(self.grades)) < len(self.grades):
+            raise ValueError("list each of `grades` once, and not the `ungraded` event among them")
+        return self
+
+
+class RegressionSpec(BaselineSpec):
+    selection: Literal["none", "aic", "backward"] = Field(
+        default="none",
+        title="Selection of terms",
+        description="Drop terms one at a time while AIC falls, or (backward) while one has p above 0.05. "
+        "Repeated inside every fold.",
+    )
+    recalibrate: Duration | None = Field(
+        default=None,
+        title="Logistic recalibration at",
+        description="A time since entry, at which risks are corrected by a logistic regression with linear and "
+        "quadratic terms.",
+    )
+
+
+class CoxSpec(RegressionSpec):
+    family: Literal["cox"] = "cox"
+
+
+class FineGraySpec(RegressionSpec):
+    family: Literal["fine-gray"] = "fine-gray"
+
+
+class ForestSpec(BaselineSpec):
+    family: Literal["forest"] = "forest"
+    trees: int = Field(default=500, ge=1, le=5000, title="Trees", description="More trees give steadier risks.")
+    min_leaf: int = Field(
+        default=15, ge=1, title="Smallest leaf", description="The fewest people whose outcomes make up one curve."
+    )
+
+
+class NeuralSpec(BaselineSpec):
+    family: Literal["neural"] = "neural"
+    units: int = Field(default=8, ge=1, le=64, title="Hidden units", description="The width of the one hidden layer.")
+    weight_decay: float = Field(
+        default=4.0,
+        gt=0,
+        le=1e4,
+        title="Weight decay",
+        description="The penalty on large weights. More gives a smoother model.",
+    )
+
+
+class LdaSpec(ClassSpec):
+    family: Literal["lda"] = "lda"
+    inference: Literal["likelihood"] = "likelihood"
+    selection: Literal["none", "stepwise", "bootstrap"] = Field(
+        default="none",
+        title="Selection of terms",
+        description="Stepwise discriminant selection, once or (bootstrap) on many samples, keeping the terms that "
+        "are often chosen. Repeated inside every fold.",
+    )
+    samples: int = Field(
+        default=1000, ge=10, le=10_000, title="Samples", description="How often bootstrap selection is repeated."
+    )
+    sample_share: float = Field(
+        default=0.75, ge=0.1, lt=1, title="Size of a sample", description="As a share of the people fitted on."
+    )
+    keep_share: float = Field(
+        default=0.5, gt=0, le=1, title="Keep a term chosen in", description="This share of the samples, or more."
+    )

@@ -1,0 +1,162 @@
+"""Fitting and predicting for the four families that model the time to an event from values at entry."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from cohortwatch.base import Frozen, TimeUnit
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.history import History
+from cohortwatch.errors import FitError, SpecError
+from cohortwatch.formula.design import Design
+from cohortwatch.models.baseline.ensemble import PooledModels
+from cohortwatch.models.baseline.imputation import completed
+from cohortwatch.models.baseline.inputs import SurvivalData, entry_design, studies_of
+from cohortwatch.models.baseline.recalibration import Recalibration, recalibrate
+from cohortwatch.models.baseline.spec import BaselineSpec, RegressionSpec
+from cohortwatch.models.contract import Z95, Summary, risk_table
+from cohortwatch.models.notes import dating_notes, sampling_notes
+from cohortwatch.numerics.absolute_risk import RiskInterval
+from cohortwatch.numerics.arrays import Array, Floats
+from cohortwatch.numerics.logistic import fit_multinomial
+from cohortwatch.numerics.partial_likelihood import TIED
+from cohortwatch.parallel import Progress
+
+Spec = TypeVar("Spec", bound=BaselineSpec)
+Model = TypeVar("Model")
+
+
+class TimedFit(Frozen, Generic[Spec, Model]):
+    """Each family names its own subclass, by which another process can import it.
+
+    follow_up: the time since entry up to which every study has someone under observation.
+    by_biopsy: the events that may have happened unseen since the last negative biopsy.
+    """
+
+    spec: Spec
+    summary: Summary
+    design: Design
+    studies: tuple[str, ...]
+    models: tuple[tuple[Model, ...], ...]
+    membership: Array
+    follow_up: float
+    by_biopsy: tuple[str, ...]
+    recalibration: Recalibration | None = None
+
+    @property
+    def ensemble(self) -> PooledModels[Any]:
+        return PooledModels(self.studies, self.models, self.membership)
+
+    def predict(self, history: History, horizons: Sequence[float] = (), bands: bool = True) -> pd.DataFrame:
+        """A risk that would end after `follow_up` is NaN; a horizon at which all would is refused."""
+        as_of, outcomes = history.rows[["as_of"]].to_numpy(), self.summary.outcomes
+        starts = np.where(np.isin(outcomes, self.by_biopsy), history.rows[["free_until"]].to_numpy(), as_of)
+        window = RiskInterval(starts, as_of + np.asarray(horizons, float))
+        late = window.ends > self.follow_up * (1 + TIED)
+        if len(history) and late.all(axis=0).any():
+            raise _past_follow_up(window.ends[:, late.all(axis=0)].min(), self.follow_up, self.summary.time_unit)
+        x = self.design.matrix(history.covariates, len(history))
+        scale = np.ones((len(x), len(outcomes)))
+        if self.recalibration:
+            scale = self.recalibration.scale(self.ensemble, x, len(outcomes))
+        risk, variance = self.ensemble.risks(x, window, scale, bands)
+        risk[late] = np.nan
+        return risk_table(history, horizons, outcomes, risk, *(_band(risk, variance) if bands else ()))
+
+
+def _past_follow_up(time: float, follow_up: float, unit: TimeUnit) -> SpecError:
+    return SpecError(
+        f"The horizon is past follow-up: it ends {time:g} {unit} after entry, and the data behind this model end at "
+        f"{follow_up:g} {unit}. Choose a shorter horizon or an earlier start."
+    )
+
+
+def _band(risk: Floats, variance: Floats) -> tuple[Floats, Floats]:
+    """95% limits, symmetric on the complementary log-log scale."""
+    with np.errstate(all="ignore"):
+        hazard = -np.log1p(-risk)
+        factor = np.exp(Z95 * np.sqrt(variance) / ((1 - risk) * hazard))
+        certain = np.isin(risk, (0, 1)) & ~np.isnan(variance)
+        lower, upper = (np.where(certain, risk, -np.expm1(-hazard * one)) for one in (1 / factor, factor))
+    return np.minimum(lower, risk), np.maximum(upper, risk)
+
+
+@dataclass(frozen=True)
+class Learner:
+    """learn: from a specification, a sample, a seed and whether this is a refit, to one model.
+
+    report: the fields of a Summary that the family adds.
+    """
+
+    kind: type[TimedFit[Any, Any]]
+    learn: Callable[[Any, SurvivalData, int, bool], Any]
+    report: Callable[[PooledModels[Any], SurvivalData], dict[str, Any]] = lambda ensemble, sample: {}
+
+    def fit(self, spec: BaselineSpec, cohort: Cohort, seed: int, progress: Progress, start: Any) -> TimedFit[Any, Any]:
+        study, studies = studies_of(spec.per_study, cohort)
+        whole = SurvivalData.of(cohort, entry_design(spec.covariates, cohort, start.design if start else None), study)
+        samples = list(completed(spec, whole, seed))
+        models: list[list[Any]] = [[] for _ in studies]
+        for done, (number, draw) in enumerate(np.ndindex(len(studies), len(samples))):
+            progress(done / (len(studies) * len(samples)), "Fitting")
+            own = samples[draw].take(samples[draw].study == number) if spec.per_study else samples[draw]
+            models[number].append(self._learn(spec, own, studies[number], seed + done, start is not None))
+        membership = fit_multinomial(whole.x, study, len(studies))
+        ensemble: PooledModels[Any] = PooledModels(studies=studies, models=models, membership=membership)
+        follow_up = min(whole.time[study == one].max() for one in range(len(studies)))
+        recalibration = None
+        if isinstance(spec, RegressionSpec) and spec.recalibrate:
+            if spec.recalibrate > follow_up * (1 + TIED):
+                raise _past_follow_up(spec.recalibrate, follow_up, cohort.about.time_unit)
+            recalibration = recalibrate(spec.recalibrate, ensemble, samples)
+        summary = Summary(
+            outcomes=samples[0].causes,
+            time_unit=cohort.about.time_unit,
+            subjects=len(cohort),
+            events=(whole.cause == 1).sum(),
+            notes=_notes(spec, cohort, ensemble),
+            **({} if start else self.report(ensemble, samples[0])),
+        )
+        return self.kind(
+            spec=spec,
+            summary=summary,
+            design=whole.design,
+            **vars(ensemble),
+            follow_up=follow_up,
+            by_biopsy=tuple(cohort.question.biopsy_events),
+            recalibration=recalibration,
+        )
+
+    def _learn(self, spec: BaselineSpec, sample: SurvivalData, study: str, seed: int, refit: bool) -> Any:
+        try:
+            if not (sample.cause == 1).any():
+                raise FitError(f"Nobody had '{sample.causes[0]}', so there is nothing to model. Check the question.")
+            return self.learn(spec, sample, seed, refit)
+        except FitError as error:
+            raise FitError(_within(study, str(error))) from None
+
+
+def _within(study: str, sentence: str) -> str:
+    return f"Study {study}. {sentence}" if study else sentence
+
+
+def _notes(spec: BaselineSpec, cohort: Cohort, ensemble: PooledModels[Any]) -> tuple[str, ...]:
+    notes = sampling_notes(cohort) + dating_notes(cohort)
+    if spec.ungraded:
+        notes.append(
+            f"The grade of {(cohort.outcomes['cause'] == spec.ungraded).sum()} diagnoses ('{spec.ungraded}') was "
+            f"imputed {spec.imputations} times, as missing at random."
+        )
+    if spec.diagnosis_lag:
+        notes.append(
+            f"Diagnoses were moved back by a random time of up to {spec.diagnosis_lag:g} {cohort.about.time_unit}."
+        )
+    for study, models in zip(ensemble.studies, ensemble.models, strict=True):
+        said = [note for model in models for note in model.notes]
+        for note in dict.fromkeys(said):
+            often = "" if said.count(note) == len(models) else f" ({said.count(note)} of {len(models)} imputations.)"
+            notes.append(_within(study, note + often))
+    return tuple(notes)

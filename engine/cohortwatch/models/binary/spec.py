@@ -1,0 +1,69 @@
+"""The specification of the models for a yes/no outcome."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from cohortwatch.base import Frozen
+from cohortwatch.models.spec import ClassSpec, Markers
+
+
+class NormalPrior(Frozen):
+    mean: float = Field(default=0, gt=-1e12, lt=1e12)
+    sd: float = Field(gt=1e-12, lt=1e12)
+
+
+class BinarySpec(ClassSpec):
+    family: Literal["binary"] = "binary"
+    markers: Markers
+    method: Literal["joint", "two-stage"] = Field(
+        default="joint",
+        title="Method",
+        description="Joint: the markers and the outcome in one model. Two-stage: the markers first, then the outcome.",
+    )
+    priors: Literal["weak", "tutorial"] = Field(
+        default="weak",
+        title="Priors",
+        description="For Bayesian and penalised fits. Weak priors follow the data's scale, so units do not matter.",
+    )
+    coefficient_priors: dict[str, dict[str, NormalPrior]] = Field(
+        default={},
+        title="Priors of single coefficients",
+        description="Normal priors by part and term, in the units of the estimates: event.age = {mean = 0, sd = 0.05}",
+    )
+    bootstrap: Literal["quick", "refit"] = Field(
+        default="quick",
+        title="Bootstrap for the bands",
+        description="Quick approximates the fit to each resample of people; refit fits each in full.",
+    )
+    draws: int = Field(
+        default=500,
+        ge=100,
+        le=10_000,
+        title="Draws for the bands",
+        description="The bootstrap resamples or posterior draws that a risk's 95% band comes from.",
+    )
+    penalised: bool = Field(
+        default=False,
+        title="Penalised fit",
+        description="Maximise the likelihood times the priors, which copes with separation and few events.",
+    )
+    plug_in: bool = Field(
+        default=False,
+        title="Plug-in risks",
+        description="Treat each person's estimated trend as exact, as the two-stage method always does.",
+    )
+
+    @property
+    def uses_priors(self) -> bool:
+        return self.penalised or self.inference == "bayes"
+
+    @model_validator(mode="after")
+    def _markers_are_normal(self) -> Self:
+        for marker in self.markers:
+            if marker.distribution != "normal" or marker.association != ("value",):
+                raise ValueError(
+                    f"the binary family takes normal markers, linked to the outcome by their random terms; remove "
+                    f"`distribution` and `association` from '{marker.name}', or use the joint family"
+                )
+        return self

@@ -1,0 +1,100 @@
+"""Hierarchical backward elimination of fixed terms, in the whole cohort or in all folds at once."""
+
+import ast
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc
+
+from cohortwatch.base import Frozen
+from cohortwatch.formula import expressions
+from cohortwatch.formula.formulas import Term
+from cohortwatch.models.markers import MarkerDesign
+from cohortwatch.numerics.arrays import Floats, Ints, Mask
+from cohortwatch.numerics.mixed.fitting import Estimates, MixedFitter
+
+
+class Removal(Frozen):
+    marker: str
+    term: str
+    p_value: float
+
+
+@dataclass(frozen=True, eq=False)
+class _Candidate:
+    marker: str
+    term: Term
+    columns: Ints
+
+
+def eliminate(
+    search: MixedFitter, designs: Sequence[MarkerDesign], significance: float
+) -> tuple[Estimates, Mask, list[Removal]]:
+    """The final fits, the coefficients (samples, p) that were dropped, and the first sample's removals in order.
+
+    Each round takes from every marker its least significant term by Wald's test, among those that no remaining term
+    contains. The intercept stays, and so does a term that is also random.
+    """
+    candidates = _candidates(designs)
+    found = search.run()
+    dropped, removals = np.zeros(found.beta.shape, dtype=bool), []
+    within = np.array([[_within(inner, outer) for outer in candidates] for inner in candidates], dtype=bool)
+    present, markers = np.ones((len(dropped), len(candidates)), dtype=bool), [one.marker for one in candidates]
+    while candidates:
+        p_values = _p_values(found, candidates, present & ~(present @ within.T))
+        changed = np.zeros(len(dropped), dtype=bool)
+        for marker in dict.fromkeys(markers):
+            own = np.where(np.array(markers) == marker, p_values, 0)
+            for sample in np.flatnonzero(own.max(axis=1) > significance):
+                worst = int(own[sample].argmax())
+                present[sample, worst], dropped[sample, candidates[worst].columns], changed[sample] = False, True, True
+                if sample == 0:
+                    term = ":".join(candidates[worst].term).replace("`", "")
+                    removals.append(Removal(marker=marker, term=term, p_value=own[0, worst]))
+        if not changed.any():
+            break
+        found = search.run(dropped, np.flatnonzero(changed))
+    return found, dropped, removals
+
+
+def _candidates(designs: Sequence[MarkerDesign]) -> list[_Candidate]:
+    candidates, start = [], 0
+    for design in designs:
+        for term in design.fixed.terms:
+            width = len(design.fixed.names_of(term))
+            if term and not any(_powers(term) <= _powers(random) for random in design.random.terms):
+                candidates.append(_Candidate(design.marker.name, term, start + np.arange(width)))
+            start += width
+    return candidates
+
+
+def _p_values(found: Estimates, candidates: list[_Candidate], removable: Mask) -> Floats:
+    p_values = np.zeros(removable.shape)
+    for index, candidate in enumerate(candidates):
+        samples, columns = removable[:, index], candidate.columns
+        beta = found.beta[samples][:, columns, None]
+        covariance = found.beta_covariance[samples][:, columns[:, None], columns]
+        p_values[samples, index] = chdtrc(len(columns), (beta * np.linalg.solve(covariance, beta)).sum(axis=(1, 2)))
+    return p_values
+
+
+def _within(inner: _Candidate, outer: _Candidate) -> bool:
+    return inner.marker == outer.marker and _powers(inner.term) < _powers(outer.term)
+
+
+def _powers(term: Term) -> Counter[str]:
+    """How often each factor is multiplied in, so that `time` lies within `I(time**2)`."""
+    return sum((_factors(expressions.parse(factor)) for factor in term), Counter())
+
+
+def _factors(node: ast.expr) -> Counter[str]:
+    match node:
+        case ast.Call(func=ast.Name(id="I"), args=[inner]):
+            return _factors(inner)
+        case ast.BinOp(left=left, op=ast.Mult(), right=right):
+            return _factors(left) + _factors(right)
+        case ast.BinOp(left=base, op=ast.Pow(), right=ast.Constant(value=int() as power)) if power > 0:
+            return Counter({name: count * power for name, count in _factors(base).items()})
+    return Counter([ast.unparse(node)])

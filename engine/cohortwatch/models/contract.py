@@ -1,0 +1,139 @@
+"""What every model family offers. Code above this package sees only these types."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from cohortwatch.base import Frozen, TimeUnit
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.history import History
+from cohortwatch.numerics.arrays import Floats, Ints
+
+Z95 = 1.959963984540054
+RISK_COLUMNS = ["id", "as_of", "horizon", "outcome", "risk", "lower", "upper"]
+
+
+class Estimate(Frozen):
+    """`part` is a marker's name or "event". NaN stands for what the method does not give."""
+
+    part: str
+    term: str
+    estimate: float
+    se: float = np.nan
+    lower: float = np.nan
+    upper: float = np.nan
+
+    @classmethod
+    def wald(cls, part: str, term: str, estimate: float, se: float) -> "Estimate":
+        return cls(part=part, term=term, estimate=estimate, se=se, lower=estimate - Z95 * se, upper=estimate + Z95 * se)
+
+
+class Summary(Frozen):
+    """What is reported of any fit. A fit that does not converge raises FitError, so it never has one."""
+
+    outcomes: tuple[str, ...]
+    time_unit: TimeUnit
+    subjects: int
+    events: int
+    estimates: tuple[Estimate, ...] = ()
+    log_likelihood: float | None = None
+    smallest_ess: float | None = None
+    # A published model whose baseline risk was not estimated from this cohort.
+    borrowed: bool = False
+    # Named figures for the statistician, such as "AIC" or "largest R-hat".
+    diagnostics: dict[str, float] = {}
+    # Plain sentences that whoever uses the fit should read.
+    notes: tuple[str, ...] = ()
+
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame([dict(row) for row in self.estimates], columns=list(Estimate.model_fields))
+
+
+class Fit(Protocol):
+    """A fitted model: a Frozen value of plain fields and Arrays, with no patient rows."""
+
+    @property
+    def spec(self) -> Any: ...
+
+    @property
+    def summary(self) -> Summary: ...
+
+    def predict(self, history: History, horizons: Sequence[float] = (), bands: bool = True) -> pd.DataFrame:
+        """The risk table (see `risk_table`) of each outcome by `as_of` + horizon, counted from `free_until`.
+
+        Competing outcomes get cumulative incidences. A class family ignores `horizons`: it answers its own question.
+        Without `bands`, which may be slow, `lower` and `upper` are NaN.
+        """
+
+
+@runtime_checkable
+class GivesCurves(Protocol):
+    """A fit that schedules can be planned from."""
+
+    def curves(self, history: History, times: Floats) -> Floats:
+        """(rows, k) risks of the event of interest by `times` since entry, (k,) or (rows, k), given none by
+        `free_until` and should the person stay under surveillance. Zero up to `free_until`."""
+
+
+@runtime_checkable
+class GivesTrajectories(Protocol):
+    """A fit that models markers over time."""
+
+    def trajectories(self, history: History, times: Floats) -> pd.DataFrame:
+        """`row`, `marker`, `time`, `fitted`, `lower`, `upper`, in laboratory units (a probability if binary)."""
+
+
+@runtime_checkable
+class Recalibrates(Protocol):
+    """A fit whose baseline risk can be estimated again with everything else held."""
+
+    def recalibrated(self, cohort: Cohort) -> Fit: ...
+
+
+@runtime_checkable
+class Refits(Protocol):
+    """A fit that cross-validates faster than by fitting each training set afresh, with the same result."""
+
+    def cross_predict(self, cohort: Cohort, folds: Ints, history: History, horizons: Sequence[float]) -> pd.DataFrame:
+        """The risk table, without bands, of `history`: each row from a refit without the fold of its person.
+
+        `folds` has a fold number for each person of `cohort`, the cohort that this fit came from.
+        """
+
+
+@runtime_checkable
+class PredictsWithout(Protocol):
+    """Like Refits, for rows that may be about anyone."""
+
+    def predict_without(self, cohort: Cohort, folds: Ints, history: History, left_out: Ints) -> pd.DataFrame:
+        """Each row from a refit without the fold that `left_out` gives for it."""
+
+
+def risk_table(
+    history: History,
+    horizons: ArrayLike,
+    outcomes: Sequence[str],
+    risk: Floats,
+    lower: Floats | None = None,
+    upper: Floats | None = None,
+) -> pd.DataFrame:
+    """A line for each row, horizon and outcome, in that order, from arrays of shape (rows, horizons, outcomes).
+
+    `horizons` is (horizons,) or (rows, horizons). A class family has one: NaN for "during follow-up".
+    """
+    count, steps, causes = risk.shape
+    row = np.repeat(np.arange(count), steps * causes)
+    return pd.DataFrame(
+        {
+            "id": history.rows["id"].to_numpy()[row],
+            "as_of": history.rows["as_of"].to_numpy()[row],
+            "horizon": np.broadcast_to(np.asarray(horizons, dtype=float), (count, steps)).repeat(causes),
+            "outcome": np.tile(np.array(outcomes, dtype=object), count * steps),
+            "risk": risk.ravel(),
+            "lower": np.nan if lower is None else lower.ravel(),
+            "upper": np.nan if upper is None else upper.ravel(),
+        }
+    )

@@ -1,0 +1,13 @@
+"""The Cox model: a proportional cause-specific hazard for each event, with Efron's ties."""
+
+from cohortwatch.models.baseline.regression import Regression, learn, report
+from cohortwatch.models.baseline.spec import CoxSpec
+from cohortwatch.models.baseline.timed import Learner, TimedFit
+
+
+class CoxFit(TimedFit[CoxSpec, Regression]):
+    pass
+
+
+FIT = CoxFit
+fit = Learner(FIT, learn, report).fit

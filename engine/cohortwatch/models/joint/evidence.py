@@ -1,0 +1,119 @@
+"""What is known of each person, laid out once as the terms of a likelihood that any parameters can be put into."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cohortwatch.cohort.history import History
+from cohortwatch.models.joint.structure import Cause, Parameters, Structure, consecutive, expand
+from cohortwatch.models.markers import MarkerDesign, values_of
+from cohortwatch.numerics.arrays import Floats, Ints, Mask
+from cohortwatch.numerics.random_effects import terms as kinds
+from cohortwatch.numerics.random_effects.rules import panel_nodes
+from cohortwatch.numerics.random_effects.terms import Terms, censoring_table
+
+_KINDS = {"normal": kinds.NORMAL, "t": kinds.STUDENT, "binary": kinds.LOGISTIC}
+
+
+class Exposure(NamedTuple):
+    """Each person was free of a cause until `free`. Where it `happened`, it did so at `free` or by a later `found`."""
+
+    free: Floats
+    found: Floats
+    happened: Mask
+
+    def times(self) -> Floats:
+        """Each person's time at risk, taking an event to lie in the middle of its interval."""
+        return (self.free + self.found) / 2
+
+
+class Block(NamedTuple):
+    """The terms of one marker or cause, sorted by `row`. A term's offset is `base` + x'coefficients."""
+
+    row: Ints
+    kind: Ints
+    sign: Floats
+    base: Floats
+    x: Floats
+    z: Floats
+
+
+class Evidence:
+    """`order` is the number of nodes in each panel of a cumulative hazard."""
+
+    def __init__(self, structure: Structure, history: History, exposures: Sequence[Exposure], order: int) -> None:
+        self.structure, self.columns, self.people = structure, structure.columns(), len(history)
+        self.markers = [_marker_block(design, history) for design in structure.markers]
+        self.causes = [
+            _cause_block(structure, cause, history, exposure, order)
+            for cause, exposure in zip(structure.causes, exposures, strict=True)
+        ]
+        blocks = self.markers + self.causes
+        places = consecutive([len(block.row) for block in blocks])
+        self.marker_places, self.cause_places = places[: len(self.markers)], places[len(self.markers) :]
+        self.links = len(structure.links)
+        self.effect_of_z = np.eye(sum(structure.random_sizes))[self.columns.z_source]
+        self._terms = self._lay_out(blocks)
+
+    def terms(self, parameters: Parameters) -> Terms:
+        """The terms under these parameters. They are overwritten by the next call."""
+        terms = self._terms
+        for k, (block, place) in enumerate(zip(self.markers, self.marker_places, strict=True)):
+            terms.offset[place] = block.base + block.x @ parameters.fixed[self.columns.fixed[k]]
+            terms.factor[place] = block.sign / parameters.scales[k]
+        for block, place, hazard in zip(self.causes, self.cause_places, parameters.hazards, strict=True):
+            coefficients, alpha = expand(self.columns, self.links, hazard, parameters.fixed)
+            terms.offset[place] = block.base + block.x @ coefficients
+            np.matmul(block.z, alpha[:, None] * self.effect_of_z, out=terms.z[place])
+        return terms
+
+    def _lay_out(self, blocks: list[Block]) -> Terms:
+        row = np.concatenate([block.row for block in blocks])
+        effects = self.effect_of_z.shape[1]
+        z = np.zeros((len(row), effects))
+        for block, place, own in zip(self.markers, self.marker_places, self.columns.random, strict=True):
+            z[place, own] = block.z
+        spans = [(own.start, own.stop) for own in self.columns.random] + [(0, effects)] * len(self.causes)
+        df = [design.marker.df if design.marker.distribution == "t" else np.inf for design in self.structure.markers]
+        kind = np.concatenate([block.kind for block in blocks])
+        censored = (kind == kinds.CENSORED).any()
+        return Terms(
+            first=np.r_[0, np.bincount(row, minlength=self.people).cumsum()],
+            order=np.argsort(row, kind="stable"),
+            kind=kind,
+            block=np.repeat(np.arange(len(blocks)), [len(block.row) for block in blocks]),
+            factor=np.ones(len(row)),
+            offset=np.empty(len(row)),
+            z=z,
+            columns=np.array(spans, dtype=np.intp),
+            df=np.array(df + [np.inf] * len(self.causes), dtype=float),
+            tables=np.stack([censoring_table(one) for one in df]) if censored else np.empty((0, 0, 3)),
+        )
+
+
+def _marker_block(design: MarkerDesign, history: History) -> Block:
+    values = values_of(design.marker, history)
+    x, z = design.matrices(history, values.row, values.time)
+    kind = np.full(len(x), _KINDS[design.marker.distribution], dtype=np.intp)
+    if design.marker.distribution == "binary":
+        return Block(values.row, kind, 2 * values.y - 1, np.zeros(len(x)), x, z)
+    kind[values.limit != 0] = kinds.CENSORED
+    return Block(values.row, kind, np.where(values.limit < 0, -1.0, 1.0), -values.y, x, z)
+
+
+def _cause_block(structure: Structure, cause: Cause, history: History, exposure: Exposure, order: int) -> Block:
+    free, found, happened = exposure
+    breaks = np.array(cause.panels[1:-1])
+    exact = np.flatnonzero(happened & (found <= free))
+    parts = {
+        kinds.SURVIVED: panel_nodes(np.zeros(len(free)), free, breaks, order),
+        kinds.INTERVAL: panel_nodes(free, np.where(happened, found, free), breaks, order),
+        kinds.HAPPENED: (exact, free[exact], np.ones(len(exact))),
+    }
+    row, time, weight = map(np.concatenate, zip(*parts.values(), strict=True))
+    kind = np.repeat(np.array(list(parts), dtype=np.intp), [len(part[0]) for part in parts.values()])
+    by_row = np.argsort(row, kind="stable")
+    row, time, weight, kind = row[by_row], time[by_row], weight[by_row], kind[by_row]
+    w, x, z = structure.features(history, row, time)
+    return Block(row, kind, np.ones(len(row)), np.log(weight), np.concatenate([cause.basis(time), w, x], axis=1), z)

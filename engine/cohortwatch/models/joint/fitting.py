@@ -1,0 +1,51 @@
+"""Fitting a joint model to a cohort."""
+
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.models.contract import Summary
+from cohortwatch.models.joint.coordinates import all_parameters
+from cohortwatch.models.joint.learning import count_events, learn_structure
+from cohortwatch.models.joint.likelihood import Likelihood
+from cohortwatch.models.joint.notes import notes_on
+from cohortwatch.models.joint.recalibration import adopt
+from cohortwatch.models.joint.result import JointFit
+from cohortwatch.models.joint.search import FEWEST_NODES, Searcher
+from cohortwatch.models.joint.spec import JointSpec
+from cohortwatch.models.joint.uncertainty import by_curvature, by_sampling, estimates_only
+from cohortwatch.parallel import Progress, part_of, quiet
+
+
+def fit(
+    spec: JointSpec, cohort: Cohort, seed: int = 1, progress: Progress = quiet, start: JointFit | None = None
+) -> JointFit:
+    """A refit, marked by `start`, finds the posterior mode and no more, also for a Bayesian specification."""
+    if spec.published:
+        return adopt(spec, cohort, seed, progress)
+    structure = learn_structure(spec, cohort)
+    likelihood = Likelihood(structure, cohort, FEWEST_NODES)
+    earlier, sampled = start.search if start else None, spec.inference == "bayes" and start is None
+    coordinates = all_parameters(likelihood, refit=start is not None)
+    searcher = Searcher(likelihood, coordinates, cohort, part_of(progress, 0, 0.1) if sampled else progress)
+    top = searcher.fit(earlier)
+    if earlier:
+        found = estimates_only(top)
+    else:
+        found = by_sampling(top, seed, part_of(progress, 0.1, 1)) if sampled else by_curvature(top, seed)
+    summary = Summary(
+        outcomes=cohort.causes,
+        time_unit=cohort.about.time_unit,
+        subjects=len(cohort),
+        events=count_events(cohort, cohort.event),
+        estimates=found.estimates,
+        log_likelihood=top.log_likelihood,
+        smallest_ess=found.smallest_ess,
+        diagnostics=found.diagnostics | top.diagnostics,
+        notes=notes_on(likelihood, cohort),
+    )
+    return JointFit(
+        spec=spec,
+        summary=summary,
+        structure=structure,
+        parameters=found.parameters,
+        draws=found.draws,
+        search=top.search,
+    )

@@ -1,0 +1,71 @@
+"""Learning a model's form from a cohort: the markers' knots and levels, and the knots of each baseline hazard."""
+
+import numpy as np
+
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.errors import DataError, SpecError
+from cohortwatch.formula.design import learn_design
+from cohortwatch.models.joint.likelihood import exposure
+from cohortwatch.models.joint.spec import JointSpec
+from cohortwatch.models.joint.structure import WIDTHS, Cause, Structure
+from cohortwatch.models.markers import learn_marker
+
+FEWEST_EVENTS = 5
+MOST_EFFECTS = 24
+MOST_COEFFICIENTS = 400
+_PANELS = 8
+# The fewest events for a baseline hazard of eight, four and two pieces; with fewer it has one.
+_EVENTS_FOR_PIECES = (80, 30, 10)
+
+
+def learn_structure(spec: JointSpec, cohort: Cohort) -> Structure:
+    causes = (event_cause(cohort), *competing_causes(cohort))
+    history, markers = cohort.history(), sorted(spec.markers, key=lambda marker: WIDTHS[marker.distribution])
+    structure = Structure(
+        markers=tuple(learn_marker(marker, history) for marker in markers),
+        covariates=learn_design(spec.covariates, history.covariates, len(cohort)).without_intercept(),
+        causes=causes,
+    )
+    if (effects := sum(structure.random_sizes)) > MOST_EFFECTS:
+        raise SpecError(
+            f"The markers' random formulas have {effects} terms in all, and a joint model may have {MOST_EFFECTS}. "
+            'Use fewer markers, or random = "1" for some.'
+        )
+    slopes = len(causes) * (len(structure.covariates.names) + len(structure.links))
+    if (count := sum(structure.fixed_sizes) + slopes) > MOST_COEFFICIENTS:
+        raise SpecError(
+            f"The formulas have {count} coefficients in all, and a joint model may have {MOST_COEFFICIENTS}. "
+            "Use fewer covariates, or group their categories."
+        )
+    return structure
+
+
+def event_cause(cohort: Cohort) -> Cause:
+    cohort.require_times("A joint model")
+    if (events := count_events(cohort, cohort.event)) < FEWEST_EVENTS:
+        raise DataError(
+            f"Estimating the risk of '{cohort.event}' needs at least {FEWEST_EVENTS} such events, and the cohort has "
+            f"{events}. Widen who is eligible, or wait for more follow-up."
+        )
+    return _cause(cohort, cohort.event)
+
+
+def competing_causes(cohort: Cohort) -> list[Cause]:
+    """Those that happened to somebody. The others have no hazard."""
+    return [_cause(cohort, name) for name in cohort.causes[1:] if count_events(cohort, name)]
+
+
+def count_events(cohort: Cohort, cause: str) -> int:
+    return int((cohort.outcomes["cause"] == cause).sum())
+
+
+def _cause(cohort: Cohort, name: str) -> Cause:
+    """Knots lie halfway between even spacing and the quantiles of the event times, so they are always distinct."""
+    exposed = exposure(cohort, name)
+    if not (end := exposed.found.max()) > 0:
+        raise DataError("Nobody has any follow-up after entry. Check the column of the end of follow-up.")
+    events, shares = exposed.times()[exposed.happened], np.linspace(0, 1, _PANELS + 1)
+    panels = (np.r_[0, np.quantile(events, shares[1:-1]), end] + shares * end) / 2
+    stride = 2 ** sum(len(events) < fewest for fewest in _EVENTS_FOR_PIECES)
+    by_biopsy = name in cohort.question.biopsy_events
+    return Cause(name=name, by_biopsy=by_biopsy, breaks=panels[::stride].tolist(), panels=panels.tolist())

@@ -1,0 +1,38 @@
+"""What whoever uses a joint model should be told about it."""
+
+import numpy as np
+
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.models.joint.learning import count_events
+from cohortwatch.models.joint.likelihood import Likelihood
+from cohortwatch.numerics.random_effects.terms import CENSORED
+
+_EVENTS_A_TERM = 5
+
+
+def notes_on(likelihood: Likelihood, cohort: Cohort) -> tuple[str, ...]:
+    evidence, structure = likelihood.evidence, likelihood.evidence.structure
+    notes = list(cause_notes(cohort))
+    terms = len(structure.covariates.names) + len(structure.links)
+    for cause in structure.causes:
+        if (events := count_events(cohort, cause.name)) < _EVENTS_A_TERM * terms:
+            notes.append(
+                f"'{cause.name}' has few events ({events}) for its {terms} coefficients, so these are imprecise and "
+                "pulled towards zero."
+            )
+    for design, block in zip(structure.markers, evidence.markers, strict=True):
+        name = cohort.about.name(design.marker.name)
+        if censored := int((block.kind == CENSORED).sum()):
+            notes.append(f"{censored:,} values of {name} lie beyond a limit of detection and enter as censored.")
+        if lacking := evidence.people - len(np.unique(block.row)):
+            notes.append(f"{lacking:,} of {evidence.people:,} people have no value of {name}. They are still counted.")
+    if cohort.question.sampling == "case-control":
+        notes.append("Cases were oversampled, so these risks are scores for ranking people, not their real chances.")
+    if any(form == "area" for _, form in structure.links):
+        notes.append("An area is divided by the time since entry: it is the marker's mean so far.")
+    return tuple(notes)
+
+
+def cause_notes(cohort: Cohort) -> list[str]:
+    unseen = [name for name in cohort.causes[1:] if not count_events(cohort, name)]
+    return [f"Nobody in this cohort had '{name}', so its risk is taken as zero." for name in unseen]

@@ -1,0 +1,88 @@
+"""The published PRIAS model, in a cohort's own time unit and names."""
+
+import json
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cohortwatch.base import TimeUnit, per_year
+from cohortwatch.formula.design import Design, learn_design
+from cohortwatch.models.contract import Estimate, Summary
+from cohortwatch.models.joint.estimates import is_spread, labels, reported
+from cohortwatch.models.joint.result import JointFit
+from cohortwatch.models.joint.spec import JointSpec
+from cohortwatch.models.joint.structure import Cause, Parameters, Structure
+from cohortwatch.models.markers import MarkerDesign
+from cohortwatch.models.spec import Marker
+from cohortwatch.paths import ROOT
+
+SOURCE = ROOT / "data" / "prias_parameters.json"
+CREDIT = "The PRIAS model of Tomer and colleagues (Statistics in Medicine, 2022), fitted to 7,813 men."
+BORROWED = (
+    "Its baseline risk is that of PRIAS, and was miscalibrated in most other centres. Check its calibration on this "
+    "cohort, or recalibrate it, before relying on its risks.",
+    "Its bands show the uncertainty about the patient only, not about the model.",
+)
+# No marker of a cohort has this name, so a DRE that is not recorded stays unobserved.
+UNRECORDED = "DRE, not recorded"
+_PANEL_YEARS = (0, 0.5, 1.2, 2, 3, 4, 5.2, 7, 9.5, 12.5)
+
+
+def prias(spec: JointSpec | None = None, time_unit: TimeUnit = "years", event: str = "progression") -> JointFit:
+    """The model as published. Without `spec`, it reads the markers `psa` and `dre` and the covariate `age`."""
+    spec = spec or JointSpec.model_validate({"published": "prias"})
+    given, year = json.loads(SOURCE.read_text(encoding="utf-8")), per_year(time_unit)
+    structure = _structure(given, spec, year, event)
+    parameters = _parameters(given, "coefficients", year)
+    errors = reported(structure, _parameters(given, "sd", year))
+    estimates = [
+        Estimate(part=part, term=term, estimate=value) if is_spread(term) else Estimate.wald(part, term, value, error)
+        for (part, term), value, error in zip(labels(structure), reported(structure, parameters), errors, strict=True)
+    ]
+    summary = Summary(
+        outcomes=(event,),
+        time_unit=time_unit,
+        subjects=0,
+        events=0,
+        estimates=tuple(estimates),
+        borrowed=True,
+        notes=(CREDIT, *BORROWED),
+    )
+    return JointFit(spec=spec, summary=summary, structure=structure, parameters=parameters)
+
+
+def _structure(given: dict[str, Any], spec: JointSpec, year: float, event: str) -> Structure:
+    column = spec.age if spec.age.isidentifier() else f"`{spec.age}`"
+    age = f"I({column} - {given['age_centre']}) + I(({column} - {given['age_centre']}) ** 2)"
+    knots, bounds = ([time * year for time in given["psa"][key]] for key in ("knots", "bounds"))
+    trend = f"ns(time, knots={knots}, bounds={bounds})"
+    # These formulas state their knots and centres, so any values serve to learn them from.
+    anyone = pd.DataFrame({spec.age: [60.0, 70.0], "time": [0.0, year]})
+
+    def design(formula: str) -> Design:
+        return learn_design(formula, anyone, len(anyone))
+
+    def modelled(marker: Marker, course: str) -> MarkerDesign:
+        marker = marker.model_copy(update={"fixed": f"{age} + {course}", "random": course})
+        return MarkerDesign(marker=marker, fixed=design(marker.fixed), random=design(course))
+
+    psa, dre, *_ = *spec.markers, Marker(name=UNRECORDED, distribution="binary")
+    breaks, panels = (tuple(time * year for time in years) for years in (given["log_baseline"]["knots"], _PANEL_YEARS))
+    return Structure(
+        markers=(modelled(psa.model_copy(update={"df": given["psa"]["df"]}), trend), modelled(dre, "time")),
+        covariates=design(age).without_intercept(),
+        causes=(Cause(name=event, by_biopsy=True, breaks=breaks, panels=panels),),
+    )
+
+
+def _parameters(given: dict[str, Any], key: str, year: float) -> Parameters:
+    """Rates are published by the year: the DRE's trend, the baseline hazard and the slope of PSA."""
+    by_unit = np.array([1, 1, 1, 1, 1, 1 / year])
+    baseline = np.array(given["log_baseline"]["coefficients"]) - np.log(year)
+    return Parameters(
+        fixed=np.r_[given["psa"][key], given["dre"][key] * by_unit[-4:]],
+        scales=np.array([given["psa"]["scale"], 1.0]),
+        covariance=given["effects"]["covariance"] * np.outer(by_unit, by_unit),
+        hazards=(np.r_[baseline, given["hazard"][key] * np.array([1, 1, 1, year, 1])],),
+    )

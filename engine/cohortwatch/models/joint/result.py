@@ -1,0 +1,93 @@
+"""A fitted joint model, and what can be asked of it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from cohortwatch.base import Frozen
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.history import History
+from cohortwatch.errors import SpecError
+from cohortwatch.models.contract import Z95, Summary, risk_table
+from cohortwatch.models.joint.prediction import SurvivalGrid, TrajectoryPosterior, batches, marker_courses
+from cohortwatch.models.joint.spec import JointSpec
+from cohortwatch.models.joint.structure import Parameters, Structure
+from cohortwatch.models.markers import laboratory_units
+from cohortwatch.numerics.arrays import Array, Floats
+
+TRAJECTORY_COLUMNS = ["row", "marker", "time", "fitted", "lower", "upper"]
+
+
+class WarmStart(Frozen):
+    """Where a fit's search ended, for a refit to start from."""
+
+    position: Array
+    points: int
+    nodes: int
+
+
+class JointFit(Frozen):
+    """draws: for each cause, plausible values of its coefficients; without them, bands take the estimates as known."""
+
+    spec: JointSpec
+    summary: Summary
+    structure: Structure
+    parameters: Parameters
+    draws: tuple[Array, ...] = ()
+    search: WarmStart | None = None
+
+    def predict(self, history: History, horizons: Sequence[float] = (), bands: bool = True) -> pd.DataFrame:
+        ahead = np.asarray(horizons, dtype=float)
+        if not len(ahead) or not np.isfinite(ahead).all():
+            raise SpecError("A joint model gives the risk within a stated time. Give one or more `horizons`.")
+        modelled = [self.summary.outcomes.index(cause.name) for cause in self.structure.causes]
+        draws = self.draws or [hazard[None] for hazard in self.parameters.hazards]
+        risk = np.zeros((len(history), len(ahead), len(self.summary.outcomes)))
+        limits = np.zeros((2, *risk.shape))
+        for batch in batches(history, len(ahead)):
+            posterior = TrajectoryPosterior(self.structure, self.parameters, batch)
+            future = SurvivalGrid(posterior, batch.seen[:, None] + ahead, len(modelled))
+            risk[batch.place, :, modelled] = future.mean()
+            if bands:
+                limits[:, batch.place, :, modelled] = future.band(draws)
+        lower, upper = (np.minimum(limits[0], risk), np.maximum(limits[1], risk)) if bands else (None, None)
+        return risk_table(history, ahead, self.summary.outcomes, risk, lower, upper)
+
+    def curves(self, history: History, times: Floats) -> Floats:
+        times = _for_each_row(history, times)
+        risk = np.empty(times.shape)
+        for batch in batches(history, times.shape[1]):
+            posterior = TrajectoryPosterior(self.structure, self.parameters, batch)
+            risk[batch.place] = SurvivalGrid(posterior, times[batch.place], causes=1).mean()[..., 0]
+        return risk
+
+    def trajectories(self, history: History, times: Floats) -> pd.DataFrame:
+        times = _for_each_row(history, times)
+        markers, row = self.spec.markers, np.indices(times.shape)[0]
+        parts = []
+        for batch in batches(history, times.shape[1]):
+            courses = dict(
+                marker_courses(TrajectoryPosterior(self.structure, self.parameters, batch), times[batch.place])
+            )
+            for marker in markers:
+                mean, sd = courses[marker.name]
+                values = [laboratory_units(marker, (mean + side * Z95 * sd).ravel()) for side in (0, -1, 1)]
+                columns = [row[batch.place].ravel(), marker.name, times[batch.place].ravel(), *values]
+                parts.append(pd.DataFrame(dict(zip(TRAJECTORY_COLUMNS, columns, strict=True))))
+        if not parts:
+            return pd.DataFrame(columns=TRAJECTORY_COLUMNS)
+        return pd.concat(parts).sort_values("row", kind="stable", ignore_index=True)
+
+    def recalibrated(self, cohort: Cohort) -> "JointFit":
+        # Fitting builds this type, so it cannot be imported before it.
+        from cohortwatch.models.joint.recalibration import recalibrate
+
+        return recalibrate(self, cohort)
+
+
+def _for_each_row(history: History, times: Floats) -> Floats:
+    times = np.asarray(times, dtype=float)
+    if not np.isfinite(times).all():
+        raise SpecError("The times to predict for must be finite numbers. Check the horizon.")
+    return np.broadcast_to(times, (len(history), times.shape[-1]))

@@ -1,0 +1,109 @@
+"""People simulated from a joint model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from cohortwatch.cohort.history import History
+from cohortwatch.models.joint.result import JointFit
+from cohortwatch.models.joint.structure import Cause, expand
+from cohortwatch.models.markers import laboratory_units
+from cohortwatch.numerics.arrays import Floats
+
+_STEPS = 200
+_BATCH = 250
+
+
+@dataclass(frozen=True, eq=False)
+class Simulated:
+    """visits: those given, with a `value` in laboratory units. None is dropped for following an event.
+
+    event_times: a row a person and a column a cause: when it would happen if no other cause came first; infinite if
+        not by `until`. effects: (people, q), each person's true random effects.
+    """
+
+    visits: pd.DataFrame
+    event_times: pd.DataFrame
+    effects: Floats
+
+
+def simulate(
+    fit: JointFit, covariates: pd.DataFrame, visits: pd.DataFrame, until: float, rng: np.random.Generator
+) -> Simulated:
+    """One person for each row of `covariates`. `visits` has `row` (a position in them), `time` and `marker`."""
+    structure, parameters = fit.structure, fit.parameters
+    people, columns = _people(covariates), structure.columns()
+    effects = (
+        rng.standard_normal((len(people), len(parameters.covariance))) @ np.linalg.cholesky(parameters.covariance).T
+    )
+    values = np.full(len(visits), np.nan)
+    for k, design in enumerate(structure.markers):
+        marker, own = design.marker, (visits["marker"] == design.marker.name).to_numpy()
+        row = visits["row"].to_numpy(np.intp)[own]
+        x, z = design.matrices(people, row, visits["time"].to_numpy(float)[own])
+        mean = x @ parameters.fixed[columns.fixed[k]] + (z * effects[row, columns.random[k]]).sum(axis=1)
+        if marker.distribution == "binary":
+            values[own] = rng.random(len(row)) < expit(mean)
+        else:
+            noise = rng.standard_t(marker.df, len(row)) if marker.distribution == "t" else rng.standard_normal(len(row))
+            values[own] = laboratory_units(marker, mean + parameters.scales[k] * noise)
+    needed = rng.exponential(size=(len(people), len(structure.causes)))
+    times = np.empty(needed.shape)
+    for start in range(0, len(people), _BATCH):
+        part = slice(start, start + _BATCH)
+        times[part] = _event_times(fit, _people(covariates.iloc[part]), effects[part], needed[part], until)
+    event_times = pd.DataFrame(times, columns=[cause.name for cause in structure.causes])
+    event_times = event_times.reindex(columns=list(fit.summary.outcomes), fill_value=np.inf)
+    return Simulated(visits.assign(value=values), event_times, effects)
+
+
+def with_exit(fit: JointFit, name: str, rate: float, coefficients: Sequence[float] = ()) -> JointFit:
+    """The model with one more competing cause, to simulate from.
+
+    Its hazard is `rate` times the exponential of the `coefficients` (the covariates', then the associations'; zero
+    by default) times the same terms as the event of interest has.
+    """
+    structure, parameters = fit.structure, fit.parameters
+    first = structure.causes[0]
+    cause = Cause(name=name, by_biopsy=False, breaks=(0, structure.span), panels=first.panels)
+    slopes = np.zeros(len(parameters.hazards[0]) - first.size) + (coefficients if len(coefficients) else 0)
+    hazard = np.r_[np.full(cause.size, np.log(rate)), slopes]
+    return JointFit(
+        spec=fit.spec,
+        summary=fit.summary.model_copy(update={"outcomes": (*fit.summary.outcomes, name)}),
+        structure=structure.model_copy(update={"causes": (*structure.causes, cause)}),
+        parameters=parameters.model_copy(update={"hazards": (*parameters.hazards, hazard)}),
+    )
+
+
+def with_hazard_times(fit: JointFit, multiplier: float) -> JointFit:
+    """The model with the hazard of the event of interest multiplied, to simulate from."""
+    first, *others = fit.parameters.hazards
+    shifted = first + np.log(multiplier) * (np.arange(len(first)) < fit.structure.causes[0].size)
+    return fit.model_copy(update={"parameters": fit.parameters.model_copy(update={"hazards": (shifted, *others)})})
+
+
+def _people(covariates: pd.DataFrame) -> History:
+    return History(pd.DataFrame(index=range(len(covariates))), covariates.reset_index(drop=True), pd.DataFrame())
+
+
+def _event_times(fit: JointFit, people: History, effects: Floats, needed: Floats, until: float) -> Floats:
+    """When each cumulative hazard reaches `needed`, with the hazard level within each short step."""
+    structure, columns, width = fit.structure, fit.structure.columns(), until / _STEPS
+    middle, everyone = (np.arange(_STEPS) + 0.5) * width, np.arange(len(people))
+    row = everyone.repeat(_STEPS)
+    w, x, z = structure.features(people, row, np.tile(middle, len(people)))
+    times = np.empty(needed.shape)
+    for c, (cause, hazard) in enumerate(zip(structure.causes, fit.parameters.hazards, strict=True)):
+        coefficients, alpha = expand(columns, len(structure.links), hazard, fit.parameters.fixed)
+        own = np.c_[w, x] @ coefficients[cause.size :] + (z * effects[:, columns.z_source][row]) @ alpha
+        log_rate = own.reshape(-1, _STEPS) + cause.basis(middle) @ coefficients[: cause.size]
+        mass = np.exp(log_rate.clip(-300, 300)) * width
+        before = np.c_[np.zeros(len(people)), mass.cumsum(axis=1)]
+        step = (before[:, 1:-1] < needed[:, c, None]).sum(axis=1)
+        time = (step + (needed[:, c] - before[everyone, step]) / mass[everyone, step]) * width
+        times[:, c] = np.where(time <= until, time, np.inf)
+    return times

@@ -1,0 +1,78 @@
+"""The specification of the joint model of markers and time to event."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from cohortwatch.models.spec import Marker, Markers, ModelSpec
+
+_PSA_TREND = "ns(time, df=3)"
+
+# What a marker of this name, in lower case, is modelled as unless the user says otherwise.
+PRESETS: dict[str, Marker] = {
+    "psa": Marker(
+        name="psa",
+        transform="log2p1",
+        distribution="t",
+        fixed=_PSA_TREND,
+        random=_PSA_TREND,
+        association=("value", "slope"),
+    ),
+    "dre": Marker(name="dre", distribution="binary"),
+}
+
+
+class JointSpec(ModelSpec):
+    family: Literal["joint"] = "joint"
+    markers: Markers
+    published: Literal["prias"] | None = Field(
+        default=None,
+        title="Published model",
+        description="Use the published PRIAS model instead of fitting one. The first marker is PSA in ng/mL and the "
+        "second, if any, is DRE (1 if palpable). Formulas and other covariates are not used.",
+    )
+    recalibrate: bool = Field(
+        default=False,
+        title="Recalibrate the published model",
+        description="Estimate the published model's baseline risk from this cohort, and keep the rest.",
+    )
+    age: str = Field(
+        default="age",
+        title="Age column",
+        description="For the published model: the column that holds age at entry, in years.",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _published_inputs(cls, given: Any) -> Any:
+        """A published model fixes everything but the names, so that equal models have equal specifications."""
+        if not isinstance(given, dict) or not given.get("published"):
+            return given
+        listed = given.get("markers") or list(PRESETS.values())
+        if not isinstance(listed, list | tuple):
+            return given
+        markers = sorted(map(Marker.model_validate, listed), key=_is_dre)
+        if len(markers) > 2 or _is_dre(markers[0]):
+            raise ValueError("the published model takes PSA and, if it is recorded, DRE; list those markers only")
+        named = [
+            preset.model_copy(update={"name": marker.name})
+            for marker, preset in zip(markers, PRESETS.values(), strict=False)
+        ]
+        return given | {"markers": named, "covariates": f"`{given.get('age', 'age')}`"}
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.recalibrate and not self.published:
+            raise ValueError('`recalibrate` is for a published model; add published = "prias" or remove it')
+        if self.published and self.inference == "bayes":
+            raise ValueError('a published model is not fitted again; remove inference = "bayes"')
+        for marker in self.markers:
+            if len(set(marker.association)) < len(marker.association):
+                raise ValueError(f"an association of '{marker.name}' is listed twice; keep one")
+            if marker.distribution == "binary" and marker.transform != "none":
+                raise ValueError(f"the binary marker '{marker.name}' cannot have a transform; remove it")
+        return self
+
+
+def _is_dre(marker: Marker) -> bool:
+    return marker.distribution == "binary" or marker.name.lower() == "dre"

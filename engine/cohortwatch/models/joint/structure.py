@@ -1,0 +1,152 @@
+"""The form of a joint model, and its parameters.
+
+marker k:  m(t) = x(t)'β + z(t)'b, with every marker's b together N(0, D)
+cause c:   log h(t) = B(t)'spline + w'γ + Σ α × (the value, slope or area of m at t)
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import BSpline
+
+from cohortwatch.base import Frozen
+from cohortwatch.cohort.history import History
+from cohortwatch.formula.design import Design
+from cohortwatch.models.markers import MarkerDesign
+from cohortwatch.models.spec import Association
+from cohortwatch.numerics.arrays import Array, Floats, Ints
+from cohortwatch.numerics.random_effects.rules import Rule, legendre, normal_rule
+
+DEGREE = 3
+# How much wider than its curvature implies a posterior's tails are, in the effects of each kind of marker.
+WIDTHS = {"normal": 1.03, "t": 1.17, "binary": 1.55}
+_AREA_NODES = 7
+_SLOPE_STEP = 1e-5
+
+
+class Cause(Frozen):
+    """breaks: the knots of its log baseline hazard, ends included. panels: where integrals over time are cut."""
+
+    name: str
+    by_biopsy: bool
+    breaks: tuple[float, ...]
+    panels: tuple[float, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.breaks) + DEGREE - 1
+
+    def basis(self, time: Floats) -> Floats:
+        """(times, size) cubic B-splines, held level after the last knot, where there are no data."""
+        knots = np.pad(self.breaks, DEGREE, mode="edge")
+        return BSpline.construct_fast(knots, np.eye(self.size), DEGREE)(np.clip(time, 0, knots[-1]))
+
+
+class Parameters(Frozen):
+    """fixed: every marker's β. scales: each marker's residual scale, 1 if binary. covariance: D.
+
+    hazards: for each cause, its spline coefficients, then γ, then α.
+    """
+
+    fixed: Array
+    scales: Array
+    covariance: Array
+    hazards: tuple[Array, ...]
+
+
+class Columns(NamedTuple):
+    """Where each marker's β and b lie, and for each column of `Features.x` or `.z` its link and its β or b."""
+
+    fixed: list[slice]
+    random: list[slice]
+    x_link: Ints
+    x_source: Ints
+    z_link: Ints
+    z_source: Ints
+
+
+class Features(NamedTuple):
+    """What hazards depend on, a row for each time: the covariates w, and the links' x and z side by side."""
+
+    w: Floats
+    x: Floats
+    z: Floats
+
+
+class Structure(Frozen):
+    """`markers` are in the order of their WIDTHS. `causes` are those with a hazard, the event of interest first."""
+
+    markers: tuple[MarkerDesign, ...]
+    covariates: Design
+    causes: tuple[Cause, ...]
+
+    @property
+    def span(self) -> float:
+        """The length of follow-up that the model has seen."""
+        return max(cause.breaks[-1] for cause in self.causes)
+
+    @property
+    def links(self) -> list[tuple[int, Association]]:
+        """The marker and the association of each α."""
+        return [(k, form) for k, design in enumerate(self.markers) for form in design.marker.association]
+
+    @cached_property
+    def fixed_sizes(self) -> tuple[int, ...]:
+        return tuple(len(design.fixed.names) for design in self.markers)
+
+    @cached_property
+    def random_sizes(self) -> tuple[int, ...]:
+        return tuple(len(design.random.names) for design in self.markers)
+
+    def rule(self, points: int, variants: int = 1) -> Rule:
+        """An integration rule for the random effects."""
+        widths = [WIDTHS[design.marker.distribution] for design in self.markers]
+        return normal_rule(tuple(np.repeat(widths, self.random_sizes).tolist()), points, variants)
+
+    def columns(self) -> Columns:
+        fixed, random = consecutive(self.fixed_sizes), consecutive(self.random_sizes)
+
+        def linked(parts: list[slice]) -> Ints:
+            pairs = [(a, j) for a, (k, _) in enumerate(self.links) for j in range(parts[k].start, parts[k].stop)]
+            return np.array(pairs, dtype=np.intp).reshape(-1, 2).T
+
+        return Columns(fixed, random, *linked(fixed), *linked(random))
+
+    def features(self, history: History, row: Ints, time: Floats) -> Features:
+        pairs = [(np.empty((len(row), 0)), np.empty((len(row), 0)))]
+        for design in self.markers:
+            pairs += _associations(design, history, row, time, self.span * _SLOPE_STEP)
+        x, z = (np.concatenate(side, axis=1) for side in zip(*pairs, strict=True))
+        return Features(self.covariates.matrix(history.covariates, len(history))[row], x, z)
+
+
+def consecutive(sizes: tuple[int, ...] | list[int]) -> list[slice]:
+    ends = np.cumsum([0, *sizes]).tolist()
+    return [slice(start, start + size) for start, size in zip(ends, sizes, strict=False)]
+
+
+def expand(columns: Columns, links: int, hazard: Floats, fixed: Floats) -> tuple[Floats, Floats]:
+    """From a cause's coefficients (..., p): those of the columns [B, w, x], and the α of each column of z."""
+    rest, alpha = np.split(hazard, [hazard.shape[-1] - links], axis=-1)
+    return np.concatenate([rest, alpha[..., columns.x_link] * fixed[columns.x_source]], -1), alpha[..., columns.z_link]
+
+
+def _associations(
+    design: MarkerDesign, history: History, row: Ints, time: Floats, step: float
+) -> list[tuple[Floats, Floats]]:
+    """x and z for each association. The area is divided by the time: it is the marker's mean since entry."""
+    wanted = design.marker.association
+    found: dict[str, list[Floats]] = {}
+    if "slope" in wanted:
+        centre = np.maximum(time, step)
+        before, after = (design.matrices(history, row, centre + shift) for shift in (-step, step))
+        found["slope"] = [(high - low) / (2 * step) for low, high in zip(before, after, strict=True)]
+        found["value"] = [(high + low) / 2 for low, high in zip(before, after, strict=True)]
+    elif "value" in wanted:
+        found["value"] = list(design.matrices(history, row, time))
+    if "area" in wanted:
+        nodes, weights = legendre(_AREA_NODES)
+        along = design.matrices(history, row.repeat(_AREA_NODES), np.outer(time, nodes).ravel())
+        found["area"] = [weights @ part.reshape(len(row), _AREA_NODES, part.shape[1]) for part in along]
+    return [(found[form][0], found[form][1]) for form in wanted]

@@ -1,0 +1,83 @@
+"""From the top of the penalised likelihood to estimates with intervals: by its curvature, or by sampling."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cohortwatch.models.contract import Z95, Estimate
+from cohortwatch.models.joint.estimates import is_spread, labels, reported
+from cohortwatch.models.joint.prediction import BAND_POINTS
+from cohortwatch.models.joint.search import Optimum, derivatives
+from cohortwatch.models.joint.structure import Parameters
+from cohortwatch.numerics.arrays import Floats
+from cohortwatch.numerics.sampler import sample
+from cohortwatch.numerics.sampler_checks import bulk_ess, r_hat
+from cohortwatch.parallel import Progress
+
+EFFECTIVE_DRAWS = 1000
+
+
+class Inference(NamedTuple):
+    parameters: Parameters
+    estimates: tuple[Estimate, ...]
+    draws: tuple[Floats, ...] = ()
+    diagnostics: dict[str, float] = {}
+    smallest_ess: float | None = None
+
+
+def estimates_only(top: Optimum) -> Inference:
+    coordinates = top.objective.coordinates
+    parameters = coordinates.parameters(top.point.position)
+    rows = zip(labels(coordinates.structure), reported(coordinates.structure, parameters), strict=True)
+    return Inference(parameters, tuple(Estimate(part=part, term=term, estimate=value) for (part, term), value in rows))
+
+
+def by_curvature(top: Optimum, seed: int) -> Inference:
+    """Wald intervals, on the log scale for a spread."""
+    coordinates, position = top.objective.coordinates, top.point.position
+    root = np.linalg.inv(np.linalg.cholesky(top.information))
+    errors = np.linalg.norm(derivatives(coordinates, position) @ root.T, axis=1)
+    found = estimates_only(top)
+    half = np.random.default_rng(seed).standard_normal((BAND_POINTS // 2, len(position))) @ root
+    # The integration points come in mirrored halves. Equal draws for the two keep the pairing uncorrelated.
+    half[1::2] = -half[::2]
+    draws = coordinates.hazards(position + np.r_[half, half])
+    aic = 2 * (len(position) - top.log_likelihood) - 2 * np.trace(root @ coordinates.smoothing(position) @ root.T)
+    return Inference(found.parameters, tuple(map(_wald, found.estimates, errors)), draws, {"AIC": aic})
+
+
+def by_sampling(top: Optimum, seed: int, progress: Progress) -> Inference:
+    """Draws from the posterior with the random effects integrated out. Estimates are posterior means."""
+    objective, coordinates = top.objective, top.objective.coordinates
+
+    def log_posterior(position: Floats) -> tuple[float, Floats]:
+        # Always starting from the same modes makes the value a function of the position alone.
+        point = objective(position, top.point.state, False)
+        return point.value, point.gradient
+
+    posterior = sample(log_posterior, top.point.position, top.information, seed, EFFECTIVE_DRAWS, progress=progress)
+    drawn = [coordinates.parameters(position) for position in posterior.draws]
+    values = np.array([reported(coordinates.structure, one) for one in drawn])
+    chains = values.reshape(*posterior.chains.shape[:2], -1)
+    rows = zip(values.mean(axis=0), values.std(axis=0), *np.quantile(values, [0.025, 0.975], axis=0), strict=True)
+    estimates = tuple(
+        Estimate(part=part, term=term, estimate=mean, se=sd, lower=lower, upper=upper)
+        for (part, term), (mean, sd, lower, upper) in zip(labels(coordinates.structure), rows, strict=True)
+    )
+    means = {name: np.mean([getattr(one, name) for one in drawn], axis=0) for name in ("scales", "covariance")}
+    smallest = float(min(posterior.ess.min(), bulk_ess(chains).min()))
+    diagnostics = {"largest R-hat": max(posterior.r_hat.max(), r_hat(chains).max()), "draws": len(values)}
+    return Inference(
+        coordinates.parameters(posterior.draws.mean(axis=0)).model_copy(update=means),
+        estimates,
+        coordinates.hazards(posterior.thinned(BAND_POINTS)),
+        diagnostics,
+        smallest,
+    )
+
+
+def _wald(row: Estimate, se: float) -> Estimate:
+    if not is_spread(row.term):
+        return Estimate.wald(row.part, row.term, row.estimate, se)
+    factor = np.exp(Z95 * se / row.estimate)
+    return row.model_copy(update={"se": float(se), "lower": row.estimate / factor, "upper": row.estimate * factor})

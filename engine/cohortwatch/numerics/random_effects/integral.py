@@ -1,0 +1,180 @@
+"""Each subject's integral over b ~ N(0, D), by a fixed rule moved to the posterior mode and curvature.
+
+numba renews its cache of these kernels only when this file changes, not when a kernel that they call does.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from cohortwatch.numerics.arrays import Floats, Ints
+from cohortwatch.numerics.random_effects.density import add_normal_terms, add_other_terms, normalise
+from cohortwatch.numerics.random_effects.mode import find_mode, invert, kernel
+from cohortwatch.numerics.random_effects.moments import average_slopes, correct, weighted_moments
+from cohortwatch.numerics.random_effects.rules import Rule
+from cohortwatch.numerics.random_effects.terms import Terms
+
+# A large rule for a few subjects marks hard posteriors. It learns their shapes, and so takes in a second mode.
+_ADAPTING_POINTS, _FEW_SUBJECTS, _PASSES = 2048, 200, 3
+
+
+class Integrals(NamedTuple):
+    """What was not asked for is empty. Expectations are over each subject's posterior.
+
+    log_likelihood: (subjects,), without the constants of the densities. modes: (subjects, q).
+    points: (subjects, q, size), with weights (subjects, size) that sum to one.
+    squares: E[b b'], (subjects, q, q).
+    term_score: E[r], (terms,), where r is the derivative of a term by its offset.
+    score_moment: E[r b], (terms, q).
+    """
+
+    log_likelihood: Floats
+    modes: Floats
+    points: Floats
+    weights: Floats
+    squares: Floats
+    term_score: Floats
+    score_moment: Floats
+
+
+def posterior_points(
+    terms: Terms, covariance: Floats, rule: Rule, subjects: Ints, passes: int = 1
+) -> tuple[Floats, Floats]:
+    """Points (subjects, q, size) and weights (subjects, size) that stand for the posteriors of those subjects.
+
+    Each of the `passes` after the first moves the rule to the mean and covariance that the one before found.
+    """
+    everyone, q, size = len(terms.first) - 1, len(covariance), rule[1].shape[1]
+    shapes = (everyone,), (everyone, q), (len(subjects), q, size), (len(subjects), size), (0, q, q), (0,), (0, q)
+    found = Integrals(*map(np.zeros, shapes))
+    _integrate(
+        terms,
+        np.linalg.inv(covariance).astype(float),
+        *rule,
+        subjects,
+        np.zeros(everyone, np.intp),
+        True,
+        passes,
+        found,
+    )
+    return found.points, found.weights
+
+
+def expectations(
+    terms: Terms, covariance: Floats, groups: Iterable[tuple[Ints, Rule]], variant: Ints, modes: Floats | None
+) -> Integrals:
+    """What the likelihood and its scores need. Subject i has variant[i] of its group's rule and starts at modes[i]."""
+    everyone, q, count = len(variant), len(covariance), len(terms.kind)
+    shapes = (0, q, 0), (0, 0), (everyone, q, q), (count,), (count, q)
+    start = np.zeros((everyone, q)) if modes is None else modes.copy()
+    found = Integrals(np.empty(everyone), start, *map(np.empty, shapes))
+    inverse_root = np.linalg.inv(np.linalg.cholesky(covariance))
+    for subjects, rule in groups:
+        passes = _PASSES if rule[1].shape[1] >= _ADAPTING_POINTS and len(subjects) <= _FEW_SUBJECTS else 1
+        _integrate(terms, inverse_root.T @ inverse_root, *rule, subjects, variant, modes is None, passes, found)
+    found.log_likelihood[:] += np.log(inverse_root.diagonal()).sum()
+    return found
+
+
+@kernel
+def _place(spread: Floats, z: Floats, logs: Floats, d: Floats, total: Floats) -> None:
+    """Put the rule's points at d = spread z, and start `total` from the logs of the volumes that they stand for."""
+    q, size = z.shape
+    volume = 0.0
+    for a in range(q):
+        volume += math.log(spread[a, a])
+        for m in range(size):
+            d[a, m] = 0.0
+        for c in range(a, q):
+            stretch = spread[a, c]
+            for m in range(size):
+                d[a, m] += stretch * z[c, m]
+    for m in range(size):
+        total[m] = logs[m] + volume
+
+
+@kernel
+def _adapt(moments: Floats, root: Floats, centre: Floats, spread: Floats) -> None:
+    """Move to the points' own mean and covariance, with some of the mode's in case one point has all the weight."""
+    q = len(centre)
+    work = np.empty((q, q))
+    for a in range(q):
+        centre[a] += moments[q, a]
+        for c in range(q):
+            work[a, c] = moments[a, c] - moments[q, a] * moments[q, c]
+            for k in range(q):
+                work[a, c] += root[a, k] * root[c, k] / 5
+    invert(work, spread)
+    for a in range(q):
+        for c in range(q):
+            work[a, c] = 0.0
+            for k in range(q):
+                work[a, c] += spread[a, k] * spread[c, k]
+    invert(work, spread)
+
+
+@kernel
+def _integrate(
+    terms: Terms,
+    precision: Floats,
+    z: Floats,
+    logs: Floats,
+    subjects: Ints,
+    variant: Ints,
+    cold: bool,
+    passes: int,
+    out: Integrals,
+) -> None:
+    variants, q, size = z.shape
+    longest = 0
+    for i in subjects:
+        longest = max(longest, terms.first[i + 1] - terms.first[i])
+    root, spread, square, moments = np.zeros((q, q)), np.empty((q, q)), np.empty((q, q)), np.empty((q + 1, q))
+    centre, linear, term_curvature = np.empty(q), np.empty(q), np.empty(longest)
+    d, total, slopes = np.empty((q, size)), np.empty(size), np.empty((longest, size))
+    for n, i in enumerate(subjects):
+        own = terms.order[terms.first[i] : terms.first[i + 1]]
+        find_mode(terms, own, precision, cold, out.modes[i], root, term_curvature)
+        for a in range(q):
+            centre[a] = out.modes[i, a]
+            for c in range(q):
+                spread[a, c] = root[a, c]
+        for attempt in range(passes):
+            if attempt:
+                _adapt(moments, root, centre, spread)
+            rule = (variant[i] + attempt) % variants
+            _place(spread, z[rule], logs[rule], d, total)
+            constant = add_normal_terms(terms, own, precision, centre, d, linear, square, total)
+            add_other_terms(terms, own, centre, d, slopes, total)
+            out.log_likelihood[i] = constant + normalise(total)
+            if attempt < passes - 1 or not len(out.weights):
+                weighted_moments(d, total, moments)
+        if len(out.weights):
+            for a in range(q):
+                for m in range(size):
+                    out.points[n, a, m] = centre[a] + d[a, m]
+                    out.weights[n, m] = total[m]
+        else:
+            average_slopes(terms, own, centre, d, slopes, total, moments, out.term_score, out.score_moment)
+            correct(
+                terms,
+                own,
+                centre,
+                precision,
+                root,
+                term_curvature,
+                moments,
+                out.term_score,
+                out.score_moment,
+                out.squares[i],
+            )
+
+
+def load_kernels() -> None:
+    """Compile the kernels, or read them from the cache, so that no fit's time includes it."""
+    none, empty = np.zeros(0, np.intp), np.zeros(0)
+    blocks = np.zeros((0, 2), np.intp), empty, np.zeros((0, 0, 3))
+    nobody = Terms(np.zeros(1, np.intp), none, none, none, empty, empty, np.zeros((0, 1)), *blocks)
+    posterior_points(nobody, np.eye(1), (np.zeros((1, 1, 1)), np.zeros((1, 1))), none)

@@ -1,0 +1,181 @@
+"""A subject's posterior mode and curvature, by Newton's method with step halving."""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from cohortwatch.numerics.arrays import Floats, Ints
+from cohortwatch.numerics.kernels import compiled
+from cohortwatch.numerics.random_effects.terms import (
+    CENSORED,
+    HAPPENED,
+    INTERVAL,
+    LOGISTIC,
+    NORMAL,
+    STUDENT,
+    SURVIVED,
+    TABLE_REACH,
+    TABLE_STEP,
+    Terms,
+)
+
+kernel = compiled(error_model="numpy", fastmath={"contract", "reassoc", "nsz", "arcp"})
+
+LARGEST_EXPONENT = 50.0
+# The mode only places the integration points, so a hundredth of a standard deviation is near enough.
+_TOLERANCE = 1e-4
+_MOST_STEPS = 100
+
+
+@kernel
+def exp(x: float) -> float:
+    """exp of x clipped to ±50, to nine digits. Unlike a call to the C library, it compiles to vector instructions."""
+    x = x if x < LARGEST_EXPONENT else LARGEST_EXPONENT
+    x = (x if x > -LARGEST_EXPONENT else -LARGEST_EXPONENT) * (1 / 256)
+    y = 1 / 120 + x * (1 / 720 + x * (1 / 5040 + x * (1 / 40320)))
+    y = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * y))))
+    for _ in range(8):
+        y *= y
+    return y
+
+
+@kernel
+def look_up(tables: Floats, block: int, x: float) -> tuple[float, float, float]:
+    """log F(x) and its two derivatives, expanded about the nearest row of the table."""
+    place = (x + TABLE_REACH) / TABLE_STEP + 0.5
+    row = int(min(place, tables.shape[1] - 1.0)) if place > 0 else 0
+    gap = x + TABLE_REACH - row * TABLE_STEP
+    value, slope, second = tables[block, row, 0], tables[block, row, 1], tables[block, row, 2]
+    return value + gap * (slope + gap * second / 2), slope + gap * second, second
+
+
+@njit(inline="always")
+def _term(kind: int, x: float, df: float, mass: float) -> tuple[float, float, float]:
+    """f, f' and a non-negative stand-in for -f''. `mass` is the cumulative hazard over the event's interval."""
+    if kind == NORMAL:
+        return -x * x / 2, -x, 1.0
+    if kind == STUDENT:
+        share = df / (df + x * x)
+        weight = (df + 1) / df * share
+        return (df + 1) / 2 * math.log(share), -weight * x, weight * share * (df + 1) / (df + 2)
+    if kind == LOGISTIC:
+        chance = 1 / (1 + exp(-x))
+        return math.log(chance), 1 - chance, chance * (1 - chance)
+    if kind == HAPPENED:
+        return x, 1.0, 0.0
+    hazard = exp(x)
+    if kind == SURVIVED:
+        return -hazard, -hazard, hazard
+    chance = -math.expm1(-mass)
+    slope = hazard * (1 - chance) / chance
+    return math.log(chance) * hazard / mass, slope, slope * (mass / chance - 1)
+
+
+@kernel
+def _expand(
+    terms: Terms,
+    own: Ints,
+    precision: Floats,
+    b: Floats,
+    rough: bool,
+    gradient: Floats,
+    hessian: Floats,
+    term_curvature: Floats,
+) -> float:
+    """The log posterior at b. Fills its gradient, the lower triangle of its negative Hessian, and each term's -f''.
+
+    `rough` keeps only the measured values and takes their errors as normal, which has one mode.
+    """
+    z, value, mass = terms.z, 0.0, 0.0
+    for a in range(len(b)):
+        gradient[a] = 0.0
+        for c in range(len(b)):
+            gradient[a] -= precision[a, c] * b[c]
+            hessian[a, c] = precision[a, c]
+        value += gradient[a] * b[a] / 2
+    for n in range(len(own)):
+        j = own[n]
+        x = terms.offset[j]
+        for a in range(len(b)):
+            x += z[j, a] * b[a]
+        term_curvature[n] = x * terms.factor[j]
+        if terms.kind[j] == INTERVAL:
+            mass += exp(x)
+    for n in range(len(own)):
+        j = own[n]
+        kind, block, factor, x = terms.kind[j], terms.block[j], terms.factor[j], term_curvature[n]
+        if rough:
+            weight = 1.0 if kind == NORMAL else 0.5 if kind in (STUDENT, CENSORED) else 0.0
+            f, slope, curve = 0.0, -weight * x, weight
+        elif kind == CENSORED:
+            f, slope, second = look_up(terms.tables, block, x)
+            curve = max(-second, slope * slope / 4 if second > 0 else 0.0)
+        else:
+            f, slope, curve = _term(kind, x, terms.df[block], mass)
+        value += f
+        term_curvature[n] = curve = curve * factor * factor
+        low = terms.columns[block, 0]
+        for a in range(low, terms.columns[block, 1]):
+            gradient[a] += slope * factor * z[j, a]
+            for c in range(low, a + 1):
+                hessian[a, c] += curve * z[j, a] * z[j, c]
+    return value
+
+
+@kernel
+def invert(hessian: Floats, root: Floats) -> None:
+    """Fill the upper triangle of `root` so that root root' inverts `hessian`, which becomes its Cholesky factor."""
+    for a in range(len(root)):
+        for c in range(a + 1):
+            rest = hessian[a, c]
+            for k in range(c):
+                rest -= hessian[a, k] * hessian[c, k]
+            hessian[a, c] = rest * root[c, c] if c < a else math.sqrt(rest)
+        root[a, a] = 1 / hessian[a, a]
+        for c in range(a):
+            rest = 0.0
+            for k in range(c, a):
+                rest -= hessian[a, k] * root[c, k]
+            root[c, a] = rest * root[a, a]
+
+
+@kernel
+def solve(root: Floats, vector: Floats, result: Floats) -> float:
+    """Fill `result` with root root' vector, and return its product with `vector`."""
+    size = 0.0
+    for a in range(len(root)):
+        result[a] = 0.0
+    for c in range(len(root)):
+        along = 0.0
+        for a in range(c + 1):
+            along += root[a, c] * vector[a]
+        size += along * along
+        for a in range(c + 1):
+            result[a] += root[a, c] * along
+    return size
+
+
+@kernel
+def find_mode(
+    terms: Terms, own: Ints, precision: Floats, cold: bool, b: Floats, root: Floats, term_curvature: Floats
+) -> None:
+    """Move b to the mode, from least squares if `cold`. There, root root' is the inverse curvature."""
+    q = len(b)
+    gradient, step, hessian = np.empty(q), np.empty(q), np.empty((q, q))
+    best, length = -np.inf, 1.0
+    for attempt in range(_MOST_STEPS):
+        rough = cold and attempt == 0
+        value = _expand(terms, own, precision, b, rough, gradient, hessian, term_curvature)
+        if value < best and length > 1e-6:
+            length /= 2
+            for a in range(q):
+                b[a] -= length * step[a]
+            continue
+        invert(hessian, root)
+        size = solve(root, gradient, step)
+        best, length = -np.inf if rough else value, 1.0
+        for a in range(q):
+            b[a] += step[a]
+        if not rough and not size > _TOLERANCE:
+            return

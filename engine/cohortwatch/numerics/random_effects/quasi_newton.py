@@ -1,0 +1,99 @@
+"""Maximising a penalised likelihood whose value and scores are both integrals with a little error.
+
+The search solves score = 0 by quasi-Newton steps from the outer product of the subjects' scores (BHHH).
+The value only guards
+against long steps, since near the top its error is as large as its changes.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cohortwatch.numerics.arrays import Floats
+
+_MEMORY = 20
+_LONGEST_STEP = 1.0
+_MOST_HALVINGS = 12
+# In standard errors: far above the error of the scores, and far below the scale on which the curvature changes.
+_DIFFERENCE = 0.02
+
+
+class Iterate(NamedTuple):
+    """outer_product: of the scores, if asked for; a positive definite guess at minus the Hessian.
+
+    state: what the next evaluation reuses.
+    """
+
+    position: Floats
+    value: float
+    gradient: Floats
+    outer_product: Floats
+    state: Any
+
+
+# From a position, the state of a point nearby, and whether the outer product is wanted.
+Objective = Callable[[Floats, Any, bool], Iterate]
+
+
+class QuasiNewton:
+    """Remembers the curvature that it has met, so that a search can go on under a finer integration rule."""
+
+    def __init__(self) -> None:
+        self._secants: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
+
+    def maximise(
+        self, objective: Objective, point: Iterate, tolerance: float, steps: int, tick: Callable[[], None]
+    ) -> tuple[Iterate, bool]:
+        """The last point, and whether its squared distance from the top, in standard errors, is under `tolerance`."""
+        for _ in range(steps):
+            step = np.linalg.solve(self.curvature(point), point.gradient)
+            if step @ point.gradient < tolerance:
+                return point, True
+            tick()
+            reached = _along(objective, point, step / max(1, np.abs(step).max() / _LONGEST_STEP))
+            if reached is None and not self._secants:
+                break
+            if reached is None:
+                self._secants.clear()
+                continue
+            self._secants.append((reached.position - point.position, point.gradient - reached.gradient))
+            point = reached
+        return point, False
+
+    def curvature(self, point: Iterate) -> Floats:
+        """The outer product, after a BFGS update for each recent step. Powell's damping keeps it positive definite."""
+        curvature = point.outer_product.copy()
+        for step, change in self._secants:
+            expected = curvature @ step
+            size, found = step @ expected, step @ change
+            if found < 0.2 * size:
+                change = expected + (change - expected) * 0.8 * size / (size - found)
+                found = 0.2 * size
+            curvature += change[:, None] * (change / found) - expected[:, None] * (expected / size)
+        return curvature
+
+
+def _along(objective: Objective, point: Iterate, step: Floats) -> Iterate | None:
+    for _ in range(_MOST_HALVINGS):
+        promise = float(step @ point.gradient)
+        reached = objective(point.position + step, point.state, True)
+        overshot = step @ reached.gradient < -2 * promise and reached.value < point.value
+        if reached.value > point.value - min(abs(promise) ** 0.5, 1.0) and not overshot:
+            return reached
+        step = step / 3
+    return None
+
+
+def information(objective: Objective, point: Iterate, guess: Floats, tick: Callable[[], None]) -> Floats:
+    """Minus the Hessian, from differences of the gradient along directions that `guess` makes uncorrelated."""
+    root = np.linalg.cholesky(guess)
+    directions = np.linalg.inv(root)
+    base = objective(point.position, point.state, False).gradient
+    changes = np.empty(guess.shape)
+    for j, direction in enumerate(directions):
+        tick()
+        changes[j] = base - objective(point.position + _DIFFERENCE * direction, point.state, False).gradient
+    whitened = changes @ directions.T / _DIFFERENCE
+    return root @ (whitened + whitened.T) @ root.T / 2

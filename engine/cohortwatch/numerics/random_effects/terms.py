@@ -1,0 +1,53 @@
+"""The terms of a log likelihood, each a function f(x) of x = factor (offset + z'b) in a subject's effects b."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from cohortwatch.numerics.arrays import Floats, Ints
+
+NORMAL = 0  # -x² / 2
+STUDENT = 1  # -(df + 1) / 2 log(1 + x² / df)
+LOGISTIC = 2  # -log(1 + exp(-x))
+CENSORED = 3  # log F(x), with F from the block's table
+SURVIVED = 4  # -exp(x): a node of a cumulative hazard
+HAPPENED = 5  # x: the log hazard at an exactly dated event
+INTERVAL = 6  # together, log(1 - exp(-Σ exp(x))): the nodes of the one interval that holds a subject's event
+
+TABLE_REACH = 30.0
+TABLE_STEP = 0.01
+
+
+class Terms(NamedTuple):
+    """Subject i has the terms order[first[i]:first[i + 1]]. A block is a marker or a cause.
+
+    kind, block, factor, offset: (terms,). z: (terms, effects), zero outside its block's `columns` (blocks, 2).
+    df: (blocks,). tables: (blocks, grid, 3), from `censoring_table`.
+    """
+
+    first: Ints
+    order: Ints
+    kind: Ints
+    block: Ints
+    factor: Floats
+    offset: Floats
+    z: Floats
+    columns: Ints
+    df: Floats
+    tables: Floats
+
+
+@lru_cache(maxsize=32)
+def censoring_table(df: float) -> Floats:
+    """log F and its two derivatives on a grid, for Student's t, or the normal if `df` is infinite."""
+    x = np.linspace(-TABLE_REACH, TABLE_REACH, round(2 * TABLE_REACH / TABLE_STEP) + 1)
+    errors, tilt = (stats.norm(), x) if np.isinf(df) else (stats.t(df), (df + 1) * x / (df + x**2))
+    value = np.log(errors.cdf(x))
+    slope = np.exp(errors.logpdf(x) - value)
+    table = np.c_[value, slope, -slope * (tilt + slope)]
+    # The end rows are extended beyond the grid, where they must not turn round.
+    table[0, 2] = min(table[0, 2], 0)
+    table[-1, 1:] = 0
+    return table

@@ -1,0 +1,77 @@
+"""A load's account of rows, and a preview of what was read."""
+
+import pandas as pd
+
+from cohortwatch.cohort.records import Records
+from cohortwatch.importing.account import FATES, UNMATCHED, Account
+from cohortwatch.present.section import Headline, Section, Table
+from cohortwatch.words import day
+
+PREVIEW_ROWS = 5
+
+
+def account_section(account: Account) -> Section:
+    """Counts alone; the query list, which names patients, is `query_list`."""
+    totals, reasons = account.totals, account.reasons()
+    lost = {
+        "Rows that could not be read": totals["unreadable"].sum(),
+        "Rows with an id that matches nobody": reasons["rows"][reasons["reason"].str.startswith(UNMATCHED)].sum(),
+    }
+    reasons = reasons.assign(fate=reasons["fate"].replace("used", "used, with a query"))
+    reasons = reasons[["rows", "fate", "file", "reason", "column", "first"]]
+    why = Table(
+        "Why rows were set aside or queried",
+        reasons.rename(columns={"first": "first row"}).rename(columns=str.capitalize),
+        {"Rows": 0, "First row": 0},
+    )
+    counts = Table(
+        "Rows by file", totals.rename(columns=str.capitalize), {name.capitalize(): 0 for name in ("received", *FATES)}
+    )
+    return Section(
+        "Account of every row",
+        "Every row received is used, a duplicate, excluded or unreadable. Only used rows reach a model.",
+        warnings=[f"{what}: {rows:,}. The query list has each, to send back." for what, rows in lost.items() if rows],
+        figures=[Headline(name.capitalize(), f"{totals[name].sum():,}") for name in ("received", *FATES)],
+        tables=[counts, why] if len(reasons) else [counts],
+        notes=account.notes,
+    )
+
+
+def query_list(account: Account) -> pd.DataFrame:
+    return account.queries.rename(columns=str.capitalize)
+
+
+def preview_section(records: Records) -> Section:
+    """Enough to see whether the files were read as meant."""
+    about, people, values = records.about, records.people, records.measurements
+    figures = [Headline("People", f"{len(people):,}"), Headline("Marker values", f"{len(values):,}")]
+    figures += [Headline("Biopsies", f"{len(records.biopsies):,}")] if len(records.biopsies) else []
+    figures += [Headline("Data to", day(about.cutoff))] if about.cutoff else []
+    headings = {
+        "label": "Id",
+        "site": "Site",
+        "entry_date": "Entry",
+        "end": f"Followed for ({about.time_unit})",
+        "status": "Status",
+    }
+    first = people.head(PREVIEW_ROWS).replace({"": None}).dropna(axis=1, how="all").rename(columns=headings)
+    covariates = records.covariates.head(PREVIEW_ROWS).rename(columns=about.axis)
+    tables = [Table("The first people", first.join(covariates, rsuffix=" "))]
+    if len(values):
+        markers = (
+            values.assign(beyond=values["limit"] != 0)
+            .groupby("marker")
+            .agg(
+                **{
+                    "Values": ("value", "size"),
+                    "People": ("id", "nunique"),
+                    "Lowest": ("value", "min"),
+                    "Median": ("value", "median"),
+                    "Highest": ("value", "max"),
+                    "Beyond a limit": ("beyond", "sum"),
+                    f"Latest ({about.time_unit})": ("time", "max"),
+                }
+            )
+        )
+        tables.append(Table("Markers", markers.rename(index=about.axis).reset_index(names="Marker")))
+    return Section("What was read", figures=figures, tables=tables)

@@ -1,0 +1,1 @@
+"""Discrimination, calibration and net benefit as Sections."""

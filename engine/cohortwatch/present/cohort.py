@@ -1,0 +1,116 @@
+"""Who is in a cohort, their markers over time, and their cumulative incidence."""
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from cohortwatch.cohort.cohort import NO_EVENT, Cohort
+from cohortwatch.numerics.arrays import Floats
+from cohortwatch.present import theme
+from cohortwatch.present.section import Chart, Headline, Section, Table
+from cohortwatch.validation.incidence import cumulative_incidence
+from cohortwatch.words import duration, outcome_name, percent_band, round_times
+
+MOST_LINES = 60
+BINS = 12
+FEWEST_IN_BIN = 5
+
+
+def overview(cohort: Cohort) -> Section:
+    counts = cohort.outcomes["cause"].value_counts()
+    figures = [Headline("People", f"{len(cohort):,}")]
+    figures += [Headline(outcome_name(cause), f"{counts.get(cause, 0):,}") for cause in cohort.causes]
+    if cohort.timed:
+        figures.append(Headline("Median follow-up", duration(cohort.outcomes["end"].median(), cohort.about.time_unit)))
+    figures += [
+        Headline(name, f"{len(rows):,}")
+        for name, rows in (("Marker values", cohort.measurements), ("Biopsies", cohort.biopsies))
+        if len(rows)
+    ]
+    return Section("", cohort.about.source, figures=figures, notes=cohort.omissions())
+
+
+def trajectories(cohort: Cohort, markers: list[str]) -> Section:
+    return Section("Markers over time", charts=[_marker_chart(cohort, marker) for marker in markers])
+
+
+def incidence_section(groups: dict[str, Cohort]) -> Section:
+    """Every cause of a whole cohort, or the event of interest in each of several groups."""
+    whole = next(iter(groups.values()))
+    unit = whole.about.time_unit
+    last = max(group.outcomes["end"].max() for group in groups.values())
+
+    def curves(times: Floats | None) -> pd.DataFrame:
+        frames = {name: cumulative_incidence(group, times) for name, group in groups.items()}
+        if len(frames) == 1:
+            return next(frame.assign(Curve=frame["outcome"].map(outcome_name)) for frame in frames.values())
+        return pd.concat(frame[frame["outcome"] == whole.event].assign(Curve=name) for name, frame in frames.items())
+
+    drawn = curves(None).dropna()[["Curve", "time", "incidence", "lower", "upper"]]
+    base = alt.Chart(drawn).encode(
+        x=alt.X(
+            "time:Q", title=f"{unit.capitalize()} since entry", axis=alt.Axis(tickCount=10), scale=alt.Scale(nice=False)
+        ),
+        color=theme.colour("Curve", drawn["Curve"].unique()),
+    )
+    axis = theme.percent_axis("Share with the event so far")
+    band = base.mark_area(interpolate="step-after", opacity=0.15).encode(y=alt.Y("lower:Q", axis=axis), y2="upper:Q")
+    line = base.mark_line(interpolate="step-after").encode(y=alt.Y("incidence:Q", axis=axis))
+    method = "Turnbull's estimate, since each event lies between two biopsies" if whole.by_biopsy else "Kaplan-Meier"
+    method = "Aalen-Johansen" if len(whole.causes) > 1 and not whole.by_biopsy else method
+    text = f"The share of people who have had the event, with a 95% band ({method})."
+    chart = Chart(
+        outcome_name(whole.event) if len(groups) > 1 else "", text, (line + band).properties(height=theme.HEIGHT)
+    )
+
+    at = curves(round_times(last, 7))
+    table = pd.DataFrame({unit.capitalize(): at["time"].unique()})
+    for name, rows in at.groupby("Curve", sort=False):
+        table[f"Still followed: {name}" if len(groups) > 1 else "Still followed"] = rows["at_risk"].to_numpy()
+        table[f"{name} (95% band)"] = [percent_band(*row) for row in rows[["incidence", "lower", "upper"]].to_numpy()]
+    notes = [_log_rank(groups)] if len(groups) > 1 and not whole.by_biopsy else []
+    return Section("Cumulative incidence", charts=[chart], tables=[Table("Numbers at risk", table)], notes=notes)
+
+
+def _log_rank(groups: dict[str, Cohort]) -> str:
+    from lifelines.statistics import multivariate_logrank_test
+
+    outcomes = pd.concat(group.outcomes.assign(group=name) for name, group in groups.items())
+    event = next(iter(groups.values())).event
+    p = multivariate_logrank_test(outcomes["end"], outcomes["group"], outcomes["cause"] == event).p_value
+    value = "< 0.001" if p < 0.001 else f"= {p:.3f}"
+    return f"Log-rank test that the hazard of {event} is the same in all groups: p {value}."
+
+
+def _marker_chart(cohort: Cohort, marker: str) -> Chart:
+    values = cohort.measurements.loc[cohort.measurements["marker"] == marker, ["subject", "time", "value"]]
+    groups = {cause: outcome_name(cause) for cause in (NO_EVENT, *cohort.causes)}
+    values = values.assign(Outcome=cohort.outcomes["cause"].map(groups).to_numpy()[values["subject"]])
+    binary = values["value"].isin((0, 1)).all()
+    low, high = values["value"].quantile([0.01, 0.99])
+    logarithmic = values["value"].min() > 0 and high / low > 15
+
+    period = pd.cut(values["time"], BINS) if values["time"].nunique() > BINS else values["time"]
+    typical = values.groupby(["Outcome", period.rename("period")], observed=True).agg(
+        time=("time", "mean"), value=("value", "mean" if binary else "median"), count=("value", "size")
+    )
+    typical = typical[typical["count"] >= FEWEST_IN_BIN].reset_index().drop(columns="period")
+    name = cohort.about.axis(marker)
+    encoding = {
+        "x": alt.X("time:Q", title=f"{cohort.about.time_unit.capitalize()} since entry", scale=alt.Scale(nice=False)),
+        "y": alt.Y(
+            "value:Q",
+            axis=theme.percent_axis(f"{name}: share present") if binary else alt.Axis(title=name, tickCount=6),
+            scale=alt.Scale(type="log" if logarithmic else "linear", zero=bool(binary), nice=not logarithmic),
+        ),
+        "color": theme.colour("Outcome", list(groups.values())),
+    }
+    layers = [alt.Chart(typical).mark_line(strokeWidth=3).encode(**encoding)]
+    text = "The share of visits at which it was present, by what happened to the person later."
+    if not binary:
+        people = values["subject"].unique()
+        shown = np.random.default_rng(0).choice(people, min(MOST_LINES, len(people)), replace=False)
+        lines = alt.Chart(values[values["subject"].isin(shown)]).mark_line(strokeWidth=0.8, opacity=0.3)
+        layers.insert(0, lines.encode(detail="subject:N", **encoding))
+        text = f"Thick lines are medians, by what happened later; thin lines are {len(shown)} people chosen at random."
+    return Chart(cohort.about.name(marker), text, alt.layer(*layers).properties(height=theme.HEIGHT))

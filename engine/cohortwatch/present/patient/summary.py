@@ -1,0 +1,104 @@
+"""The answer first: where a patient stands."""
+
+import numpy as np
+import pandas as pd
+
+from cohortwatch.base import per_year
+from cohortwatch.cohort.records import Records
+from cohortwatch.present.patient.assessment import Assessment
+from cohortwatch.present.patient.markers import main_markers, marker_charts, reading
+from cohortwatch.present.patient.person import TYPED, Patient
+from cohortwatch.present.patient.risk import risk_chart, risk_figures
+from cohortwatch.present.section import Headline, Section
+from cohortwatch.schedules.protocols import TINY, biopsies_due, doubling
+from cohortwatch.words import duration, outcome_name
+
+HINDSIGHT = "The figures are from the markers up to the last visit. The model may have learned from this patient."
+
+
+def summary_section(assessment: Assessment) -> Section:
+    """Who, the next biopsy, the risk and the latest value; then the main marker beside the risk to come."""
+    patient, markers = assessment.patient, main_markers(assessment)[:1]
+    title = "Typed-in patient" if patient.key == TYPED else f"Patient {patient.cohort.people['label'].iloc[0]}"
+    latest = [_latest(assessment, marker) for marker in markers]
+    return Section(
+        title,
+        _standing(patient),
+        warnings=[*_not_today(patient), *assessment.warnings],
+        notes=[HINDSIGHT] if assessment.by_class and not patient.followed else [],
+        figures=[*_next_biopsy(assessment), *risk_figures(assessment), *latest],
+        charts=marker_charts(assessment, markers) + ([risk_chart(assessment)] if assessment.looks_ahead else []),
+    )
+
+
+def awaited_biopsies(records: Records, patient: Patient) -> list[str]:
+    """A warning for each biopsy since the last negative one that has no result, and so does not count yet."""
+    own = records.biopsies[records.biopsies["id"] == patient.key]
+    awaited = (own["result"].str.strip() == "") & (own["time"] > patient.history.rows["free_until"].item())
+    times = own["time"][awaited] if patient.followed and patient.cohort.by_biopsy and not patient.earlier else []
+    return [f"The biopsy {patient.on(time)} has no result. Risks and dates here leave it out." for time in times]
+
+
+def _not_today(patient: Patient) -> list[str]:
+    shown, meaning = f"Shown as of {patient.when(patient.now)}", "'today' and 'now' mean that day"
+    if patient.earlier:
+        return [f"{shown}, an earlier visit: {meaning}, and later results are left out. Do not act on this view."]
+    if patient.lapsed:
+        return [f"{shown}, when the patient was last followed: {meaning}, and the risk has grown since."]
+    return []
+
+
+def _standing(patient: Patient) -> str:
+    about, cohort, entry = patient.about, patient.cohort, patient.history.covariates.iloc[0]
+    sentences = [f"Entered {patient.on(0)}"] if patient.dated else []
+    sentences += [
+        f"{about.name(name)} at entry {entry[name]:.0f}"
+        for name in entry.index
+        if name.lower() == "age" and isinstance(entry[name], float) and pd.notna(entry[name])
+    ]
+    sentences += [f"Site {site}"] if (site := cohort.people["site"].iloc[0]) else []
+    last = patient.history.rows["free_until"].item()
+    if not patient.followed:
+        found = " found" if patient.cause in cohort.question.biopsy_events else ""
+        what = f"Left ({patient.left})" if patient.left else outcome_name(patient.cause)
+        sentences.append(what + (f"{found} {patient.on(patient.now)}" if cohort.timed else " recorded"))
+        sentences += ["Surveillance has ended, so there is no biopsy schedule"] if cohort.by_biopsy else []
+    elif cohort.by_biopsy:
+        sentences.append(f"Under surveillance for {duration(patient.now, about.time_unit)}")
+        sentences.append(f"Last negative biopsy {patient.on(last)}" if last > 0 else "No biopsy since entry")
+    elif cohort.timed:
+        sentences.append(f"No {' or '.join(cohort.causes)} in {duration(patient.now, about.time_unit)}")
+    else:
+        sentences.append(f"No {' or '.join(cohort.causes)} recorded")
+    return ". ".join(sentences) + "."
+
+
+def _next_biopsy(assessment: Assessment) -> list[Headline]:
+    patient, protocol = assessment.patient, assessment.protocol
+    if not (patient.followed and patient.cohort.by_biopsy):
+        return []
+    by_protocol = ""
+    if protocol and np.isfinite((fixed := biopsies_due(protocol, patient.history).iloc[0])["due"]):
+        overdue = fixed["due"] < patient.now - TINY
+        by_protocol = f"{protocol.name} protocol: {'due since ' if overdue else ''}{patient.when(fixed['due'])}"
+        by_protocol += " (short doubling time)" if fixed["reason"] == "doubling time" else ""
+    if assessment.scheduled:
+        plan = assessment.next_biopsy
+        closing = "None is planned before this, the model's horizon. " if plan["basis"] == "horizon" else ""
+        return [Headline("Next biopsy, personalised", assessment.due(plan["due"]), closing + by_protocol)]
+    return [Headline("Next biopsy, by protocol", assessment.due(fixed["due"]), by_protocol)] if by_protocol else []
+
+
+def _latest(assessment: Assessment, marker: str) -> Headline:
+    patient, protocol, last = assessment.patient, assessment.protocol, assessment.patient.values(marker).iloc[-1]
+    notes = [patient.when(last["time"])]
+    if protocol and protocol.doubling and protocol.doubling.marker == marker:
+        time = doubling(protocol.doubling, patient.history)[0].item()
+        years = time / per_year(patient.about.time_unit)
+        shown = duration(years, "years") if years >= 1 else duration(12 * years, "months")
+        notes += [f"doubles in {shown}"] if time <= 3 * protocol.doubling.within else []
+    if patient.followed and np.isfinite(due := assessment.marker_due(marker)):
+        notes.append(f"{'due since' if due < patient.now - TINY else 'next'} {patient.when(due)}")
+    return Headline(
+        f"Latest {patient.about.axis(marker)}", reading(patient, marker, last["value"], last["limit"]), "; ".join(notes)
+    )

@@ -1,0 +1,1 @@
+"""A review as Sections and reports."""

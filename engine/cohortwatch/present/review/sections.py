@@ -1,0 +1,222 @@
+"""A review's summary, worklist and changes as Sections, for the page and the reports alike."""
+
+from collections.abc import Collection
+
+import pandas as pd
+
+from cohortwatch.clinic.changes import NEW_BIOPSY, NEW_PERSON, NEW_VALUE, count_changes
+from cohortwatch.clinic.monitoring import Monitoring
+from cohortwatch.clinic.review import Review
+from cohortwatch.clinic.silent_sites import SilentSite
+from cohortwatch.clinic.standing import ACTIVE
+from cohortwatch.clinic.totals import Totals
+from cohortwatch.clinic.worklist import REASONS
+from cohortwatch.cohort.records import Metadata, Records
+from cohortwatch.models.spec import ClassSpec
+from cohortwatch.present.review.decided import decision_rows
+from cohortwatch.present.section import Headline, Section, Table
+from cohortwatch.validation.result import Run
+from cohortwatch.words import MISSING, day, duration, percent
+
+_FIELDS = {"biopsy": "Biopsy", "status": "Status", "site": "Site", "entry_date": "Entry date"}
+
+
+def summary_section(totals: Totals) -> Section:
+    def figure(name: str) -> Headline:
+        count = totals.people.get(name, 0)
+        change = count - totals.people_before.get(name, 0)
+        note = f"{change:+,} since {day(totals.previous_on)}" if change else "No change"
+        return Headline(_sentence(name), f"{count:,}", note if totals.previous else "")
+
+    figures = [figure(name) for name in totals.people | totals.people_before]
+    if totals.new is not None:
+        earlier = "" if totals.new_before is None else f"{totals.new_before:,} last review"
+        figures.insert(1, Headline("New", f"{totals.new:,}", earlier or f"Since {day(totals.previous_on)}"))
+    notes = [f"Not in this review: {count:,} ({reason})." for reason, count in totals.excluded.items()]
+    notes += [] if _mostly_unscored(totals) else _unscored(totals)
+    return Section("Summary", warnings=alerts(totals), figures=figures, notes=[" ".join(notes)] if notes else [])
+
+
+def alerts(totals: Totals) -> list[str]:
+    """What a meeting must know before it trusts the worklist."""
+    found = [_silence(site) for site in totals.silent_sites]
+    if (check := totals.monitoring) and check.drifted:
+        found.append(
+            f"{_drift(check)}: {check.observed:,} events were found where it expected {check.expected:,.0f}. "
+            "See Model check."
+        )
+    return [*found, *totals.cautions, *(_unscored(totals) if _mostly_unscored(totals) else [])]
+
+
+def _unscored(totals: Totals) -> list[str]:
+    if totals.scored is None or not (count := totals.people[ACTIVE] - totals.scored):
+        return []
+    return [
+        f"No risk for {count:,} under surveillance: they have been followed for longer than the model has seen events, "
+        "or lack a marker or covariate. The protocol still applies to them."
+    ]
+
+
+def _mostly_unscored(totals: Totals) -> bool:
+    """A long-running cohort always has some, and a warning that is there every month is no longer read."""
+    return totals.scored is not None and 2 * totals.scored < totals.people[ACTIVE]
+
+
+def clinician_alerts(totals: Totals, sites: Collection[str]) -> list[str]:
+    """The same for someone who sees patients of these sites only, so with no count and no other site."""
+    found = [
+        f"Results from {f'site {one.site}' if one.site else 'the data feed'} have stopped arriving, so this list may "
+        "be out of date. Patients who have fallen overdue since are held back from it."
+        for one in totals.silent_sites
+        if one.site in sites
+    ]
+    if (check := totals.monitoring) and check.drifted:
+        found.append(f"{_drift(check)}, by what has happened in recent reviews.")
+    return found
+
+
+def _drift(check: Monitoring) -> str:
+    return f"The model's risks look too {'low' if check.observed > check.expected else 'high'}"
+
+
+def _silence(site: SilentSite) -> str:
+    who = f"Site {site.site}" if site.site else "The data feed"
+    if site.last_result is None:
+        return (
+            f"{who} is missing from this extract, with its {site.patients:,} people. Ask for its data and load again."
+        )
+    return (
+        f"{who} has sent nothing since {day(site.last_result)}. Check the feed. Those of its "
+        f"{site.patients:,} patients who have fallen overdue since then are held back from the worklist."
+    )
+
+
+def risk_words(run: Run, totals: Totals, about: Metadata) -> str:
+    """What the review's risk is the risk of."""
+    event, model = totals.question.causes[0], run.analysis.model
+    if not isinstance(model, ClassSpec):
+        unseen = ", including any since the last negative biopsy" if totals.question.biopsy_events else ""
+        return f"the chance of {event} within {duration(totals.rules.horizon, about.time_unit)}{unseen}"
+    when = f"by {duration(model.horizon, about.time_unit)} after entry" if model.horizon else "during follow-up"
+    return f"the {'score for' if totals.question.sampling == 'case-control' else 'chance of'} {event} {when}"
+
+
+def worklist_table(review: Review, records: Records, reasons: pd.DataFrame, title: str = "") -> Table:
+    """A line for each patient among `reasons`, in their order."""
+    grouped = reasons.groupby("id", sort=False)
+    why = grouped["detail"].agg("; ".join)
+    columns = {"Attention": grouped["reason"].first(), "Why": why}
+    if reasons["held"].any():
+        columns = {"Held back": grouped["held"].first().map(_sentence), "Why": why}
+    return _patient_table(title, review, records, pd.DataFrame(columns))
+
+
+def worklist_section(review: Review, records: Records, run: Run | None, only: Collection[str] = REASONS) -> Section:
+    """Those with any of the reasons `only`. Its counts come from its rows, so it serves a clinician's share too."""
+    shown = review.reasons[review.reasons["held"] == ""]
+    chosen = shown[shown["id"].isin(shown.loc[shown["reason"].isin(only), "id"])]
+    return Section(
+        "Worklist",
+        "" if len(chosen) else "Nobody needs attention.",
+        tables=[worklist_table(review, records, chosen)] if len(chosen) else [],
+        notes=_worklist_notes(review.totals, records.about, run),
+    )
+
+
+def head_line(totals: Totals) -> str:
+    words = [f"Needing attention: {totals.attention:,}, counted below under each of their reasons."]
+    words += [f"Held back ({why}): {count:,}." for why, count in totals.held.items()]
+    if totals.scored:
+        words.append(f"At or over the threshold: {totals.over_threshold:,} of the {totals.scored:,} with a risk.")
+    return " ".join(words)
+
+
+def reason_figures(totals: Totals) -> list[Headline]:
+    return [Headline(reason, f"{count:,}") for reason, count in totals.reasons.items()]
+
+
+def watch_tables(review: Review, records: Records) -> list[Table]:
+    """Those who are not on the worklist but should not be forgotten."""
+    listed = review.reasons.loc[review.reasons["held"] == "", "id"]
+    held = review.reasons[~review.reasons["id"].isin(listed)]
+    scores = review.scores
+    still = scores[(scores["risk"] >= review.totals.rules.threshold) & ~scores["id"].isin(review.reasons["id"])]
+    still = still.sort_values("risk", ascending=False).set_index("id")[[]]
+    recent = review.decisions[review.decisions["recent"]]
+    decided = decision_rows(recent)
+    decided.insert(0, "Patient", records.people["label"].reindex(recent["id"]).to_numpy()[::-1])
+    tables = [
+        worklist_table(review, records, held, "Held back from the worklist"),
+        _patient_table("Still over the threshold, with nothing else due", review, records, still),
+        Table("Decisions at and since the last review", decided, patients=list(recent["id"])[::-1]),
+    ]
+    return [table for table in tables if len(table.frame)]
+
+
+def changes_section(changes: pd.DataFrame, earlier: Records, later: Records, routine: bool = False) -> Section:
+    """The counts, and the changes one by one. New people and new results are listed only if `routine`."""
+    since = f" since {day(earlier.about.cutoff)}" if earlier.about.cutoff else ""
+    if changes.empty:
+        return Section("What changed", f"Nothing has changed{since}.")
+    figures = [Headline(kind, f"{count:,}") for kind, count in count_changes(changes).items()]
+    listed = changes if routine else changes[~changes["kind"].isin([NEW_VALUE, NEW_BIOPSY, NEW_PERSON])]
+    about, labels = later.about, later.people["label"].combine_first(earlier.people["label"])
+    names = {name: _FIELDS.get(name) or about.axis(name) for name in listed["what"].unique()}
+    when = {"Dated": listed["date"]}
+    if later.people["entry_date"].isna().all():
+        when = {f"{_sentence(about.time_unit)} since entry": listed["time"]}
+    what = {"Patient": listed["id"].map(labels), "Change": listed["kind"], "Of": listed["what"].map(names)}
+    rows = pd.DataFrame(what | when | {"Was": listed["before"], "Is": listed["after"]})
+    title = "Every change" if routine else "Corrections, late results and exits"
+    table = Table(title, rows, patients=list(listed["id"]))
+    return Section("What changed", f"Changes to the data{since}.", figures=figures, tables=[table] if len(rows) else [])
+
+
+def _patient_table(title: str, review: Review, records: Records, columns: pd.DataFrame) -> Table:
+    """Who, the risk, `columns` (by id) and the last decision. The band comes last, as a narrow screen hides that."""
+    people = records.people.loc[columns.index]
+    table = people[["label"]].rename(columns={"label": "Patient"})
+    if records.people["site"].any():
+        table["Site"] = people["site"]
+    scores = review.scores.set_index("id").reindex(columns.index)
+    if len(review.scores):
+        table["Risk"] = scores["risk"]
+    table = table.join(columns)
+    last = review.decisions.drop_duplicates("id", keep="last").set_index("id")
+    last = last[last.index.isin(columns.index)]
+    words = {key: _decided(row, review.totals) for key, row in last.iterrows()}
+    table["Last decision"] = [words.get(key, MISSING) for key in columns.index]
+    if len(bands := scores[["lower", "upper"]].dropna().map(percent).astype(object)):
+        table["Risk's 95% band"] = bands["lower"] + " to " + bands["upper"]
+    return Table(title, table, {"Risk": "percent"}, list(columns.index))
+
+
+def _decided(decision: pd.Series, totals: Totals) -> str:
+    when = "This review" if decision["snapshot"] == totals.snapshot else day(decision["made_at"])
+    deferral = "" if pd.isna(decision["deferred_until"]) else f", deferred to {day(decision['deferred_until'])}"
+    return f"{when}: {decision['action']}{deferral}"
+
+
+def _worklist_notes(totals: Totals, about: Metadata, run: Run | None) -> list[str]:
+    rules, notes = totals.rules, []
+    if totals.protocol:
+        biopsies = f", or {rules.biopsy_grace_days} for a biopsy" if totals.protocol.has_biopsies else ""
+        notes.append(
+            f"Overdue is more than {rules.marker_grace_days} days late under the {totals.protocol.name} protocol"
+            f"{biopsies}. Lost is no result for {rules.lost_after_days} days."
+        )
+    else:
+        notes.append("The cohort has no protocol, so nobody is listed as overdue.")
+    if run:
+        notes.append(f"Risk is {risk_words(run, totals, about)}; the threshold is {percent(rules.threshold)}.")
+        if not isinstance(run.analysis.model, ClassSpec):
+            notes.append(
+                "A risk looks no further after entry than the model's last event, and past that there is none."
+            )
+    else:
+        notes.append("No model is approved, so there are no risks.")
+    return [" ".join([f"Most urgent first, among those {ACTIVE}.", *notes])]
+
+
+def _sentence(words: str) -> str:
+    return words[:1].upper() + words[1:]

@@ -1,0 +1,68 @@
+"""Replacing the approved model: the analyses on offer, and whose flag a switch would change."""
+
+import pandas as pd
+
+from cohortwatch.analysis.file import Analysis, CohortSpec
+from cohortwatch.clinic.inputs import ReviewInputs
+from cohortwatch.clinic.predictions import stored_risks
+from cohortwatch.clinic.standing import ACTIVE, standing
+from cohortwatch.models.contract import Recalibrates
+from cohortwatch.present.section import Section, Table
+from cohortwatch.store.cached import run_of
+from cohortwatch.words import percent
+
+
+def renewals(basis: ReviewInputs) -> dict[str, Analysis]:
+    """The approved model brought up to this snapshot, by `recalibrate` or `refit`, where that makes a new one."""
+    if basis.run is None:
+        return {}
+    run = run_of(basis.store, basis.run)
+    original = run_of(basis.store, run.analysis.recalibrates) if run.analysis.recalibrates else run
+    cohort = CohortSpec.stored(basis.snapshot.id, basis.question)
+    offers = {}
+    is_current = run.analysis.cohort.snapshot == basis.snapshot.id and not run.fit.summary.borrowed
+    if isinstance(original.fit, Recalibrates) and not is_current:
+        offers["recalibrate"] = Analysis(cohort=cohort, model=original.analysis.model, recalibrates=original.id)
+    if original.analysis.cohort.snapshot != basis.snapshot.id and not original.fit.summary.borrowed:
+        offers["refit"] = original.analysis.model_copy(update={"cohort": cohort})
+    return offers
+
+
+def flag_changes(basis: ReviewInputs, candidate: str) -> pd.DataFrame | None:
+    """By id, the risk `now` and `then`, and `flagged` then, of those under surveillance whose flag would change.
+
+    None until both models have scored the snapshot.
+    """
+    now, then = (
+        stored_risks(basis.store, basis.snapshot.id, run, basis.rules.horizon) if run else pd.Series(dtype=float)
+        for run in (basis.run, candidate)
+    )
+    if now is None or then is None:
+        return None
+    state = standing(basis.cohort(), basis.rules)
+    table = pd.DataFrame({"now": now, "then": then}).reindex(state.index[state == ACTIVE])
+    over = table >= basis.rules.threshold
+    table = table.assign(flagged=over["then"])[over["now"] != over["then"]]
+    return table.sort_values(["flagged", "then"], ascending=False)
+
+
+def switch_section(basis: ReviewInputs, changed: pd.DataFrame) -> Section:
+    threshold = percent(basis.rules.threshold)
+    if changed.empty:
+        return Section("", f"Nobody under surveillance would move across the {threshold} threshold.")
+    gained = int(changed["flagged"].sum())
+    rows = pd.DataFrame(
+        {
+            "Patient": basis.records().people.loc[changed.index, "label"],
+            "Flag": changed["flagged"].map({True: "Added", False: "Removed"}),
+            "Risk now": changed["now"],
+            "Risk with this model": changed["then"],
+        }
+    )
+    formats = dict.fromkeys(["Risk now", "Risk with this model"], "percent")
+    return Section(
+        "",
+        f"With this model, {gained:,} would go over the {threshold} threshold and {len(changed) - gained:,} would drop "
+        "below it or have no risk.",
+        tables=[Table("Patients whose flag would change", rows, formats, list(changed.index))],
+    )

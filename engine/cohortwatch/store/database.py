@@ -1,0 +1,183 @@
+"""The store's file, its format version, and transactions on it."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import cache, lru_cache
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pandas as pd
+from filelock import FileLock, Timeout
+from platformdirs import user_data_path
+
+from cohortwatch.errors import DataError
+
+FORMAT = 1
+PATIENCE_SECONDS = 300
+_SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    # Patient rows are never spilled to a folder outside the store.
+    "temp_directory": "",
+}
+
+Connection = duckdb.DuckDBPyConnection
+
+# An open file locks other processes out, so it is opened for each operation, by one thread at a time.
+_turn = threading.RLock()
+_attached: dict[Path, str] = {}
+_aliases = count()
+
+
+def default_home() -> Path:
+    return Path(os.environ.get("COHORTWATCH_HOME") or user_data_path("cohortwatch", appauthor=False))
+
+
+def now() -> datetime:
+    """The time as the store keeps it: UTC, without a zone."""
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+class Store:
+    """Patient rows carry the person's random key: in a column `person_key`, or `id` of a saved frame."""
+
+    def __init__(self, home: Path | str | None = None, check: bool = True) -> None:
+        """Without `check` the file is not opened, so that a damaged one can be replaced by a backup."""
+        self.home = Path(home or default_home()).expanduser().resolve()
+        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.path = self.home / "store.duckdb"
+        if check:
+            self.generation()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Store) and other.path == self.path
+
+    def __hash__(self) -> int:
+        return hash(self.path)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep every other thread and process out. The lock dies with its process."""
+        with _turn:
+            lock = _lock(self.home)
+            try:
+                lock.acquire(PATIENCE_SECONDS, poll_interval=0.004)
+            except Timeout:
+                raise DataError(
+                    "Another Cohortwatch program is holding the store. Let it finish, or stop it."
+                ) from None
+            try:
+                yield
+            finally:
+                lock.release()
+
+    @contextmanager
+    def connection(self) -> Iterator[Connection]:
+        """Calls made inside the block share its one opening of the file. Others wait, so keep it to a few reads."""
+        with self.locked(), opened(self.path) as con:
+            yield con
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        """All of the block's writes, or none."""
+        with self.connection() as con:
+            con.begin()
+            yield con
+            con.commit()
+
+    def rows(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
+        with self.transaction() as con:
+            return con.execute(sql, values).fetchall()
+
+    def frame(self, sql: str, *values: Any) -> pd.DataFrame:
+        with self.connection() as con:
+            return con.execute(sql, values).df()
+
+    def generation(self) -> int:
+        """Rises when something immutable has changed after all, by erasure or a restore. Caches key on it."""
+        # Both replace the file, so the answer stands for as long as the file is untouched.
+        try:
+            stat = self.path.stat()
+        except FileNotFoundError:
+            return _generation.__wrapped__(self, ())
+        return _generation(self, (stat.st_ino, stat.st_size, stat.st_mtime_ns))
+
+
+def insert(con: Connection, table: str, frame: pd.DataFrame) -> None:
+    """Append a frame's columns to those of the same names."""
+    if len(frame):
+        con.append(table, frame, by_name=True)
+
+
+@contextmanager
+def opened(path: Path, read_only: bool = False) -> Iterator[Connection]:
+    """A connection to a store's file or a copy of it. Attaching to a running DuckDB costs a tenth of starting one."""
+    with _turn, _duckdb().cursor() as con:
+        first = path not in _attached
+        if first:
+            alias, name = f"store_{next(_aliases)}", str(path).replace("'", "''")
+            try:
+                _duckdb().execute(f"ATTACH '{name}' AS {alias} (TYPE duckdb, READ_ONLY {read_only})")
+            except duckdb.Error as error:
+                raise DataError(
+                    f"Cannot open {path} ({error}). If another program holds it, close that; "
+                    "if it is damaged, restore a sound backup."
+                ) from None
+            _attached[path] = alias
+        try:
+            yield con.execute(f"USE {_attached[path]}")
+        finally:
+            # Closing rolls back an unfinished transaction, which would otherwise keep the file open.
+            con.close()
+            if first:
+                _duckdb().execute(f"DETACH {_attached.pop(path)}")
+
+
+def copy_database(source: Path, target: Path, read_only: bool = False) -> None:
+    """Write a fresh file that holds the live rows alone: DuckDB leaves deleted ones in the old file."""
+    discard(target)
+    with opened(source, read_only) as con, opened(target):
+        target.chmod(0o600)
+        con.execute(f"COPY FROM DATABASE {_attached[source]} TO {_attached[target]}")
+
+
+def discard(path: Path) -> None:
+    """Remove a database file and its write-ahead log."""
+    path.unlink(missing_ok=True)
+    write_ahead_log(path).unlink(missing_ok=True)
+
+
+def write_ahead_log(path: Path) -> Path:
+    return path.with_name(f"{path.name}.wal")
+
+
+def prepare(con: Connection) -> int:
+    """Refuse a newer format, add the tables that are missing, and return the generation."""
+    con.execute(f"CREATE TABLE IF NOT EXISTS store AS SELECT {FORMAT} AS format, 0::BIGINT AS generation")
+    found, generation = con.execute("SELECT format, generation FROM store").fetchall()[0]
+    if found > FORMAT:
+        raise DataError(f"The store has format {found}, newer than this Cohortwatch's {FORMAT}. Upgrade Cohortwatch.")
+    for schema in sorted(Path(__file__).with_name("schema").glob("*.sql")):
+        con.execute(schema.read_text(encoding="utf-8"))
+    return int(generation)
+
+
+@lru_cache(maxsize=16)
+def _generation(store: Store, file_state: tuple[int, ...]) -> int:
+    with store.transaction() as con:
+        return prepare(con)
+
+
+@cache
+def _duckdb() -> Connection:
+    return duckdb.connect(config=_SETTINGS)
+
+
+@cache
+def _lock(home: Path) -> FileLock:
+    return FileLock(home / "store.lock")

@@ -1,0 +1,54 @@
+"""What was decided for each patient. Decisions are only ever added: a change of mind is a new one."""
+
+from datetime import date, datetime
+from typing import Annotated
+
+import pandas as pd
+from pydantic import StringConstraints
+
+from cohortwatch.base import Frozen
+from cohortwatch.errors import SpecError
+from cohortwatch.store.database import Store, now
+from cohortwatch.store.snapshots import Snapshot
+
+LONGEST_NAME = 120
+LONGEST_NOTE = 2000
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=LONGEST_NAME)]
+Note = Annotated[str, StringConstraints(strip_whitespace=True, max_length=LONGEST_NOTE)]
+
+
+class Decision(Frozen):
+    action: Name
+    decided_by: Name
+    note: Note = ""
+    deferred_until: date | None = None
+
+
+def review_date(snapshot: Snapshot) -> date:
+    """The day that a snapshot's review speaks of: its cut-off, or for a cohort without dates the day it was loaded."""
+    return snapshot.about.cutoff or snapshot.loaded_at.date()
+
+
+def record_decision(
+    store: Store, snapshot: Snapshot, person_key: str, decision: Decision, at: datetime | None = None
+) -> None:
+    """Add a decision that was made on the data of `snapshot`."""
+    if decision.deferred_until and decision.deferred_until <= review_date(snapshot):
+        raise SpecError(f"A deferral must end after {review_date(snapshot)}, the date of the data. Choose a later day.")
+    with store.transaction() as con:
+        known = "SELECT 1 FROM persons WHERE cohort = ? AND person_key = ?"
+        if not con.execute(known, [snapshot.cohort, person_key]).fetchall():
+            raise SpecError("That patient is not in this cohort. Choose the patient again.")
+        row = [snapshot.cohort, person_key, snapshot.id, at or now(), *dict(decision).values()]
+        con.execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+
+
+def load_decisions(store: Store, cohort: str, person_key: str | None = None) -> pd.DataFrame:
+    """`id`, `snapshot`, `made_at` and a Decision's fields, in the order in which they were recorded."""
+    return store.frame(
+        "SELECT person_key AS id, * EXCLUDE (cohort, person_key) FROM decisions "
+        "WHERE cohort = ? AND person_key = coalesce(?, person_key) ORDER BY made_at, rowid",
+        cohort,
+        person_key,
+    )

@@ -1,0 +1,200 @@
+"""Loading a cohort's files into the store: the snapshot, its account and its mapping, in one transaction."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import tomli_w
+
+from cohortwatch.cohort.mapping import ColumnMapping
+from cohortwatch.cohort.question import Question
+from cohortwatch.cohort.records import Metadata, Records
+from cohortwatch.errors import DataError, SpecError, listing
+from cohortwatch.formula.expressions import code
+from cohortwatch.importing.account import QUERIES, Account
+from cohortwatch.importing.extracts import SavedMapping, sheets_in
+from cohortwatch.importing.load import Reading, read_files
+from cohortwatch.importing.sheets import Sheet
+from cohortwatch.importing.source import Withheld
+from cohortwatch.importing.values import MOST_CATEGORIES
+from cohortwatch.store.database import Connection, Store, insert
+from cohortwatch.store.erased import erased_among
+from cohortwatch.store.settings import load_questions, load_setting
+from cohortwatch.store.snapshots import content_id, list_snapshots, person_keys, write_snapshot
+
+SETTING = "mapping"
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """`new` is false when the store had this snapshot already."""
+
+    snapshot: str
+    account: Account
+    new: bool
+
+
+def cohort_name(title: str) -> str:
+    """The name by which commands and addresses know a cohort."""
+    if not (name := "-".join(re.findall(r"[^\W_]+", title.casefold()))[:60]):
+        raise SpecError("A cohort needs a name with a letter or a digit in it.")
+    return name
+
+
+def mapped_cohorts(store: Store) -> list[str]:
+    return [name for (name,) in store.rows("SELECT cohort FROM settings WHERE name = ? ORDER BY 1", SETTING)]
+
+
+def saved_mapping(store: Store, cohort: str) -> SavedMapping:
+    if (saved := load_setting(store, cohort, SETTING)) is None:
+        others = f" These have one: {listing(names, 20)}." if (names := mapped_cohorts(store)) else ""
+        raise SpecError(
+            f"The cohort '{cohort}' has no saved mapping. Load its files once on the Import page, "
+            f"or with `cohortwatch import --mapping`.{others}"
+        )
+    return SavedMapping.model_validate(saved)
+
+
+def mapping_file(store: Store, cohort: str) -> str:
+    """The saved mapping and main question, for an analysis file or `cohortwatch import --mapping`."""
+    parts = filter(None, (saved_mapping(store, cohort).mapping, main_question(store, cohort)))
+    return tomli_w.dumps(
+        {"cohort": {key: value for one in parts for key, value in one.model_dump(exclude_defaults=True).items()}}
+    )
+
+
+def load_extract(
+    store: Store, cohort: str, paths: Sequence[Path], cutoff: date | None = None, accept_new_codes: bool = False
+) -> Loaded:
+    """Load this month's files, or a folder of them, by the cohort's saved mapping and main question."""
+    saved = saved_mapping(store, cohort)
+    sheets = sheets_in(paths, saved.mapping)
+    reading = read_extract(store, cohort, saved.for_sheets(sheets), main_question(store, cohort), sheets, cutoff)
+    if not accept_new_codes and (codes := new_codes(store, cohort, reading.records)):
+        raise DataError(
+            f"{' '.join(codes)} Correct the data or, if they are right, accept them on the Import page or with "
+            "`cohortwatch import --accept-new-codes`."
+        )
+    return save_load(store, cohort, reading)
+
+
+def main_question(store: Store, cohort: str) -> Question | None:
+    return next(iter(load_questions(store, cohort).values()), None)
+
+
+def with_main_question(store: Store, cohort: str, question: Question) -> dict[str, Any]:
+    """The setting that puts `question` in the place of the cohort's main one."""
+    questions = load_setting(store, cohort, "questions", {})
+    return {"questions": questions | {next(iter(questions), "main"): question.model_dump(mode="json")}}
+
+
+def read_extract(
+    store: Store,
+    cohort: str,
+    mapping: ColumnMapping,
+    question: Question | None,
+    sheets: Sequence[Sheet] | None = None,
+    cutoff: date | None = None,
+) -> Reading:
+    """Read files for this cohort, without anyone who has been erased from it. The store is not changed."""
+    earlier = list_snapshots(store, cohort)
+    about = earlier[-1].about if earlier else Metadata(title=cohort, time_unit=mapping.time_unit)
+    if about.time_unit != mapping.time_unit:
+        raise SpecError(
+            f"The cohort's models count time in {about.time_unit}, so keep that `time_unit`. "
+            f"If the files now count in {mapping.time_unit}, say so with `elapsed_unit`."
+        )
+    about = about.model_copy(update={"cutoff": cutoff, "labels": {}})
+    return read_files(mapping, about, question, sheets=sheets, withheld=_withheld(store, cohort))
+
+
+def _withheld(store: Store, cohort: str) -> Withheld:
+    def erased(labels: Sequence[str]) -> list[str]:
+        with store.connection() as con:
+            return erased_among(con, cohort, labels)
+
+    return erased
+
+
+def new_codes(store: Store, cohort: str, records: Records) -> list[str]:
+    """A sentence for the site, and each categorical covariate, if it has a value which no earlier snapshot had."""
+    met = store.frame(
+        "SELECT DISTINCT name, text FROM ("
+        "SELECT snapshot, name, text FROM covariates WHERE text IS NOT NULL OR number IS NOT NULL "
+        "UNION SELECT snapshot, 'site', site FROM people WHERE site <> ''"
+        ") JOIN snapshots ON snapshot = id WHERE cohort = ?",
+        cohort,
+    )
+    coded = {"site": records.people["site"].replace({"": None})} | dict(
+        records.covariates.select_dtypes(object).items()
+    )
+    sentences = []
+    for name, before in met.groupby("name")["text"]:
+        if name in coded and len(before) <= MOST_CATEGORIES:
+            known = set(before.dropna().map(code))
+            if new := [one for one in coded[name].dropna().unique() if code(one) not in known]:
+                sentences.append(f"The column '{name}' has the new code {listing(new)}.")
+    return sentences
+
+
+def save_load(
+    store: Store, cohort: str, reading: Reading, title: str | None = None, settings: dict[str, Any] | None = None
+) -> Loaded:
+    """Save a reading as a snapshot, and its mapping for next month. `settings` are saved with them."""
+    mapping = reading.mapping.model_copy(update={"cutoff": None})
+    saved = SavedMapping(mapping=mapping, headers=reading.headers, needed=reading.needed)
+    records = _described(reading.records, title=title or reading.records.about.title)
+    with store.transaction() as con:
+        snapshot, new = write_snapshot(
+            con, cohort, records if reading.mapping.cutoff else _dated(store, cohort, records)
+        )
+        if new:
+            _write_account(con, cohort, snapshot, reading.account)
+        for name, value in {SETTING: saved.model_dump(exclude_defaults=True), **(settings or {})}.items():
+            if json.loads(text := json.dumps(value)) != load_setting(store, cohort, name):
+                con.execute("INSERT OR REPLACE INTO settings VALUES (?, ?, ?)", [cohort, name, text])
+    return Loaded(snapshot, reading.account, new)
+
+
+def _described(records: Records, **changes: object) -> Records:
+    return replace(records, about=records.about.model_copy(update=changes))
+
+
+def _dated(store: Store, cohort: str, records: Records) -> Records:
+    """With no cut-off given, data keep that of their first load: their latest date or, without dates, that day."""
+    for earlier in list_snapshots(store, cohort):
+        again = _described(records, cutoff=earlier.about.cutoff)
+        count = store.rows("SELECT count(*) FROM measurements WHERE snapshot = ?", earlier.id)[0][0]
+        if count == len(records.measurements) and content_id(cohort, again) == earlier.id:
+            return again
+    return _described(records, cutoff=records.about.cutoff or date.today())
+
+
+def _write_account(con: Connection, cohort: str, snapshot: str, account: Account) -> None:
+    """Even an id that matches nobody gets a key, so that erasure finds its rows."""
+    queries = account.queries[~account.queries["id"].isin(erased_among(con, cohort, account.queries["id"].unique()))]
+    keys = person_keys(con, cohort, queries["id"][queries["id"] != ""]).astype(object)
+    insert(con, "queries", queries.assign(snapshot=snapshot, person_key=keys).drop(columns="id"))
+    totals = account.totals.to_json(orient="records")
+    con.execute("INSERT INTO accounts VALUES (?, ?, ?)", [snapshot, totals, json.dumps(account.notes)])
+
+
+def load_account(store: Store, snapshot: str) -> Account | None:
+    """None for a snapshot that did not come from files."""
+    with store.connection():
+        found = store.rows("SELECT totals, notes FROM accounts WHERE snapshot = ?", snapshot)
+        queries = store.frame(
+            "SELECT coalesce(label, '') AS id, queries.* FROM queries LEFT JOIN persons USING (person_key) "
+            "WHERE snapshot = ? ORDER BY queries.rowid",
+            snapshot,
+        )
+    return (
+        Account(pd.DataFrame(json.loads(found[0][0])), queries[QUERIES], tuple(json.loads(found[0][1])))
+        if found
+        else None
+    )

@@ -1,0 +1,80 @@
+"""A stored cohort's protocol, and what is worked out once for a run's schedules: their defaults and their costs."""
+
+import hashlib
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TypeVar, cast
+
+import numpy as np
+import pandas as pd
+
+from cohortwatch.base import Frozen, TimeUnit
+from cohortwatch.models.contract import GivesCurves
+from cohortwatch.schedules.cohort import Expected, PolicyEvaluation, default_planning
+from cohortwatch.schedules.policies import Best, Planning, Policy, all_policies
+from cohortwatch.schedules.protocols import SETTING, SurveillanceProtocol, read_protocol
+from cohortwatch.store.cached import fitted_cohort, run_of
+from cohortwatch.store.database import Store
+from cohortwatch.store.frames import load_frames, save_frames
+from cohortwatch.store.settings import load_setting
+
+FRONTIER_POINTS = 16
+
+Result = TypeVar("Result", bound=Frozen)
+
+
+def protocol_of(store: Store, cohort: str, unit: TimeUnit) -> SurveillanceProtocol | None:
+    return read_protocol(load_setting(store, cohort, SETTING), unit)
+
+
+def planning_of(store: Store, run_id: str, protocol: SurveillanceProtocol) -> Planning:
+    """The horizon and trade-off come from the people whom the run was fitted to, so new extracts do not move them."""
+
+    def work() -> Planning:
+        run = run_of(store, run_id)
+        return default_planning(run.fit, fitted_cohort(store, run), protocol)
+
+    return _once(store, run_id, [protocol], Planning, work)
+
+
+def expected_of(store: Store, run_id: str, planning: Planning, policy: Policy) -> Expected:
+    """What a policy costs in the cohort that the run was fitted to."""
+    shared = planning.model_copy(update={"trade_off": 1.0, "longest_gap": planning.horizon})
+
+    def work() -> Expected:
+        return _rehearsal(store, store.generation(), run_id, shared.model_dump_json()).expected(policy, planning)
+
+    return _once(store, run_id, [planning if isinstance(policy, Best) else shared, policy], Expected, work)
+
+
+def cohort_frontier(store: Store, run_id: str, planning: Planning) -> list[Expected]:
+    """What the personalised policy costs there as the trade-off rises."""
+    low, high = planning.trade_offs
+    trade_offs = np.geomspace(low, high, FRONTIER_POINTS).tolist()
+    return [expected_of(store, run_id, planning.model_copy(update={"trade_off": one}), Best()) for one in trade_offs]
+
+
+def prepare_policies(store: Store, run_id: str, protocol: SurveillanceProtocol) -> None:
+    """Work out ahead of time what the Patient and Policies pages open with."""
+    planning = planning_of(store, run_id, protocol)
+    cohort_frontier(store, run_id, planning)
+    for policy in all_policies(protocol):
+        expected_of(store, run_id, planning, policy)
+
+
+def _once(store: Store, run_id: str, inputs: list[Frozen], kind: type[Result], work: Callable[[], Result]) -> Result:
+    key = "".join(one.model_dump_json() for one in inputs)
+    owner = f"{run_id}/schedules/{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+    if saved := load_frames(store, owner):
+        return kind.model_validate_json(saved["result"]["json"].item())
+    result = work()
+    save_frames(store, owner, {"result": pd.DataFrame({"json": [result.model_dump_json()]})})
+    return result
+
+
+@lru_cache(maxsize=2)
+def _rehearsal(store: Store, generation: int, run_id: str, planning: str) -> PolicyEvaluation:
+    run = run_of(store, run_id)
+    return PolicyEvaluation.of(
+        cast(GivesCurves, run.fit), fitted_cohort(store, run), Planning.model_validate_json(planning)
+    )

@@ -1,0 +1,27 @@
+"""What a team may change about a stored cohort: its questions, mapping and protocol."""
+
+import json
+from typing import Any
+
+from cohortwatch.cohort.question import Question
+from cohortwatch.store.database import Store
+
+
+def save_setting(store: Store, cohort: str, name: str, value: Any) -> None:
+    """`value` is anything that JSON can hold."""
+    store.rows("INSERT OR REPLACE INTO settings VALUES (?, ?, ?)", cohort, name, json.dumps(value))
+
+
+def load_setting(store: Store, cohort: str, name: str, default: Any = None) -> Any:
+    rows = store.rows("SELECT value FROM settings WHERE cohort = ? AND name = ?", cohort, name)
+    return json.loads(rows[0][0]) if rows else default
+
+
+def load_questions(store: Store, cohort: str) -> dict[str, Question]:
+    """By name, the main question first."""
+    return {name: Question(**keys) for name, keys in load_setting(store, cohort, "questions", {}).items()}
+
+
+def save_question(store: Store, cohort: str, name: str, question: Question) -> None:
+    questions = load_setting(store, cohort, "questions", {}) | {name: question.model_dump(mode="json")}
+    save_setting(store, cohort, "questions", questions)

@@ -1,0 +1,106 @@
+"""Snapshots: the immutable, dated loads of a cohort."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+from datetime import datetime
+
+import pandas as pd
+
+from cohortwatch.cohort.records import PEOPLE, Metadata, Records
+from cohortwatch.errors import SpecError
+from cohortwatch.store.database import Connection, Store, insert, now
+from cohortwatch.store.erased import erased_among
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    id: str
+    cohort: str
+    loaded_at: datetime
+    about: Metadata
+
+
+def list_snapshots(store: Store, cohort: str | None = None) -> list[Snapshot]:
+    """Oldest first, by cut-off date and then by time of loading."""
+    rows = store.rows("SELECT id, cohort, loaded_at, about FROM snapshots WHERE cohort = coalesce(?, cohort)", cohort)
+    found = [Snapshot(id, name, at, Metadata.model_validate_json(about)) for id, name, at, about in rows]
+    return sorted(found, key=lambda one: (one.about.cutoff or one.loaded_at.date(), one.loaded_at))
+
+
+def find_snapshot(store: Store, snapshot: str) -> Snapshot:
+    for one in list_snapshots(store):
+        if one.id == snapshot:
+            return one
+    raise SpecError(f"The store has no snapshot '{snapshot}'. Choose another, or name the cohort's files.")
+
+
+def save_snapshot(store: Store, cohort: str, records: Records) -> str:
+    """Store records under random keys and return the snapshot's id. The same records again change nothing."""
+    with store.transaction() as con:
+        return write_snapshot(con, cohort, records)[0]
+
+
+def write_snapshot(con: Connection, cohort: str, records: Records) -> tuple[str, bool]:
+    """The snapshot's id, and whether it is new. Anyone who has been erased is left out."""
+    if erased := erased_among(con, cohort, records.people["label"].tolist()):
+        records = _without(records, records.people.index[records.people["label"].isin(erased)])
+    snapshot = content_id(cohort, records)
+    if con.execute("SELECT 1 FROM snapshots WHERE id = ?", [snapshot]).fetchall():
+        return snapshot, False
+    keys = person_keys(con, cohort, records.people["label"])
+    long = [
+        pd.DataFrame({"name": name, "number" if values.dtype == float else "text": values}).reset_index()
+        for name, values in records.covariates.items()
+    ]
+    tables = [
+        ("people", records.people.drop(columns="label").reset_index()),
+        *(("covariates", frame) for frame in long),
+        ("measurements", records.measurements),
+        ("biopsies", records.biopsies),
+    ]
+    for table, frame in tables:
+        insert(con, table, frame.assign(snapshot=snapshot, person_key=frame["id"].map(keys)).drop(columns="id"))
+    con.execute("INSERT INTO snapshots VALUES (?, ?, ?, ?)", [snapshot, cohort, now(), records.about.model_dump_json()])
+    return snapshot, True
+
+
+def _without(records: Records, ids: pd.Index) -> Records:
+    long = (table[~table["id"].isin(ids)] for table in (records.measurements, records.biopsies))
+    return Records(records.about, records.people.drop(ids), records.covariates.drop(ids), *long)
+
+
+def load_records(store: Store, snapshot: str) -> Records:
+    """The snapshot's records, with each person's random key as id."""
+    found = find_snapshot(store, snapshot)
+    with store.connection() as con:
+        people, long, measurements, biopsies = (
+            con.execute(
+                f"SELECT person_key AS id, * EXCLUDE (snapshot, person_key) FROM {table} WHERE snapshot = ?", [snapshot]
+            ).df()
+            for table in ("people", "covariates", "measurements", "biopsies")
+        )
+        labels = con.execute("SELECT person_key, label FROM persons WHERE cohort = ?", [found.cohort]).df()
+    people = people.set_index("id").join(labels.set_index("person_key")).astype({"entry_date": "datetime64[ns]"})
+    columns = {
+        name: rows["text" if rows["text"].notna().any() else "number"]
+        for name, rows in long.set_index("id").groupby("name", sort=False)
+    }
+    return Records(found.about, people[PEOPLE], pd.DataFrame(columns, index=people.index), measurements, biopsies)
+
+
+def content_id(cohort: str, records: Records) -> str:
+    digest = hashlib.sha256(f"{cohort}{records.about.model_dump_json()}{sorted(records.covariates)}".encode())
+    people = records.people.join(records.covariates.sort_index(axis=1).add_prefix("covariate ")).reset_index()
+    for frame in (people, records.measurements, records.biopsies):
+        digest.update(pd.util.hash_pandas_object(frame, index=False).sort_values().to_numpy().tobytes())
+    return digest.hexdigest()[:16]
+
+
+def person_keys(con: Connection, cohort: str, labels: pd.Series) -> pd.Series:
+    """A person keeps one key through all of a cohort's snapshots."""
+    known = dict(con.execute("SELECT label, person_key FROM persons WHERE cohort = ?", [cohort]).fetchall())
+    unknown = [label for label in labels.unique() if label not in known]
+    new = dict(zip(unknown, secrets.token_bytes(8 * len(unknown)).hex(" ", 8).split(), strict=True))
+    insert(con, "persons", pd.DataFrame({"cohort": cohort, "label": list(new), "person_key": list(new.values())}))
+    return labels.map(known | new)

@@ -1,0 +1,160 @@
+"""Several models side by side on the same people, and one model within groups of people."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from cohortwatch.analysis.file import Analysis
+from cohortwatch.cohort.asking import AT_ENTRY
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.validation import metrics as measures
+from cohortwatch.validation.folds import names_of
+from cohortwatch.validation.optimism import corrected
+from cohortwatch.validation.result import Run, Validation
+from cohortwatch.validation.sample import LandmarkWindow, ScoredSample, in_common, samples_at, windows_of
+from cohortwatch.validation.scoring import curve_tables, measure, metrics_table
+
+MOST_GROUPS = 20
+MOST_VALUES_AS_GROUPS = 5
+PAIRED = ("auc", "brier", "c_index")
+_HOW_FITTED = {"method", "inference"}
+FLAG_EVERYONE, FLAG_NOBODY = "Act for everyone", "Act for nobody"
+
+
+def comparable(one: Run, other: Run) -> bool:
+    """Whether two runs were validated on the same cohort, question and folds, at some same times."""
+    if not (one.validation and other.validation) or one.validation.method != other.validation.method:
+        return False
+    keys = [{window.key for window in windows_of(own.metrics)} for own in (one.validation, other.validation)]
+    method = one.validation.method
+    return _scheme(one.analysis, method) == _scheme(other.analysis, method) and bool(keys[0] & keys[1])
+
+
+def same_but_for_method(one: Run, other: Run) -> bool:
+    """Whether two runs fit one model in different ways, such as jointly and in two stages, or by Bayes."""
+    own, theirs = (run.analysis.model for run in (one, other))
+    return own != theirs and own.model_dump(exclude=_HOW_FITTED) == theirs.model_dump(exclude=_HOW_FITTED)
+
+
+def _scheme(analysis: Analysis, method: str) -> tuple[object, ...]:
+    plan, seed = analysis.plan, analysis.seed
+    assert plan is not None
+    folds = {"k-fold": (plan.folds, seed), "split": (plan.test_share, seed), "by-site": ()}
+    # A model that imputes a grade counts more people as cases than one that does not.
+    ungraded = getattr(analysis.model, "ungraded", None)
+    return analysis.external or analysis.cohort, ungraded, (plan.site, *folds[method]) if method in folds else None
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Validations by name, the one in question first, and the cohort that they were scored on."""
+
+    given: Mapping[str, Validation]
+    cohort: Cohort
+
+    @cached_property
+    def windows(self) -> list[LandmarkWindow]:
+        """Those that every model has."""
+        first, *others = (windows_of(one.metrics) for one in self.given.values())
+        return [window for window in first if all(window.key in {one.key for one in own} for own in others)]
+
+    @cached_property
+    def _own_samples(self) -> dict[str, list[ScoredSample]]:
+        return {name: samples_at(one.risks, self.cohort, self.windows) for name, one in self.given.items()}
+
+    @cached_property
+    def _shared_samples(self) -> dict[str, list[ScoredSample]]:
+        by_window = [in_common(list(samples)) for samples in zip(*self._own_samples.values(), strict=True)]
+        return {name: [samples[n] for samples in by_window] for n, name in enumerate(self.given)}
+
+    @cached_property
+    def validations(self) -> dict[str, Validation]:
+        """As given, except that a model that scored people whom another did not is scored again without them."""
+        return {name: self._on_shared_people(name) for name in self.given}
+
+    @property
+    def narrowed(self) -> bool:
+        return any(self.validations[name] is not one for name, one in self.given.items())
+
+    def samples(self, window: LandmarkWindow) -> dict[str, ScoredSample]:
+        position = [one.key for one in self.windows].index(window.key)
+        return {name: samples[position] for name, samples in self._shared_samples.items()}
+
+    def differences(self, window: LandmarkWindow) -> pd.DataFrame:
+        """The first model less each `other`, by `metric`: `estimate`, `lower`, `upper` and `p`."""
+        (_, own), *others = ((name, self._measures(name, window)) for name in self.given)
+        lines = [
+            (name, metric, *(gap := own[metric] - theirs[metric]).interval(), gap.p_value)
+            for name, theirs in others
+            for metric in PAIRED
+            if metric in own and metric in theirs
+        ]
+        return pd.DataFrame(lines, columns=["other", "metric", "estimate", "lower", "upper", "p"])
+
+    def usual_cutoff(self, window: LandmarkWindow) -> float:
+        """One half; or the first model's average risk, where a half would flag next to nobody."""
+        risk = next(iter(self.samples(window).values())).risk
+        return float(risk.mean()) if len(risk) and np.quantile(risk, 0.98) < 0.5 else 0.5
+
+    def decision_curves(self, window: LandmarkWindow) -> pd.DataFrame:
+        """`net_benefit` by `model` and `threshold`, as far as the first model's risks reach."""
+        samples = self.samples(window)
+        first = next(iter(samples.values()))
+        thresholds = np.linspace(0, min(np.quantile(first.risk, 0.98), 0.8), 51)
+        curves = {name: measures.net_benefit(one.risk, one.truth, thresholds) for name, one in samples.items()}
+        curves[FLAG_EVERYONE] = measures.net_benefit(np.ones(len(first)), first.truth, thresholds)
+        curves[FLAG_NOBODY] = np.zeros(len(thresholds))
+        return pd.DataFrame(curves).assign(threshold=thresholds).melt("threshold", None, "model", "net_benefit")
+
+    def by_group(self, window: LandmarkWindow, column: str) -> pd.DataFrame:
+        """The metrics of each `model` within each `group` of a column."""
+        groups = groups_of(self.cohort, column)
+        tables = [
+            metrics_table([window], [sample.take(groups.codes[sample.subject] == code)]).assign(model=name, group=group)
+            for code, group in enumerate(groups.categories)
+            for name, sample in self.samples(window).items()
+        ]
+        return pd.concat(tables, ignore_index=True)
+
+    def _measures(self, name: str, window: LandmarkWindow) -> dict[str, measures.Measure]:
+        found = measure(self.samples(window)[name], ranked=bool(np.isfinite(window.as_of)))
+        if (table := self.given[name].tables.get("optimism")) is not None:
+            for metric, optimism in window.lines_of(table)[["metric", "optimism"]].to_numpy():
+                if metric in found:
+                    found[metric] = replace(found[metric], estimate=found[metric].estimate - optimism)
+        return found
+
+    def _on_shared_people(self, name: str) -> Validation:
+        given, samples = self.given[name], self._shared_samples[name]
+        if all(own is shared for own, shared in zip(self._own_samples[name], samples, strict=True)):
+            return given
+        metrics, tables = metrics_table(self.windows, samples), given.tables | curve_tables(self.windows, samples)
+        if "optimism" in tables:
+            metrics, tables["optimism"] = corrected(metrics, tables["optimism"].drop(columns=["apparent", "corrected"]))
+        return replace(given, metrics=metrics, tables=tables)
+
+
+def groups_of(cohort: Cohort, column: str) -> pd.Categorical:
+    """Each person's group: thirds of a number with many values; otherwise the value, the rarest of many pooled."""
+    values = cohort.values_by(column)
+    if pd.api.types.is_numeric_dtype(values) and values.nunique() > MOST_VALUES_AS_GROUPS:
+        cuts = np.unique(values.quantile([1 / 3, 2 / 3], interpolation="nearest"))
+        names = [f"Up to {cuts[0]:g}", *([f"Over {cuts[0]:g}, up to {cuts[1]:g}"] if len(cuts) > 1 else [])]
+        thirds = pd.cut(values, [-np.inf, *cuts, np.inf], labels=[*names, f"Over {cuts[-1]:g}"])
+        return pd.Categorical(thirds).add_categories("Unknown").fillna("Unknown").remove_unused_categories()
+    named = names_of(values)
+    return pd.Categorical(named.where(named.isin(named.value_counts().index[:MOST_GROUPS]), "All others"))
+
+
+def groupings(cohort: Cohort, categories: bool = False) -> dict[str, str]:
+    """The columns that people can be grouped by, with their names; with `categories`, only those of few values."""
+    counts = {column: cohort.values_by(column).nunique() for column in ("site", *cohort.covariates)}
+    names = {f"{marker}{AT_ENTRY}": f"{cohort.about.name(marker)} at entry" for marker in cohort.markers}
+    return {
+        column: names.get(column, cohort.about.name(column))
+        for column, count in counts.items()
+        if count > 1 and (not categories or column == "site" or count <= MOST_GROUPS)
+    }

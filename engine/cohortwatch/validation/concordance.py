@@ -1,0 +1,41 @@
+"""Harrell's C-index, in O(n log n)."""
+
+import numpy as np
+
+from cohortwatch.numerics.arrays import Floats, Ints
+from cohortwatch.validation.follow_up import FollowUp
+from cohortwatch.validation.metrics import UNDEFINED, Measure
+
+
+def c_index(risk: Floats, seen: FollowUp) -> Measure:
+    """Among pairs in which one is known to have had the event first, the share in which his risk was higher.
+
+    A competing event censors. Two events whose intervals overlap, or whose times are equal, make no pair.
+    """
+    rank = np.unique(risk, return_inverse=True)[1]
+    free_until = np.where(seen.event & (seen.left == seen.right), np.nextafter(seen.left, -np.inf), seen.left)
+    event_time, event_rank = seen.right[seen.event], rank[seen.event]
+    pairs, lower = _compared(-free_until, rank, -event_time, event_rank)
+    if not (total := pairs.sum()):
+        return UNDEFINED
+    value = float(lower.sum() / total)
+    earlier, earlier_and_lower = _compared(event_time, event_rank, free_until, rank)
+    influence = earlier * (1 - value) - earlier_and_lower
+    influence[seen.event] += lower - value * pairs
+    return Measure(value, influence / total, "logit")
+
+
+def _compared(keys: Floats, ranks: Ints, limits: Floats, own: Ints) -> tuple[Ints, Floats]:
+    """For each limit, how many keys are at most it, and how many of those rank below `own`, a tie counting half."""
+    order = np.argsort(keys)
+    ranks, counts = ranks[order], np.searchsorted(keys[order], limits, "right")
+    # A wavelet matrix: from the highest bit down, [first, last) holds the ranks that agree with `own` so far.
+    first, last, below = np.zeros_like(counts), counts, np.zeros(len(counts))
+    for bit in reversed(range(int(max(ranks.max(initial=0), own.max(initial=0))).bit_length())):
+        is_set, own_set = (ranks >> bit & 1).astype(bool), (own >> bit & 1).astype(bool)
+        zeros = np.concatenate([[0], np.cumsum(~is_set)])
+        low, high = zeros[first], zeros[last]
+        below += own_set * (high - low)
+        first, last = np.where(own_set, zeros[-1] + first - low, low), np.where(own_set, zeros[-1] + last - high, high)
+        ranks = np.concatenate([ranks[~is_set], ranks[is_set]])
+    return counts, below + (last - first) / 2

@@ -1,0 +1,51 @@
+"""Who is kept from which refit."""
+
+import numpy as np
+import pandas as pd
+
+from cohortwatch.analysis.plan import Plan
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.errors import SpecError
+from cohortwatch.numerics.arrays import Ints
+
+NEVER_HELD_OUT = -1
+MOST_SITES = 200
+MOST_REFITS = 20_000
+MOST_BLOCKS = 10
+
+
+def assign_folds(plan: Plan, cohort: Cohort, seed: int) -> Ints:
+    """Each person's fold. It depends on the people and the seed alone, so that models share their folds."""
+    if plan.method == "leave-one-out":
+        if len(cohort) > MOST_REFITS:
+            raise SpecError(f"Leave-one-out takes up to {MOST_REFITS:,} people, not {len(cohort):,}. Choose k-fold.")
+        return np.arange(len(cohort))
+    if plan.method == "by-site":
+        return pd.factorize(sites_of(cohort, plan.site), sort=True)[0]
+    # Dealing out people who are shuffled within each outcome and site gives every fold its share of each.
+    strata = [pd.factorize(one, sort=True)[0] for one in (cohort.values_by(plan.site), cohort.outcomes["cause"])]
+    turn = np.lexsort((np.random.default_rng(seed).random(len(cohort)), *strata)).argsort()
+    if plan.method != "split":
+        return turn % plan.folds
+    held_out = np.floor((turn + 1) * plan.test_share) > np.floor(turn * plan.test_share)
+    return np.where(held_out, 0, NEVER_HELD_OUT)
+
+
+def blocks_of(folds: Ints) -> Ints:
+    """The folds, dealt into a few blocks where there are too many to learn a cutoff for each."""
+    return np.where(folds == NEVER_HELD_OUT, NEVER_HELD_OUT, folds % MOST_BLOCKS)
+
+
+def names_of(values: pd.Series) -> pd.Series:
+    return values.astype(str).str.removesuffix(".0").where(values.notna(), "Unknown")
+
+
+def sites_of(cohort: Cohort, column: str) -> pd.Series:
+    """Each person's site or study by name, those without one forming a group of their own."""
+    sites = names_of(cohort.values_by(column))
+    if not 2 <= (count := sites.nunique()) <= MOST_SITES:
+        raise SpecError(
+            f"Holding out each site needs 2 to {MOST_SITES} groups, but '{column}' has {count}. "
+            "Name the column of sites or studies as `site`, or choose k-fold."
+        )
+    return sites

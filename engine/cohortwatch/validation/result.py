@@ -1,0 +1,50 @@
+"""What a run leaves behind."""
+
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from cohortwatch.analysis.file import Analysis
+from cohortwatch.models.contract import Fit
+from cohortwatch.version import __version__
+
+METRIC_COLUMNS = ["metric", "as_of", "horizon", "estimate", "lower", "upper"]
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """method: the plan's; "apparent" and "bootstrap" risks are in sample.
+
+    risks: the risk table that was scored, with each person's `fold`.
+    visit_risks: likewise at every visit, at the plan's first horizon, for lead time; empty for a baseline family.
+    metrics: METRIC_COLUMNS, for the event of interest.
+    tables: further results by name.
+    """
+
+    method: str
+    risks: pd.DataFrame
+    visit_risks: pd.DataFrame
+    metrics: pd.DataFrame
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def in_sample(self) -> bool:
+        return self.method in ("apparent", "bootstrap")
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """comparator: a model of values at entry alone, on the same question, people and folds.
+
+    seconds: by step, `fit` and `validate`. notes: who and what was left out, in plain sentences.
+    """
+
+    id: str
+    analysis: Analysis
+    fit: Fit
+    validation: Validation | None = None
+    comparator: Validation | None = None
+    seconds: dict[str, float] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    version: str = __version__

@@ -1,0 +1,105 @@
+"""Carrying out an analysis: fit, then validate."""
+
+from dataclasses import replace
+from time import perf_counter
+
+from cohortwatch.analysis.file import Analysis
+from cohortwatch.analysis.plan import Plan
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.errors import CohortwatchError, DataError, SpecError
+from cohortwatch.models.registry import FAMILIES, complete_cases, fit_model
+from cohortwatch.models.spec import ModelSpec
+from cohortwatch.parallel import Progress, part_of, quiet
+from cohortwatch.validation.comparator import comparator_spec, entry_values_filled
+from cohortwatch.validation.folds import assign_folds
+from cohortwatch.validation.planning import completed
+from cohortwatch.validation.predicting import Fitted, Request, requests_for, windows_for
+from cohortwatch.validation.result import Run, Validation
+from cohortwatch.validation.screening_run import check_screening, with_screening
+from cohortwatch.validation.validate import validate
+
+
+def execute(
+    analysis: Analysis,
+    cohort: Cohort,
+    external: Cohort | None = None,
+    workers: int = 1,
+    progress: Progress = quiet,
+    compare: bool = True,
+) -> Run:
+    """With `compare`, a marker model is validated beside a model of the values at entry alone."""
+    spec, plan = analysis.model, analysis.plan
+    eligible, cohort = cohort, complete_cases(spec, cohort)
+    notes = list(cohort.omissions())
+    if plan and plan.method == "external":
+        external = complete_cases(spec, _matching(external, cohort))
+        notes += [f"External cohort. {sentence}" for sentence in external.omissions()]
+    else:
+        external = None
+    if plan and plan.method:
+        # Folds that cannot be drawn are refused before the fit, which may be slow.
+        assign_folds(plan, eligible, analysis.seed)
+    if plan and spec.markers:
+        check_screening(spec, plan, cohort if external is None else external)
+    fitted = _fit(spec, cohort, analysis.seed, eligible, part_of(progress, 0, 0.2 if plan else 1))
+    seconds = {"fit": fitted.seconds, "validate": 0.0}
+    if plan is None:
+        return Run(analysis.run_id, analysis, fitted.fit, seconds=seconds, notes=tuple(notes))
+
+    started = perf_counter()
+    plan = completed(plan, spec, cohort if external is None else external)
+    validated = 0.35 if plan.subsets else 0.88
+    validation, comparator = validate(fitted, plan, external, workers, part_of(progress, 0.2, validated)), None
+    seconds["validate"] = perf_counter() - started
+    if spec.markers:
+        started = perf_counter()
+        validation = with_screening(validation, fitted, plan, external, workers, part_of(progress, validated, 0.9))
+        seconds["screening"] = perf_counter() - started
+    if compare and spec.markers:
+        started = perf_counter()
+        try:
+            steps = part_of(progress, 0.9, 1, "Comparator. ")
+            comparator = _compared(fitted, validation, plan, external, workers, steps)
+        except CohortwatchError as error:
+            validation = replace(validation, notes=(*validation.notes, f"No baseline-only comparator. {error}"))
+        seconds["comparator"] = perf_counter() - started
+    return Run(analysis.run_id, analysis, fitted.fit, validation, comparator, seconds, tuple(notes))
+
+
+def _fit(spec: ModelSpec, cohort: Cohort, seed: int, eligible: Cohort | None, progress: Progress = quiet) -> Fitted:
+    FAMILIES[spec.family].load()
+    started = perf_counter()
+    fit = fit_model(spec, cohort, seed, progress)
+    return Fitted(fit, cohort, seed, perf_counter() - started, eligible)
+
+
+def _compared(
+    fitted: Fitted, own: Validation, plan: Plan, external: Cohort | None, workers: int, progress: Progress
+) -> Validation:
+    model, source = fitted.fit.spec, fitted.cohort
+    spec = comparator_spec(model, source)
+    cohort = entry_values_filled(spec, source, source)
+    scored = cohort if external is None else entry_values_filled(spec, external, source)
+    request = requests_for(model, plan, scored)["risks"].about(own.risks["id"].unique())
+    history = replace(request.history, measurements=request.history.measurements.iloc[:0])
+    asked = {"risks": Request(history, request.horizons)}, windows_for(model, plan, scored)
+    baseline = _fit(spec, replace(cohort, measurements=cohort.measurements.iloc[:0]), fitted.seed, fitted.eligible)
+    result = validate(baseline, plan, external and scored, workers, progress, asked)
+    if result.risks["id"].nunique() < own.risks["id"].nunique():
+        raise DataError(f"It could not score the same people. {result.notes[0]}")
+    notes = [f"Baseline-only comparator: {FAMILIES[spec.family].title} of {spec.covariates}."]
+    if any(source.covariates[name].isna().any() for name in cohort.covariates):
+        notes.append("In it, the median stands in for a marker that was not measured at entry.")
+    return replace(result, notes=(*notes, *(note for note in result.notes if note not in own.notes)))
+
+
+def _matching(external: Cohort | None, cohort: Cohort) -> Cohort:
+    if external is None:
+        raise SpecError("External validation needs a second cohort. Name it in [validate.cohort].")
+    for what, own, other in (
+        ("unit of time", cohort.about.time_unit, external.about.time_unit),
+        ("event of interest", cohort.event, external.event),
+    ):
+        if own != other:
+            raise SpecError(f"The external cohort's {what} is '{other}', but the model's is '{own}'. Make them agree.")
+    return external

@@ -1,0 +1,145 @@
+"""Matching the lines of a risk table with what happened to their people."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.errors import DataError
+from cohortwatch.numerics.arrays import Floats, Ints, Mask
+from cohortwatch.validation.follow_up import FollowUp, follow_up
+from cohortwatch.validation.interval_censoring import model_free
+from cohortwatch.validation.ipcw import CaseControlWeights, censored, known, one_grade
+
+# The `as_of` of each person's highest risk over all visits, and of the risk at his last visit.
+HIGHEST, LAST = np.nan, np.inf
+# An optional column of a risk table: how far the person's diagnosis, which may have no grade, is the event of interest.
+CASE_SHARE = "case_share"
+
+
+class LandmarkWindow(NamedTuple):
+    """When risks are given and how far they look. A NaN horizon means "during follow-up"."""
+
+    as_of: float
+    horizon: float
+
+    @property
+    def start(self) -> float:
+        return self.as_of if np.isfinite(self.as_of) else 0.0
+
+    @property
+    def key(self) -> str:
+        """Names the window in an address, and equals another's where NaN would not."""
+        return f"{self.as_of:.9g}_{self.horizon:.9g}"
+
+    def lines_of(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table[_same(table["as_of"].to_numpy(), self.as_of) & _same(table["horizon"].to_numpy(), self.horizon)]
+
+
+def windows_of(table: pd.DataFrame) -> list[LandmarkWindow]:
+    """The windows of a table of risks or metrics, in its order."""
+    return [LandmarkWindow(*pair) for pair in table[["as_of", "horizon"]].drop_duplicates().to_numpy(float).tolist()]
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredSample:
+    """One risk a person, with that person's position in the cohort and follow-up. `share` is as CASE_SHARE."""
+
+    subject: Ints
+    risk: Floats
+    seen: FollowUp
+    horizon: float
+    by_biopsy: bool
+    share: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.risk)
+
+    def take(self, which: Ints | Mask) -> "ScoredSample":
+        share = None if self.share is None else self.share[which]
+        return replace(
+            self, subject=self.subject[which], risk=self.risk[which], seen=self.seen.take(which), share=share
+        )
+
+    @cached_property
+    def truth(self) -> CaseControlWeights:
+        own = self._truth(self.seen)
+        if self.share is None or not (diagnosed := ~np.isnan(self.share)).any():
+            return own
+        return one_grade(self._truth(replace(self.seen, event=diagnosed)), self.share, own.events)
+
+    def _truth(self, seen: FollowUp) -> CaseControlWeights:
+        if np.isnan(self.horizon) or not len(self):
+            return known(seen.event)
+        if self.by_biopsy:
+            return model_free(seen, self.horizon, self.risk)
+        return censored(seen.end, seen.event, seen.lost, self.horizon)
+
+
+def sample_of(risks: pd.DataFrame, cohort: Cohort) -> ScoredSample:
+    """From a risk table with one horizon and one `as_of` a person, which may differ between people.
+
+    It holds those who are in the cohort and had no known event or exit by their `as_of`.
+    """
+    subject, as_of, horizon, risk, share = _columns(risks, cohort)
+    if len(np.unique(subject)) < len(subject) or not _same(horizon, horizon[:1]).all():
+        raise DataError(
+            "Scoring needs one risk a person, all for the same horizon. Choose among the predictions first."
+        )
+    kept = np.flatnonzero(~(cohort.outcomes["end"].to_numpy()[subject] <= as_of))
+    kept = kept[np.argsort(subject[kept])]
+    return _sample(cohort, subject[kept], as_of[kept], horizon[0] if len(horizon) else np.nan, risk[kept], share)
+
+
+def samples_at(risks: pd.DataFrame, cohort: Cohort, windows: list[LandmarkWindow]) -> list[ScoredSample]:
+    """For each window, the latest risk that looks to its end, of those still at risk; or the HIGHEST or LAST of all."""
+    subject, as_of, horizon, risk, share = _columns(risks, cohort)
+    exit_time = cohort.outcomes["end"].to_numpy()[subject]
+    samples = []
+    for window in windows:
+        usable = _same(as_of + horizon, window.start + window.horizon)
+        if np.isfinite(window.as_of):
+            usable &= (as_of <= window.as_of) & ~(exit_time <= window.as_of)
+        lines = np.flatnonzero(usable)
+        lines = lines[np.lexsort(((risk if np.isnan(window.as_of) else as_of)[lines], subject[lines]))]
+        lines = lines[np.diff(subject[lines], append=-1) != 0]
+        samples.append(
+            _sample(cohort, subject[lines], np.full(len(lines), window.start), window.horizon, risk[lines], share)
+        )
+    return samples
+
+
+def in_common(samples: list[ScoredSample]) -> list[ScoredSample]:
+    """Samples of one cohort, each cut down to the people who are in all of them."""
+    people, counts = np.unique(np.concatenate([sample.subject for sample in samples]), return_counts=True)
+    shared = people[counts == len(samples)]
+    return [one if len(one) == len(shared) else one.take(np.isin(one.subject, shared)) for one in samples]
+
+
+def _columns(risks: pd.DataFrame, cohort: Cohort) -> tuple[Ints, Floats, Floats, Floats, Floats | None]:
+    """The lines about the event of interest; and any CASE_SHARE, for each person of the cohort."""
+    subject = cohort.ids.get_indexer(risks["id"])
+    as_of, horizon, risk = (risks[name].to_numpy(float) for name in ("as_of", "horizon", "risk"))
+    kept = (risks["outcome"].to_numpy() == cohort.event) & (subject >= 0) & ~np.isnan(risk)
+    share = None
+    if CASE_SHARE in risks:
+        share = np.full(len(cohort), np.nan)
+        share[subject[kept]] = risks[CASE_SHARE].to_numpy(float)[kept]
+    return subject[kept], as_of[kept], horizon[kept], risk[kept], share
+
+
+def _sample(
+    cohort: Cohort, subject: Ints, as_of: Floats, horizon: float, risk: Floats, share: Floats | None
+) -> ScoredSample:
+    if not np.isnan(horizon):
+        cohort.require_times("Scoring a risk by a date")
+    horizon = round(float(horizon), 9)
+    seen = follow_up(cohort, subject, as_of, horizon)
+    return ScoredSample(subject, risk, seen, horizon, cohort.by_biopsy, None if share is None else share[subject])
+
+
+def _same(values: Floats, other: Floats | float) -> Mask:
+    return np.isclose(values, other, rtol=1e-9, atol=1e-12, equal_nan=True)

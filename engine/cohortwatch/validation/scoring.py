@@ -1,0 +1,123 @@
+"""The tables that say how accurate a risk table is."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.numerics.arrays import Mask
+from cohortwatch.validation import calibration
+from cohortwatch.validation import metrics as measures
+from cohortwatch.validation.concordance import c_index
+from cohortwatch.validation.metrics import Measure
+from cohortwatch.validation.result import METRIC_COLUMNS
+from cohortwatch.validation.sample import LandmarkWindow, ScoredSample, samples_at, windows_of
+
+ROC_RATES = np.linspace(0, 1, 101)
+_OBSERVED = ["predicted", "observed", "lower", "upper"]
+_GROUPS = ["group", "people", "events", *_OBSERVED]
+_AT_ONE_HALF = ("misclassification", "sensitivity", "specificity", "mean_error")
+MEASURES = ("auc", "brier", "c_index", "calibration_slope", "observed_over_expected", *_AT_ONE_HALF)
+
+
+def score(risks: pd.DataFrame, cohort: Cohort, windows: list[LandmarkWindow] | None = None) -> pd.DataFrame:
+    """The metrics table of a risk table: by default at each `as_of` and horizon in it."""
+    windows = windows_of(risks) if windows is None else windows
+    return metrics_table(windows, samples_at(risks, cohort, windows))
+
+
+def measure(sample: ScoredSample, ranked: bool = True) -> dict[str, Measure]:
+    """MEASURES of a sample; none if nobody is followed to the horizon. The C-index needs `ranked` and times."""
+    risk, truth = sample.risk, sample.truth
+    if not len(sample) or not truth.reached:
+        return {}
+    timed = ranked and not np.isnan(sample.seen.end).any()
+    return {
+        "auc": measures.auc(risk, truth),
+        "brier": measures.brier(risk, truth),
+        **({"c_index": c_index(risk, sample.seen)} if timed else {}),
+        "calibration_slope": calibration.calibration_slope(risk, truth),
+        "observed_over_expected": calibration.observed_over_expected(risk, truth),
+        **{name: one for name, one in measures.classification(risk, truth).items() if name in _AT_ONE_HALF},
+    }
+
+
+def metrics_table(
+    windows: Sequence[LandmarkWindow], samples: Sequence[ScoredSample], external: bool = False
+) -> pd.DataFrame:
+    """METRIC_COLUMNS. Besides the measures: the counts `people`, `events` and `unknown`, and `enough` (0 or 1)."""
+    lines = []
+    for window, sample in zip(windows, samples, strict=True):
+        truth = sample.truth
+        # A risk taken from all visits knows how long its person was followed, so it cannot be ranked against time.
+        found = measure(sample, ranked=bool(np.isfinite(window.as_of)))
+        plain: dict[str, float] = {"people": len(sample), "events": truth.events, "unknown": truth.unknown}
+        plain["enough"] = float(truth.enough)
+        if found and not truth.unknown:
+            test = calibration.hosmer_lemeshow(sample.risk, truth, external)
+            plain |= dict(zip(("hosmer_lemeshow", "hosmer_lemeshow_p"), test, strict=True))
+        found = dict.fromkeys(("auc", "brier"), measures.UNDEFINED) | found
+        lines += [(name, *window, *one.interval()) for name, one in found.items()]
+        lines += [(name, *window, float(value), np.nan, np.nan) for name, value in plain.items()]
+    return pd.DataFrame(lines, columns=METRIC_COLUMNS)
+
+
+def curve_tables(windows: Sequence[LandmarkWindow], samples: Sequence[ScoredSample]) -> dict[str, pd.DataFrame]:
+    """`roc`, `calibration` and `calibration_curve`, for windows with enough events. They hold nobody's own values."""
+    judged = [(window, sample) for window, sample in zip(windows, samples, strict=True) if sample.truth.enough]
+    curves = ((window, calibration.smooth_curve(one.risk, one.truth)) for window, one in judged)
+    groups = ((window, calibration_groups(one)) for window, one in judged)
+    return {
+        "roc": _stacked(((window, _roc(one)) for window, one in judged), ["false_positive_rate", "sensitivity"]),
+        "calibration": _stacked(groups, _GROUPS),
+        "calibration_curve": _stacked(curves, _OBSERVED),
+    }
+
+
+def calibration_groups(sample: ScoredSample) -> dict[str, Any]:
+    """By tenth of risk (fifth or third in a small sample): the mean risk and the Kaplan-Meier or like estimate."""
+    truth = sample.truth
+    group = calibration.risk_groups(sample.risk, 10 if len(sample) >= 100 else 5 if len(sample) >= 50 else 3)
+    people = np.bincount(group).astype(float)
+    events = np.bincount(group, sample.seen.event * (truth.case if sample.by_biopsy else truth.case > 0)).round()
+    if truth.unknown:
+        shares = (_observed(sample, group == number).interval() for number in range(len(people)))
+        observed, lower, upper = np.array(list(shares)).T
+        if sample.share is not None:
+            # A few fractions of a case vary less than whole cases do, yet say no more about the group.
+            least, most = measures.wilson(observed, people)
+            lower, upper = np.minimum(lower, least), np.maximum(upper, most)
+    else:
+        observed, (lower, upper) = events / people, measures.wilson(events / people, people)
+    columns = (
+        np.arange(len(people)) + 1,
+        people,
+        events,
+        np.bincount(group, sample.risk) / people,
+        observed,
+        lower,
+        upper,
+    )
+    return dict(zip(_GROUPS, columns, strict=True))
+
+
+def _observed(sample: ScoredSample, member: Mask) -> Measure:
+    """A group's own biopsies are too few to place its events in time, so there it borrows the whole sample's."""
+    if sample.by_biopsy:
+        return measures.ratio(measures.mean(sample.truth, member, 0), measures.mean(sample.truth, member, member))
+    return measures.mean(sample.take(member).truth, 1, 0)
+
+
+def _roc(sample: ScoredSample) -> dict[str, Any]:
+    _, false, true = measures.roc(sample.risk, sample.truth)
+    return {"false_positive_rate": np.r_[0, ROC_RATES], "sensitivity": np.r_[0, np.interp(ROC_RATES, false, true)]}
+
+
+def _stacked(parts: Iterable[tuple[LandmarkWindow, Mapping[str, Any]]], names: list[str]) -> pd.DataFrame:
+    blocks = [np.broadcast_arrays(*window, *(part[name] for name in names)) for window, part in parts if part]
+    names = ["as_of", "horizon", *names]
+    return pd.DataFrame(
+        {name: np.concatenate([one[n] for one in blocks] or [np.empty(0)]) for n, name in enumerate(names)}
+    )

@@ -1,0 +1,78 @@
+"""Numbers and models in words, the same on every page and report."""
+
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from cohortwatch.analysis.file import Analysis
+from cohortwatch.base import TimeUnit
+from cohortwatch.cohort.cohort import NO_EVENT
+from cohortwatch.cohort.records import Metadata
+from cohortwatch.formula import formulas
+from cohortwatch.models.registry import FAMILIES
+from cohortwatch.numerics.arrays import Floats
+
+MISSING = "–"
+RESEARCH_USE = "For research use. Not a medical device."
+
+
+def percent(share: float) -> str:
+    if pd.isna(share):
+        return MISSING
+    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}" if share < 0.0995 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def percent_band(share: float, lower: float, upper: float) -> str:
+    """12% (8.1% to 17%)"""
+    return percent(share) + ("" if pd.isna(lower) else f" ({percent(lower)} to {percent(upper)})")
+
+
+def round_times(last: float, most: int) -> Floats:
+    """Zero and up to `most` evenly spaced round numbers that reach towards `last`."""
+    steps = 10 ** np.floor(np.log10(max(last, 1e-9) / most)) * np.array([1, 2, 5, 10])
+    step = steps[steps * (most + 1) > last][0]
+    return step * np.arange(last // step + 1)
+
+
+def interval(estimate: float, lower: float, upper: float, decimals: int = 2) -> str:
+    """0.71 (0.66 to 0.76)"""
+    if pd.isna(estimate):
+        return MISSING
+    style = f"z.{decimals}f"
+    return f"{estimate:{style}}" + ("" if pd.isna(lower) else f" ({lower:{style}} to {upper:{style}})")
+
+
+def p_value(p: float) -> str:
+    return MISSING if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def duration(time: float, unit: TimeUnit) -> str:
+    number = f"{round(time, 1):g}"
+    return f"{number} {unit.removesuffix('s') if number == '1' else unit}"
+
+
+def day(when: date | pd.Timestamp | None) -> str:
+    return MISSING if when is None or pd.isna(when) else f"{when.day} {when:%b %Y}"
+
+
+def model_title(analysis: Analysis, about: Metadata) -> str:
+    model = analysis.model
+    settings = model.model_dump()
+    kind = [settings["method"]] if "method" in settings else []
+    kind += ["Bayes"] if model.inference == "bayes" else []
+    kind += ["published"] if settings.get("published") else []
+    kind += ["recalibrated"] if analysis.recalibrates or settings.get("recalibrate") else []
+    kind += ["per study"] if settings.get("per_study") else []
+    kind += ["imputed"] if settings.get("ungraded") or settings.get("diagnosis_lag") else []
+    kind += ["terms selected"] if settings.get("selection") not in (None, "none") else []
+    kind += [word for key, word in (("penalised", "penalised"), ("plug_in", "plug-in")) if settings.get(key)]
+    kind += ["every subset"] if analysis.plan and analysis.plan.subsets else []
+    named = [marker.name for marker in model.markers] or sorted(formulas.variables(model.covariates))
+    inputs = " + ".join(map(about.name, named[:4])) + (f" and {len(named) - 4} more" if len(named) > 4 else "")
+    variant = f" ({', '.join(kind)})" if kind else ""
+    return f"{FAMILIES[model.family].title}{variant}: {inputs or 'no predictors'}"
+
+
+def outcome_name(cause: str) -> str:
+    return "No event" if cause == NO_EVENT else cause[:1].upper() + cause[1:]

@@ -1,0 +1,1 @@
+"""Forms that gather the settings of one job."""

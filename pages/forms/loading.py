@@ -1,0 +1,223 @@
+"""From uploaded files to a snapshot: the first load of a cohort, and each month's after it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, TypeVar
+
+import streamlit as st
+
+from cohortwatch.cohort.mapping import ColumnMapping, several
+from cohortwatch.cohort.question import Question
+from cohortwatch.errors import DataError, SpecError, listing
+from cohortwatch.importing.account import Account
+from cohortwatch.importing.dates import ORDERS, UnclearDates
+from cohortwatch.importing.extracts import SavedMapping, check_names
+from cohortwatch.importing.first_question import for_markers, propose_question
+from cohortwatch.importing.formats import EXTENSIONS, STATISTICAL, extension, read_sheets
+from cohortwatch.importing.load import Reading
+from cohortwatch.importing.proposal import propose, propose_files
+from cohortwatch.importing.sheets import Sheet
+from cohortwatch.importing.template import template_workbook
+from cohortwatch.importing.values import UnknownUnit
+from cohortwatch.present.account import account_section, preview_section, query_list
+from cohortwatch.present.spreadsheets import csv_bytes
+from cohortwatch.schedules import protocols
+from cohortwatch.store import loads
+from cohortwatch.store.snapshots import list_snapshots
+from pages.forms.mapping import columns_form, files_form
+from pages.forms.question import question_form
+from pages.widgets import address, sections
+from pages.widgets.text import plain
+from pages.widgets.view import Visitor
+
+Result = TypeVar("Result")
+_MEMORY, _ROUND = "import.memory", "import.round"
+MESSAGE = "import.message"
+
+
+def load_files(visitor: Visitor, titles: dict[str, str]) -> None:
+    """`titles` are those of the cohorts that have a saved mapping."""
+    left, right = st.columns([1, 2])
+    with left:
+        options = titles | {"": "A new cohort"}
+        cohort = address.choose("Load into", "into", options, st.query_params.get("cohort")) if titles else ""
+        title = titles.get(cohort) or st.text_input("Name of the new cohort", max_chars=80).strip()
+        cutoff = st.date_input(
+            "Date of the extract",
+            None,
+            date(1950, 1, 1),
+            date(2200, 1, 1),
+            key=f"import.cutoff.{st.session_state.get(_ROUND)}",
+            help="Reviews are as of this date. If empty, the latest date in the files.",
+        )
+    with right:
+        files = st.file_uploader(
+            "Your export, as it is", EXTENSIONS, True, f"import.files.{st.session_state.get(_ROUND)}"
+        )
+        sections.download(
+            visitor,
+            "No export yet? A workbook to fill in",
+            "cohortwatch-template.xlsx",
+            template_workbook,
+            "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+        )
+    if not files:
+        st.session_state.pop(_MEMORY, None)
+        st.info("Add every file of the extract. Nothing is stored until you have seen what was read and pressed Load.")
+        return
+    saved = loads.saved_mapping(visitor.store, cohort) if cohort else None
+    ids, labelled = (several(saved.mapping.id), saved.mapping.value_labels) if saved else ((), False)
+    if not saved and any(extension(file.name) in STATISTICAL for file in files):
+        labelled = st.toggle("Read value labels in place of their codes")
+    key = f"import.{cohort}.{hash((labelled, *(file.file_id for file in files)))}"
+    sheets = _remember(
+        "sheets", key, lambda: [one for file in files for one in read_sheets(file.name, file.getvalue(), ids, labelled)]
+    )
+    check_names(sheets)
+    load = _Load(visitor, cohort, title, sheets, labelled, cutoff, key)
+    if saved and not st.toggle("Change the mapping or the question", key=f"{key}.change"):
+        load.by_saved(saved)
+    else:
+        load.by_form(saved)
+
+
+def _remember(name: str, inputs: object, work: Callable[[], Result]) -> Result:
+    """The page runs again at every click; large files are read again only when something that matters has changed."""
+    memory = st.session_state.setdefault(_MEMORY, {})
+    if name not in memory or memory[name][0] != inputs:
+        with st.spinner("Reading the files"):
+            memory[name] = inputs, work()
+    return memory[name][1]
+
+
+@dataclass(frozen=True)
+class _Load:
+    """`cohort` is "" for a new one. `key` changes with the files, and with it every control starts afresh."""
+
+    visitor: Visitor
+    cohort: str
+    title: str
+    sheets: Sequence[Sheet]
+    labelled: bool
+    cutoff: date | None
+    key: str
+
+    def by_saved(self, saved: SavedMapping) -> None:
+        question = loads.main_question(self.visitor.store, self.cohort)
+        if reading := self._read_asking(saved.for_sheets(self.sheets), question):
+            self._finish(reading, {})
+
+    def by_form(self, saved: SavedMapping | None) -> None:
+        store, sheets = self.visitor.store, self.sheets
+        st.subheader("Files and columns", anchor=False)
+        st.caption("Check each choice: those for a new cohort are proposed from the names and contents of the columns.")
+        kept = self._kept(saved)
+        before = [column for header in saved.headers.values() for column in header] if saved else []
+        if gone := [column for column in before if not any(sheet.find(column) for sheet in sheets)]:
+            st.warning(
+                plain(f"The last extract had {listing(gone, 20)}. Choose below what replaces each, if anything.")
+            )
+        files = files_form(sheets, kept or _remember("files", self.key, lambda: propose_files(sheets)), self.key)
+        start = (
+            kept | files if kept else _remember("proposal", (self.key, files), lambda: propose(sheets, files)) | files
+        )
+        mapping = columns_form(sheets, start, f"{self.key}.{hash(tuple(files.values()))}")
+        mapping = mapping.model_copy(update={"value_labels": self.labelled})
+        if not (first := self._read_asking(mapping, None)):
+            return
+        sections.show(self.visitor, preview_section(first.records))
+
+        st.subheader("The question", anchor=False)
+        earlier = loads.main_question(store, self.cohort)
+        columns = hash((mapping.outcome, mapping.biopsy_result, mapping.biopsy_scale))
+        question = question_form(
+            first.records, earlier or propose_question(first.records, mapping), f"{self.key}.{columns}"
+        )
+        if question is None:
+            return
+        if not earlier and not question.title:
+            question = question.model_copy(update={"title": question.causes[0][:1].upper() + question.causes[0][1:]})
+        if earlier and question != earlier:
+            st.warning("This replaces the cohort's main question, so its models have to be fitted and approved again.")
+        settings = loads.with_main_question(store, self.cohort, question) | ({} if saved else self._protocol(first))
+        self._finish(self._read("asked", first.mapping, question), settings)
+
+    def _kept(self, saved: SavedMapping | None) -> dict[str, Any]:
+        """The saved mapping's keys; none if these files are too unlike the last ones for it to be a start."""
+        with suppress(DataError):
+            return saved.matched(self.sheets).model_dump(exclude_defaults=True) if saved else {}
+        return {}
+
+    def _read(self, name: str, mapping: ColumnMapping, question: Question | None) -> Reading:
+        store = self.visitor.store
+        inputs = (self.key, mapping, question, self.cutoff, store.generation())
+        return _remember(
+            name, inputs, lambda: loads.read_extract(store, self.cohort, mapping, question, self.sheets, self.cutoff)
+        )
+
+    def _read_asking(self, mapping: ColumnMapping, question: Question | None) -> Reading | None:
+        """None while a question about a column of dates, or a unit, is unanswered."""
+        while True:
+            try:
+                return self._read("read", mapping, question)
+            except UnclearDates as unclear:
+                if isinstance(mapping.date_order, str):
+                    raise
+                label = plain(f"{unclear.question} Which is meant?")
+                order = st.radio(label, unclear.orders, None, ORDERS.__getitem__, f"{self.key}.{unclear.column}")
+                if order is None:
+                    return None
+                mapping = mapping.model_copy(update={"date_order": mapping.date_order | {unclear.column: order}})
+            except UnknownUnit as new:
+                label = plain(f"{new.question} How many {new.wanted} is 1 {new.unit}?")
+                factor = st.number_input(label, 0.0, value=None, format="%g", key=f"{self.key}.{new.name}.{new.unit}")
+                if not factor:
+                    return None
+                mapping = new.settled(mapping, factor)
+
+    def _protocol(self, reading: Reading) -> dict[str, Any]:
+        markers = set(reading.records.measurements["marker"].unique())
+        fitting = {name: one for name, preset in protocols.PRESETS.items() if (one := for_markers(preset, markers))}
+        names = {name: one.name for name, one in fitting.items()} | {"": "None for now"}
+        help = "Says when markers and biopsies are due. You can edit it on the Review page."
+        name = st.columns(4)[0].selectbox(
+            "Protocol", list(names), format_func=names.__getitem__, key=f"{self.key}.protocol", help=help
+        )
+        return {protocols.SETTING: fitting[name].model_dump(mode="json")} if name else {}
+
+    def _finish(self, reading: Reading, settings: dict[str, Any]) -> None:
+        store = self.visitor.store
+        show_account(self.visitor, reading.account)
+        accepted = True
+        if codes := loads.new_codes(store, self.cohort, reading.records):
+            st.warning(plain(" ".join(codes)))
+            accepted = st.checkbox("These codes are right", key=f"{self.key}.codes")
+        if not self.title:
+            st.info("Give the cohort a name, at the top of the page.")
+        if not st.button("Load", type="primary", disabled=not (accepted and self.title), icon=":material/upload:"):
+            return
+        cohort = self.cohort or loads.cohort_name(self.title)
+        if not self.cohort and list_snapshots(store, cohort):
+            raise SpecError(f"There is a cohort called '{cohort}' already. Choose another name.")
+        with st.spinner("Saving"):
+            loaded = loads.save_load(store, cohort, reading, self.title, settings)
+        self.visitor.audit("loaded", f"{cohort} {loaded.snapshot}")
+        st.session_state[MESSAGE] = (
+            "Loaded, and the mapping is saved for next month." if loaded.new else "The store has these data already."
+        )
+        st.session_state[_ROUND] = st.session_state.get(_ROUND, 0) + 1
+        st.session_state.pop(_MEMORY, None)
+        for name in (*address.CARRIED, "into"):
+            address.put(name, None)
+        for name, value in {"task": "loads", "cohort": cohort, "snapshot": loaded.snapshot}.items():
+            address.put(name, value)
+        st.rerun()
+
+
+def show_account(visitor: Visitor, account: Account) -> None:
+    sections.show(visitor, account_section(account))
+    if len(account.queries):
+        label = f"Query list: {len(account.queries):,} lines, each with file, row and reason"
+        sections.download(visitor, label, "queries.csv", lambda: csv_bytes(query_list(account)), "text/csv")

@@ -1,0 +1,153 @@
+"""Editing a cohort's protocol and the rules of its reviews."""
+
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from cohortwatch.base import checked
+from cohortwatch.clinic.inputs import ReviewInputs
+from cohortwatch.clinic.rules import MOST_DAYS, save_rules
+from cohortwatch.clinic.standing import leaving_statuses, other_statuses
+from cohortwatch.errors import SpecError, listing
+from cohortwatch.schedules.protocols import PRESETS, SETTING, SurveillanceProtocol, Timetable, read_protocol
+from cohortwatch.store.settings import load_setting, save_setting
+from pages.widgets.text import plain
+from pages.widgets.view import View
+
+_WHOLE_NUMBERS = {
+    "marker_grace_days": "A test is overdue after (days)",
+    "biopsy_grace_days": "A biopsy is overdue after (days)",
+    "lost_after_days": "Lost with no result for (days)",
+    "notice_days": "Notice of a personalised biopsy (days)",
+    "window_months": "The model check looks back (months)",
+}
+
+
+def review_settings(view: View, basis: ReviewInputs) -> None:
+    if st.session_state.pop("review settings saved", False):
+        st.toast("Saved.")
+    st.caption("Settings apply to open reviews. Closed ones keep those they had.")
+    for title, form in (("Rules", _rules_form), ("Protocol", _protocol_form)):
+        st.subheader(title, anchor=False)
+        try:
+            saved = form(view, basis)
+        except SpecError as error:
+            st.error(plain(error))
+            continue
+        if saved:
+            view.audit(f"changed the {title.lower()}", view.snapshot.cohort)
+            st.session_state["review settings saved"] = True
+            st.rerun()
+
+
+def _rules_form(view: View, basis: ReviewInputs) -> bool:
+    rules, unit, key = basis.rules, view.snapshot.about.time_unit, f"rules.{basis.key}"
+    left = tuple(leaving_statuses(view.cohort, rules))
+    with st.form(key):
+        boxes = [*st.columns(4), *st.columns(4)]
+        threshold = boxes[0].number_input("Risk threshold (%)", value=100 * rules.threshold, step=1.0, key=f"{key}.t")
+        horizon = boxes[1].number_input(f"Risk looks ahead ({unit})", value=rules.horizon, step=0.5, key=f"{key}.h")
+        values: dict[str, Any] = {"threshold": round(threshold / 100, 10), "horizon": horizon}
+        for box, (name, label) in zip(boxes[2:], _WHOLE_NUMBERS.items(), strict=False):
+            values[name] = box.number_input(label, 0, MOST_DAYS, getattr(rules, name), key=f"{key}.{name}")
+        statuses = st.multiselect(
+            "Statuses of people who have left",
+            other_statuses(view.cohort),
+            left,
+            key=f"{key}.left",
+            help="They are never on the worklist. Nor is anyone with one of the question's events.",
+        )
+        if not st.form_submit_button("Save the rules"):
+            return False
+    if not 0 < threshold < 100:
+        raise SpecError("The risk threshold must be between 0 and 100%.")
+    changed = {name: value for name, value in values.items() if value != getattr(rules, name)}
+    changed |= {"left": statuses} if set(statuses) != set(left) else {}
+    save_rules(view.store, view.snapshot.cohort, view.question_name, changed)
+    return True
+
+
+def _protocol_form(view: View, basis: ReviewInputs) -> bool:
+    choices = dict(PRESETS)
+    if stored := load_setting(view.store, view.snapshot.cohort, SETTING):
+        choices = {"present": read_protocol(stored, stored.get("time_unit", "years")), **choices}  # type: ignore[dict-item]
+    choices["blank"] = SurveillanceProtocol(name="Own protocol", time_unit=view.snapshot.about.time_unit)
+    titles = {name: one.name + (" (in use)" if name == "present" else "") for name, one in choices.items()}
+    source = st.selectbox("Start from", list(choices), format_func=titles.__getitem__, key=f"protocol.{basis.key}")
+    start, key = choices[source], f"protocol.{basis.key}.{source}"
+    markers, unit = sorted(view.records.measurements["marker"].unique()), start.time_unit
+    # A preset's "psa" is the cohort's "PSA".
+    spelling = {marker.lower(): marker for marker in markers} | {marker: marker for marker in markers}
+    with st.form(key):
+        name = st.text_input("Name", start.name, max_chars=60, key=f"{key}.name")
+        visits = _visits_editor(start, markers, spelling, key)
+        first, second, third = st.columns([2, 1, 1])
+        times = first.text_input(f"Biopsies at ({unit} since entry)", _listed(start.biopsies), key=f"{key}.at")
+        every = second.number_input(f"Then every ({unit})", value=start.biopsies.then_every, key=f"{key}.every")
+        gap = third.number_input(
+            f"Least gap between biopsies ({unit})", value=float(start.minimum_gap), key=f"{key}.gap"
+        )
+        doubling = _doubling_editor(start, markers, spelling, key)
+        if not st.form_submit_button("Save the protocol"):
+            return False
+    biopsies = {"times": _times(times), "then_every": every}
+    values = {"name": name, "time_unit": unit, "biopsies": biopsies, "minimum_gap": gap, "doubling": doubling}
+    protocol = checked(SurveillanceProtocol, values | {"visits": _timetables(visits)}, "The protocol")
+    if absent := sorted(protocol.markers - set(markers)):
+        raise SpecError(f"The cohort has no marker {listing(absent)}. Choose one of its own for the doubling rule.")
+    save_setting(view.store, view.snapshot.cohort, SETTING, protocol.model_dump(mode="json"))
+    return True
+
+
+def _visits_editor(start: SurveillanceProtocol, markers: list[str], spelling: dict[str, str], key: str) -> pd.DataFrame:
+    rows = [(spelling.get(marker), _listed(one), one.then_every) for marker, one in start.visits.items()]
+    if absent := [marker for marker in start.visits if marker not in spelling]:
+        st.caption(plain(f"The cohort has no {listing(absent)}. Choose its own name for that test, or leave it blank."))
+    types = {"marker": object, "times": str, "every": float}
+    frame = pd.DataFrame(rows, columns=list(types)).astype(types)
+    columns = {
+        "marker": st.column_config.SelectboxColumn("Test", options=markers),
+        "times": st.column_config.TextColumn(f"At ({start.time_unit} since entry, such as 0, 0.5, 1)", width="large"),
+        "every": st.column_config.NumberColumn(f"Then every ({start.time_unit})"),
+    }
+    return st.data_editor(frame, column_config=columns, num_rows="dynamic", hide_index=True, key=f"{key}.visits")
+
+
+def _doubling_editor(
+    start: SurveillanceProtocol, markers: list[str], spelling: dict[str, str], key: str
+) -> dict[str, Any] | None:
+    rule = start.doubling
+    current = rule and spelling.get(rule.marker, rule.marker)
+    options = list(dict.fromkeys([None, *markers, current]))
+    first, second = st.columns(2)
+    marker = first.selectbox(
+        "An extra biopsy if this marker doubles quickly",
+        options,
+        options.index(current),
+        format_func=lambda one: one or "No such rule",
+        placeholder="No such rule",
+        key=f"{key}.doubling",
+    )
+    within = second.number_input(
+        f"Doubling within ({start.time_unit})", value=rule.within if rule else None, key=f"{key}.within"
+    )
+    return (dict(rule or {}) | {"marker": marker, "within": within}) if marker else None
+
+
+def _timetables(rows: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    rows = rows.dropna(subset="marker").fillna({"times": ""})
+    if len(twice := rows.loc[rows["marker"].duplicated(), "marker"]):
+        raise SpecError(f"The protocol has two rows for {listing(twice)}. Keep one.")
+    return {
+        marker: {"times": _times(times), "then_every": None if pd.isna(every) else every}
+        for marker, times, every in rows.itertuples(index=False)
+    }
+
+
+def _listed(timetable: Timetable) -> str:
+    return ", ".join(f"{time:.10g}" for time in timetable.times)
+
+
+def _times(text: str) -> list[str]:
+    return text.replace(",", " ").split()

@@ -1,0 +1,1 @@
+"""The server around the pages: the access gate, navigation and warming up."""

@@ -1,0 +1,165 @@
+"""The pages that each role has, and the frame around them."""
+
+import logging
+import traceback
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+
+import streamlit as st
+
+from cohortwatch.access.summaries import frozen_summary
+from cohortwatch.errors import CohortwatchError
+from cohortwatch.present.summary import accuracy_sections
+from cohortwatch.store.settings import load_questions
+from cohortwatch.store.snapshots import Snapshot, list_snapshots
+from cohortwatch.words import RESEARCH_USE, day
+from pages.widgets import address, sections
+from pages.widgets.text import plain
+from pages.widgets.view import View, Visitor
+
+
+@dataclass(frozen=True)
+class Page:
+    module: str
+    title: str
+    icon: str
+    group: str
+    roles: tuple[str, ...] = ("team",)
+    needs_cohort: bool = True
+
+    @property
+    def path(self) -> str:
+        return self.module.removesuffix("_data").replace("_", "-")
+
+
+ICON = (
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32"><rect width="32" height="32" rx="7" fill="#0072B2"/>'
+    '<path d="M5 24h7v-6h7v-8h8" fill="none" stroke="#fff" stroke-width="3"/></svg>'
+)
+STYLE = """<style>
+.stMainBlockContainer {padding: 4rem 2.2rem 4rem; max-width: 1400px}
+[data-testid=stSidebarHeader]::before {content: "Cohortwatch"; font-size: 1.25rem; font-weight: 700}
+[data-testid=stMetricValue] *, [data-testid=stMetricLabel] * {white-space: normal !important}
+h1 {white-space: nowrap}
+[data-testid=stColumn]:has(h1) {min-width: 13rem}
+[data-testid=stColumn]:has([data-testid=stSelectbox], [data-testid=stMultiSelect]) {min-width: 10rem}
+[data-testid=stColumn]:has([data-testid=stVegaLiteChart]) {min-width: min(22rem, 100%)}
+@media (max-width: 1050px) {
+    .stMainBlockContainer {padding-inline: 1.2rem}
+    [data-testid=stColumn]:has(h1) {min-width: 100%}
+}
+</style>"""
+
+PAGES = (
+    Page("review", "Review", "fact_check", "Clinic", ("team", "clinician")),
+    Page("patient", "Patient", "person", "Clinic", ("team", "clinician")),
+    Page("summary", "Cohort summary", "summarize", "Clinic", ("clinician", "viewer"), needs_cohort=False),
+    Page("cohort", "Cohort", "groups", "Clinic"),
+    Page("calculator", "Calculator", "calculate", "Clinic"),
+    Page("models", "Models", "tune", "Research"),
+    Page("accuracy", "Accuracy", "target", "Research"),
+    Page("lead_time", "Lead time", "alarm", "Research"),
+    Page("policies", "Policies", "event_repeat", "Research"),
+    Page("baseline_tools", "Baseline tools", "compare_arrows", "Research"),
+    Page("studies", "Studies", "science", "Research", needs_cohort=False),
+    Page("import_data", "Import", "upload", "Data", needs_cohort=False),
+    Page("share", "Share", "share", "Data"),
+)
+
+
+def navigate(visitor: Visitor) -> None:
+    """Only the pages of the visitor's role exist in this session, so no address or message reaches another."""
+    groups: dict[str, list] = {}
+    for page in PAGES:
+        if visitor.scope.role in page.roles:
+            entry = st.Page(
+                partial(open_page, page, visitor),
+                title=page.title,
+                icon=f":material/{page.icon}:",
+                url_path=page.path,
+            )
+            groups.setdefault(page.group if visitor.is_team else "", []).append(entry)
+    # Streamlit gives the default page no path of its own, so the home address only leads on to the first page.
+    first = next(iter(groups.values()))[0]
+    home = st.Page(
+        lambda: st.switch_page(first, query_params=st.query_params.to_dict()),
+        title="Cohortwatch",
+        default=True,
+        visibility="hidden",
+    )
+    next(iter(groups.values())).append(home)
+    st.navigation(groups, expanded=True).run()
+
+
+def open_page(page: Page, visitor: Visitor) -> None:
+    st.set_page_config(page_title=f"{page.title} · Cohortwatch")
+    address.carry_over(page.path)
+    sections.begin_page()
+    try:
+        view = _heading(page, visitor)
+        if view:
+            import_module(f"pages.{page.module}").render(view)
+        if page.module == "patient" and not visitor.is_team:
+            summary = frozen_summary(visitor.store, visitor.scope.cohort, visitor.scope.shared)
+            sections.show(visitor, *accuracy_sections(summary, st.query_params.get("run")))
+    except CohortwatchError as error:
+        # A message may name any patient of the cohort.
+        st.error(plain(error) if visitor.is_team else "This cannot be shown. Please tell whoever sent you the link.")
+    who = "" if visitor.is_team else f"Shared with {visitor.scope.recipient}. "
+    st.sidebar.caption(plain(who + RESEARCH_USE))
+
+
+def report_fault(error: Exception) -> bool:
+    """Log where an unexpected error arose, but not its message, which may hold patient values."""
+    where = "".join(traceback.format_tb(error.__traceback__))
+    logging.getLogger("cohortwatch").error("%s in a page:\n%s", type(error).__name__, where)
+    st.error("A fault in Cohortwatch stopped this page. Your data are unchanged; the server's log says where it arose.")
+    return True
+
+
+def _heading(page: Page, visitor: Visitor) -> Visitor | None:
+    if not page.needs_cohort:
+        st.title(page.title, anchor=False)
+        return visitor
+    snapshots = list_snapshots(visitor.store, None if visitor.is_team else visitor.scope.cohort)
+    title, *menus = st.columns([3, 4, 4, 2.6], vertical_alignment="bottom") if visitor.is_team else [st.container()]
+    title.title(page.title, anchor=False)
+    if not snapshots:
+        st.info("The store has no cohort yet. Load your files on the Import page.")
+        return None
+    if visitor.is_team:
+        snapshot, name = _choose(visitor, snapshots, menus)
+    else:
+        snapshot, name = snapshots[-1], str(visitor.scope.question)
+        st.caption(
+            plain(snapshot.about.title + (f", data to {day(cutoff)}" if (cutoff := snapshot.about.cutoff) else ""))
+        )
+    question = load_questions(visitor.store, snapshot.cohort).get(name)
+    if question is None:
+        st.info("This cohort has no question yet. Say what counts as its event on the Import page.")
+        return None
+    if snapshot.about.simulated:
+        st.badge("Simulated data: no real patients", icon=":material/science:", color="orange")
+    if question.caveat:
+        st.caption(f":material/info: {plain(question.caveat)}")
+    return View(visitor.store, visitor.scope, snapshot, name, question)
+
+
+def _choose(visitor: Visitor, snapshots: list[Snapshot], menus: list) -> tuple[Snapshot, str]:
+    # A team's own cohorts are loaded after the demos, so the one loaded last comes first.
+    by_load = sorted(snapshots, key=lambda one: one.loaded_at, reverse=True)
+    titles = {one.cohort: one.about.title for one in by_load}
+    if (asked := st.query_params.get("cohort")) and asked not in titles:
+        st.warning("The cohort in the address is not in this store, so another is shown.")
+    with menus[0]:
+        cohort = address.choose("Cohort", "cohort", titles, resets=("snapshot", "question", "run", "patient"))
+    questions = {name: one.title or name for name, one in load_questions(visitor.store, cohort).items()}
+    with menus[1]:
+        name = address.choose("Question", "question", questions, resets=("run",)) if questions else ""
+    own = {one.id: one for one in reversed(snapshots) if one.cohort == cohort}
+    dates = {
+        id: day(one.about.cutoff) if one.about.cutoff else f"Loaded {day(one.loaded_at)}" for id, one in own.items()
+    }
+    with menus[2]:
+        return own[address.choose("Data to", "snapshot", dates)], name

@@ -1,0 +1,24 @@
+"""Loading what the pages need while the user is still opening the browser."""
+
+import threading
+from importlib import import_module
+
+from cohortwatch.jobs.process import keep_spare
+from cohortwatch.models.registry import FAMILIES
+from cohortwatch.present.theme import skip_chart_checks
+from pages.server.navigation import PAGES
+
+# Sessions wait for this: libraries with circular imports can be seen half loaded by a second thread.
+pages_loaded = threading.Event()
+
+
+def warm_up() -> None:
+    try:
+        skip_chart_checks()
+        for page in PAGES:
+            import_module(f"pages.{page.module}")
+    finally:
+        pages_loaded.set()
+    for family in FAMILIES.values():
+        family.load()
+    keep_spare()

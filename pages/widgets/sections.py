@@ -1,0 +1,88 @@
+"""Sections on screen."""
+
+from collections.abc import Iterable
+from itertools import count
+from typing import Any
+
+import streamlit as st
+
+from cohortwatch.present.section import Chart, Section, Table, cells
+from cohortwatch.present.spreadsheets import csv_bytes
+from cohortwatch.present.theme import vega_lite
+from pages.widgets import address
+from pages.widgets.text import plain
+from pages.widgets.view import Visitor
+
+MOST_ROWS = 1000
+
+
+def show(visitor: Visitor, *sections: Section) -> None:
+    for section in sections:
+        if section.title:
+            st.subheader(plain(section.title), anchor=False)
+        if section.text:
+            st.markdown(plain(section.text))
+        for warning in section.warnings:
+            st.warning(plain(warning))
+        if section.figures:
+            with st.container(horizontal=True):
+                for figure in section.figures:
+                    with st.container(border=True, height="stretch", gap=None):
+                        st.metric(plain(figure.label), plain(figure.value), width="content")
+                        if figure.note:
+                            st.caption(plain(figure.note))
+        _show_charts(section.charts)
+        for table in section.tables:
+            _show_table(visitor, table)
+        if section.notes:
+            st.caption("  \n".join(map(plain, section.notes)))
+
+
+def download(visitor: Visitor, label: str, name: str, data: object, mime: str, patient: str | None = None) -> None:
+    """A download that the audit log records. `data` is bytes, or a function that makes them on the click."""
+
+    def make() -> bytes:
+        visitor.audit("exported", label if patient else name, patient)
+        return data() if callable(data) else data  # type: ignore[return-value]
+
+    key = f"download.{next(st.session_state['keys'])}"
+    st.download_button(label, make, name, mime, key=key, on_click="ignore", icon=":material/download:", type="tertiary")
+
+
+def begin_page() -> None:
+    st.session_state["keys"] = count()
+
+
+def _show_charts(charts: Iterable[Chart]) -> None:
+    charts = list(charts)
+    for first in range(0, len(charts), 2):
+        pair = charts[first : first + 2]
+        for column, chart in zip(st.columns(len(pair)), pair, strict=True):
+            if chart.title:
+                column.markdown(f"**{plain(chart.title)}**")
+            column.vega_lite_chart(_spec(chart), width="stretch")
+            column.caption(plain(chart.text))
+
+
+def _spec(chart: Chart) -> dict[str, Any]:
+    """Not st.altair_chart: it collects data through a process-wide hook, which a report that another visitor is making
+    at that moment would add its own charts' data to."""
+    spec = vega_lite(chart.chart)
+    spec["config"] = spec.get("config", {}) | {"legend": {"symbolOpacity": 1}}
+    # The height is then the plot's own, whatever the axes and the legend need.
+    return spec | ({"autosize": {"type": "fit-x", "contains": "padding"}} if {"mark", "layer"} & set(spec) else {})
+
+
+def _show_table(visitor: Visitor, table: Table) -> None:
+    name = "".join(letter if letter.isalnum() else "-" for letter in (table.title or "table").lower())
+    with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="bottom"):
+        st.markdown(f"**{plain(table.title)}**" if table.title else " ")
+        download(visitor, "CSV", f"{name}.csv", lambda: csv_bytes(table.frame), "text/csv")
+    shown = cells(Table("", table.frame.head(MOST_ROWS), table.formats))
+    columns = {}
+    if table.patients is not None:
+        shown.insert(0, " ", [address.link("patient", patient=key) for key in list(table.patients)[:MOST_ROWS]])
+        columns[" "] = st.column_config.LinkColumn(display_text="Open", width=60)
+    st.dataframe(shown, hide_index=True, column_config=columns, height="content" if len(shown) <= 24 else 530)
+    if len(table.frame) > MOST_ROWS:
+        st.caption(f"The first {MOST_ROWS:,} of {len(table.frame):,} rows. The download has them all.")

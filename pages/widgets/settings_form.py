@@ -1,0 +1,76 @@
+"""Controls for the fields of a specification, so that an option added there appears on the page."""
+
+import tomllib
+from collections.abc import Collection, Mapping
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import streamlit as st
+from pydantic.fields import FieldInfo
+from pydantic_core import to_jsonable_python
+
+from cohortwatch.base import Frozen
+from cohortwatch.errors import SpecError
+from pages.widgets.text import plain
+
+
+def settings_form(
+    kind: type[Frozen], start: Mapping[str, Any], key: str, skip: Collection[str] = (), abreast: int = 3
+) -> dict[str, Any]:
+    """The values of a control for each field of `kind` that leaves a choice, starting from `start` or its default."""
+    fields = {name: field for name, field in kind.model_fields.items() if name not in skip and _has_choice(field)}
+    values: dict[str, Any] = {}
+    for position, (name, field) in enumerate(fields.items()):
+        if position % abreast == 0:
+            columns = st.columns(abreast)
+        with columns[position % abreast]:
+            value = start.get(name, field.get_default(call_default_factory=True))
+            values[name] = _control(name, field, value, f"{key}.{name}.{value}")
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _core(annotation: Any) -> tuple[Any, bool]:
+    """A type without its constraints and its `| None`, and whether it had the latter."""
+    if get_origin(annotation) is Annotated:
+        return _core(get_args(annotation)[0])
+    if get_origin(annotation) in (Union, UnionType) and NoneType in (members := get_args(annotation)):
+        return _core(members[0])[0] if len(members) == 2 else annotation, True
+    return annotation, False
+
+
+def _has_choice(field: FieldInfo) -> bool:
+    kind, optional = _core(field.annotation)
+    return optional or get_origin(kind) is not Literal or len(get_args(kind)) > 1
+
+
+def _control(name: str, field: FieldInfo, value: Any, key: str) -> Any:
+    label = plain(field.title or name.replace("_", " ").capitalize())
+    common: dict[str, Any] = {"key": key, "help": field.description and plain(field.description)}
+    kind, optional = _core(field.annotation)
+    item = _core(get_args(kind)[0])[0] if get_origin(kind) is tuple else None
+    if get_origin(kind) is Literal:
+        options = [None] * optional + list(get_args(kind))
+        return st.selectbox(label, options, options.index(value), lambda one: str(one or "none"), **common)
+    if get_origin(item) is Literal:
+        return st.multiselect(label, get_args(item), value, **common)
+    if kind is bool:
+        return st.checkbox(label, value, **common)
+    if kind in (int, float):
+        number = None if value is None else kind(value)
+        return st.number_input(label, value=number, step=kind(1), format="%d" if kind is int else "%g", **common)
+    if kind is str:
+        return st.text_input(label, value or "", **common) or (None if optional else "")
+    text = st.text_input(label, _toml(to_jsonable_python(value))[1:-1] if value else "", **common)
+    try:
+        return tomllib.loads(f"value = [{text}]" if item else f"value = {{{text}}}")["value"] if text.strip() else None
+    except (tomllib.TOMLDecodeError, RecursionError):
+        example = "1, 2.5, 5" if item is float else '"first", "second"' if item else "name = 0.5, other = 2"
+        raise SpecError(f"Cannot read the setting '{field.title or name}'. Write it like: {example}") from None
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f'"{name}" = {_toml(one)}' for name, one in value.items() if one is not None) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_toml, value)) + "]"
+    return f"{value:g}" if isinstance(value, float) else f'"{value}"' if isinstance(value, str) else str(value).lower()

@@ -1,0 +1,109 @@
+import pytest
+
+from cohortwatch.access.scope import Scope
+from cohortwatch.clinic.inputs import review_inputs
+from cohortwatch.clinic.predictions import predict_snapshot
+from cohortwatch.clinic.review import scored_review
+from cohortwatch.demos import pbc
+from cohortwatch.demos.demo import Demo
+from cohortwatch.store.approvals import approve, approved_run
+from cohortwatch.store.cached import run_of
+from cohortwatch.store.decisions import load_decisions
+from cohortwatch.store.links import audit_log
+from tests.clinic.clinic import AUGUST, JUNE, QUESTION, Extract, approved, key_of, latest, load, stored_run
+
+PARTS = ("worklist", "changes", "model", "report", "settings")
+
+
+def one(widgets, label):
+    (found,) = (widget for widget in widgets if widget.label.replace("\\", "") == label)
+    return found
+
+
+def overdue():
+    extract = Extract(AUGUST)
+    del extract.biopsies["A00", 365], extract.biopsies["B00", 365]
+    return extract
+
+
+@pytest.mark.parametrize("family", [None, *(pytest.param(name, marks=pytest.mark.slow) for name in ("cox", "lda"))])
+def test_every_part_works_with_one_snapshot_and_no_dates(store, open_page, family):
+    records = pbc.records()
+    analyses = [("survival", {"model": {"family": family, "covariates": "age"}})] if family else []
+    for run in Demo("pbc", [records], pbc.QUESTIONS, analyses).save(store):
+        approve(store, run_of(store, run), "Team")
+        # A Cox model gives no risk from a tenth of the horizon before the last death.
+        end, status = records.people["end"], records.people["status"]
+        beyond = ((status == "alive") & (end + 0.1 > end[status != "alive"].max())).sum() * (family == "cox")
+        assert scored_review(review_inputs(store, "pbc")).totals.scored == 143 - beyond
+    for part in PARTS:
+        page = open_page(store, "review", part=part)
+        assert not page.error
+    assert one(page.metric, "Under surveillance").value == "143"
+
+
+def test_a_clinician_sees_and_decides_for_their_own_patients_only(store, open_page):
+    approved(store, load(store, Extract(JUNE)))
+    load(store, overdue())
+    scored_review(latest(store))
+    scope = Scope(role="clinician", recipient="Site B", cohort="clinic", question="main", sites=("B",))
+    page = open_page(store, "review", scope, decide=key_of(store, "A00"), part="settings")
+    assert [list(table.value["Patient"]) for table in page.dataframe] == [["B00"]]
+    assert not page.metric and not page.tabs and not page.number_input
+    assert one(page.selectbox, "Record a decision for").options == ["B00: Newly over the threshold"]
+    one(page.selectbox, "Decision").select("Book a biopsy")
+    one(page.button, "Record decision").click().run()
+    assert load_decisions(store, "clinic")[["id", "decided_by"]].to_numpy().tolist() == [
+        [key_of(store, "B00"), "Site B"]
+    ]
+    assert audit_log(store)[["who", "action", "patient"]].to_numpy().tolist() == [
+        ["Site B", action, "B00"] for action in ("decided", "opened patient")
+    ]
+
+
+@pytest.mark.parametrize(("site", "told"), [("A", False), ("B", True)])
+def test_a_clinician_is_told_when_their_own_site_is_silent_and_given_no_count(store, open_page, site, told):
+    extract = Extract(AUGUST)
+    extract.forget_psa([f"B{n:02}" for n in range(30)], since="2025-05-31")
+    load(store, extract)
+    scope = Scope(role="clinician", recipient="Nurse", cohort="clinic", question="main", sites=(site,))
+    warnings = "".join(warning.value for warning in open_page(store, "review", scope).warning)
+    assert ("site B" in warnings) == told and not any(map(str.isdigit, warnings))
+
+
+def test_an_incomplete_decision_is_refused_and_keeps_its_note(store, open_page):
+    load(store, overdue())
+    page = open_page(store, "review")
+    one(page.text_input, "Note").input("Long story")
+    one(page.button, "Record decision").click().run()
+    assert page.error and load_decisions(store, "clinic").empty
+    assert one(page.text_input, "Note").value == "Long story"
+
+
+def test_rules_and_protocol_are_edited_and_bad_values_change_nothing(store, open_page):
+    load(store, overdue())
+    page = open_page(store, "review", part="settings")
+    for threshold in (15.0, 150.0):
+        one(page.number_input, "Risk threshold (%)").set_value(threshold)
+        one(page.button, "Save the rules").click().run()
+        assert bool(page.error) == (threshold > 100) and latest(store).rules.threshold == 0.15
+    for times in ("2, 5", "soon"):
+        one(page.text_input, "Biopsies at (years since entry)").input(times)
+        one(page.button, "Save the protocol").click().run()
+        assert bool(page.error) == (times == "soon") and latest(store).protocol.biopsies.times == (2, 5)
+    assert scored_review(latest(store)).totals.attention == 0
+    one(page.selectbox, "Start from").select("prias").run()
+    one(page.button, "Save the protocol").click().run()
+    assert latest(store).protocol.name == "PRIAS" and latest(store).protocol.markers == {"psa"}
+
+
+def test_a_model_is_approved_after_its_changed_flags_are_shown(store, open_page, monkeypatch):
+    monkeypatch.setattr("cohortwatch.jobs.process.start", lambda *job: None)
+    run = stored_run(store, june := load(store, Extract(JUNE)), hazard=10)
+    assert [button.label for button in open_page(store, "review", part="model").button] == ["Consider for approval"]
+    predict_snapshot(store, june, run.id, 1.0)
+    page = open_page(store, "review", part="model")
+    assert list(page.dataframe[0].value["Flag"]) == ["Added"] * 60
+    one(page.text_input, "Approved by").input("Team")
+    one(page.button, "Approve for the worklist").click().run()
+    assert approved_run(store, "clinic", QUESTION) == run.id

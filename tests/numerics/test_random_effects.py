@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from cohortwatch.numerics.random_effects.mode import exp, look_up
+from cohortwatch.numerics.random_effects.quasi_newton import Iterate, QuasiNewton, information
+from cohortwatch.numerics.random_effects.rules import normal_rule, panel_nodes
+from cohortwatch.numerics.random_effects.terms import censoring_table
+
+
+@pytest.mark.parametrize("size", [32, 2048])
+def test_every_variant_of_a_rule_has_the_normal_moments(size):
+    z, logs = normal_rule((1.03, 1.17, 1.55), size, 5)
+    weights = np.exp(logs - (z**2).sum(axis=1) / 2)
+    np.testing.assert_allclose(weights.sum(axis=1), 1)
+    np.testing.assert_allclose(np.einsum("vm,vam,vcm->vac", weights, z, z), np.tile(np.eye(3), (5, 1, 1)), atol=1e-10)
+    np.testing.assert_allclose(np.einsum("vm,vam->va", weights, z**3), 0, atol=1e-10)
+
+
+def test_two_nodes_a_panel_integrate_a_cubic_and_skip_an_empty_interval():
+    start, stop = np.array([0, 2, 0.5]), np.array([5, 2, 1.5])
+    interval, time, weight = panel_nodes(start, stop, np.array([1.0, 3.0]), 2)
+    np.testing.assert_allclose(np.bincount(interval, weight * time**3), (stop**4 - start**4) / 4)
+    assert np.bincount(interval).tolist() == [6, 0, 4]
+
+
+def test_exp_has_eight_digits():
+    x = np.linspace(-40, 40, 101)
+    np.testing.assert_allclose([exp(one) for one in x], np.exp(x), rtol=1e-8)
+
+
+@pytest.mark.parametrize("df", [3.0, np.inf])
+def test_the_censoring_table_is_the_log_distribution_function(df):
+    x, errors = np.linspace(-25, 8, 57), stats.norm() if np.isinf(df) else stats.t(df)
+    value, slope, _ = np.array([look_up(censoring_table(df)[None], 0, one) for one in x]).T
+    np.testing.assert_allclose(value, errors.logcdf(x), atol=1e-6)
+    np.testing.assert_allclose(slope, np.exp(errors.logpdf(x) - errors.logcdf(x)), atol=1e-4)
+
+
+def test_the_search_finds_a_poisson_regression_and_its_information():
+    rng = np.random.default_rng(1)
+    x = np.c_[np.ones(300), rng.normal(size=300)]
+    y = rng.poisson(np.exp(x @ [2, 0.5]))
+
+    def objective(position, state, with_outer_product):
+        mean = np.exp(x @ position)
+        scores = x * (y - mean)[:, None]
+        return Iterate(position, (y * np.log(mean) - mean).sum(), scores.sum(axis=0), np.cov(scores.T) * 300, None)
+
+    top, converged = QuasiNewton().maximise(objective, objective(np.zeros(2), None, True), 1e-10, 100, lambda: None)
+    assert converged
+    np.testing.assert_allclose(top.gradient, 0, atol=1e-2)
+    exact = (x.T * np.exp(x @ top.position)) @ x
+    np.testing.assert_allclose(information(objective, top, top.outer_product, lambda: None), exact, rtol=2e-3)
