@@ -13,7 +13,8 @@ from cohortwatch.cohort.asking import ask
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata, make_records
 from cohortwatch.models.contract import RISK_COLUMNS
-from cohortwatch.models.registry import FAMILIES, fit_from_bytes, fit_model, fit_to_bytes
+from cohortwatch.models.fit_file import fit_from_bytes, fit_to_bytes
+from cohortwatch.models.registry import FAMILIES, fit_model
 
 pytestmark = pytest.mark.parametrize("family", FAMILIES)
 

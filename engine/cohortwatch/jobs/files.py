@@ -15,7 +15,7 @@ from cohortwatch.errors import SpecError
 from cohortwatch.importing.account import Account
 from cohortwatch.importing.load import read_files, spellings_of
 from cohortwatch.models.contract import RISK_COLUMNS
-from cohortwatch.models.registry import fit_to_bytes
+from cohortwatch.models.fit_file import fit_to_bytes
 from cohortwatch.present.spreadsheets import csv_bytes
 from cohortwatch.validation.result import METRIC_COLUMNS, Run
 from cohortwatch.validation.run import execute

@@ -1,22 +1,15 @@
-"""The model families by name, and fitting and saving any of them."""
+"""The model families by name, and fitting any of them."""
 
-import io
-import json
 from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
-from typing import Any
-
-import numpy as np
 
 from cohortwatch.cohort.cohort import Cohort
-from cohortwatch.errors import DataError
 from cohortwatch.formula import formulas
 from cohortwatch.models.contract import Fit
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.parallel import Progress, quiet
 
-FIT_FORMAT = 1
 _HAZARD, _ODDS = "Hazard ratio", "Odds ratio"
 
 
@@ -73,22 +66,3 @@ def complete_cases(spec: ModelSpec, cohort: Cohort) -> Cohort:
     for name in sorted(covariates_of(spec) & set(cohort.covariates)):
         cohort = cohort.without(cohort.covariates[name].isna(), f"{name} missing")
     return cohort
-
-
-def fit_to_bytes(fit: Any) -> bytes:
-    """An .npz archive of the fit's arrays and a JSON document. Nothing is pickled."""
-    arrays: dict[str, Any] = {}
-    document = fit.model_dump_json(context=arrays)
-    header = json.dumps({"format": FIT_FORMAT, "family": fit.spec.family})
-    texts = {name: np.frombuffer(text.encode(), np.uint8) for name, text in (("header", header), ("fit", document))}
-    np.savez_compressed(buffer := io.BytesIO(), allow_pickle=False, **arrays, **texts)
-    return buffer.getvalue()
-
-
-def fit_from_bytes(data: bytes) -> Fit:
-    with np.load(io.BytesIO(data), allow_pickle=False) as archive:
-        arrays = dict(archive)
-    header = json.loads(arrays["header"].tobytes())
-    if header["format"] > FIT_FORMAT:
-        raise DataError("This model was saved by a newer Cohortwatch. Upgrade to open it.")
-    return FAMILIES[header["family"]].code().FIT.model_validate_json(arrays["fit"].tobytes(), context=arrays)

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.errors import SpecError
-from cohortwatch.models.registry import fit_from_bytes, fit_to_bytes
+from cohortwatch.models.fit_file import fit_from_bytes, fit_to_bytes
 from cohortwatch.store.database import Store, now
 from cohortwatch.store.frames import load_frames, write_frames
 from cohortwatch.validation.result import Run, Validation

@@ -13,7 +13,8 @@ from cohortwatch.errors import DataError, FitError, SpecError
 from cohortwatch.models.baseline.imputation import completed, pooled
 from cohortwatch.models.baseline.inputs import SurvivalData, entry_design
 from cohortwatch.models.baseline.spec import CoxSpec
-from cohortwatch.models.registry import fit_from_bytes, fit_model, fit_to_bytes
+from cohortwatch.models.fit_file import fit_from_bytes, fit_to_bytes
+from cohortwatch.models.registry import fit_model
 from cohortwatch.numerics.logistic import fit_multinomial, probabilities
 from cohortwatch.schedules.screening_interval import at_entry
 from cohortwatch.validation.ipcw import known, one_grade
