@@ -19,6 +19,7 @@ from cohortwatch.models.binary.spec import BinarySpec
 from cohortwatch.models.classifier.spec import ClassifierSpec
 from cohortwatch.models.joint.spec import JointSpec
 from cohortwatch.models.spec import ModelSpec
+from cohortwatch.models.target import Target
 from cohortwatch.version import __version__
 
 LARGEST_FILE = 1_000_000
@@ -60,6 +61,10 @@ class Analysis(Frozen):
         if self.plan and (self.plan.method == "external") != (self.plan.cohort is not None):
             raise ValueError('method = "external" and a [validate.cohort] table go together')
         return self
+
+    @property
+    def target(self) -> Target:
+        return self.model.target(self.cohort)
 
     @property
     def external(self) -> CohortSpec | None:

@@ -12,11 +12,12 @@ from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import SpecError
 from cohortwatch.models.contract import Fit, GivesCurves
+from cohortwatch.models.reach import reach
 from cohortwatch.models.registry import complete_cases
 from cohortwatch.models.spec import ClassSpec
 from cohortwatch.numerics.arrays import Floats
 from cohortwatch.parallel import Progress, quiet
-from cohortwatch.schedules.cohort import reach, time_ahead
+from cohortwatch.schedules.cohort import time_ahead
 from cohortwatch.schedules.today import under_surveillance
 from cohortwatch.store.cached import cohort_of, fitted_cohort, run_of
 from cohortwatch.store.database import Store

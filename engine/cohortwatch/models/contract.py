@@ -1,7 +1,7 @@
 """What every model family offers. Code above this package sees only these types."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from cohortwatch.base import Frozen, TimeUnit
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
+from cohortwatch.models.spec import ModelSpec
 from cohortwatch.numerics.arrays import Floats, Ints
 
 Z95 = 1.959963984540054
@@ -56,7 +57,7 @@ class Fit(Protocol):
     """A fitted model: a Frozen value of plain fields and Arrays, with no patient rows."""
 
     @property
-    def spec(self) -> Any: ...
+    def spec(self) -> ModelSpec: ...
 
     @property
     def summary(self) -> Summary: ...
@@ -84,6 +85,14 @@ class GivesTrajectories(Protocol):
 
     def trajectories(self, history: History, times: Floats) -> pd.DataFrame:
         """`row`, `marker`, `time`, `fitted`, `lower`, `upper`, in laboratory units (a probability if binary)."""
+
+
+@runtime_checkable
+class EndsWithFollowUp(Protocol):
+    """A fit that gives no risk past `follow_up`, a time since entry."""
+
+    @property
+    def follow_up(self) -> float: ...
 
 
 @runtime_checkable

@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from cohortwatch.base import Frozen
+from cohortwatch.cohort.question import Question
 from cohortwatch.errors import listing
+from cohortwatch.models.target import Target
 
 MOST_MARKERS = 12
 
@@ -44,8 +46,28 @@ class ModelSpec(Frozen):
     markers: tuple[Marker, ...] = Field(default=(), max_length=0)
     inference: Literal["likelihood", "bayes"] = "likelihood"
 
+    @property
+    def marker_names(self) -> list[str]:
+        return [marker.name for marker in self.markers]
+
+    @property
+    def updates(self) -> bool:
+        """Whether the prediction changes as marker values come in."""
+        return bool(self.markers)
+
+    @property
+    def by_class(self) -> bool:
+        """As the `target` has it, under any question."""
+        return self.target(Question()).by_class
+
+    def target(self, question: Question) -> Target:
+        return Target(score=question.sampling == "case-control")
+
 
 class ClassSpec(ModelSpec):
     """A family that predicts a class: "event by `horizon`", or without one "diagnosed during follow-up"."""
 
     horizon: Duration | None = Field(default=None, description="Predict the event by this time since entry.")
+
+    def target(self, question: Question) -> Target:
+        return Target(by_class=True, horizon=self.horizon, score=question.sampling == "case-control")

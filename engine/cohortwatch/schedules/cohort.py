@@ -13,6 +13,7 @@ from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import SpecError
 from cohortwatch.models.contract import Fit, GivesCurves
+from cohortwatch.models.reach import reach
 from cohortwatch.numerics.arrays import Floats
 from cohortwatch.schedules.conditional_survival import NEGLIGIBLE
 from cohortwatch.schedules.policies import LONGEST_GAP_YEARS, Best, DecisionState, Follow, Planning, Policy
@@ -20,8 +21,6 @@ from cohortwatch.schedules.protocols import STAND_IN, TINY, SurveillanceProtocol
 from cohortwatch.schedules.replay import Visit, decision_times, replay, visits_of
 
 FEWEST_EVENTS = 10
-# The published model rests on its own cohort's events, of which fewer than ten come after year six.
-BORROWED_HORIZON_YEARS = 6
 MOST_REPLAYED = 1500
 FEWEST_REPLAYED = 20
 # A man whom the model gives under this chance of having got so far does not stand for ever more men like him.
@@ -100,15 +99,6 @@ class PolicyEvaluation:
             found.append(weights * share_free / max(float(weights @ free[:, 1]), NEGLIGIBLE))
             share_free = float(found[-1] @ free[:, 2])
         return found
-
-
-def reach(fit: Fit, cohort: Cohort, events: int = 1) -> float:
-    """The last time after which so many events were found in the cohort that the model was fitted to."""
-    found = np.sort(cohort.outcomes.loc[cohort.outcomes["cause"] == cohort.event, "right"].to_numpy())
-    borrowed = BORROWED_HORIZON_YEARS * per_year(cohort.about.time_unit) if fit.summary.borrowed else 0.0
-    last = max(found[-events] * (1 - TINY) if len(found) >= events else 0.0, borrowed)
-    # A baseline model ends with its shortest study, which may be before the last event of another.
-    return float(min(last, getattr(fit, "follow_up", np.inf)))
 
 
 def time_ahead(now: ArrayLike, window: float, limit: float) -> Floats:

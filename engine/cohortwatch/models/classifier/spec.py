@@ -4,7 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, SerializerFunctionWrapHandler, field_serializer, field_validator
 
+from cohortwatch.cohort.question import Question
 from cohortwatch.models.spec import ClassSpec, Markers
+from cohortwatch.models.target import Target
 
 BY_CLASS = "time * group"
 
@@ -34,6 +36,10 @@ class ClassifierSpec(ClassSpec):
     significance: float = Field(
         default=0.05, gt=0, lt=1, title="Significance to stay", description="Of backward elimination."
     )
+
+    def target(self, question: Question) -> Target:
+        """The population's shares turn a case-control sample's scores into risks."""
+        return Target(by_class=True, horizon=self.horizon, score=super().target(question).score and not self.prior)
 
     @field_validator("prior")
     @classmethod

@@ -10,10 +10,11 @@ import pandas as pd
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.errors import CohortwatchError, SpecError
 from cohortwatch.models.contract import Fit, GivesCurves
+from cohortwatch.models.reach import reach
 from cohortwatch.models.registry import covariates_of
 from cohortwatch.models.spec import ClassSpec
 from cohortwatch.present.patient.person import TYPED, Patient
-from cohortwatch.schedules.cohort import compared_with, next_biopsies, reach, time_ahead
+from cohortwatch.schedules.cohort import compared_with, next_biopsies, time_ahead
 from cohortwatch.schedules.policies import DecisionState, Planning
 from cohortwatch.schedules.protocols import TINY, SurveillanceProtocol, markers_due
 from cohortwatch.store.cached import fitted_cohort

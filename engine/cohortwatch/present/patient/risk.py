@@ -22,10 +22,11 @@ def risk_name(assessment: Assessment, outcome: str | None = None, ahead: float |
     outcome, unit = outcome or patient.cohort.event, patient.about.time_unit
     if spec is None or not assessment.by_class:
         return f"Risk of {outcome} within {duration(ahead or assessment.ahead, unit)}"
-    if patient.cohort.question.sampling == "case-control" and not getattr(spec, "prior", None):
+    target = spec.target(patient.cohort.question)
+    if target.score:
         return f"Score for {outcome}"
-    if spec.horizon:
-        return f"Risk of {outcome} within {duration(spec.horizon, unit)} of entry"
+    if target.horizon:
+        return f"Risk of {outcome} within {duration(target.horizon, unit)} of entry"
     return f"Chance of {outcome}, diagnosed during this cohort's follow-up"
 
 
