@@ -20,7 +20,7 @@ from cohortwatch.models.baseline.spec import CoxSpec, FineGraySpec, ForestSpec, 
 from cohortwatch.models.registry import FAMILIES, fit_model
 from cohortwatch.studies.trials_cohort import simulate
 from cohortwatch.validation.concordance import c_index
-from cohortwatch.validation.sample import sample_of
+from cohortwatch.validation.sample import samples_at, windows_of
 
 PEER = Path(__file__).parent / "peers" / "baseline.R"
 ANY = trials.QUESTIONS["any"]
@@ -85,5 +85,10 @@ def _forest(formula: str, train: Cohort, test: Cohort, seeds: int, folder: Path)
         f"{what}: fit", seconds(partial(fit_model, spec, train), seeds), peer.get("fit"), "randomForestSRC", 5
     )
     risks = (fit_model(spec, train, seed + 1).predict(test.history(0), [HORIZON]) for seed in range(seeds))
-    ranking = np.mean([c_index(one.risk, one.seen).estimate for one in (sample_of(table, test) for table in risks)])
+    ranking = np.mean(
+        [
+            c_index(one.risk, one.follow_up).estimate
+            for one in (samples_at(table, test, windows_of(table))[0] for table in risks)
+        ]
+    )
     yield against(f"{what}: on other people", float(ranking), peer.get("c_index"), "randomForestSRC", 1, "C-index")

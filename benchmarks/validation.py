@@ -14,17 +14,18 @@ from benchmarks.harness import Measurement, against, run_r, seconds, within
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.base import checked
 from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata, make_records
 from cohortwatch.models.joint.published import prias
 from cohortwatch.models.registry import FAMILIES
 from cohortwatch.studies import hcg_cohort, surveillance
-from cohortwatch.validation import metrics as measures
+from cohortwatch.validation import metrics
 from cohortwatch.validation.incidence import cumulative_incidence
-from cohortwatch.validation.ipcw import known
+from cohortwatch.validation.ipcw import known_status
 from cohortwatch.validation.run import execute
 from cohortwatch.validation.sample import samples_at, windows_of
-from cohortwatch.validation.scoring import score
+from cohortwatch.validation.scoring import metrics_table
 
 PEER = Path(__file__).parent / "peers" / "validation.R"
 HORIZON = 3.0
@@ -36,6 +37,11 @@ def measure() -> Iterator[Measurement]:
             yield from _against_score(people)
         yield from _between_biopsies()
     yield _bootstrap()
+
+
+def _score(risks: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
+    windows = windows_of(risks)
+    return metrics_table(windows, samples_at(risks, cohort, windows))
 
 
 def _against_score(people: int) -> Iterator[Measurement]:
@@ -51,10 +57,10 @@ def _against_score(people: int) -> Iterator[Measurement]:
     with TemporaryDirectory() as folder:
         data.to_csv(path := Path(folder, "risks.csv"), index=False)
         peer = run_r(PEER, path, HORIZON)
-    taken = seconds(partial(score, risks, cohort), 5)
+    taken = seconds(partial(_score, risks, cohort), 5)
     yield against(f"AUC and Brier score with intervals, {people:,} people", taken, peer.get("Score"), "Score", 2)
     if peer:
-        ours = score(risks, cohort).set_index("metric")["estimate"]
+        ours = _score(risks, cohort).set_index("metric")["estimate"]
         gap = max(abs(ours[name] - peer[name]) for name in ("auc", "brier"))
         yield Measurement(f"Their largest gap from Score, {people:,} people", gap, "", target="1e-6", met=gap < 1e-6)
 
@@ -67,13 +73,13 @@ def _between_biopsies() -> Iterator[Measurement]:
     simulated = surveillance.simulate(design, 1)
     cohort, model = simulated.cohort, prias()
     risks = pd.concat(model.predict(cohort.history(t, cohort.at_risk(t)), (2, 3), bands=False) for t in (1, 2, 3, 5))
-    yield within("Scoring 8 windows between biopsies, 7,813 men", partial(score, risks, cohort))
+    yield within("Scoring 8 windows between biopsies, 7,813 men", partial(_score, risks, cohort))
     windows, gaps = windows_of(risks), []
     for window, sample in zip(windows, samples_at(risks, cohort, windows), strict=True):
         times = simulated.event_times.loc[cohort.ids[sample.subject]].to_numpy()
-        true = known(times[:, 0] <= np.minimum(times[:, 1:].min(axis=1), sum(window)))
-        kinds = (measures.auc, measures.brier)
-        gaps.append([kind(sample.risk, sample.truth).estimate - kind(sample.risk, true).estimate for kind in kinds])
+        true = known_status(times[:, 0] <= np.minimum(times[:, 1:].min(axis=1), sum(window)))
+        kinds = (metrics.auc, metrics.brier)
+        gaps.append([kind(sample.risk, sample.weights).estimate - kind(sample.risk, true).estimate for kind in kinds])
     for name, gap in zip(("AUC", "Brier score"), np.abs(gaps).max(axis=0), strict=True):
         yield Measurement(f"Largest gap of the model-free {name} from that of true times", float(gap), "")
     for people in (20_000, 200_000):

@@ -1,5 +1,6 @@
 """Immutable, validated values: the settings that users write and the results that the engine saves."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any, Literal, TypeVar
 
@@ -23,6 +24,11 @@ class Frozen(BaseModel):
 
 
 Settings = TypeVar("Settings", bound=Frozen)
+
+
+def short_id(content: str | bytes) -> str:
+    """The first 16 hexadecimal digits of the SHA-256. Stores hold such ids, so the rule can never change."""
+    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()[:16]
 
 
 def per_year(unit: TimeUnit) -> float:

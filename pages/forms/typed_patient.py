@@ -6,7 +6,6 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from cohortwatch.base import DAYS
 from cohortwatch.cohort.asking import AT_ENTRY
 from cohortwatch.errors import DataError
 from cohortwatch.models.registry import covariates_of
@@ -42,8 +41,8 @@ def patient_form(view: View, run: Run) -> Patient | None:
         return None
     entry_date = pd.Timestamp(entry) if dated else None
     if dated:
-        now = (pd.Timestamp(date.today()) - entry_date).days / DAYS[about.time_unit]
-        rows[WHEN] = (pd.to_datetime(rows[WHEN]) - entry_date).dt.days / DAYS[about.time_unit]
+        now = about.time_at(entry_date, date.today())
+        rows[WHEN] = about.time_at(entry_date, rows[WHEN])
     visits = rows[[WHEN, *markers]].astype(float).dropna(subset=markers, how="all").rename(columns={WHEN: "time"})
     try:
         return typed_patient(cohort, covariates, visits, rows.loc[rows[BIOPSY].eq(True), WHEN], now, entry_date)

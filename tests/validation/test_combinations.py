@@ -10,7 +10,7 @@ from cohortwatch.models.baseline.spec import CoxSpec
 from cohortwatch.models.registry import fit_model
 from cohortwatch.schedules.screening_interval import at_entry
 from cohortwatch.validation.combinations import accuracy_by_size, combinations
-from cohortwatch.validation.sample import sample_of
+from tests.scoring import sample_of
 
 
 @pytest.fixture(scope="module")

@@ -6,9 +6,8 @@ from cohortwatch.validation import calibration
 from cohortwatch.validation import metrics as measures
 from cohortwatch.validation.incidence import cumulative_incidence
 from cohortwatch.validation.interval_censoring import model_weighted
-from cohortwatch.validation.ipcw import known
-from cohortwatch.validation.sample import sample_of
-from cohortwatch.validation.scoring import score
+from cohortwatch.validation.ipcw import known_status
+from tests.scoring import sample_of, score
 
 AS_OF, HORIZON = 2.0, 2.5
 
@@ -21,20 +20,20 @@ def true_curve(cohort, times, horizon):
 def scored(cohort, times, risks_of, distort=lambda risk: risk):
     sample = sample_of(risks_of(cohort, distort(true_curve(cohort, times, HORIZON)), AS_OF, HORIZON), cohort)
     own = times.iloc[sample.subject]
-    return sample, known(own["onset"] <= np.minimum(own["death"], AS_OF + HORIZON))
+    return sample, known_status(own["onset"] <= np.minimum(own["death"], AS_OF + HORIZON))
 
 
 @pytest.mark.parametrize("distort", [lambda risk: risk, lambda risk: risk**3], ids=["right", "miscalibrated"])
 @pytest.mark.parametrize("gap", [(1, 3), (2.9, 3.1)], ids=["irregular", "protocol"])
 def test_model_free_measures_match_those_from_true_times(biopsied, risks_of, distort, gap):
     sample, exact = scored(*biopsied(20_000, 1, gap), risks_of, distort)
-    assert sample.truth.unknown > len(sample) / 3
+    assert sample.weights.unknown > len(sample) / 3
     for measure, tolerance in ((measures.auc, 0.01), (measures.brier, 0.01)):
-        assert measure(sample.risk, sample.truth).estimate == pytest.approx(
+        assert measure(sample.risk, sample.weights).estimate == pytest.approx(
             measure(sample.risk, exact).estimate, abs=tolerance
         )
     for measure in (calibration.observed_over_expected, calibration.calibration_slope):
-        assert measure(sample.risk, sample.truth).estimate == pytest.approx(
+        assert measure(sample.risk, sample.weights).estimate == pytest.approx(
             measure(sample.risk, exact).estimate, rel=0.05
         )
 
@@ -42,7 +41,7 @@ def test_model_free_measures_match_those_from_true_times(biopsied, risks_of, dis
 def test_model_free_weights_use_only_the_order_of_the_risks(biopsied, risks_of):
     data = biopsied(500, 2)
     plain, squashed = scored(*data, risks_of)[0], scored(*data, risks_of, lambda risk: risk**2 / 10)[0]
-    assert plain.truth.case == pytest.approx(squashed.truth.case)
+    assert plain.weights.case == pytest.approx(squashed.weights.case)
 
 
 def test_weights_from_the_true_model_match_true_times(biopsied, risks_of):
@@ -50,16 +49,16 @@ def test_weights_from_the_true_model_match_true_times(biopsied, risks_of):
     sample, exact = scored(cohort, times, risks_of)
     grid = np.array([0.05, 0.6, 1.25, 2.5, 3.75, 5])
     curves = np.column_stack([true_curve(cohort, times, step) for step in grid])[sample.subject]
-    truth = model_weighted(sample.seen, HORIZON, grid, curves, curves)
+    truth = model_weighted(sample.follow_up, HORIZON, grid, curves, curves)
     for measure in (measures.auc, measures.brier):
         assert measure(sample.risk, truth).estimate == pytest.approx(measure(sample.risk, exact).estimate, abs=0.006)
 
 
 def test_a_status_that_biopsies_settle_is_kept(biopsied, risks_of):
     sample, exact = scored(*biopsied(500, 4), risks_of)
-    settled = (sample.seen.left >= HORIZON) | (sample.seen.found & (sample.seen.right <= HORIZON))
-    assert sample.truth.unknown == (~settled).sum()
-    assert sample.truth.case[settled] == pytest.approx(exact.case[settled])
+    settled = (sample.follow_up.left >= HORIZON) | (sample.follow_up.found & (sample.follow_up.right <= HORIZON))
+    assert sample.weights.unknown == (~settled).sum()
+    assert sample.weights.case[settled] == pytest.approx(exact.case[settled])
 
 
 @pytest.mark.slow
@@ -68,7 +67,7 @@ def test_intervals_cover_the_true_values(biopsied, risks_of):
     large, exact = scored(*biopsied(200_000, 0), risks_of)
     targets = np.array([measure(large.risk, exact).estimate for measure in kinds])
     samples = (scored(*biopsied(600, seed), risks_of)[0] for seed in range(1, 201))
-    limits = np.array([[measure(one.risk, one.truth).interval() for measure in kinds] for one in samples])
+    limits = np.array([[measure(one.risk, one.weights).confidence_interval() for measure in kinds] for one in samples])
     covered = ((limits[..., 1] <= targets) & (targets <= limits[..., 2])).mean(axis=0)
     assert (covered >= 0.9).all() and (covered < 0.995).all(), covered
 

@@ -3,17 +3,17 @@ import pandas as pd
 import pytest
 from scipy.special import expit, logit
 
-from cohortwatch.errors import DataError
 from cohortwatch.validation import calibration
 from cohortwatch.validation import metrics as measures
 from cohortwatch.validation.concordance import c_index
 from cohortwatch.validation.incidence import cumulative_incidence
-from cohortwatch.validation.ipcw import censored, known
-from cohortwatch.validation.sample import HIGHEST, LAST, LandmarkWindow, sample_of, samples_at
-from cohortwatch.validation.scoring import calibration_groups, score
+from cohortwatch.validation.ipcw import ipc_weights, known_status
+from cohortwatch.validation.sample import HIGHEST, LAST, LandmarkWindow, samples_at
+from cohortwatch.validation.scoring import calibration_groups
+from tests.scoring import sample_of, score
 
 RISK = np.array([0.9, 0.6, 0.4, 0.6, 0.2, 0.1])
-TRUTH = known([1, 1, 1, 0, 0, 0])
+TRUTH = known_status([1, 1, 1, 0, 0, 0])
 
 
 def test_by_hand():
@@ -27,14 +27,14 @@ def test_by_hand():
 
 def test_a_share_has_wilsons_interval_even_at_its_limit():
     rates = measures.classification(RISK, TRUTH, 0.4)
-    assert rates["sensitivity"].interval() == pytest.approx((1, 0.4385, 1), abs=1e-4)
-    assert rates["specificity"].interval() == pytest.approx((2 / 3, 0.2077, 0.9385), abs=1e-4)
+    assert rates["sensitivity"].confidence_interval() == pytest.approx((1, 0.4385, 1), abs=1e-4)
+    assert rates["specificity"].confidence_interval() == pytest.approx((2 / 3, 0.2077, 0.9385), abs=1e-4)
     assert rates["mean_error"].estimate == pytest.approx(1 / 6)
 
 
 def test_those_who_stay_stand_for_those_lost_and_an_event_precedes_a_loss():
     time, status = np.array([1, 2, 2, 3, 5, 6.0]), np.array([1, 1, 0, 2, 0, 1])
-    truth = censored(time, status == 1, status == 0, 4)
+    truth = ipc_weights(time, status == 1, status == 0, 4)
     assert truth.case.tolist() == [1, 1, 0, 0, 0, 0]
     assert truth.control == pytest.approx([0, 0, 0, 4 / 3, 4 / 3, 4 / 3])
     assert (truth.events, truth.unknown) == (2, 1)
@@ -42,14 +42,14 @@ def test_those_who_stay_stand_for_those_lost_and_an_event_precedes_a_loss():
 
 def test_a_study_that_closes_at_the_horizon_reaches_it_but_no_further():
     time, event = np.array([1, 5, 5.0]), np.array([True, False, False])
-    assert censored(time, event, ~event, 5).control.tolist() == [0, 1, 1]
-    assert not censored(time, event, ~event, 6).reached
+    assert ipc_weights(time, event, ~event, 5).control.tolist() == [0, 1, 1]
+    assert not ipc_weights(time, event, ~event, 6).reached
 
 
 def test_c_index_equals_counting_pairs_of_intervals(biopsied, risks_of):
     cohort, times = biopsied(200, 0)
     sample = sample_of(risks_of(cohort, times["rate"].round(1).to_numpy() / 10, 1, 2), cohort)
-    seen, risk = sample.seen, sample.risk
+    seen, risk = sample.follow_up, sample.risk
     pairs = seen.event[:, None] & (seen.right[:, None] <= seen.left)
     assert c_index(risk, seen).estimate == pytest.approx(((np.sign(risk[:, None] - risk) + 1) / 2)[pairs].mean())
 
@@ -57,7 +57,7 @@ def test_c_index_equals_counting_pairs_of_intervals(biopsied, risks_of):
 def test_calibration_recovers_a_known_distortion():
     rng = np.random.default_rng(0)
     true = expit(rng.normal(-1, 1, 20_000))
-    truth, extreme = known(rng.random(len(true)) < true), expit(2 * logit(true))
+    truth, extreme = known_status(rng.random(len(true)) < true), expit(2 * logit(true))
     assert calibration.calibration_slope(extreme, truth).estimate == pytest.approx(0.5, abs=0.03)
     curve = calibration.smooth_curve(extreme, truth)
     assert curve["observed"] == pytest.approx(expit(logit(curve["predicted"]) / 2), abs=0.025)
@@ -66,11 +66,11 @@ def test_calibration_recovers_a_known_distortion():
 
 def test_hosmer_lemeshow_by_hand():
     risk, case = np.repeat([0.2, 0.5, 0.8], 10), np.r_[np.arange(10) < 4, np.arange(10) < 5, np.arange(10) < 7]
-    assert calibration.hosmer_lemeshow(risk, known(case)) == pytest.approx((4 / 1.6 + 1 / 1.6, 0.0771), abs=1e-4)
+    assert calibration.hosmer_lemeshow(risk, known_status(case)) == pytest.approx((4 / 1.6 + 1 / 1.6, 0.0771), abs=1e-4)
 
 
 def test_separation_has_no_slope():
-    assert np.isnan(calibration.calibration_slope(RISK, known(RISK > 0.5)).estimate)
+    assert np.isnan(calibration.calibration_slope(RISK, known_status(RISK > 0.5)).estimate)
 
 
 def test_each_tenth_gets_its_own_aalen_johansen_estimate(simulated, risks_of):
@@ -82,13 +82,11 @@ def test_each_tenth_gets_its_own_aalen_johansen_estimate(simulated, risks_of):
     assert groups["observed"][4] == pytest.approx(cumulative_incidence(fifth, [4])["incidence"][0])
 
 
-def test_each_person_may_have_his_own_time_and_the_horizon_is_inclusive(exact_cohort, risks_of):
-    cohort = exact_cohort([0.8, 0.8, 1, 9], [1, 1, 1, 0])
-    sample = sample_of(risks_of(cohort, 0.5, [0.1, 0, 1, 2], 0.7).iloc[::-1], cohort)
+def test_the_horizon_is_inclusive_and_those_who_left_by_the_landmark_are_not_scored(exact_cohort, risks_of):
+    cohort = exact_cohort([0.8, 0.9, 0.1, 9], [1, 1, 1, 0])
+    sample = sample_of(risks_of(cohort, 0.5, 0.1, 0.7).iloc[::-1], cohort)
     assert sample.subject.tolist() == [0, 1, 3]
-    assert sample.truth.case.tolist() == [1, 0, 0]
-    with pytest.raises(DataError, match="one risk a person"):
-        sample_of(pd.concat([risks_of(cohort, 0.5, 0, 1), risks_of(cohort, 0.5, 0.5, 1)]), cohort)
+    assert sample.weights.case.tolist() == [1, 0, 0]
 
 
 def test_visits_give_the_highest_the_last_and_the_latest_risk(exact_cohort, risks_of):

@@ -12,7 +12,7 @@ from cohortwatch.models.registry import fit_model
 from cohortwatch.validation import predicting
 from cohortwatch.validation.comparing import Comparison, comparable
 from cohortwatch.validation.folds import assign_folds
-from cohortwatch.validation.ipcw import known
+from cohortwatch.validation.ipcw import known_status
 from cohortwatch.validation.metrics import auc, brier
 from cohortwatch.validation.planning import default_plan
 from cohortwatch.validation.predicting import Fitted, held_out, requests_for
@@ -154,7 +154,7 @@ def test_between_biopsies_both_estimates_match_true_times_out_of_sample(biopsied
     validation = execute(analysis(COX, folds=2, as_of=[2]), cohort).validation
     risks = validation.risks[validation.risks["outcome"] == cohort.event]
     own = times.loc[risks["id"]]
-    exact = known(own["onset"] <= np.minimum(own["death"], 5))
+    exact = known_status(own["onset"] <= np.minimum(own["death"], 5))
     for name, measure in (("auc", auc), ("brier", brier)):
         found = [value(validation, name), value(validation, f"{name}_model_weighted")]
         assert found == pytest.approx([measure(risks["risk"].to_numpy(), exact).estimate] * 2, abs=0.02)

@@ -1,10 +1,10 @@
 """Making the shared summary of a review or a run, and freezing it for a link."""
 
-import hashlib
 from collections.abc import Mapping
 
 import numpy as np
 
+from cohortwatch.base import short_id
 from cohortwatch.clinic.inputs import ReviewInputs
 from cohortwatch.clinic.review import scored_review
 from cohortwatch.clinic.standing import ACTIVE
@@ -17,7 +17,7 @@ from cohortwatch.present.summary import Counts, SharedAccuracy, SharedSummary
 from cohortwatch.store.cached import cohort_of, fitted_cohort, run_of
 from cohortwatch.store.database import Store
 from cohortwatch.store.settings import load_setting, save_setting
-from cohortwatch.validation import metrics as measures
+from cohortwatch.validation import metrics
 from cohortwatch.validation.calibration import risk_groups
 from cohortwatch.validation.incidence import cumulative_incidence
 from cohortwatch.validation.result import Run
@@ -50,7 +50,7 @@ def run_summary(store: Store, run: Run, control: Disclosure) -> SharedSummary:
 
 def freeze(store: Store, cohort: str, summary: SharedSummary) -> str:
     """Keep a summary as it is now, and return the id by which a link's scope names it."""
-    id = hashlib.sha256(summary.model_dump_json().encode()).hexdigest()[:16]
+    id = short_id(summary.model_dump_json())
     save_setting(store, cohort, f"shared/{id}", summary.model_dump(mode="json"))
     return id
 
@@ -107,17 +107,17 @@ def _accuracy(store: Store, run: Run, control: Disclosure) -> SharedAccuracy | N
     cohort = cohort_of(store, str(external.snapshot), external.question) if external else fitted_cohort(store, run)
     samples = samples_at(run.validation.risks, cohort, windows)
     window, sample = max(
-        zip(windows, samples, strict=True), key=lambda pair: pair[1].truth.enough * pair[1].truth.events
+        zip(windows, samples, strict=True), key=lambda pair: pair[1].weights.enough * pair[1].weights.events
     )
-    truth, groups = sample.truth, []
-    if truth.enough:
-        seen = (sample.seen.event & (truth.case > 0)).astype(float)
-        groups = control.risk_groups(risk_groups(sample.risk), sample.risk, truth.case, truth.control, seen)
+    weights, groups = sample.weights, []
+    if weights.enough:
+        seen = (sample.follow_up.event & (weights.case > 0)).astype(float)
+        groups = control.risk_groups(risk_groups(sample.risk), sample.risk, weights.case, weights.control, seen)
     return SharedAccuracy(
         model=model_title(run.analysis, cohort.about),
         predicts=window_title(window, cohort.about.time_unit),
         in_sample=run.validation.in_sample,
         scores=cohort.question.sampling == "case-control",
         groups=groups if len(groups) > 1 else (),
-        auc=control.statistic(measures.auc(sample.risk, truth).interval()) if len(groups) > 1 else (),
+        auc=control.statistic(metrics.auc(sample.risk, weights).confidence_interval()) if len(groups) > 1 else (),
     )

@@ -1,12 +1,12 @@
 """Everything that a review is worked out from."""
 
-import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
 
 import pandas as pd
 
+from cohortwatch.base import short_id
 from cohortwatch.clinic.changes import changes_between
 from cohortwatch.clinic.rules import Rules, load_rules
 from cohortwatch.clinic.standing import ACTIVE, standing
@@ -56,7 +56,7 @@ class ReviewInputs:
         settings = [one and one.model_dump(mode="json") for one in (self.question, self.rules, self.protocol)]
         past = [(one.id, one.id in self.closed) for one in self.earlier]
         content = [self.snapshot.id, self.question_name, self.run, settings, past, __version__]
-        return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+        return short_id(json.dumps(content))
 
     @cached_property
     def previous(self) -> Snapshot | None:

@@ -17,7 +17,7 @@ from cohortwatch.models.contract import Z95
 from cohortwatch.numerics.arrays import Floats
 from cohortwatch.schedules.today import times_today
 from cohortwatch.validation.calibration import risk_groups
-from cohortwatch.validation.ipcw import FEWEST_EVENTS, known
+from cohortwatch.validation.ipcw import FEWEST_EVENTS, known_status
 from cohortwatch.validation.metrics import auc, wilson
 
 # A ratio within this factor of one is no reason to change a model, however large the cohort that shows it.
@@ -111,7 +111,7 @@ def _hazard(forecast: pd.DataFrame, times: Floats) -> Floats:
 
 
 def _judged(table: pd.DataFrame, reviews: int, unscored: int) -> Monitoring:
-    whole, truth = _group(table), known(table["observed"])
+    whole, weights = _group(table), known_status(table["observed"])
     found = Monitoring(reviews=reviews, unscored=unscored, **dict(whole))
     if max(whole.observed, whole.expected) < FEWEST_EVENTS or not whole.expected:
         return found
@@ -122,7 +122,7 @@ def _judged(table: pd.DataFrame, reviews: int, unscored: int) -> Monitoring:
     risk = table["risk"].to_numpy()
     count = int(np.clip(whole.observed // FEWEST_EVENTS, 1, MOST_GROUPS))
     groups = tuple(_group(rows) for _, rows in table.groupby(risk_groups(risk, count)))
-    ranking = auc(risk, truth).interval() if truth.enough else None
+    ranking = auc(risk, weights).confidence_interval() if weights.enough else None
     return found.model_copy(update={"ratio": ratio, "auc": ranking, "groups": groups})
 
 

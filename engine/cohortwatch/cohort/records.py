@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -42,6 +43,12 @@ class Metadata(Frozen):
     def date_at(self, entry_date: pd.Timestamp | pd.Series, time: float | pd.Series) -> pd.Timestamp | pd.Series:
         """The calendar date of a time since entry; NaT where the cohort has no dates."""
         return entry_date + pd.to_timedelta(np.round(time * DAYS[self.time_unit]), unit="D")
+
+    def time_at(self, entry_date: Any, day: Any) -> Any:
+        """The inverse of `date_at`, for dates or Series of them: the time since entry; NaN without both dates."""
+        return (
+            (pd.to_datetime(pd.NaT if day is None else day) - entry_date) // pd.Timedelta(days=1) / DAYS[self.time_unit]
+        )
 
 
 @dataclass(frozen=True, eq=False)

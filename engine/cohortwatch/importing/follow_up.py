@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cohortwatch.base import DAYS
 from cohortwatch.cohort.asking import ask
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.question import Question
@@ -28,8 +27,7 @@ def close_open_ends(records: Records, question: Question | None, has_status: boo
     still_in = (
         people["status"].map({one: code(one) in well for one in people["status"].unique()}) if has_status else True
     )
-    today = (pd.Timestamp(records.about.cutoff) - people["entry_date"]).dt.days
-    today /= DAYS[records.about.time_unit]
+    today = records.about.time_at(people["entry_date"], records.about.cutoff)
     last = pd.Series(0.0, index=people.index)
     for table in (records.measurements, records.biopsies):
         past = table[table["time"] <= table["id"].map(today)]

@@ -1,11 +1,11 @@
 """Running analyses of stored cohorts, and saving the runs."""
 
-import hashlib
 from collections.abc import Sequence
 
 from joblib import cpu_count
 
 from cohortwatch.analysis.file import Analysis
+from cohortwatch.base import short_id
 from cohortwatch.errors import SpecError
 from cohortwatch.jobs import process
 from cohortwatch.models.contract import Recalibrates
@@ -38,7 +38,7 @@ def run_stored(store: Store, analysis: Analysis, workers: int = 1, progress: Pro
 
 def start_runs(store: Store, analyses: Sequence[Analysis]) -> str:
     """Run analyses one after another in the background, and return the job's name."""
-    job = hashlib.sha256("".join(analysis.run_id for analysis in analyses).encode()).hexdigest()[:16]
+    job = short_id("".join(analysis.run_id for analysis in analyses))
     process.start(store, job, run_all, [analysis.model_dump(mode="json") for analysis in analyses])
     return job
 

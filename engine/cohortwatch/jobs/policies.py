@@ -1,11 +1,10 @@
 """Trying biopsy policies on people simulated from a stored run."""
 
-import hashlib
 from typing import cast
 
 import pandas as pd
 
-from cohortwatch.base import Frozen
+from cohortwatch.base import Frozen, short_id
 from cohortwatch.models.joint.result import JointFit
 from cohortwatch.models.registry import covariates_of
 from cohortwatch.parallel import Progress
@@ -25,7 +24,7 @@ class PolicyTrial(Frozen):
 
     @property
     def job(self) -> str:
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
+        return short_id(self.model_dump_json())
 
     def outcomes(self, store: Store) -> pd.DataFrame | None:
         """The table of `try_policies`, once the job is done."""

@@ -4,7 +4,6 @@ numba checks only a kernel's own file, and so misses a change to a kernel or con
 the cache is a folder named by the hash of every source beside the kernel. A kernel uses nothing from other folders.
 """
 
-import hashlib
 import inspect
 from collections.abc import Callable
 from functools import cache
@@ -13,6 +12,8 @@ from typing import Any, TypeVar
 
 from numba import config, njit
 from platformdirs import user_cache_path
+
+from cohortwatch.base import short_id
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -35,4 +36,4 @@ def compiled(*signatures: str, **options: Any) -> Callable[[Function], Function]
 
 @cache
 def _digest(folder: Path) -> str:
-    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(folder.glob("*.py")))).hexdigest()[:16]
+    return short_id(b"".join(file.read_bytes() for file in sorted(folder.glob("*.py"))))

@@ -27,23 +27,26 @@ _MEASURES = {
 def side_by_side(title: str, runs: Mapping[str, Any], scored: Cohort, window: LandmarkWindow) -> Section:
     """Runs with the same validation plan, on the people whom all of them scored. The first is the reference."""
     samples = in_common([samples_at(run.validation.risks, scored, [window])[0] for run in runs.values()])
-    validation, truth, unit = next(iter(runs.values())).validation, samples[0].truth, scored.about.time_unit
+    validation, weights, unit = next(iter(runs.values())).validation, samples[0].weights, scored.about.time_unit
     start = f" from {duration(window.as_of, unit)} after entry" if window.as_of else ""
     text = (
         f"Risk of {scored.event} within {duration(window.horizon, unit)}{start}. {METHOD_TITLES[validation.method]}: "
-        f"the same {len(truth):,} people, with {truth.events:,} events, for every model."
+        f"the same {len(weights):,} people, with {weights.events:,} events, for every model."
     )
-    if not truth.enough:
+    if not weights.enough:
         return Section(title, text, warnings=[f"There are {TOO_FEW} the models apart."])
     found = {name: measure(sample) for name, sample in zip(runs, samples, strict=True)}
     first = next(iter(found))
     rows = [
         {"Model": name}
-        | {heading: interval(*own[key].interval(), decimals) for key, (heading, decimals) in _MEASURES.items()}
+        | {
+            heading: interval(*own[key].confidence_interval(), decimals)
+            for key, (heading, decimals) in _MEASURES.items()
+        }
         | {
             "C-index against the first": MISSING
             if name == first
-            else interval(*(own["c_index"] - found[first]["c_index"]).interval(), 3)
+            else interval(*(own["c_index"] - found[first]["c_index"]).confidence_interval(), 3)
         }
         for name, own in found.items()
     ]
@@ -73,7 +76,7 @@ def transfer_section(run: Any) -> Section:
 
 
 def _ranking(found: Mapping[str, Mapping[str, Any]]) -> Chart:
-    rows = [(name, "", *own["c_index"].interval()) for name, own in found.items()]
+    rows = [(name, "", *own["c_index"].confidence_interval()) for name, own in found.items()]
     data = pd.DataFrame(rows, columns=["model", "group", "estimate", "lower", "upper"])
     text = "How often the one of two people who has the event first was given the higher risk, with 95% intervals."
     return Chart("Ranking", text, accuracy_charts.by_group(data, list(found), "C-index").properties(height=HEIGHT + 50))

@@ -16,7 +16,7 @@ from cohortwatch.present.diagnostics.lda import selection_charts
 from cohortwatch.present.section import Chart, Section, Table
 from cohortwatch.present.theme import HEIGHT, colour, percent_axis
 from cohortwatch.schedules.screening_interval import at_entry
-from cohortwatch.validation import metrics as measures
+from cohortwatch.validation import metrics
 from cohortwatch.validation.combinations import Combinations, accuracy_by_size, combinations, kept_terms
 from cohortwatch.validation.sample import LandmarkWindow, ScoredSample, in_common, samples_at
 from cohortwatch.words import MISSING, duration, interval, percent
@@ -30,18 +30,18 @@ def cox_against_lda(cox: Any, lda: Any, cohort: Cohort, cutoff: float = 0.5) -> 
     horizon, runs = lda.fit.spec.horizon, {COX: cox, LDA: lda}
     scored = [samples_at(run.validation.risks, cohort, [LandmarkWindow(0, horizon)])[0] for run in runs.values()]
     samples, fits = dict(zip(runs, in_common(scored), strict=True)), {name: run.fit for name, run in runs.items()}
-    when, truth = f"{cohort.event} within {duration(horizon, cohort.about.time_unit)}", samples[COX].truth
+    when, weights = f"{cohort.event} within {duration(horizon, cohort.about.time_unit)}", samples[COX].weights
     warnings = ["These figures are in sample, so they flatter both models."] * lda.validation.in_sample
-    warnings += ["Too few events to tell how well either model classifies."] * (not truth.enough)
+    warnings += ["Too few events to tell how well either model classifies."] * (not weights.enough)
     repeated = lda.fit.spec.selection != "none" and not lda.validation.in_sample
     classifiers = Section(
         "As classifiers",
         f"Each model flags those whose risk of {when} is {cutoff:.0%} or more. "
-        f"{METHOD_TITLES[lda.validation.method]}: {len(truth):,} people and {truth.events:,} events."
+        f"{METHOD_TITLES[lda.validation.method]}: {len(weights):,} people and {weights.events:,} events."
         + " Selection is repeated without those scored."
         * repeated,
         warnings=warnings,
-        tables=[_measures(samples, cutoff)] * truth.enough + [_predictors(fits)],
+        tables=[_measures(samples, cutoff)] * weights.enough + [_predictors(fits)],
         notes=[
             "Mean error is the average of the two classes' error rates.",
             *lda.fit.summary.notes,
@@ -59,18 +59,18 @@ def cox_against_lda(cox: Any, lda: Any, cohort: Cohort, cutoff: float = 0.5) -> 
 
 
 def _measures(samples: Mapping[str, ScoredSample], cutoff: float) -> Table:
-    found = [measures.classification(one.risk, one.truth, cutoff) for one in samples.values()]
+    found = [metrics.classification(one.risk, one.weights, cutoff) for one in samples.values()]
     rows = []
     for key, title in _MEASURES.items():
         cox, lda = (one[key] for one in found)
         rows.append([f"{title} (%)", *(_points(one) for one in (cox, lda, cox - lda))])
-    cox, lda = (measures.auc(one.risk, one.truth) for one in samples.values())
-    rows.append(["AUC", *(interval(*one.interval(), 3) for one in (cox, lda, cox - lda))])
+    cox, lda = (metrics.auc(one.risk, one.weights) for one in samples.values())
+    rows.append(["AUC", *(interval(*one.confidence_interval(), 3) for one in (cox, lda, cox - lda))])
     return Table("With 95% intervals", pd.DataFrame(rows, columns=["Measure", COX, LDA, "Cox less discriminant"]))
 
 
-def _points(share: measures.Measure) -> str:
-    estimate, lower, upper = share.interval()
+def _points(share: metrics.Measure) -> str:
+    estimate, lower, upper = share.confidence_interval()
     return interval(100 * estimate, 100 * lower, 100 * upper, 1)
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from cohortwatch.base import DAYS
 from cohortwatch.cohort.cohort import NO_EVENT, Cohort
 from cohortwatch.cohort.history import History
 
@@ -16,7 +15,7 @@ def times_today(cohort: Cohort) -> pd.Series:
     known = outcomes["end"].fillna(last_value).fillna(0.0)
     if about.cutoff is None:
         return known
-    at_cutoff = (pd.Timestamp(about.cutoff) - cohort.people["entry_date"]).dt.days / DAYS[about.time_unit]
+    at_cutoff = about.time_at(cohort.people["entry_date"], about.cutoff)
     return np.fmax(known, at_cutoff.where(outcomes["cause"] == NO_EVENT))
 
 

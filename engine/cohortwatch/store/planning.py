@@ -1,6 +1,5 @@
 """A stored cohort's protocol, and what is worked out once for a run's schedules: their defaults and their costs."""
 
-import hashlib
 from collections.abc import Callable
 from functools import lru_cache
 from typing import TypeVar, cast
@@ -8,7 +7,7 @@ from typing import TypeVar, cast
 import numpy as np
 import pandas as pd
 
-from cohortwatch.base import Frozen, TimeUnit
+from cohortwatch.base import Frozen, TimeUnit, short_id
 from cohortwatch.models.contract import GivesCurves
 from cohortwatch.schedules.cohort import Expected, PolicyEvaluation, default_planning
 from cohortwatch.schedules.policies import Best, Planning, Policy, all_policies
@@ -64,7 +63,7 @@ def prepare_policies(store: Store, run_id: str, protocol: SurveillanceProtocol) 
 
 def _once(store: Store, run_id: str, inputs: list[Frozen], kind: type[Result], work: Callable[[], Result]) -> Result:
     key = "".join(one.model_dump_json() for one in inputs)
-    owner = f"{run_id}/schedules/{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+    owner = f"{run_id}/schedules/{short_id(key)}"
     if saved := load_frames(store, owner):
         return kind.model_validate_json(saved["result"]["json"].item())
     result = work()

@@ -1,6 +1,5 @@
 """Closed reviews. Their totals name nobody and outlast an erasure; their patient rows are saved frames."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from datetime import datetime
 
 import pandas as pd
 
+from cohortwatch.base import short_id
 from cohortwatch.errors import SpecError
 from cohortwatch.store.database import Store, now
 from cohortwatch.store.frames import write_frames
@@ -42,7 +42,7 @@ def save_review(
     frames: Mapping[str, pd.DataFrame],
     at: datetime | None = None,
 ) -> None:
-    review = hashlib.sha256(json.dumps(["review", snapshot.id, question_name]).encode()).hexdigest()[:16]
+    review = short_id(json.dumps(["review", snapshot.id, question_name]))
     row = [review, snapshot.cohort, question_name, snapshot.id, at or now(), by, totals]
     with store.transaction() as con:
         if not con.execute("INSERT OR IGNORE INTO reviews VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id", row).fetchall():

@@ -15,8 +15,8 @@ from cohortwatch.models.contract import Fit
 from cohortwatch.models.registry import fit_model
 from cohortwatch.studies import hcg_cohort as design
 from cohortwatch.studies.replications import Levels, Replications, Seed, beside_published
-from cohortwatch.validation import metrics as measures
-from cohortwatch.validation.ipcw import known
+from cohortwatch.validation import metrics
+from cohortwatch.validation.ipcw import known_status
 
 Number = Literal[1, 2, 3, 4]
 Method = Literal["two-stage likelihood", "two-stage bayes", "joint likelihood", "joint bayes"]
@@ -139,8 +139,8 @@ def _scores(cell: BinaryCell, fit: Fit | None, cohort: Cohort) -> dict[str, floa
         risk = design.best_risk(history, cell.truth, with_age=True)
     else:
         risk = fit.predict(history, (), bands=False)["risk"].to_numpy()
-    truth = known(cohort.classes(None)[history.rows["id"]] == cohort.event)
-    return {"auc": measures.auc(risk, truth).estimate, "brier": measures.brier(risk, truth).estimate}
+    truth = known_status(cohort.classes(None)[history.rows["id"]] == cohort.event)
+    return {"auc": metrics.auc(risk, truth).estimate, "brier": metrics.brier(risk, truth).estimate}
 
 
 def summary(study: BinaryStudy, results: pd.DataFrame) -> pd.DataFrame:

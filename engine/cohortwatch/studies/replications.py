@@ -1,6 +1,5 @@
 """What the simulation studies share: settings that expand to cells, seeded replications, and Monte Carlo error."""
 
-import hashlib
 from collections.abc import Callable, Generator, Sequence
 from functools import partial
 from typing import Annotated, Any, TypeVar
@@ -8,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 import pandas as pd
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from cohortwatch.base import Frozen
+from cohortwatch.base import Frozen, short_id
 from cohortwatch.errors import DataError, FitError
 from cohortwatch.parallel import spread
 from cohortwatch.version import __version__
@@ -33,7 +32,7 @@ Task = tuple[Any, int]
 
 def fingerprint(settings: Frozen, seed: int = 0) -> str:
     text = f"{__version__} {type(settings).__name__} {seed} {settings.model_dump_json()}"
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return short_id(text)
 
 
 def replicate(

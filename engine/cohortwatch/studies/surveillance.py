@@ -123,7 +123,7 @@ class SimulatedCohort:
     def extract(self, cutoff: date) -> Records:
         """The records as they stood on an earlier date."""
         records = self.records
-        limit = (pd.Timestamp(cutoff) - records.people["entry_date"]).dt.days / DAYS[records.about.time_unit]
+        limit = records.about.time_at(records.people["entry_date"], cutoff)
         people, limit = records.people[limit >= 0], limit[limit >= 0]
         status = people["status"].where(people["end"] <= limit, ACTIVE)
         return Records(

@@ -14,26 +14,26 @@ CURVE_POINTS = 25
 EVENTS_FOR_A_SPLINE = 30
 
 
-def observed_over_expected(risk: Floats, truth: CaseControlWeights) -> Measure:
-    return ratio(mean(truth, 1, 0), Measure(risk.mean(), (risk - risk.mean()) / len(risk)), "log")
+def observed_over_expected(risk: Floats, weights: CaseControlWeights) -> Measure:
+    return ratio(mean(weights, 1, 0), Measure(risk.mean(), (risk - risk.mean()) / len(risk)), "log")
 
 
-def calibration_slope(risk: Floats, truth: CaseControlWeights) -> Measure:
+def calibration_slope(risk: Floats, weights: CaseControlWeights) -> Measure:
     """Of the outcome's log-odds on the risk's: 1 is right, and below 1 the risks are too extreme."""
     x = _log_odds(risk)
-    fitted = _logistic(np.column_stack([np.ones(len(x)), x - x.mean()]), truth)
+    fitted = _logistic(np.column_stack([np.ones(len(x)), x - x.mean()]), weights)
     return Measure(float(fitted[0][1]), fitted[1][1]) if fitted else UNDEFINED
 
 
-def smooth_curve(risk: Floats, truth: CaseControlWeights) -> dict[str, Floats]:
+def smooth_curve(risk: Floats, weights: CaseControlWeights) -> dict[str, Floats]:
     """`predicted`, `observed`, `lower`, `upper` over the middle 96% of risks, by a natural spline in the log-odds."""
-    inner = (0.05, 0.35, 0.65, 0.95) if truth.events >= EVENTS_FOR_A_SPLINE else (0.1, 0.5, 0.9)
+    inner = (0.05, 0.35, 0.65, 0.95) if weights.events >= EVENTS_FOR_A_SPLINE else (0.1, 0.5, 0.9)
     quantiles = np.quantile(risk, (0.02, *inner, 0.98))
     predicted, knots = np.linspace(quantiles[0], quantiles[-1], CURVE_POINTS), np.unique(_log_odds(quantiles[1:-1]))
     x = _log_odds(np.r_[predicted, risk])
     curve = natural_spline(x, tuple(knots[1:-1]), (knots[0], knots[-1])) if len(knots) > 2 else x
     at, basis = np.split(np.column_stack([np.ones(len(x)), curve]), [CURVE_POINTS])
-    if not (fitted := _logistic(basis, truth)):
+    if not (fitted := _logistic(basis, weights)):
         return {}
     line, margin = at @ fitted[0], Z95 * np.linalg.norm(at @ fitted[1], axis=1)
     return {
@@ -50,15 +50,15 @@ def risk_groups(risk: Floats, count: int = 10) -> Ints:
     return np.unique(np.searchsorted(cuts, risk), return_inverse=True)[1]
 
 
-def hosmer_lemeshow(risk: Floats, truth: CaseControlWeights, external: bool = False) -> tuple[float, float]:
+def hosmer_lemeshow(risk: Floats, weights: CaseControlWeights, external: bool = False) -> tuple[float, float]:
     """The statistic over tenths of risk and its p-value, where every status is known.
 
     It has two degrees of freedom fewer than groups, unless the people played no part in any fit.
     """
     group = risk_groups(risk)
-    people, expected, observed = (np.bincount(group, values) for values in (None, risk, truth.case))
+    people, expected, observed = (np.bincount(group, values) for values in (None, risk, weights.case))
     freedom = len(people) - (0 if external else 2)
-    if truth.unknown or freedom < 1:
+    if weights.unknown or freedom < 1:
         return np.nan, np.nan
     statistic = float(np.sum((observed - expected) ** 2 / np.maximum(expected * (1 - expected / people), 1e-12)))
     return statistic, float(chdtrc(freedom, statistic))
@@ -68,14 +68,14 @@ def _log_odds(risk: Floats) -> Floats:
     return logit(np.clip(risk, 1e-9, 1 - 1e-9))
 
 
-def _logistic(x: Floats, truth: CaseControlWeights) -> tuple[Floats, Floats] | None:
+def _logistic(x: Floats, weights: CaseControlWeights) -> tuple[Floats, Floats] | None:
     """Coefficients (p,) and influences (p, people) of a weighted logistic fit; None where it has no maximum."""
-    weight = truth.case + truth.control
-    beta, escape = fit_logistic(x.T, truth.case, weight)
+    weight = weights.case + weights.control
+    beta, escape = fit_logistic(x.T, weights.case, weight)
     if escape is not None:
         return None
     chance = expit(x @ beta)
     inverse = np.linalg.pinv((x.T * (weight * chance * (1 - chance))) @ x, rcond=0, hermitian=True)
     if not 0 < np.trace(inverse) < 1e12:
         return None
-    return beta, np.array([truth.influence(row * (1 - chance), -row * chance) for row in inverse @ x.T])
+    return beta, np.array([weights.influence(row * (1 - chance), -row * chance) for row in inverse @ x.T])

@@ -87,9 +87,9 @@ def _describe(values: Any, yes_no: bool) -> str:
 
 def accuracy_by_size(sample: ScoredSample, member: Ints, cutoff: float) -> pd.DataFrame:
     """By `combination` with someone scored: its `share` of the cohort, and the share classified `right`."""
-    own, truth = member[sample.subject], sample.truth
-    known = np.bincount(own, truth.case + truth.control)
-    right = np.bincount(own, np.where(sample.risk >= cutoff, truth.case, truth.control))
+    own, weights = member[sample.subject], sample.weights
+    known = np.bincount(own, weights.case + weights.control)
+    right = np.bincount(own, np.where(sample.risk >= cutoff, weights.case, weights.control))
     seen = np.flatnonzero(known)
     share = np.bincount(member)[seen] / len(member)
     return pd.DataFrame({"combination": seen, "share": share, "right": right[seen] / known[seen]})

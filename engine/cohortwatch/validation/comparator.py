@@ -17,12 +17,14 @@ def comparator_spec(spec: ModelSpec, cohort: Cohort) -> ModelSpec:
     """Cox, or discriminant analysis for a class family, on the model's covariates and its markers at entry."""
     used = formulas.variables(spec.covariates)
     terms = [":".join(term) for term in formulas.terms(spec.covariates) if term]
-    terms += [_quoted(name) for name in sorted(covariates_of(spec) & set(cohort.covariates) - used)]
+    terms += [formulas.quoted(name) for name in sorted(covariates_of(spec) & set(cohort.covariates) - used)]
     for marker in spec.markers:
         values = cohort.covariates.get(name := marker.name + AT_ENTRY)
         if values is None or name in covariates_of(spec) or values.isna().mean() > MOST_MISSING or values.nunique() < 2:
             continue
-        terms.append(_quoted(name) if marker.transform == "none" else f"{marker.transform}({_quoted(name)})")
+        terms.append(
+            formulas.quoted(name) if marker.transform == "none" else f"{marker.transform}({formulas.quoted(name)})"
+        )
     if not terms:
         raise SpecError("The model has no covariate, and no marker that was measured at entry.")
     covariates = " + ".join(terms)
@@ -36,7 +38,3 @@ def entry_values_filled(spec: ModelSpec, cohort: Cohort, source: Cohort) -> Coho
     names = sorted(covariates_of(spec))
     medians = {name: source.covariates[name].median() for name in names if name.endswith(AT_ENTRY)}
     return replace(cohort, covariates=cohort.covariates.reindex(columns=names).fillna(medians))
-
-
-def _quoted(name: str) -> str:
-    return name if name.isidentifier() else f"`{name}`"

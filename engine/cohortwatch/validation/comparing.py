@@ -87,7 +87,7 @@ class Comparison:
         """The first model less each `other`, by `metric`: `estimate`, `lower`, `upper` and `p`."""
         (_, own), *others = ((name, self._measures(name, window)) for name in self.given)
         lines = [
-            (name, metric, *(gap := own[metric] - theirs[metric]).interval(), gap.p_value)
+            (name, metric, *(gap := own[metric] - theirs[metric]).confidence_interval(), gap.p_value)
             for name, theirs in others
             for metric in PAIRED
             if metric in own and metric in theirs
@@ -104,8 +104,8 @@ class Comparison:
         samples = self.samples(window)
         first = next(iter(samples.values()))
         thresholds = np.linspace(0, min(np.quantile(first.risk, 0.98), 0.8), 51)
-        curves = {name: measures.net_benefit(one.risk, one.truth, thresholds) for name, one in samples.items()}
-        curves[FLAG_EVERYONE] = measures.net_benefit(np.ones(len(first)), first.truth, thresholds)
+        curves = {name: measures.net_benefit(one.risk, one.weights, thresholds) for name, one in samples.items()}
+        curves[FLAG_EVERYONE] = measures.net_benefit(np.ones(len(first)), first.weights, thresholds)
         curves[FLAG_NOBODY] = np.zeros(len(thresholds))
         return pd.DataFrame(curves).assign(threshold=thresholds).melt("threshold", None, "model", "net_benefit")
 

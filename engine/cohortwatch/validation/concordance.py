@@ -7,21 +7,23 @@ from cohortwatch.validation.follow_up import FollowUp
 from cohortwatch.validation.metrics import UNDEFINED, Measure
 
 
-def c_index(risk: Floats, seen: FollowUp) -> Measure:
+def c_index(risk: Floats, follow_up: FollowUp) -> Measure:
     """Among pairs in which one is known to have had the event first, the share in which his risk was higher.
 
     A competing event censors. Two events whose intervals overlap, or whose times are equal, make no pair.
     """
     rank = np.unique(risk, return_inverse=True)[1]
-    free_until = np.where(seen.event & (seen.left == seen.right), np.nextafter(seen.left, -np.inf), seen.left)
-    event_time, event_rank = seen.right[seen.event], rank[seen.event]
+    free_until = np.where(
+        follow_up.event & (follow_up.left == follow_up.right), np.nextafter(follow_up.left, -np.inf), follow_up.left
+    )
+    event_time, event_rank = follow_up.right[follow_up.event], rank[follow_up.event]
     pairs, lower = _compared(-free_until, rank, -event_time, event_rank)
     if not (total := pairs.sum()):
         return UNDEFINED
     value = float(lower.sum() / total)
     earlier, earlier_and_lower = _compared(event_time, event_rank, free_until, rank)
     influence = earlier * (1 - value) - earlier_and_lower
-    influence[seen.event] += lower - value * pairs
+    influence[follow_up.event] += lower - value * pairs
     return Measure(value, influence / total, "logit")
 
 

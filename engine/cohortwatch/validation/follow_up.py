@@ -30,7 +30,7 @@ class FollowUp:
         return FollowUp(*(getattr(self, field.name)[which] for field in fields(self)))
 
 
-def follow_up(cohort: Cohort, subject: Ints, as_of: Floats, horizon: float) -> FollowUp:
+def follow_up_of(cohort: Cohort, subject: Ints, as_of: Floats, horizon: float) -> FollowUp:
     """Of the distinct people at positions `subject`, each predicted at his own `as_of`."""
 
     def since(time: Floats, origin: Floats = as_of) -> Floats:

@@ -13,7 +13,7 @@ from scipy.special import ndtri
 from cohortwatch.formula.splines import natural_spline
 from cohortwatch.numerics.arrays import Floats, Mask
 from cohortwatch.validation.follow_up import FollowUp
-from cohortwatch.validation.ipcw import CaseControlWeights, censored, known
+from cohortwatch.validation.ipcw import CaseControlWeights, ipc_weights, known_status
 
 MOST_PIECES = 10
 EVENTS_A_PIECE = 15
@@ -22,23 +22,23 @@ EVENTS_FOR_A_CURVE = 50
 SMOOTHING, RIDGE = 2.0, 0.1
 
 
-def model_free(seen: FollowUp, horizon: float, risk: Floats) -> CaseControlWeights:
+def model_free(follow_up: FollowUp, horizon: float, risk: Floats) -> CaseControlWeights:
     """Chances from the biopsies themselves. The model under test supplies only the order of its risks."""
-    found = seen.found & (seen.left < horizon)
+    found = follow_up.found & (follow_up.left < horizon)
     if not found.any():
-        return replace(known(found), reached=bool((seen.left >= horizon).any()))
+        return replace(known_status(found), reached=bool((follow_up.left >= horizon).any()))
     # Follow-up stops at the first biopsy past the horizon: later years say nothing about this window.
-    left = np.minimum(seen.left, seen.cleared)
-    right = np.where(found, seen.right, left)
-    cuts = _cuts(np.r_[left[left > seen.start], right[found]], int(found.sum()))
+    left = np.minimum(follow_up.left, follow_up.cleared)
+    right = np.where(found, follow_up.right, left)
+    cuts = _cuts(np.r_[left[left > follow_up.start], right[found]], int(found.sum()))
     hazard = _Hazard(
-        _covariates(risk, seen.start, int(found.sum())),
-        _exposure(seen.start, left, cuts),
+        _covariates(risk, follow_up.start, int(found.sum())),
+        _exposure(follow_up.start, left, cuts),
         _exposure(left, right, cuts),
         found,
     )
-    spans = [_exposure(seen.left, time, cuts) for time in _milestones(seen, horizon)]
-    chance = _chance(seen, horizon)
+    spans = [_exposure(follow_up.left, time, cuts) for time in _milestones(follow_up, horizon)]
+    chance = _chance(follow_up, horizon)
 
     def case_at(theta: Floats) -> Floats:
         return chance(*(hazard.pieces(theta, span).sum(axis=1) for span in spans))
@@ -48,52 +48,60 @@ def model_free(seen: FollowUp, horizon: float, risk: Floats) -> CaseControlWeigh
     slopes = np.stack([(case_at(theta + step) - case) / 1e-6 for step in 1e-6 * np.eye(len(theta))])
     _, scores, information = hazard.derivatives(theta)
     pulls = scores @ np.linalg.pinv(information, hermitian=True)
-    return replace(_truth(seen, horizon, case), through_weights=lambda f, g: pulls @ (slopes @ (f - g)))
+    return replace(_weights(follow_up, horizon, case), weight_influence=lambda f, g: pulls @ (slopes @ (f - g)))
 
 
 def model_weighted(
-    seen: FollowUp, horizon: float, times: Floats, incidence: Floats, any_cause: Floats
+    follow_up: FollowUp, horizon: float, times: Floats, incidence: Floats, any_cause: Floats
 ) -> CaseControlWeights:
     """Chances from the model under test: its (people, times) risks of the event, and of any event or exit."""
     free = 1 - np.pad(any_cause, ((0, 0), (1, 0)))[:, :-1] - np.diff(any_cause - incidence, prepend=0) / 2
     steps = np.clip(np.diff(incidence, prepend=0) / np.maximum(free, 1e-9), 1e-12, 1 - 1e-9)
-    rates = -np.log1p(-steps) / np.column_stack([times[0] - seen.start, np.tile(np.diff(times), (len(steps), 1))])
-    hazards = ((_exposure(seen.left, time, times[:-1]) * rates).sum(axis=1) for time in _milestones(seen, horizon))
-    return _truth(seen, horizon, _chance(seen, horizon)(*hazards))
+    rates = -np.log1p(-steps) / np.column_stack([times[0] - follow_up.start, np.tile(np.diff(times), (len(steps), 1))])
+    hazards = (
+        (_exposure(follow_up.left, time, times[:-1]) * rates).sum(axis=1) for time in _milestones(follow_up, horizon)
+    )
+    return _weights(follow_up, horizon, _chance(follow_up, horizon)(*hazards))
 
 
-def _milestones(seen: FollowUp, horizon: float) -> tuple[Floats, Floats, Floats]:
+def _milestones(follow_up: FollowUp, horizon: float) -> tuple[Floats, Floats, Floats]:
     """The end of the part of the window under surveillance, the window's end, and the positive biopsy."""
-    return np.minimum(seen.end, horizon), np.full(len(seen.end), horizon), np.where(seen.found, seen.right, seen.left)
+    return (
+        np.minimum(follow_up.end, horizon),
+        np.full(len(follow_up.end), horizon),
+        np.where(follow_up.found, follow_up.right, follow_up.left),
+    )
 
 
-def _chance(seen: FollowUp, horizon: float) -> Callable[[Floats, Floats, Floats], Floats]:
+def _chance(follow_up: FollowUp, horizon: float) -> Callable[[Floats, Floats, Floats], Floats]:
     """The chance of being a case, from the hazard that accrues between the last negative biopsy and each milestone."""
-    staying = np.where(seen.lost, _stays(seen, horizon), 0)
-    share = seen.event.sum() / max(seen.found.sum(), 1) if seen.found.any() else 1
+    staying = np.where(follow_up.lost, _stays(follow_up, horizon), 0)
+    share = follow_up.event.sum() / max(follow_up.found.sum(), 1) if follow_up.found.any() else 1
 
     def chance(*hazards: Floats) -> Floats:
         watched, by_horizon, by_biopsy = (-np.expm1(-hazard) for hazard in hazards)
-        if_found = np.where(seen.right <= horizon, 1, watched / np.maximum(by_biopsy, 1e-300))
-        return np.where(seen.found, seen.event * if_found, share * (watched + staying * (by_horizon - watched)))
+        if_found = np.where(follow_up.right <= horizon, 1, watched / np.maximum(by_biopsy, 1e-300))
+        return np.where(
+            follow_up.found, follow_up.event * if_found, share * (watched + staying * (by_horizon - watched))
+        )
 
     return chance
 
 
-def _stays(seen: FollowUp, horizon: float) -> Floats:
+def _stays(follow_up: FollowUp, horizon: float) -> Floats:
     """For someone lost before the horizon, the mean chance of no competing exit over the rest of the window."""
-    exits = ~seen.found & ~seen.lost
-    left_by = censored(seen.end, exits, ~exits, horizon).case / len(exits)
-    order = np.argsort(seen.end)
-    time, stays = np.minimum(seen.end[order], horizon), 1 - np.cumsum(left_by[order])
+    exits = ~follow_up.found & ~follow_up.lost
+    left_by = ipc_weights(follow_up.end, exits, ~exits, horizon).case / len(exits)
+    order = np.argsort(follow_up.end)
+    time, stays = np.minimum(follow_up.end[order], horizon), 1 - np.cumsum(left_by[order])
     area = np.cumsum((stays * np.diff(time, append=horizon))[::-1])[::-1]
     return (area / np.maximum(stays * (horizon - time), 1e-12))[order.argsort()]
 
 
-def _truth(seen: FollowUp, horizon: float, case: Floats) -> CaseControlWeights:
-    settled = (seen.left >= horizon) | (seen.found & (seen.right <= horizon))
-    reached = bool((np.where(seen.found, seen.right, seen.left) >= horizon).any())
-    return CaseControlWeights(case, 1 - case, round(case[seen.event].sum()), int((~settled).sum()), reached)
+def _weights(follow_up: FollowUp, horizon: float, case: Floats) -> CaseControlWeights:
+    settled = (follow_up.left >= horizon) | (follow_up.found & (follow_up.right <= horizon))
+    reached = bool((np.where(follow_up.found, follow_up.right, follow_up.left) >= horizon).any())
+    return CaseControlWeights(case, 1 - case, round(case[follow_up.event].sum()), int((~settled).sum()), reached)
 
 
 def _cuts(biopsies: Floats, events: int) -> Floats:

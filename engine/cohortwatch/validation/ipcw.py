@@ -17,7 +17,7 @@ class CaseControlWeights:
 
     events: the number seen. unknown: how many people's status in the window was not seen.
     reached: whether follow-up lasts to the window's end.
-    through_weights: each person's effect on sum(case * f + control * g) by way of the estimated weights.
+    weight_influence: each person's effect on sum(case * f + control * g) by way of the estimated weights.
     """
 
     case: Floats
@@ -25,7 +25,7 @@ class CaseControlWeights:
     events: int
     unknown: int = 0
     reached: bool = True
-    through_weights: Callable[[Floats, Floats], Floats] | None = None
+    weight_influence: Callable[[Floats, Floats], Floats] | None = None
 
     def __len__(self) -> int:
         return len(self.case)
@@ -38,18 +38,18 @@ class CaseControlWeights:
     def influence(self, f: Floats, g: Floats) -> Floats:
         """Each person's influence on a statistic whose derivatives by `case` and `control` are `f` and `g`."""
         total = self.case * f + self.control * g
-        if self.through_weights:
-            total = total + self.through_weights(f, g)
+        if self.weight_influence:
+            total = total + self.weight_influence(f, g)
         return total - total.mean()
 
 
-def known(is_case: ArrayLike) -> CaseControlWeights:
+def known_status(is_case: ArrayLike) -> CaseControlWeights:
     """Everyone's status is known."""
     case = np.asarray(is_case, dtype=float)
     return CaseControlWeights(case, 1 - case, int(case.sum()))
 
 
-def censored(time: Floats, event: Mask, lost: Mask, horizon: float) -> CaseControlWeights:
+def ipc_weights(time: Floats, event: Mask, lost: Mask, horizon: float) -> CaseControlWeights:
     """Weights from the Kaplan-Meier chance of staying in follow-up. Those with a competing event are controls.
 
     An event precedes a loss at the same time. A study that closes at the horizon has followed its people to it.
@@ -57,7 +57,7 @@ def censored(time: Floats, event: Mask, lost: Mask, horizon: float) -> CaseContr
     lost = lost & (time <= horizon if (time > horizon).any() else time < horizon)
     is_case = event & (time <= horizon)
     if not lost.any():
-        return known(is_case)
+        return known_status(is_case)
     times, losses = np.unique(time[lost], return_counts=True)
     outlasted = np.searchsorted(times, time)
 
@@ -69,15 +69,15 @@ def censored(time: Floats, event: Mask, lost: Mask, horizon: float) -> CaseContr
     weight = ~lost / np.r_[1, np.cumprod(1 - hazard)][outlasted]
     case, control = weight * is_case, weight * ~is_case
 
-    def through_weights(f: Floats, g: Floats) -> Floats:
+    def weight_influence(f: Floats, g: Floats) -> Floats:
         each = beyond(case * f + control * g) / np.maximum(staying, 1)
         return lost * np.r_[each, 0][outlasted] - np.r_[0, np.cumsum(each * hazard)][outlasted + lost]
 
-    return CaseControlWeights(case, control, int(is_case.sum()), int(lost.sum()), bool(staying[-1]), through_weights)
+    return CaseControlWeights(case, control, int(is_case.sum()), int(lost.sum()), bool(staying[-1]), weight_influence)
 
 
-def one_grade(diagnosis: CaseControlWeights, share: Floats, events: int) -> CaseControlWeights:
-    """From the truth about any diagnosis. Each counts as a case by its `share`, which is NaN for the undiagnosed.
+def weights_of_grade(diagnosis: CaseControlWeights, share: Floats, events: int) -> CaseControlWeights:
+    """From the weights for any diagnosis. Each counts as a case by its `share`, which is NaN for the undiagnosed.
 
     A share between 0 and 1 was learned from the graded diagnoses, so each of those also speaks for the ungraded ones.
     """
@@ -87,11 +87,11 @@ def one_grade(diagnosis: CaseControlWeights, share: Floats, events: int) -> Case
     speaks_for = graded * diagnosis.case * open_grade.sum() / max(np.sum(graded & (diagnosis.case > 0)), 1)
     share = np.where(diagnosed, share, average)
 
-    def through_weights(f: Floats, g: Floats) -> Floats:
-        censoring = diagnosis.through_weights(share * f + (1 - share) * g, g) if diagnosis.through_weights else 0
+    def weight_influence(f: Floats, g: Floats) -> Floats:
+        censoring = diagnosis.weight_influence(share * f + (1 - share) * g, g) if diagnosis.weight_influence else 0
         return censoring + speaks_for * (share - average) * (f - g)
 
     case, unknown = diagnosis.case * share, diagnosis.unknown + int(open_grade.sum())
     return CaseControlWeights(
-        case, diagnosis.control + diagnosis.case - case, events, unknown, diagnosis.reached, through_weights
+        case, diagnosis.control + diagnosis.case - case, events, unknown, diagnosis.reached, weight_influence
     )

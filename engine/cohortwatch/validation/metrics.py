@@ -33,7 +33,7 @@ class Measure:
         """Two-sided, against zero."""
         return float(2 * ndtr(-abs(self.estimate) / self.se)) if self.se > 0 else np.nan
 
-    def interval(self) -> tuple[float, float, float]:
+    def confidence_interval(self) -> tuple[float, float, float]:
         """The estimate and its 95% limits, which are NaN where the data show no variation to measure."""
         value, se = self.estimate, self.se
         varies = 1e-12 < value < 1 - 1e-12 and se > 0
@@ -63,10 +63,10 @@ def wilson(share: Floats | float, people: Floats | float) -> tuple[Floats, Float
     return np.maximum((centre - margin) / (1 + pull), 0), np.minimum((centre + margin) / (1 + pull), 1)
 
 
-def mean(truth: CaseControlWeights, if_case: ArrayLike, if_control: ArrayLike) -> Measure:
+def mean(weights: CaseControlWeights, if_case: ArrayLike, if_control: ArrayLike) -> Measure:
     """The mean over people of a value that depends on their status."""
-    f, g = (np.zeros(len(truth)) + np.divide(value, len(truth)) for value in (if_case, if_control))
-    return Measure(float(truth.case @ f + truth.control @ g), truth.influence(f, g), "share", len(truth))
+    f, g = (np.zeros(len(weights)) + np.divide(value, len(weights)) for value in (if_case, if_control))
+    return Measure(float(weights.case @ f + weights.control @ g), weights.influence(f, g), "share", len(weights))
 
 
 def ratio(top: Measure, bottom: Measure, scale: Literal["plain", "log", "share"] = "share") -> Measure:
@@ -78,60 +78,60 @@ def ratio(top: Measure, bottom: Measure, scale: Literal["plain", "log", "share"]
     )
 
 
-def auc(risk: Floats, truth: CaseControlWeights) -> Measure:
+def auc(risk: Floats, weights: CaseControlWeights) -> Measure:
     """The chance that a case has a higher risk than a control. With every status known, its variance is DeLong's."""
     level = np.unique(risk, return_inverse=True)[1]
-    cases, controls = np.bincount(level, truth.case), np.bincount(level, truth.control)
+    cases, controls = np.bincount(level, weights.case), np.bincount(level, weights.control)
     # Someone who counts partly as a case and partly as a control is no pair with himself.
-    others = controls.sum() - truth.control, cases.sum() - truth.case
-    pairs = truth.case @ others[0]
+    others = controls.sum() - weights.control, cases.sum() - weights.case
+    pairs = weights.case @ others[0]
     if not pairs > 0:
         return UNDEFINED
-    below = (controls.cumsum() - controls / 2)[level] - truth.control / 2
-    above = (cases.sum() - cases.cumsum() + cases / 2)[level] - truth.case / 2
-    value = float(truth.case @ below / pairs)
+    below = (controls.cumsum() - controls / 2)[level] - weights.control / 2
+    above = (cases.sum() - cases.cumsum() + cases / 2)[level] - weights.case / 2
+    value = float(weights.case @ below / pairs)
     f, g = (below - value * others[0]) / pairs, (above - value * others[1]) / pairs
-    if not truth.unknown:
+    if not weights.unknown:
         f, g = (one * np.sqrt(n / max(n - 1, 1)) for one, n in ((f, cases.sum()), (g, controls.sum())))
-    return Measure(value, truth.influence(f, g), "logit")
+    return Measure(value, weights.influence(f, g), "logit")
 
 
-def brier(risk: Floats, truth: CaseControlWeights) -> Measure:
+def brier(risk: Floats, weights: CaseControlWeights) -> Measure:
     """The mean squared error of the risks."""
-    return mean(truth, (1 - risk) ** 2, risk**2)
+    return mean(weights, (1 - risk) ** 2, risk**2)
 
 
-def classification(risk: Floats, truth: CaseControlWeights, cutoff: float = 0.5) -> dict[str, Measure]:
+def classification(risk: Floats, weights: CaseControlWeights, cutoff: float = 0.5) -> dict[str, Measure]:
     """Of the rule that flags a risk at or above `cutoff`. `mean_error` averages the two classes' error rates."""
     flagged = 1.0 * (risk >= cutoff)
-    caught, cleared = mean(truth, flagged, 0), mean(truth, 0, 1 - flagged)
-    sensitivity, specificity = ratio(caught, mean(truth, 1, 0)), ratio(cleared, mean(truth, 0, 1))
+    caught, cleared = mean(weights, flagged, 0), mean(weights, 0, 1 - flagged)
+    sensitivity, specificity = ratio(caught, mean(weights, 1, 0)), ratio(cleared, mean(weights, 0, 1))
     both = sensitivity.estimate + specificity.estimate, sensitivity.influence + specificity.influence
     return {
         "sensitivity": sensitivity,
         "specificity": specificity,
-        "positive_predictive_value": ratio(caught, mean(truth, flagged, flagged)),
-        "negative_predictive_value": ratio(cleared, mean(truth, 1 - flagged, 1 - flagged)),
-        "misclassification": mean(truth, 1 - flagged, flagged),
+        "positive_predictive_value": ratio(caught, mean(weights, flagged, flagged)),
+        "negative_predictive_value": ratio(cleared, mean(weights, 1 - flagged, 1 - flagged)),
+        "misclassification": mean(weights, 1 - flagged, flagged),
         "mean_error": Measure(1 - both[0] / 2, -both[1] / 2, "share"),
     }
 
 
-def confusion(risk: Floats, truth: CaseControlWeights, cutoff: float = 0.5) -> Floats:
+def confusion(risk: Floats, weights: CaseControlWeights, cutoff: float = 0.5) -> Floats:
     """(2, 2) numbers of cases and controls who are flagged and who are not."""
-    return np.stack([truth.case, truth.control]) @ np.column_stack([risk >= cutoff, risk < cutoff])
+    return np.stack([weights.case, weights.control]) @ np.column_stack([risk >= cutoff, risk < cutoff])
 
 
-def net_benefit(risk: Floats, truth: CaseControlWeights, thresholds: Floats) -> Floats:
+def net_benefit(risk: Floats, weights: CaseControlWeights, thresholds: Floats) -> Floats:
     """True positives a person, less false positives weighted by each threshold's odds."""
     order = np.argsort(risk)
     first = np.searchsorted(risk[order], thresholds)
-    true, false = (np.r_[one[order][::-1].cumsum()[::-1], 0][first] for one in (truth.case, truth.control))
+    true, false = (np.r_[one[order][::-1].cumsum()[::-1], 0][first] for one in (weights.case, weights.control))
     return (true - false * thresholds / (1 - thresholds)) / len(risk)
 
 
-def roc(risk: Floats, truth: CaseControlWeights) -> tuple[Floats, Floats, Floats]:
+def roc(risk: Floats, weights: CaseControlWeights) -> tuple[Floats, Floats, Floats]:
     """Every cutoff from the highest down, with the false-positive rate and sensitivity of flagging at or above it."""
     cutoffs, level = np.unique(-risk, return_inverse=True)
-    false, true = (np.r_[0, np.bincount(level, one).cumsum()] for one in (truth.control, truth.case))
+    false, true = (np.r_[0, np.bincount(level, one).cumsum()] for one in (weights.control, weights.case))
     return np.r_[np.inf, -cutoffs], false / false[-1], true / true[-1]

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from cohortwatch.cohort.cohort import Cohort
-from cohortwatch.errors import DataError
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
-from cohortwatch.validation.follow_up import FollowUp, follow_up
+from cohortwatch.validation.follow_up import FollowUp, follow_up_of
 from cohortwatch.validation.interval_censoring import model_free
-from cohortwatch.validation.ipcw import CaseControlWeights, censored, known, one_grade
+from cohortwatch.validation.ipcw import CaseControlWeights, ipc_weights, known_status, weights_of_grade
 
 # The `as_of` of each person's highest risk over all visits, and of the risk at his last visit.
 HIGHEST, LAST = np.nan, np.inf
@@ -50,7 +49,7 @@ class ScoredSample:
 
     subject: Ints
     risk: Floats
-    seen: FollowUp
+    follow_up: FollowUp
     horizon: float
     by_biopsy: bool
     share: Floats | None = None
@@ -61,37 +60,22 @@ class ScoredSample:
     def take(self, which: Ints | Mask) -> "ScoredSample":
         share = None if self.share is None else self.share[which]
         return replace(
-            self, subject=self.subject[which], risk=self.risk[which], seen=self.seen.take(which), share=share
+            self, subject=self.subject[which], risk=self.risk[which], follow_up=self.follow_up.take(which), share=share
         )
 
     @cached_property
-    def truth(self) -> CaseControlWeights:
-        own = self._truth(self.seen)
+    def weights(self) -> CaseControlWeights:
+        own = self._weights(self.follow_up)
         if self.share is None or not (diagnosed := ~np.isnan(self.share)).any():
             return own
-        return one_grade(self._truth(replace(self.seen, event=diagnosed)), self.share, own.events)
+        return weights_of_grade(self._weights(replace(self.follow_up, event=diagnosed)), self.share, own.events)
 
-    def _truth(self, seen: FollowUp) -> CaseControlWeights:
+    def _weights(self, follow_up: FollowUp) -> CaseControlWeights:
         if np.isnan(self.horizon) or not len(self):
-            return known(seen.event)
+            return known_status(follow_up.event)
         if self.by_biopsy:
-            return model_free(seen, self.horizon, self.risk)
-        return censored(seen.end, seen.event, seen.lost, self.horizon)
-
-
-def sample_of(risks: pd.DataFrame, cohort: Cohort) -> ScoredSample:
-    """From a risk table with one horizon and one `as_of` a person, which may differ between people.
-
-    It holds those who are in the cohort and had no known event or exit by their `as_of`.
-    """
-    subject, as_of, horizon, risk, share = _columns(risks, cohort)
-    if len(np.unique(subject)) < len(subject) or not _same(horizon, horizon[:1]).all():
-        raise DataError(
-            "Scoring needs one risk a person, all for the same horizon. Choose among the predictions first."
-        )
-    kept = np.flatnonzero(~(cohort.outcomes["end"].to_numpy()[subject] <= as_of))
-    kept = kept[np.argsort(subject[kept])]
-    return _sample(cohort, subject[kept], as_of[kept], horizon[0] if len(horizon) else np.nan, risk[kept], share)
+            return model_free(follow_up, self.horizon, self.risk)
+        return ipc_weights(follow_up.end, follow_up.event, follow_up.lost, self.horizon)
 
 
 def samples_at(risks: pd.DataFrame, cohort: Cohort, windows: list[LandmarkWindow]) -> list[ScoredSample]:
@@ -137,8 +121,8 @@ def _sample(
     if not np.isnan(horizon):
         cohort.require_times("Scoring a risk by a date")
     horizon = round(float(horizon), 9)
-    seen = follow_up(cohort, subject, as_of, horizon)
-    return ScoredSample(subject, risk, seen, horizon, cohort.by_biopsy, None if share is None else share[subject])
+    follow_up = follow_up_of(cohort, subject, as_of, horizon)
+    return ScoredSample(subject, risk, follow_up, horizon, cohort.by_biopsy, None if share is None else share[subject])
 
 
 def _same(values: Floats, other: Floats | float) -> Mask:

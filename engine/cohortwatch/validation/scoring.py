@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.numerics.arrays import Mask
-from cohortwatch.validation import calibration
-from cohortwatch.validation import metrics as measures
+from cohortwatch.validation import calibration, metrics
 from cohortwatch.validation.concordance import c_index
 from cohortwatch.validation.metrics import Measure
 from cohortwatch.validation.result import METRIC_COLUMNS
-from cohortwatch.validation.sample import LandmarkWindow, ScoredSample, samples_at, windows_of
+from cohortwatch.validation.sample import LandmarkWindow, ScoredSample
 
 ROC_RATES = np.linspace(0, 1, 101)
 _OBSERVED = ["predicted", "observed", "lower", "upper"]
@@ -22,25 +20,19 @@ _AT_ONE_HALF = ("misclassification", "sensitivity", "specificity", "mean_error")
 MEASURES = ("auc", "brier", "c_index", "calibration_slope", "observed_over_expected", *_AT_ONE_HALF)
 
 
-def score(risks: pd.DataFrame, cohort: Cohort, windows: list[LandmarkWindow] | None = None) -> pd.DataFrame:
-    """The metrics table of a risk table: by default at each `as_of` and horizon in it."""
-    windows = windows_of(risks) if windows is None else windows
-    return metrics_table(windows, samples_at(risks, cohort, windows))
-
-
 def measure(sample: ScoredSample, ranked: bool = True) -> dict[str, Measure]:
     """MEASURES of a sample; none if nobody is followed to the horizon. The C-index needs `ranked` and times."""
-    risk, truth = sample.risk, sample.truth
-    if not len(sample) or not truth.reached:
+    risk, weights = sample.risk, sample.weights
+    if not len(sample) or not weights.reached:
         return {}
-    timed = ranked and not np.isnan(sample.seen.end).any()
+    timed = ranked and not np.isnan(sample.follow_up.end).any()
     return {
-        "auc": measures.auc(risk, truth),
-        "brier": measures.brier(risk, truth),
-        **({"c_index": c_index(risk, sample.seen)} if timed else {}),
-        "calibration_slope": calibration.calibration_slope(risk, truth),
-        "observed_over_expected": calibration.observed_over_expected(risk, truth),
-        **{name: one for name, one in measures.classification(risk, truth).items() if name in _AT_ONE_HALF},
+        "auc": metrics.auc(risk, weights),
+        "brier": metrics.brier(risk, weights),
+        **({"c_index": c_index(risk, sample.follow_up)} if timed else {}),
+        "calibration_slope": calibration.calibration_slope(risk, weights),
+        "observed_over_expected": calibration.observed_over_expected(risk, weights),
+        **{name: one for name, one in metrics.classification(risk, weights).items() if name in _AT_ONE_HALF},
     }
 
 
@@ -50,24 +42,24 @@ def metrics_table(
     """METRIC_COLUMNS. Besides the measures: the counts `people`, `events` and `unknown`, and `enough` (0 or 1)."""
     lines = []
     for window, sample in zip(windows, samples, strict=True):
-        truth = sample.truth
+        weights = sample.weights
         # A risk taken from all visits knows how long its person was followed, so it cannot be ranked against time.
         found = measure(sample, ranked=bool(np.isfinite(window.as_of)))
-        plain: dict[str, float] = {"people": len(sample), "events": truth.events, "unknown": truth.unknown}
-        plain["enough"] = float(truth.enough)
-        if found and not truth.unknown:
-            test = calibration.hosmer_lemeshow(sample.risk, truth, external)
+        plain: dict[str, float] = {"people": len(sample), "events": weights.events, "unknown": weights.unknown}
+        plain["enough"] = float(weights.enough)
+        if found and not weights.unknown:
+            test = calibration.hosmer_lemeshow(sample.risk, weights, external)
             plain |= dict(zip(("hosmer_lemeshow", "hosmer_lemeshow_p"), test, strict=True))
-        found = dict.fromkeys(("auc", "brier"), measures.UNDEFINED) | found
-        lines += [(name, *window, *one.interval()) for name, one in found.items()]
+        found = dict.fromkeys(("auc", "brier"), metrics.UNDEFINED) | found
+        lines += [(name, *window, *one.confidence_interval()) for name, one in found.items()]
         lines += [(name, *window, float(value), np.nan, np.nan) for name, value in plain.items()]
     return pd.DataFrame(lines, columns=METRIC_COLUMNS)
 
 
 def curve_tables(windows: Sequence[LandmarkWindow], samples: Sequence[ScoredSample]) -> dict[str, pd.DataFrame]:
     """`roc`, `calibration` and `calibration_curve`, for windows with enough events. They hold nobody's own values."""
-    judged = [(window, sample) for window, sample in zip(windows, samples, strict=True) if sample.truth.enough]
-    curves = ((window, calibration.smooth_curve(one.risk, one.truth)) for window, one in judged)
+    judged = [(window, sample) for window, sample in zip(windows, samples, strict=True) if sample.weights.enough]
+    curves = ((window, calibration.smooth_curve(one.risk, one.weights)) for window, one in judged)
     groups = ((window, calibration_groups(one)) for window, one in judged)
     return {
         "roc": _stacked(((window, _roc(one)) for window, one in judged), ["false_positive_rate", "sensitivity"]),
@@ -78,19 +70,21 @@ def curve_tables(windows: Sequence[LandmarkWindow], samples: Sequence[ScoredSamp
 
 def calibration_groups(sample: ScoredSample) -> dict[str, Any]:
     """By tenth of risk (fifth or third in a small sample): the mean risk and the Kaplan-Meier or like estimate."""
-    truth = sample.truth
+    weights = sample.weights
     group = calibration.risk_groups(sample.risk, 10 if len(sample) >= 100 else 5 if len(sample) >= 50 else 3)
     people = np.bincount(group).astype(float)
-    events = np.bincount(group, sample.seen.event * (truth.case if sample.by_biopsy else truth.case > 0)).round()
-    if truth.unknown:
-        shares = (_observed(sample, group == number).interval() for number in range(len(people)))
+    events = np.bincount(
+        group, sample.follow_up.event * (weights.case if sample.by_biopsy else weights.case > 0)
+    ).round()
+    if weights.unknown:
+        shares = (_observed(sample, group == number).confidence_interval() for number in range(len(people)))
         observed, lower, upper = np.array(list(shares)).T
         if sample.share is not None:
             # A few fractions of a case vary less than whole cases do, yet say no more about the group.
-            least, most = measures.wilson(observed, people)
+            least, most = metrics.wilson(observed, people)
             lower, upper = np.minimum(lower, least), np.maximum(upper, most)
     else:
-        observed, (lower, upper) = events / people, measures.wilson(events / people, people)
+        observed, (lower, upper) = events / people, metrics.wilson(events / people, people)
     columns = (
         np.arange(len(people)) + 1,
         people,
@@ -106,12 +100,12 @@ def calibration_groups(sample: ScoredSample) -> dict[str, Any]:
 def _observed(sample: ScoredSample, member: Mask) -> Measure:
     """A group's own biopsies are too few to place its events in time, so there it borrows the whole sample's."""
     if sample.by_biopsy:
-        return measures.ratio(measures.mean(sample.truth, member, 0), measures.mean(sample.truth, member, member))
-    return measures.mean(sample.take(member).truth, 1, 0)
+        return metrics.ratio(metrics.mean(sample.weights, member, 0), metrics.mean(sample.weights, member, member))
+    return metrics.mean(sample.take(member).weights, 1, 0)
 
 
 def _roc(sample: ScoredSample) -> dict[str, Any]:
-    _, false, true = measures.roc(sample.risk, sample.truth)
+    _, false, true = metrics.roc(sample.risk, sample.weights)
     return {"false_positive_rate": np.r_[0, ROC_RATES], "sensitivity": np.r_[0, np.interp(ROC_RATES, false, true)]}
 
 

@@ -13,9 +13,9 @@ from cohortwatch.cohort.cohort import NO_EVENT, Cohort
 from cohortwatch.errors import SpecError, listing
 from cohortwatch.models.spec import ClassSpec, ModelSpec
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
-from cohortwatch.validation import metrics as measures
+from cohortwatch.validation import metrics
 from cohortwatch.validation.folds import NEVER_HELD_OUT, blocks_of
-from cohortwatch.validation.ipcw import known
+from cohortwatch.validation.ipcw import known_status
 
 USUAL_SPECIFICITY = 0.8
 
@@ -180,7 +180,7 @@ def nearest_corner(highest: Floats, case: Mask) -> float:
     """The cutoff whose sensitivity and specificity are nearest to perfect, midway between two people's risks."""
     if case.all() or not case.any():
         return np.inf
-    cutoffs, false, true = measures.roc(highest, known(case))
+    cutoffs, false, true = metrics.roc(highest, known_status(case))
     best = int(np.where(cutoffs >= 0, np.hypot(false, 1 - true), np.inf).argmin())
     return float((cutoffs[best] + np.append(cutoffs.clip(0), 0)[best + 1]) / 2)
 

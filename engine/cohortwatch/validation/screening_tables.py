@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from cohortwatch.cohort.cohort import NO_EVENT
-from cohortwatch.validation import metrics as measures
+from cohortwatch.validation import metrics
 from cohortwatch.validation.calibration import hosmer_lemeshow
-from cohortwatch.validation.ipcw import known
+from cohortwatch.validation.ipcw import known_status
 from cohortwatch.validation.screening import Alarms, Rule, Screening
 
 MOST_ROC_POINTS = 200
@@ -20,7 +20,7 @@ ADDED_COLUMNS = [
 
 def rates(alarms: Alarms) -> dict[str, float]:
     """`sensitivity`, `specificity` and `efficiency`, the share of everyone who is rightly flagged or not."""
-    found = measures.classification(alarms.raised.astype(float), known(alarms.screening.case))
+    found = metrics.classification(alarms.raised.astype(float), known_status(alarms.screening.case))
     shares = {name: found[name].estimate for name in ("sensitivity", "specificity")}
     return shares | {"efficiency": 1 - found["misclassification"].estimate}
 
@@ -34,14 +34,14 @@ def classification_table(models: Mapping[str, Screening], rules: Iterable[Rule])
     )
 
 
-def auc_of(screening: Screening) -> measures.Measure:
+def auc_of(screening: Screening) -> metrics.Measure:
     """Of each person's highest risk, whose ROC curve is that of the stopping rule."""
-    return measures.auc(screening.highest, known(screening.case))
+    return metrics.auc(screening.highest, known_status(screening.case))
 
 
 def roc_curve(screening: Screening) -> pd.DataFrame:
     with np.errstate(invalid="ignore"):
-        _, false, true = measures.roc(screening.highest, known(screening.case))
+        _, false, true = metrics.roc(screening.highest, known_status(screening.case))
     corners = np.unique(np.linspace(0, len(false) - 1, MOST_ROC_POINTS).round().astype(int))
     return pd.DataFrame({"false_positive_rate": false[corners], "sensitivity": true[corners]})
 
@@ -54,8 +54,10 @@ def discrimination_table(models: Mapping[str, Alarms], calibrated: Sequence[str]
         auc, decided = auc_of(alarms.screening), ~np.isnan(alarms.risk)
         test = (np.nan, np.nan)
         if name in calibrated and decided.any():
-            test = hosmer_lemeshow(alarms.risk[decided], known(alarms.screening.case[decided]))
-        lines.append((name, *auc.interval(), *(auc - first).interval(), (auc - first).p_value, *test))
+            test = hosmer_lemeshow(alarms.risk[decided], known_status(alarms.screening.case[decided]))
+        lines.append(
+            (name, *auc.confidence_interval(), *(auc - first).confidence_interval(), (auc - first).p_value, *test)
+        )
     columns = ["model", "auc", "lower", "upper", "difference", "difference_lower", "difference_upper", "p_value"]
     return pd.DataFrame(lines, columns=[*columns, "hosmer_lemeshow", "hosmer_lemeshow_p"])
 
@@ -75,7 +77,7 @@ def changes_table(models: Mapping[str, Alarms], pairs: Iterable[tuple[str, str]]
         change, case = auc_of(new.screening) - auc_of(old.screening), old.screening.case
         moves = (new.raised & ~old.raised, old.raised & ~new.raised)
         counts = [int((move & group).sum()) for group in (case, ~case) for move in moves]
-        lines.append((*pair, *change.interval(), change.p_value, *counts))
+        lines.append((*pair, *change.confidence_interval(), change.p_value, *counts))
     return pd.DataFrame(lines, columns=ADDED_COLUMNS)
 
 

@@ -70,7 +70,7 @@ def _model_weighted(
     curves: pd.DataFrame, cohort: Cohort, windows: list[LandmarkWindow], samples: list[ScoredSample]
 ) -> Iterator[tuple[object, ...]]:
     for window, sample in zip(windows, samples, strict=True):
-        if not len(sample) or not sample.truth.reached:
+        if not len(sample) or not sample.weights.reached:
             continue
         lines = curves[curves["as_of"] == window.as_of]
         incidence, any_cause = (
@@ -78,9 +78,9 @@ def _model_weighted(
             for one in (lines[lines["outcome"] == cohort.event], lines)
         )
         times = incidence.columns.to_numpy(float)
-        truth = model_weighted(sample.seen, window.horizon, times, incidence.to_numpy(), any_cause.to_numpy())
-        yield "auc_model_weighted", *window, *measures.auc(sample.risk, truth).interval()
-        yield "brier_model_weighted", *window, *measures.brier(sample.risk, truth).interval()
+        weights = model_weighted(sample.follow_up, window.horizon, times, incidence.to_numpy(), any_cause.to_numpy())
+        yield "auc_model_weighted", *window, *measures.auc(sample.risk, weights).confidence_interval()
+        yield "brier_model_weighted", *window, *measures.brier(sample.risk, weights).confidence_interval()
 
 
 def _caveats(spec: ModelSpec, risks: pd.DataFrame, windows: list[LandmarkWindow], cohort: Cohort) -> Iterator[str]:
@@ -109,8 +109,8 @@ def _unscored(request: Request, plan: Plan, cohort: Cohort) -> list[str]:
 
 def _unjudged(windows: list[LandmarkWindow], samples: list[ScoredSample], unit: str) -> list[str]:
     pairs = list(zip(windows, samples, strict=True))
-    past = sorted({window.start + window.horizon for window, one in pairs if not one.truth.reached})
-    few = sum(one.truth.reached and not one.truth.enough for _, one in pairs)
+    past = sorted({window.start + window.horizon for window, one in pairs if not one.weights.reached})
+    few = sum(one.weights.reached and not one.weights.enough for _, one in pairs)
     notes = [
         f"Nobody is followed to {end:g} {unit}, so risks by then cannot be scored." for end in past if np.isfinite(end)
     ]

@@ -13,8 +13,8 @@ from cohortwatch.models.forest import _leaf_hazards
 from cohortwatch.models.neural import Loss
 from cohortwatch.models.registry import fit_model
 from cohortwatch.paths import ROOT
-from cohortwatch.validation.sample import sample_of
 from cohortwatch.validation.scoring import measure
+from tests.scoring import sample_of
 
 
 @pytest.mark.parametrize("kind", [ForestSpec, NeuralSpec])
@@ -29,8 +29,8 @@ def test_a_planted_non_linear_effect_is_found_where_cox_misses_it(cohort_of, kin
     train, test = draw(), draw()
     fits = (fit_model(one(covariates="a + b + c + noise"), train) for one in (kind, CoxSpec))
     flexible, cox = (measure(sample_of(fit.predict(test.history(0), [3]), test)) for fit in fits)
-    assert (flexible["c_index"] - cox["c_index"]).interval()[1] > 0.05
-    assert (flexible["brier"] - cox["brier"]).interval()[2] < 0
+    assert (flexible["c_index"] - cox["c_index"]).confidence_interval()[1] > 0.05
+    assert (flexible["brier"] - cox["brier"]).confidence_interval()[2] < 0
 
 
 def test_leaf_hazards_are_nelson_and_aalens_worked_by_hand():

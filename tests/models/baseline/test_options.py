@@ -17,7 +17,7 @@ from cohortwatch.models.fit_file import fit_from_bytes, fit_to_bytes
 from cohortwatch.models.registry import fit_model
 from cohortwatch.numerics.logistic import fit_multinomial, probabilities
 from cohortwatch.schedules.screening_interval import at_entry
-from cohortwatch.validation.ipcw import known, one_grade
+from cohortwatch.validation.ipcw import known_status, weights_of_grade
 from cohortwatch.validation.metrics import mean, wilson
 from cohortwatch.validation.run import execute
 
@@ -67,7 +67,7 @@ def test_the_interval_of_observed_events_allows_for_the_missing_grades():
     for _ in range(400):
         diagnosed, high, hidden = rng.random((3, 500)) < [[0.4], [0.3], [0.6]]
         share = np.where(diagnosed, np.where(hidden, high[diagnosed & ~hidden].mean(), high), np.nan)
-        observed = mean(one_grade(known(diagnosed), share, 0), 1, 0)
+        observed = mean(weights_of_grade(known_status(diagnosed), share, 0), 1, 0)
         found.append((observed.estimate, observed.se))
     estimates, errors = np.array(found).T
     assert errors.mean() == pytest.approx(estimates.std(), rel=0.1)

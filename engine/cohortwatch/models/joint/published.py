@@ -8,6 +8,7 @@ import pandas as pd
 
 from cohortwatch.base import TimeUnit, per_year
 from cohortwatch.formula.design import Design, learn_design
+from cohortwatch.formula.formulas import quoted
 from cohortwatch.models.contract import Estimate, Summary
 from cohortwatch.models.joint.estimates import is_spread, labels, reported
 from cohortwatch.models.joint.result import JointFit
@@ -53,7 +54,7 @@ def prias(spec: JointSpec | None = None, time_unit: TimeUnit = "years", event: s
 
 
 def _structure(given: dict[str, Any], spec: JointSpec, year: float, event: str) -> Structure:
-    column = spec.age if spec.age.isidentifier() else f"`{spec.age}`"
+    column = quoted(spec.age)
     age = f"I({column} - {given['age_centre']}) + I(({column} - {given['age_centre']}) ** 2)"
     knots, bounds = ([time * year for time in given["psa"][key]] for key in ("knots", "bounds"))
     trend = f"ns(time, knots={knots}, bounds={bounds})"

@@ -114,10 +114,12 @@ class Views:
             return
         counts, rates = [], []
         for name, sample in self.comparison.samples(self.window).items():
-            counts.append((name, *measures.confusion(sample.risk, sample.truth, cutoff).round().ravel()))
-            found = measures.classification(sample.risk, sample.truth, cutoff)
+            counts.append((name, *measures.confusion(sample.risk, sample.weights, cutoff).round().ravel()))
+            found = measures.classification(sample.risk, sample.weights, cutoff)
             shown = [metric for metric in found if not (self.case_control and "predictive" in metric)]
-            rates.append({"Model": name} | {TITLES[one]: percent_band(*found[one].interval()) for one in shown})
+            rates.append(
+                {"Model": name} | {TITLES[one]: percent_band(*found[one].confidence_interval()) for one in shown}
+            )
         headings = ["Model", "Event, flagged", "Event, missed", "No event, flagged", "No event, not flagged"]
         tables = [Table("Classification", pd.DataFrame(counts, columns=headings)), Table("Rates", pd.DataFrame(rates))]
         notes = ["The counts are estimates, since some statuses are unknown."] * bool(self._scores.count("unknown"))
