@@ -55,8 +55,8 @@ def _month(men: int, folder: Path) -> Iterator[Measurement]:
     yield within(f"cohortwatch review, {men:,} men", lambda: run(store, "review", NAME, files, "--out", folder), 30)
 
     def worklist() -> None:
-        basis = review_inputs(store, NAME)
-        worklist_section(review_of(basis), basis.records(), None)
+        inputs = review_inputs(store, NAME)
+        worklist_section(review_of(inputs), inputs.records(), None)
 
     worklist()
     yield within(f"The worklist of a warm Review page, {men:,} men", worklist, 1, repeats=5)
@@ -71,9 +71,9 @@ def last_month_reviewed(simulated: SimulatedCohort, folder: Path) -> Store:
     (files / "mapping.toml").write_text(tomli_w.dumps({"cohort": table}), encoding="utf-8")
     run(store, "import", NAME, "--mapping", files / "mapping.toml")
     save_setting(store, NAME, SETTING, PRIAS.model_dump(mode="json"))
-    basis = review_inputs(store, NAME)
+    inputs = review_inputs(store, NAME)
     model = {"published": "prias", "recalibrate": True}
-    analysis = checked(Analysis, {"cohort": CohortSpec.stored(basis.snapshot.id, basis.question), "model": model})
+    analysis = checked(Analysis, {"cohort": CohortSpec.stored(inputs.snapshot.id, inputs.question), "model": model})
     approve(store, run_of(store, run_stored(store, analysis)), "Benchmark")
     close_review(review_inputs(store, NAME), "Benchmark")
     return store

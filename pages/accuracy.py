@@ -15,7 +15,7 @@ from cohortwatch.validation.comparing import Comparison, comparable, groupings, 
 from cohortwatch.validation.result import Run, Validation
 from pages.forms.validation import validation_form
 from pages.widgets import address, sections
-from pages.widgets.fitting import follow_fitting
+from pages.widgets.jobs import follow_fitting
 from pages.widgets.text import plain
 from pages.widgets.view import View
 

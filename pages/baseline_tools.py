@@ -23,10 +23,9 @@ from cohortwatch.validation.planning import default_plan
 from cohortwatch.validation.result import Run
 from cohortwatch.validation.sample import LandmarkWindow, windows_of
 from pages.widgets import address, sections
-from pages.widgets.demo_offer import offer_demo
-from pages.widgets.fitting import follow_fitting, start_fitting
+from pages.widgets.jobs import follow_fitting, start_fitting
 from pages.widgets.text import plain
-from pages.widgets.view import View
+from pages.widgets.view import View, offer_demo
 
 TOOLS = {"families": "Compare families", "studies": "Several studies", "lda": "Cox against discriminant analysis"}
 

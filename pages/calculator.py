@@ -13,9 +13,8 @@ from cohortwatch.store.cached import fitted_cohort, run_of
 from cohortwatch.store.database import Store
 from cohortwatch.words import outcome_name
 from pages.widgets import address, sections
-from pages.widgets.demo_offer import offer_demo
 from pages.widgets.text import plain
-from pages.widgets.view import View
+from pages.widgets.view import View, offer_demo
 
 ABREAST = 4
 

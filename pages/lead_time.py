@@ -21,7 +21,7 @@ from cohortwatch.validation.screening import USUAL_SPECIFICITY, CaseDefinition, 
 from cohortwatch.validation.screening_run import MOST_SUBSET_MARKERS, model_names, name_of, subset
 from cohortwatch.words import outcome_name
 from pages.widgets import address, sections
-from pages.widgets.fitting import follow_fitting, start_fitting
+from pages.widgets.jobs import follow_fitting, start_fitting
 from pages.widgets.view import View
 
 _OF_A_RUN = ("with", "alarm", "at", "hold", "for", "from", "to")

@@ -10,7 +10,7 @@ from cohortwatch.validation.result import Run
 from pages.forms.approval import approve_controls
 from pages.forms.model import model_form
 from pages.widgets import address, sections
-from pages.widgets.fitting import follow_fitting, start_fitting
+from pages.widgets.jobs import follow_fitting, start_fitting
 from pages.widgets.text import plain
 from pages.widgets.view import View
 

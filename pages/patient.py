@@ -27,7 +27,6 @@ from pages.forms.decisions import decision_panel
 from pages.forms.schedule_settings import schedule_settings
 from pages.forms.typed_patient import patient_form
 from pages.widgets import address, sections
-from pages.widgets.tabs import address_tabs
 from pages.widgets.view import View
 
 ALARM = (
@@ -72,7 +71,7 @@ def _show(view: View, assessment: Assessment, run: Run | None) -> tuple[Assessme
     patient = assessment.patient
     # The answer comes first on the page, but depends on the settings below it, so those are read whatever is open.
     answer, titles, policies = st.container(), _tab_titles(view, assessment, run), None
-    tabs = address_tabs(titles) if titles else {}
+    tabs = address.tabs(titles) if titles else {}
     if assessment.planning:
         with tabs["schedules"]:
             planning, policies = schedule_settings(assessment.planning, patient.cohort.event)

@@ -33,7 +33,6 @@ from pages.forms.approval import approval_table, approve_controls
 from pages.forms.decisions import decision_panel, name_input
 from pages.forms.review_settings import review_settings
 from pages.widgets import address, jobs, sections
-from pages.widgets.tabs import address_tabs
 from pages.widgets.text import plain
 from pages.widgets.view import View
 
@@ -44,41 +43,41 @@ _OFFERS = {
 
 
 def render(view: View) -> None:
-    basis = review_inputs(view.store, view.snapshot.cohort, view.question_name, view.snapshot.id)
-    review = review_of(basis)
+    inputs = review_inputs(view.store, view.snapshot.cohort, view.question_name, view.snapshot.id)
+    review = review_of(inputs)
     if not view.is_team:
-        _own_patients(view, basis, review)
+        _own_patients(view, inputs, review)
         return
     sections.show(view, replace(summary_section(review.totals), title=""))
     if review.closed:
         st.info(plain(f"{reports.state_of(review)} It shows what that meeting saw."), icon=":material/lock:")
-    _await_scores(view, basis, review)
+    _await_scores(view, inputs, review)
     parts = {
         "worklist": ("Worklist", _worklist),
         "changes": ("What changed", _changes),
         "model": ("Model check", _model),
         "report": ("Reports and closing", _reports),
-        "settings": ("Settings", lambda view, basis, review: review_settings(view, basis)),
+        "settings": ("Settings", lambda view, inputs, review: review_settings(view, inputs)),
     }
-    for name, tab in address_tabs({name: title for name, (title, _) in parts.items()}).items():
+    for name, tab in address.tabs({name: title for name, (title, _) in parts.items()}).items():
         if tab.open:
             with tab:
-                parts[name][1](view, basis, review)
+                parts[name][1](view, inputs, review)
 
 
-def _own_patients(view: View, basis: ReviewInputs, review: Review) -> None:
+def _own_patients(view: View, inputs: ReviewInputs, review: Review) -> None:
     """A clinician's link: their rows, and nothing about the rest of the cohort."""
     own = view.scope.visible(view.records.people)
     sites = {*view.scope.sites, *view.records.people.loc[own, "site"]}
     sections.show(view, Section("", warnings=clinician_alerts(review.totals, sites)))
-    _await_scores(view, basis, review)
-    _worklist(view, basis, review.of_only(own))
+    _await_scores(view, inputs, review)
+    _worklist(view, inputs, review.of_only(own))
 
 
-def _await_scores(view: View, basis: ReviewInputs, review: Review) -> None:
+def _await_scores(view: View, inputs: ReviewInputs, review: Review) -> None:
     if not review.waiting:
         return
-    job = f"scores/{basis.key}"
+    job = f"scores/{inputs.key}"
     request = {"cohort": view.snapshot.cohort, "question": view.question_name, "snapshot": view.snapshot.id}
     status = process.status(view.store, job)
     if status is None or status.state == "done":
@@ -92,7 +91,7 @@ def _await_scores(view: View, basis: ReviewInputs, review: Review) -> None:
         st.button("Score again", on_click=process.start, args=(view.store, job, score_request, request))
 
 
-def _worklist(view: View, basis: ReviewInputs, review: Review) -> None:
+def _worklist(view: View, inputs: ReviewInputs, review: Review) -> None:
     shown = review.reasons[review.reasons["held"] == ""]
     counts = shown.groupby("reason")["id"].nunique()
     only: tuple[str, ...] = REASONS
@@ -103,9 +102,9 @@ def _worklist(view: View, basis: ReviewInputs, review: Review) -> None:
         only = REASONS if chosen == "all" else (REASONS[int(chosen)],)
     section = worklist_section(review, view.records, reports.review_run(view.store, review), only)
     sections.show(view, replace(section, title=""))
-    if view.is_team and not review.closed and not (basis.protocol and basis.run):
-        steps = ["Choose a protocol under Settings to list overdue patients."] * (not basis.protocol)
-        st.info(" ".join(steps + ["Approve a model under Model check to add risks."] * (not basis.run)))
+    if view.is_team and not review.closed and not (inputs.protocol and inputs.run):
+        steps = ["Choose a protocol under Settings to list overdue patients."] * (not inputs.protocol)
+        st.info(" ".join(steps + ["Approve a model under Model check to add risks."] * (not inputs.run)))
     watched = watch_tables(review, view.records)
     if patients := [key for table in (*section.tables, *watched) for key in table.patients or ()]:
         _decide(view, list(dict.fromkeys(patients)), shown.groupby("id")["reason"].first().to_dict())
@@ -122,7 +121,7 @@ def _decide(view: View, patients: list[str], reasons: dict[str, str]) -> None:
         decision_panel(view, patient, title="")
 
 
-def _changes(view: View, basis: ReviewInputs, review: Review) -> None:
+def _changes(view: View, inputs: ReviewInputs, review: Review) -> None:
     others = {one.id: one for one in reversed(list_snapshots(view.store, view.snapshot.cohort))}
     del others[view.snapshot.id]
     if not others:
@@ -136,20 +135,20 @@ def _changes(view: View, basis: ReviewInputs, review: Review) -> None:
         listed = address.choose("List", "list", {"notable": "Corrections and exits", "all": "Everything"}, radio=True)
     if other.id == review.totals.previous:
         earlier, changes, later = other, review.changes, view.snapshot
-    elif other in basis.earlier:
-        earlier, changes, later = other, basis.changes_since(other), view.snapshot
+    elif other in inputs.earlier:
+        earlier, changes, later = other, inputs.changes_since(other), view.snapshot
     else:
-        earlier, changes, later = view.snapshot, replace(basis, snapshot=other).changes_since(view.snapshot), other
-    section = changes_section(changes, basis.records(earlier), basis.records(later), routine=listed == "all")
+        earlier, changes, later = view.snapshot, replace(inputs, snapshot=other).changes_since(view.snapshot), other
+    section = changes_section(changes, inputs.records(earlier), inputs.records(later), routine=listed == "all")
     sections.show(view, replace(section, title=""))
 
 
-def _model(view: View, basis: ReviewInputs, review: Review) -> None:
+def _model(view: View, inputs: ReviewInputs, review: Review) -> None:
     if run := reports.review_run(view.store, review):
         st.caption(plain(f"This review's model: {model_title(run.analysis, view.snapshot.about)}, run {run.id}."))
         sections.show(view, replace(model_check_section(review.totals), title=""))
-    st.subheader("Change the model" if basis.run else "Approve a model", anchor=False)
-    offers = renewals(basis)
+    st.subheader("Change the model" if inputs.run else "Approve a model", anchor=False)
+    offers = renewals(inputs)
     with st.container(horizontal=True):
         for name, analysis in offers.items():
             if st.button(_OFFERS[name][0], help=_OFFERS[name][1]):
@@ -157,16 +156,16 @@ def _model(view: View, basis: ReviewInputs, review: Review) -> None:
                 address.put("candidate", analysis.run_id)
     if job := st.query_params.get("job"):
         jobs.watch(view, job)
-    titles = dict(reversed(view.run_titles(lambda entry: entry.id != basis.run).items()))
+    titles = dict(reversed(view.run_titles(lambda entry: entry.id != inputs.run).items()))
     coming = (asked := st.query_params.get("candidate")) in {one.run_id for one in offers.values()}
     if titles and not (coming and not has_run(view.store, str(asked))):
         approve_controls(view, run_of(view.store, address.choose("Model to consider", "candidate", titles)))
-    elif not titles and not basis.run:
+    elif not titles and not inputs.run:
         st.info("No model has been fitted for this question. Fit one on the Models page, then approve it here.")
     approval_table(view)
 
 
-def _reports(view: View, basis: ReviewInputs, review: Review) -> None:
+def _reports(view: View, inputs: ReviewInputs, review: Review) -> None:
     if review.waiting:
         st.info("The reports can be made, and the review closed, once the model has scored these data.")
         return
@@ -178,8 +177,8 @@ def _reports(view: View, basis: ReviewInputs, review: Review) -> None:
     }
     with st.container(horizontal=True):
         for label, (ending, mime, to_bytes, make) in files.items():
-            name = reports.file_name(basis, ending)
-            sections.download(view, label, name, lambda to=to_bytes, make=make: to(make(basis, review)), mime)
+            name = reports.file_name(inputs, ending)
+            sections.download(view, label, name, lambda to=to_bytes, make=make: to(make(inputs, review)), mime)
     if review.closed:
         return
     with st.form("close"):
@@ -187,6 +186,6 @@ def _reports(view: View, basis: ReviewInputs, review: Review) -> None:
         by = name_input(view, "Closed by", st.columns(2)[0], "close.by")
         if not st.form_submit_button("Close this review", type="primary"):
             return
-    close_review(basis, by)
+    close_review(inputs, by)
     view.audit("closed review", view.snapshot.id)
     st.rerun()

@@ -15,7 +15,7 @@ from cohortwatch.present.review.reports import review_run
 from cohortwatch.present.review.sections import worklist_section
 from cohortwatch.present.section import Section, Table
 from pages.widgets import address, sections
-from pages.widgets.summary import show_summary
+from pages.widgets.sections import show_summary
 from pages.widgets.text import plain
 from pages.widgets.view import View
 
@@ -40,7 +40,7 @@ def render(view: View) -> None:
 
 def _new_link(view: View) -> None:
     serving = last_serving(view.store)
-    basis = review_inputs(view.store, view.snapshot.cohort, view.question_name, view.snapshot.id)
+    inputs = review_inputs(view.store, view.snapshot.cohort, view.question_name, view.snapshot.id)
     if not serving.public_url:
         st.info(plain(f"{ONLY_HERE}: take it from the viewer's preview below."))
     with st.container(border=True):
@@ -57,13 +57,13 @@ def _new_link(view: View) -> None:
             run = left.selectbox("Summary of", titles, format_func=titles.__getitem__)
             threshold = right.selectbox("Hide counts up to", THRESHOLDS, THRESHOLDS.index(USUAL_THRESHOLD))
             with st.spinner("Preparing the summary"):
-                summary = summary_to_share(basis, run, threshold)
+                summary = summary_to_share(inputs, run, threshold)
         if st.button("Make link", type="primary"):
             try:
                 scope = (
                     team_scope(recipient)
                     if role == "team"
-                    else outside_scope(role, recipient, basis, summary, sites, patients)
+                    else outside_scope(role, recipient, inputs, summary, sites, patients)
                 )
                 _show_link(serving, make_link(view.store, scope, view.scope.recipient, days))
             except SpecError as error:
@@ -86,8 +86,8 @@ def _own_worklist(view: View, sites: list[str], patients: list[str]) -> None:
     if not (sites or patients):
         st.info("Name sites or patients above to see the worklist that goes with this summary.")
         return
-    basis = review_inputs(view.store, view.snapshot.cohort, view.question_name)
-    records, review = basis.records(), scored_review(basis)
+    inputs = review_inputs(view.store, view.snapshot.cohort, view.question_name)
+    records, review = inputs.records(), scored_review(inputs)
     named = records.people.index[records.people["site"].isin(sites) | records.people["label"].isin(patients)]
     st.markdown(f"Patients whom this link can open: **{len(named):,}**. Their worklist follows each new extract.")
     sections.show(view, worklist_section(review.of_only(named), records, review_run(view.store, review)))

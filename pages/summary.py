@@ -1,7 +1,7 @@
 """Cohort summary: the frozen aggregates that a viewer's or clinician's link shows."""
 
 from cohortwatch.access.summaries import frozen_summary
-from pages.widgets.summary import show_summary
+from pages.widgets.sections import show_summary
 from pages.widgets.view import Visitor
 
 

@@ -42,16 +42,16 @@ def approval_table(view: View) -> None:
         sections.show(view, Section("", tables=[Table("Approvals", frame)]))
 
 
-def _show_flag_changes(view: View, basis: ReviewInputs, run: Run) -> bool:
+def _show_flag_changes(view: View, inputs: ReviewInputs, run: Run) -> bool:
     """Whether they are on screen. They are those of the latest snapshot, whichever is being looked at."""
-    if (changed := flag_changes(basis, run.id)) is not None:
-        sections.show(view, switch_section(basis, changed))
+    if (changed := flag_changes(inputs, run.id)) is not None:
+        sections.show(view, switch_section(inputs, changed))
         return True
-    job = f"flags/{basis.key}/{run.id}"
+    job = f"flags/{inputs.key}/{run.id}"
     status = jobs.watch(view, job)
     if not status or status.state != "running":
-        runs = [one for one in (basis.run, run.id) if one]
-        request = {"snapshot": basis.snapshot.id, "runs": runs, "horizon": basis.rules.horizon}
+        runs = [one for one in (inputs.run, run.id) if one]
+        request = {"snapshot": inputs.snapshot.id, "runs": runs, "horizon": inputs.rules.horizon}
         st.button(
             "Consider for approval",
             key=job,

@@ -24,14 +24,14 @@ _WHOLE_NUMBERS = {
 }
 
 
-def review_settings(view: View, basis: ReviewInputs) -> None:
+def review_settings(view: View, inputs: ReviewInputs) -> None:
     if st.session_state.pop("review settings saved", False):
         st.toast("Saved.")
     st.caption("Settings apply to open reviews. Closed ones keep those they had.")
     for title, form in (("Rules", _rules_form), ("Protocol", _protocol_form)):
         st.subheader(title, anchor=False)
         try:
-            saved = form(view, basis)
+            saved = form(view, inputs)
         except SpecError as error:
             st.error(plain(error))
             continue
@@ -41,8 +41,8 @@ def review_settings(view: View, basis: ReviewInputs) -> None:
             st.rerun()
 
 
-def _rules_form(view: View, basis: ReviewInputs) -> bool:
-    rules, unit, key = basis.rules, view.snapshot.about.time_unit, f"rules.{basis.key}"
+def _rules_form(view: View, inputs: ReviewInputs) -> bool:
+    rules, unit, key = inputs.rules, view.snapshot.about.time_unit, f"rules.{inputs.key}"
     left = tuple(leaving_statuses(view.cohort, rules))
     with st.form(key):
         boxes = [*st.columns(4), *st.columns(4)]
@@ -68,14 +68,14 @@ def _rules_form(view: View, basis: ReviewInputs) -> bool:
     return True
 
 
-def _protocol_form(view: View, basis: ReviewInputs) -> bool:
+def _protocol_form(view: View, inputs: ReviewInputs) -> bool:
     choices = dict(PRESETS)
     if stored := load_setting(view.store, view.snapshot.cohort, SETTING):
         choices = {"present": read_protocol(stored, stored.get("time_unit", "years")), **choices}  # type: ignore[dict-item]
     choices["blank"] = SurveillanceProtocol(name="Own protocol", time_unit=view.snapshot.about.time_unit)
     titles = {name: one.name + (" (in use)" if name == "present" else "") for name, one in choices.items()}
-    source = st.selectbox("Start from", list(choices), format_func=titles.__getitem__, key=f"protocol.{basis.key}")
-    start, key = choices[source], f"protocol.{basis.key}.{source}"
+    source = st.selectbox("Start from", list(choices), format_func=titles.__getitem__, key=f"protocol.{inputs.key}")
+    start, key = choices[source], f"protocol.{inputs.key}.{source}"
     markers, unit = sorted(view.records.measurements["marker"].unique()), start.time_unit
     # A preset's "psa" is the cohort's "PSA".
     spelling = {marker.lower(): marker for marker in markers} | {marker: marker for marker in markers}

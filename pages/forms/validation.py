@@ -11,7 +11,7 @@ from cohortwatch.store.snapshots import list_snapshots
 from cohortwatch.validation.comparing import groupings
 from cohortwatch.validation.result import Run
 from cohortwatch.words import day
-from pages.widgets.fitting import start_fitting
+from pages.widgets.jobs import start_fitting
 from pages.widgets.view import View
 
 

@@ -113,3 +113,11 @@ def _bound(
         # A default is not carried: the Calculator's Cox model must not replace the approved one on the Patient page.
         _show(name, value)
     widget(plain(label), key=key, on_change=changed, **settings)
+
+
+def tabs(titles: Mapping[str, str], name: str = "part") -> dict[str, Any]:
+    """A tab for each of `titles`, by its id. Fill only the one that is `.open`, so that the others cost nothing."""
+    ids, key = {title: id for id, title in titles.items()}, f"address.{name}.tabs"
+    st.session_state[key] = titles.get(st.query_params.get(name, ""), next(iter(ids)))
+    shown = st.tabs(list(ids), key=key, on_change=lambda: put(name, ids[st.session_state[key]]))
+    return dict(zip(titles, shown, strict=True))

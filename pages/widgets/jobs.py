@@ -1,10 +1,14 @@
-"""A job's progress on screen."""
+"""Jobs on screen: starting fits, and the progress of any job."""
 
 import streamlit as st
 
+from cohortwatch.analysis.file import Analysis
 from cohortwatch.jobs import process
+from cohortwatch.jobs.fitting import start_runs
+from cohortwatch.store.runs import has_run
+from pages.widgets import address
 from pages.widgets.text import plain
-from pages.widgets.view import Visitor
+from pages.widgets.view import View, Visitor
 
 
 def watch(visitor: Visitor, job: str) -> process.Status | None:
@@ -26,3 +30,19 @@ def _progress(visitor: Visitor, job: str) -> None:
         st.rerun()
     st.progress(min(max(status.share, 0.0), 1.0), plain(status.message))
     st.button("Cancel", key=f"cancel.{job}", on_click=process.cancel, args=(visitor.store, job))
+
+
+def start_fitting(view: View, analyses: list[Analysis]) -> None:
+    if all(has_run(view.store, analysis.run_id) for analysis in analyses):
+        address.put("run", analyses[0].run_id)
+    else:
+        address.put("job", f"{start_runs(view.store, analyses)}.{analyses[0].run_id}")
+
+
+def follow_fitting(view: View) -> None:
+    """The address names the job and the run that it makes, so that a refresh finds both."""
+    job, _, run = st.query_params.get("job", "").partition(".")
+    status = watch(view, job) if job else None
+    if status and status.state == "done":
+        address.put("job", None)
+        address.put("run", run)

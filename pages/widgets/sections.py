@@ -6,8 +6,11 @@ from typing import Any
 
 import streamlit as st
 
+from cohortwatch.present.reports.html import html_bytes
+from cohortwatch.present.reports.pdf import pdf_bytes
 from cohortwatch.present.section import Chart, Section, Table, cells
 from cohortwatch.present.spreadsheets import csv_bytes
+from cohortwatch.present.summary import SharedSummary, summary_document
 from cohortwatch.present.theme import vega_lite
 from pages.widgets import address
 from pages.widgets.text import plain
@@ -47,6 +50,17 @@ def download(visitor: Visitor, label: str, name: str, data: object, mime: str, p
 
     key = f"download.{next(st.session_state['keys'])}"
     st.download_button(label, make, name, mime, key=key, on_click="ignore", icon=":material/download:", type="tertiary")
+
+
+def show_summary(visitor: Visitor, summary: SharedSummary) -> None:
+    """A shared summary: the same for the sender's preview and for the recipient."""
+    document = summary_document(summary)
+    st.markdown(f"**{plain(document.title)}**: {plain(document.subtitle)}")
+    with st.container(horizontal=True):
+        download(visitor, "Report as PDF", "summary.pdf", lambda: pdf_bytes(document), "application/pdf")
+        download(visitor, "Report as HTML", "summary.html", lambda: html_bytes(document), "text/html")
+    show(visitor, *document.sections)
+    st.caption(plain(document.stamp))
 
 
 def begin_page() -> None:

@@ -20,6 +20,7 @@ from cohortwatch.store.snapshots import Snapshot, list_snapshots
 from cohortwatch.validation.result import Run
 from cohortwatch.words import day, model_title
 from pages.widgets import address
+from pages.widgets.text import plain
 
 
 @dataclass(frozen=True)
@@ -109,3 +110,15 @@ class View(Visitor):
         if st.session_state.get("audited patient") != patient:
             self.audit("opened patient", patient=patient)
             st.session_state["audited patient"] = patient
+
+
+def offer_demo(view: View, cohort: str, question: str) -> None:
+    """A way out of an empty page: a button that opens a demo, if the store has it and it is not open already."""
+
+    def select() -> None:
+        for name, value in (dict.fromkeys(address.CARRIED) | {"cohort": cohort, "question": question}).items():
+            address.put(name, value)
+
+    is_open = (view.snapshot.cohort, view.question_name) == (cohort, question)
+    if not is_open and (found := list_snapshots(view.store, cohort)):
+        st.button(plain(f"See it on: {found[-1].about.title}"), on_click=select)

@@ -42,8 +42,8 @@ def decide(store, man, **more):
 
 
 def shown(store, snapshot):
-    basis = review_inputs(store, "clinic", snapshot=snapshot)
-    report = cohort_report(basis, review_of(basis))
+    inputs = review_inputs(store, "clinic", snapshot=snapshot)
+    report = cohort_report(inputs, review_of(inputs))
     return report.stamp, [
         (one.text, one.warnings, one.figures, one.notes, [cells(table).to_csv() for table in one.tables])
         for one in report.sections

@@ -23,8 +23,8 @@ def followed_for(extract, days_by_man):
 
 
 def on_patient_page(store, run, man):
-    basis = latest(store)
-    found = assess(store, Patient.of(basis.cohort(), key_of(store, man)), run, None, basis.rules.horizon)
+    inputs = latest(store)
+    found = assess(store, Patient.of(inputs.cohort(), key_of(store, man)), run, None, inputs.rules.horizon)
     return found.risk(found.ahead)["risk"] if found.looks_ahead else None
 
 

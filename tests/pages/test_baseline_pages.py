@@ -28,7 +28,7 @@ def fits_at_once(monkeypatch):
     def start_runs(store, analyses):
         return "".join(run_stored(store, analysis) for analysis in analyses)
 
-    monkeypatch.setattr("pages.widgets.fitting.start_runs", start_runs)
+    monkeypatch.setattr("pages.widgets.jobs.start_runs", start_runs)
 
 
 def press(page, label):

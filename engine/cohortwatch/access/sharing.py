@@ -13,18 +13,18 @@ from cohortwatch.store.decisions import LONGEST_NAME
 from cohortwatch.store.runs import list_runs
 
 
-def summary_to_share(basis: ReviewInputs, run: str | None, threshold: int) -> SharedSummary:
+def summary_to_share(inputs: ReviewInputs, run: str | None, threshold: int) -> SharedSummary:
     """Of a run, or without one of the review."""
     if run is None:
-        return review_summary(basis, Disclosure(threshold))
+        return review_summary(inputs, Disclosure(threshold))
     own = [
         one.id
-        for one in list_runs(basis.store, basis.snapshot.cohort)
-        if one.analysis.cohort.question == basis.question
+        for one in list_runs(inputs.store, inputs.snapshot.cohort)
+        if one.analysis.cohort.question == inputs.question
     ]
     if run not in own:
         raise SpecError(f"This question has no run '{run}'. Choose one of {listing(own) or 'its runs, once fitted'}.")
-    return run_summary(basis.store, run_of(basis.store, run), Disclosure(threshold))
+    return run_summary(inputs.store, run_of(inputs.store, run), Disclosure(threshold))
 
 
 def team_scope(recipient: str) -> Scope:
@@ -34,7 +34,7 @@ def team_scope(recipient: str) -> Scope:
 def outside_scope(
     role: Role,
     recipient: str,
-    basis: ReviewInputs,
+    inputs: ReviewInputs,
     summary: SharedSummary,
     sites: Sequence[str] = (),
     patients: Sequence[str] = (),
@@ -42,16 +42,16 @@ def outside_scope(
     """A viewer's or clinician's scope. `patients` are the hospital's ids; the scope keeps their random keys."""
     if (role == "clinician") != bool(sites or patients):
         raise SpecError("A clinician's link needs at least one site or patient, and no other link takes any.")
-    people = basis.records().people
+    people = inputs.records().people
     for kind, asked, known in (("site", sites, people["site"]), ("patient", patients, people["label"])):
         if unknown := sorted(set(asked) - (set(known) - {""})):
             raise SpecError(f"The cohort has no {kind} {listing(unknown)}. Check the spelling.")
     return Scope(
         role=role,
         recipient=_name(recipient),
-        cohort=basis.snapshot.cohort,
-        question=basis.question_name,
-        shared=freeze(basis.store, basis.snapshot.cohort, summary),
+        cohort=inputs.snapshot.cohort,
+        question=inputs.question_name,
+        shared=freeze(inputs.store, inputs.snapshot.cohort, summary),
         sites=tuple(sites),
         patients=tuple(people.index[people["label"].isin(patients)]),
     )

@@ -21,7 +21,9 @@ def command(cohort: str, out: Path, question: str | None, snapshot: str | None, 
     from cohortwatch.store.loads import cohort_name
 
     skip_chart_checks()
-    basis = review_inputs(Store(), cohort_name(cohort), question, snapshot)
-    paths = [write_patient_report(basis, patient, out)] if patient else write_reports(basis, scored_review(basis), out)
+    inputs = review_inputs(Store(), cohort_name(cohort), question, snapshot)
+    paths = (
+        [write_patient_report(inputs, patient, out)] if patient else write_reports(inputs, scored_review(inputs), out)
+    )
     for path in paths:
         click.echo(f"Wrote {path}")

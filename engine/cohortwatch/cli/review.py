@@ -39,20 +39,20 @@ def command(
     if cutoff and not extract:
         raise click.UsageError("--cutoff dates an extract. Name its files, or use `report --snapshot` for an old one.")
     store, cohort = Store(), cohort_name(cohort)
-    basis = review_inputs(store, cohort, question)
+    inputs = review_inputs(store, cohort, question)
     if extract:
         loaded = load_extract(store, cohort, extract, cutoff.date() if cutoff else None)
         click.echo("\n".join(loaded.account.sentences()) if loaded.new else "These files were loaded before.")
-        basis = review_inputs(store, cohort, question, loaded.snapshot)
-    if closed_by is not None and basis.snapshot.id not in basis.closed:
-        close_review(basis, closed_by)
-        record(store, closed_by, "closed review", basis.snapshot.id)
-        basis = review_inputs(store, cohort, question, basis.snapshot.id)
-    review = scored_review(basis)
-    if store.generation() != basis.generation:
+        inputs = review_inputs(store, cohort, question, loaded.snapshot)
+    if closed_by is not None and inputs.snapshot.id not in inputs.closed:
+        close_review(inputs, closed_by)
+        record(store, closed_by, "closed review", inputs.snapshot.id)
+        inputs = review_inputs(store, cohort, question, inputs.snapshot.id)
+    review = scored_review(inputs)
+    if store.generation() != inputs.generation:
         raise click.ClickException("Someone was erased, or a backup restored, during this review. Run it again.")
     for alert in alerts(review.totals):
         click.echo(f"Warning: {alert}")
     click.echo(f"On the worklist: {review.totals.attention:,}.")
-    for path in write_reports(basis, review, out):
+    for path in write_reports(inputs, review, out):
         click.echo(f"Wrote {path}")

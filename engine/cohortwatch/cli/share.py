@@ -36,8 +36,8 @@ def _summary(
     from cohortwatch.store.database import Store
     from cohortwatch.store.loads import cohort_name
 
-    basis = review_inputs(Store(), cohort_name(cohort), question, snapshot)
-    return basis, summary_to_share(basis, run, threshold)
+    inputs = review_inputs(Store(), cohort_name(cohort), question, snapshot)
+    return inputs, summary_to_share(inputs, run, threshold)
 
 
 @command.command()
@@ -83,10 +83,10 @@ def report(cohort: str, out: Path, **what: Any) -> None:
 
     if not (render := {".pdf": pdf_bytes, ".html": html_bytes}.get(out.suffix.lower())):
         raise click.UsageError("--out must end in .pdf or .html.")
-    basis, summary = _summary(cohort, **what)
+    inputs, summary = _summary(cohort, **what)
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_bytes(render(summary_document(summary)))
-    record(basis.store, BY, "exported", f"shared summary of {basis.snapshot.cohort}")
+    record(inputs.store, BY, "exported", f"shared summary of {inputs.snapshot.cohort}")
     click.echo(f"Wrote {out}.")
 
 

@@ -54,13 +54,13 @@ class _Findings:
     overdue: list[pd.DataFrame]
 
 
-def review_of(basis: ReviewInputs) -> Review:
-    if closed := basis.closed.get(basis.snapshot.id):
-        frames = load_frames(basis.store, closed.id)
+def review_of(inputs: ReviewInputs) -> Review:
+    if closed := inputs.closed.get(inputs.snapshot.id):
+        frames = load_frames(inputs.store, closed.id)
         return Review(Totals.model_validate_json(closed.totals), closed=closed, **frames)
-    found, scored, decisions = _findings(basis), stored_scores(basis), _decisions(basis)
+    found, scored, decisions = _findings(inputs), stored_scores(inputs), _decisions(inputs)
     scores = scored.scores if scored else pd.DataFrame(columns=SCORE_COLUMNS).astype({"risk": float})
-    reasons = _reasons(basis, found, scored, decisions)
+    reasons = _reasons(inputs, found, scored, decisions)
     shown = reasons[reasons["held"] == ""]
     held = reasons[~reasons["id"].isin(shown["id"])].groupby("held")["id"].nunique()
     counts = shown.groupby("reason")["id"].nunique()
@@ -69,48 +69,48 @@ def review_of(basis: ReviewInputs) -> Review:
         "reasons": {reason: int(counts[reason]) for reason in worklist.REASONS if reason in counts},
         "held": {str(why): int(count) for why, count in held.items()},
     }
-    totals = found.totals.model_copy(update=update | (_model_totals(basis, found, scored) if scored else {}))
-    return Review(totals, reasons, scores, found.changes, decisions, waiting=bool(basis.run and not scored))
+    totals = found.totals.model_copy(update=update | (_model_totals(inputs, found, scored) if scored else {}))
+    return Review(totals, reasons, scores, found.changes, decisions, waiting=bool(inputs.run and not scored))
 
 
-def scored_review(basis: ReviewInputs) -> Review:
+def scored_review(inputs: ReviewInputs) -> Review:
     """The whole review, for a caller that can wait for the model."""
-    if basis.snapshot.id not in basis.closed:
-        score(basis)
-    return review_of(basis)
+    if inputs.snapshot.id not in inputs.closed:
+        score(inputs)
+    return review_of(inputs)
 
 
-def close_review(basis: ReviewInputs, by: str, at: datetime | None = None) -> None:
+def close_review(inputs: ReviewInputs, by: str, at: datetime | None = None) -> None:
     """Freeze the review. No later change of data, rules, protocol, model or decisions alters it."""
     if not 0 < len(by.strip()) <= LONGEST_NAME:
         raise SpecError(f"Say who closes the review, in at most {LONGEST_NAME} characters.")
-    review = scored_review(basis)
+    review = scored_review(inputs)
     frames = {name: getattr(review, name) for name in _FRAMES}
     save_review(
-        basis.store, basis.snapshot, basis.question_name, by.strip(), review.totals.model_dump_json(), frames, at
+        inputs.store, inputs.snapshot, inputs.question_name, by.strip(), review.totals.model_dump_json(), frames, at
     )
 
 
 @lru_cache(maxsize=4)
-def _findings(basis: ReviewInputs) -> _Findings:
-    records, cohort, rules, previous = basis.records(), basis.cohort(), basis.rules, basis.previous
-    today = basis.today()
-    changes = basis.changes_since(previous) if previous else pd.DataFrame(columns=COLUMNS)
+def _findings(inputs: ReviewInputs) -> _Findings:
+    records, cohort, rules, previous = inputs.records(), inputs.cohort(), inputs.rules, inputs.previous
+    today = inputs.today()
+    changes = inputs.changes_since(previous) if previous else pd.DataFrame(columns=COLUMNS)
     totals = Totals(
-        snapshot=basis.snapshot.id,
-        on=review_date(basis.snapshot),
-        question=basis.question,
+        snapshot=inputs.snapshot.id,
+        on=review_date(inputs.snapshot),
+        question=inputs.question,
         rules=rules,
-        protocol=basis.protocol,
-        run=basis.run,
+        protocol=inputs.protocol,
+        run=inputs.run,
         people=head_count(cohort, rules),
         excluded=cohort.excluded,
         changes=count_changes(changes),
-        silent_sites=tuple(silent_sites(records, today.times.index, basis.records(previous) if previous else None)),
-        cautions=_cautions(basis),
+        silent_sites=tuple(silent_sites(records, today.times.index, inputs.records(previous) if previous else None)),
+        cautions=_cautions(inputs),
     )
     if previous:
-        before, earlier = basis.totals_of(previous), basis.cohort(previous)
+        before, earlier = inputs.totals_of(previous), inputs.cohort(previous)
         update = {
             "previous": previous.id,
             "previous_on": review_date(previous),
@@ -119,34 +119,38 @@ def _findings(basis: ReviewInputs) -> _Findings:
             "new_before": before and before.new,
         }
         totals = totals.model_copy(update=update)
-    return _Findings(totals, today, changes, worklist.overdue(today, basis.protocol, rules))
+    return _Findings(totals, today, changes, worklist.overdue(today, inputs.protocol, rules))
 
 
-def _cautions(basis: ReviewInputs) -> tuple[str, ...]:
+def _cautions(inputs: ReviewInputs) -> tuple[str, ...]:
     absent = (
-        sorted(basis.protocol.markers - set(basis.records().measurements["marker"].unique())) if basis.protocol else []
+        sorted(inputs.protocol.markers - set(inputs.records().measurements["marker"].unique()))
+        if inputs.protocol
+        else []
     )
     if not absent:
         return ()
     return (f"The protocol names {listing(absent)}, of which the cohort has no result. Correct it under Settings.",)
 
 
-def _decisions(basis: ReviewInputs) -> pd.DataFrame:
-    ids = [one.id for one in (*basis.earlier, basis.snapshot)]
-    decisions = load_decisions(basis.store, basis.snapshot.cohort)
+def _decisions(inputs: ReviewInputs) -> pd.DataFrame:
+    ids = [one.id for one in (*inputs.earlier, inputs.snapshot)]
+    decisions = load_decisions(inputs.store, inputs.snapshot.cohort)
     decisions = decisions[decisions["snapshot"].isin(ids)].reset_index(drop=True)
-    return decisions.assign(recent=decisions["snapshot"].isin(ids[ids.index((basis.previous or basis.snapshot).id) :]))
+    return decisions.assign(
+        recent=decisions["snapshot"].isin(ids[ids.index((inputs.previous or inputs.snapshot).id) :])
+    )
 
 
-def _reasons(basis: ReviewInputs, found: _Findings, scored: Scored | None, decisions: pd.DataFrame) -> pd.DataFrame:
+def _reasons(inputs: ReviewInputs, found: _Findings, scored: Scored | None, decisions: pd.DataFrame) -> pd.DataFrame:
     """A deferral takes effect from the next review, so that a meeting's list does not shift as it is worked through."""
     totals, parts = found.totals, list(found.overdue)
     if scored:
         parts += [
             worklist.newly_over(scored.scores),
-            worklist.advised_biopsies(found.today, scored.scores, basis.rules),
+            worklist.advised_biopsies(found.today, scored.scores, inputs.rules),
         ]
-    earlier = decisions[decisions["snapshot"] != basis.snapshot.id].drop_duplicates("id", keep="last")
+    earlier = decisions[decisions["snapshot"] != inputs.snapshot.id].drop_duplicates("id", keep="last")
     if totals.previous_on:
         parts.append(worklist.ended_deferrals(earlier, totals.previous_on, totals.on))
     latest = decisions.drop_duplicates("id", keep="last")
@@ -158,12 +162,12 @@ def _reasons(basis: ReviewInputs, found: _Findings, scored: Scored | None, decis
     return worklist.ordered(parts, found.today, deferred, silent)
 
 
-def _model_totals(basis: ReviewInputs, found: _Findings, scored: Scored) -> dict[str, object]:
-    past = (basis.totals_of(one) for one in basis.earlier)
+def _model_totals(inputs: ReviewInputs, found: _Findings, scored: Scored) -> dict[str, object]:
+    past = (inputs.totals_of(one) for one in inputs.earlier)
     return {
         "scored": len(scored.scores),
-        "over_threshold": int((scored.scores["risk"] >= basis.rules.threshold).sum()),
+        "over_threshold": int((scored.scores["risk"] >= inputs.rules.threshold).sum()),
         "monitoring": scored.verdict.monitoring,
-        "trend": {one.on: one.monitoring for one in past if one and one.run == basis.run and one.monitoring},
+        "trend": {one.on: one.monitoring for one in past if one and one.run == inputs.run and one.monitoring},
         "cautions": (*found.totals.cautions, *scored.verdict.cautions),
     }

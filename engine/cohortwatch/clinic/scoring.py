@@ -42,8 +42,8 @@ class Scored:
     verdict: Verdict
 
 
-def stored_scores(basis: ReviewInputs) -> Scored | None:
-    frames = load_frames(basis.store, f"scores/{basis.key}")
+def stored_scores(inputs: ReviewInputs) -> Scored | None:
+    frames = load_frames(inputs.store, f"scores/{inputs.key}")
     return Scored(frames["scores"], Verdict.model_validate_json(frames["verdict"]["json"].item())) if frames else None
 
 
@@ -52,58 +52,60 @@ def score_request(store: Store, request: Mapping[str, str], progress: Progress =
     score(review_inputs(store, request["cohort"], request["question"], request["snapshot"]), progress)
 
 
-def score(basis: ReviewInputs, progress: Progress = quiet) -> None:
+def score(inputs: ReviewInputs, progress: Progress = quiet) -> None:
     """Score with the approved model, unless there is none or it has been done."""
-    if basis.run is None or stored_scores(basis):
+    if inputs.run is None or stored_scores(inputs):
         return
-    scorer = Scorer.of(basis.store, basis.run, basis.rules.horizon)
-    fit, cohort, rules = scorer.fit, basis.cohort(), basis.rules
+    scorer = Scorer.of(inputs.store, inputs.run, inputs.rules.horizon)
+    fit, cohort, rules = scorer.fit, inputs.cohort(), inputs.rules
     progress(0.05, "Working out each patient's risk")
-    risks = predict_snapshot(basis.store, basis.snapshot.id, basis.run, rules.horizon)
-    today = basis.today()
+    risks = predict_snapshot(inputs.store, inputs.snapshot.id, inputs.run, rules.horizon)
+    today = inputs.today()
     risks = risks[risks.index.isin(today.times.index)]
 
     progress(0.4, "Comparing with the last review")
-    changes = basis.changes_since(basis.previous) if basis.previous else pd.DataFrame()
-    crossed = crossings(scorer, cohort, risks, rules, _before(basis, basis.run), changes)
+    changes = inputs.changes_since(inputs.previous) if inputs.previous else pd.DataFrame()
+    crossed = crossings(scorer, cohort, risks, rules, _before(inputs, inputs.run), changes)
 
     progress(0.6, "Planning biopsies")
-    plans, cautions = _plans(basis, basis.run, fit)
+    plans, cautions = _plans(inputs, inputs.run, fit)
     scores = risks.to_frame().join([crossed.set_index("id"), plans]).loc[risks.index].rename_axis("id").reset_index()
-    reasons = [*worklist.overdue(today, basis.protocol, rules), worklist.advised_biopsies(today, scores, rules)]
+    reasons = [*worklist.overdue(today, inputs.protocol, rules), worklist.advised_biopsies(today, scores, rules)]
     listed = scores.loc[(scores["risk"] >= rules.threshold) | scores["id"].isin(pd.concat(reasons)["id"]), "id"]
     bands = scorer.risks(cohort.history(today.times[listed], listed), bands=True)
     scores = scores.join(bands[["lower", "upper"]], on="id")
 
     progress(0.9, "Checking the model against what has happened")
     shares = case_shares(fit.spec, complete_cases(fit.spec, cohort))
-    verdict = Verdict(monitoring=monitor(_forecasts(basis, basis.run), cohort, shares), cautions=cautions)
+    verdict = Verdict(monitoring=monitor(_forecasts(inputs, inputs.run), cohort, shares), cautions=cautions)
     frames = {
         "scores": scores[SCORE_COLUMNS],
         "verdict": pd.DataFrame({"json": [verdict.model_dump_json()]}),
     }
-    save_frames(basis.store, f"scores/{basis.key}", frames)
+    save_frames(inputs.store, f"scores/{inputs.key}", frames)
 
 
-def _before(basis: ReviewInputs, run: str) -> Before | None:
+def _before(inputs: ReviewInputs, run: str) -> Before | None:
     """What the last meeting saw. A snapshot that had no closed review is scored as this one is."""
-    if basis.previous is None:
+    if inputs.previous is None:
         return None
-    cohort = basis.cohort(basis.previous)
-    if totals := basis.totals_of(basis.previous):
-        scores = load_frames(basis.store, basis.closed[basis.previous.id].id)["scores"]
+    cohort = inputs.cohort(inputs.previous)
+    if totals := inputs.totals_of(inputs.previous):
+        scores = load_frames(inputs.store, inputs.closed[inputs.previous.id].id)["scores"]
         return Before(cohort, scores.set_index("id")["risk"], totals.rules, totals.run == run)
-    return Before(cohort, predict_snapshot(basis.store, basis.previous.id, run, basis.rules.horizon), basis.rules, True)
+    return Before(
+        cohort, predict_snapshot(inputs.store, inputs.previous.id, run, inputs.rules.horizon), inputs.rules, True
+    )
 
 
-def _plans(basis: ReviewInputs, run: str, fit: Fit) -> tuple[pd.DataFrame, tuple[str, ...]]:
-    cohort, protocol = basis.cohort(), basis.protocol
+def _plans(inputs: ReviewInputs, run: str, fit: Fit) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    cohort, protocol = inputs.cohort(), inputs.protocol
     history = scorable(fit, cohort)
     nobody = pd.DataFrame(np.nan, history.rows["id"], ["last_negative", "next_biopsy"])
     if not (cohort.by_biopsy and protocol and protocol.has_biopsies and isinstance(fit, GivesCurves) and len(history)):
         return nobody, ()
     try:
-        planning = planning_of(basis.store, run, protocol)
+        planning = planning_of(inputs.store, run, protocol)
     except SpecError as error:
         return nobody, (f"There are no personalised biopsy dates. {error}",)
     plans = next_biopsies(fit, history, planning).set_index("id")
@@ -112,11 +114,11 @@ def _plans(basis: ReviewInputs, run: str, fit: Fit) -> tuple[pd.DataFrame, tuple
     ), ()
 
 
-def _forecasts(basis: ReviewInputs, run: str) -> list[pd.DataFrame]:
+def _forecasts(inputs: ReviewInputs, run: str) -> list[pd.DataFrame]:
     """Those of the rolling window. One made on data older than the model's would be scored on what the model saw."""
-    fitted = find_snapshot(basis.store, str(run_of(basis.store, run).analysis.cohort.snapshot))
-    opens = (pd.Timestamp(review_date(basis.snapshot)) - pd.DateOffset(months=basis.rules.window_months)).date()
-    ids = [one.id for one in basis.earlier]
-    since_fit = basis.earlier[ids.index(fitted.id) :] if fitted.id in ids else []
-    found = (stored_forecast(basis.store, one.id, run) for one in since_fit if review_date(one) >= opens)
+    fitted = find_snapshot(inputs.store, str(run_of(inputs.store, run).analysis.cohort.snapshot))
+    opens = (pd.Timestamp(review_date(inputs.snapshot)) - pd.DateOffset(months=inputs.rules.window_months)).date()
+    ids = [one.id for one in inputs.earlier]
+    since_fit = inputs.earlier[ids.index(fitted.id) :] if fitted.id in ids else []
+    found = (stored_forecast(inputs.store, one.id, run) for one in since_fit if review_date(one) >= opens)
     return [one for one in found if one is not None and len(one)]

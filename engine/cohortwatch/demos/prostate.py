@@ -130,17 +130,17 @@ def _with_a_silent_site(now: Records, last_month: Records) -> Records:
     return Records(now.about, by_person("people"), by_person("covariates"), long("measurements"), long("biopsies"))
 
 
-def _hold_review(basis: ReviewInputs) -> None:
-    on = review_date(basis.snapshot)
-    reasons = scored_review(basis).reasons
+def _hold_review(inputs: ReviewInputs) -> None:
+    on = review_date(inputs.snapshot)
+    reasons = scored_review(inputs).reasons
     first = reasons[reasons["held"] == ""].drop_duplicates("id").drop_duplicates("reason")
     for patient, reason in zip(first["id"], first["reason"], strict=True):
         if on in MONTHLY and reason in _DECISIONS:
             action, note, days = _DECISIONS[reason]
             until = on + timedelta(days=days) if days else None
             decision = Decision(action=action, decided_by=TEAM, note=note, deferred_until=until)
-            record_decision(basis.store, basis.snapshot, patient, decision, _meeting(on))
-    close_review(basis, TEAM, _meeting(on))
+            record_decision(inputs.store, inputs.snapshot, patient, decision, _meeting(on))
+    close_review(inputs, TEAM, _meeting(on))
 
 
 def _meeting(cutoff: date) -> datetime:

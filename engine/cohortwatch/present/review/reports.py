@@ -49,22 +49,22 @@ def review_run(store: Store, review: Review) -> Run | None:
     return run_of(store, review.totals.run) if review.totals.run else None
 
 
-def worklist_report(basis: ReviewInputs, review: Review) -> Document:
-    records, run, totals = basis.records(), review_run(basis.store, review), review.totals
+def worklist_report(inputs: ReviewInputs, review: Review) -> Document:
+    records, run, totals = inputs.records(), review_run(inputs.store, review), review.totals
     worklist = sections.worklist_section(review, records, run)
     table = sections.worklist_table(review, records, review.reasons[review.reasons["held"] == ""])
     tables = [table, *sections.watch_tables(review, records)]
-    about = basis.snapshot.about
+    about = inputs.snapshot.about
     return Document(
         f"{about.title}: review" + (f" to {day(about.cutoff)}" if about.cutoff else ""),
         [replace(worklist, warnings=sections.alerts(totals), tables=tables)],
-        f"{totals.question.title or basis.question_name}. {state_of(review)} {IDENTIFIABLE}",
-        source_of(basis.snapshot, run),
+        f"{totals.question.title or inputs.question_name}. {state_of(review)} {IDENTIFIABLE}",
+        source_of(inputs.snapshot, run),
     )
 
 
-def cohort_report(basis: ReviewInputs, review: Review) -> Document:
-    records, run, totals = basis.records(), review_run(basis.store, review), review.totals
+def cohort_report(inputs: ReviewInputs, review: Review) -> Document:
+    records, run, totals = inputs.records(), review_run(inputs.store, review), review.totals
     worklist = sections.worklist_section(review, records, run)
     text = " ".join([sections.head_line(totals), *worklist.notes])
     parts = [
@@ -74,10 +74,10 @@ def cohort_report(basis: ReviewInputs, review: Review) -> Document:
     if watched := sections.watch_tables(review, records):
         parts.append(Section("Also to note", tables=watched))
     if totals.previous:
-        parts.append(sections.changes_section(review.changes, records_of(basis.store, totals.previous), records))
+        parts.append(sections.changes_section(review.changes, records_of(inputs.store, totals.previous), records))
     if run:
-        parts += [model_check_section(totals), appendix_section(totals, run, fitted_cohort(basis.store, run))]
-    return replace(worklist_report(basis, review), sections=parts)
+        parts += [model_check_section(totals), appendix_section(totals, run, fitted_cohort(inputs.store, run))]
+    return replace(worklist_report(inputs, review), sections=parts)
 
 
 def patient_report(
@@ -92,39 +92,39 @@ def patient_report(
     )
 
 
-def write_reports(basis: ReviewInputs, review: Review, folder: Path) -> list[Path]:
-    report = cohort_report(basis, review)
+def write_reports(inputs: ReviewInputs, review: Review, folder: Path) -> list[Path]:
+    report = cohort_report(inputs, review)
     files = {
         "review.pdf": pdf_bytes(report),
         "review.html": html_bytes(report),
-        "worklist.xlsx": excel_bytes(worklist_report(basis, review)),
+        "worklist.xlsx": excel_bytes(worklist_report(inputs, review)),
     }
-    return [_write(basis, folder / file_name(basis, name), data) for name, data in files.items()]
+    return [_write(inputs, folder / file_name(inputs, name), data) for name, data in files.items()]
 
 
-def write_patient_report(basis: ReviewInputs, label: str, folder: Path) -> Path:
+def write_patient_report(inputs: ReviewInputs, label: str, folder: Path) -> Path:
     """The Patient page's PDF under the approved model, for the patient with this hospital id."""
-    store, cohort = basis.store, basis.cohort()
+    store, cohort = inputs.store, inputs.cohort()
     keys = cohort.ids[cohort.people["label"] == label.strip()]
     if keys.empty:
         raise SpecError("No patient who is eligible for this question has that id. Check it, with any leading zeros.")
-    run = run_of(store, basis.run) if basis.run else None
-    patient = Patient.of(cohort, keys[0], leaving_statuses(cohort, basis.rules))
-    shown = patient_sections(assess(store, patient, run, basis.protocol, basis.rules.horizon))
-    report = patient_report(store, basis.snapshot, basis.question, keys[0], shown, run)
-    return _write(basis, folder / file_name(basis, f"patient-{keys[0]}.pdf"), pdf_bytes(report), keys[0])
+    run = run_of(store, inputs.run) if inputs.run else None
+    patient = Patient.of(cohort, keys[0], leaving_statuses(cohort, inputs.rules))
+    shown = patient_sections(assess(store, patient, run, inputs.protocol, inputs.rules.horizon))
+    report = patient_report(store, inputs.snapshot, inputs.question, keys[0], shown, run)
+    return _write(inputs, folder / file_name(inputs, f"patient-{keys[0]}.pdf"), pdf_bytes(report), keys[0])
 
 
-def file_name(basis: ReviewInputs, ending: str) -> str:
+def file_name(inputs: ReviewInputs, ending: str) -> str:
     """Distinct for each cohort, question and snapshot, so that a scheduled job overwrites no other month's."""
-    parts = [basis.snapshot.cohort, basis.question_name, basis.snapshot.about.cutoff, basis.snapshot.id[:6]]
+    parts = [inputs.snapshot.cohort, inputs.question_name, inputs.snapshot.about.cutoff, inputs.snapshot.id[:6]]
     stem = "-".join(str(part)[:40] for part in parts if part)
     return "".join(letter if letter.isalnum() else "-" for letter in stem) + f"-{ending}"
 
 
-def _write(basis: ReviewInputs, path: Path, data: bytes, patient: str | None = None) -> Path:
+def _write(inputs: ReviewInputs, path: Path, data: bytes, patient: str | None = None) -> Path:
     """Reports name patients, so a folder made for them is its owner's alone."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     path.write_bytes(data)
-    record(basis.store, "Command line", "exported", "patient.pdf" if patient else path.name, patient)
+    record(inputs.store, "Command line", "exported", "patient.pdf" if patient else path.name, patient)
     return path

@@ -12,48 +12,48 @@ from cohortwatch.store.cached import run_of
 from cohortwatch.words import percent
 
 
-def renewals(basis: ReviewInputs) -> dict[str, Analysis]:
+def renewals(inputs: ReviewInputs) -> dict[str, Analysis]:
     """The approved model brought up to this snapshot, by `recalibrate` or `refit`, where that makes a new one."""
-    if basis.run is None:
+    if inputs.run is None:
         return {}
-    run = run_of(basis.store, basis.run)
-    original = run_of(basis.store, run.analysis.recalibrates) if run.analysis.recalibrates else run
-    cohort = CohortSpec.stored(basis.snapshot.id, basis.question)
+    run = run_of(inputs.store, inputs.run)
+    original = run_of(inputs.store, run.analysis.recalibrates) if run.analysis.recalibrates else run
+    cohort = CohortSpec.stored(inputs.snapshot.id, inputs.question)
     offers = {}
-    is_current = run.analysis.cohort.snapshot == basis.snapshot.id and not run.fit.summary.borrowed
+    is_current = run.analysis.cohort.snapshot == inputs.snapshot.id and not run.fit.summary.borrowed
     if isinstance(original.fit, Recalibrates) and not is_current:
         offers["recalibrate"] = Analysis(cohort=cohort, model=original.analysis.model, recalibrates=original.id)
-    if original.analysis.cohort.snapshot != basis.snapshot.id and not original.fit.summary.borrowed:
+    if original.analysis.cohort.snapshot != inputs.snapshot.id and not original.fit.summary.borrowed:
         offers["refit"] = original.analysis.model_copy(update={"cohort": cohort})
     return offers
 
 
-def flag_changes(basis: ReviewInputs, candidate: str) -> pd.DataFrame | None:
+def flag_changes(inputs: ReviewInputs, candidate: str) -> pd.DataFrame | None:
     """By id, the risk `now` and `then`, and `flagged` then, of those under surveillance whose flag would change.
 
     None until both models have scored the snapshot.
     """
     now, then = (
-        stored_risks(basis.store, basis.snapshot.id, run, basis.rules.horizon) if run else pd.Series(dtype=float)
-        for run in (basis.run, candidate)
+        stored_risks(inputs.store, inputs.snapshot.id, run, inputs.rules.horizon) if run else pd.Series(dtype=float)
+        for run in (inputs.run, candidate)
     )
     if now is None or then is None:
         return None
-    state = standing(basis.cohort(), basis.rules)
+    state = standing(inputs.cohort(), inputs.rules)
     table = pd.DataFrame({"now": now, "then": then}).reindex(state.index[state == ACTIVE])
-    over = table >= basis.rules.threshold
+    over = table >= inputs.rules.threshold
     table = table.assign(flagged=over["then"])[over["now"] != over["then"]]
     return table.sort_values(["flagged", "then"], ascending=False)
 
 
-def switch_section(basis: ReviewInputs, changed: pd.DataFrame) -> Section:
-    threshold = percent(basis.rules.threshold)
+def switch_section(inputs: ReviewInputs, changed: pd.DataFrame) -> Section:
+    threshold = percent(inputs.rules.threshold)
     if changed.empty:
         return Section("", f"Nobody under surveillance would move across the {threshold} threshold.")
     gained = int(changed["flagged"].sum())
     rows = pd.DataFrame(
         {
-            "Patient": basis.records().people.loc[changed.index, "label"],
+            "Patient": inputs.records().people.loc[changed.index, "label"],
             "Flag": changed["flagged"].map({True: "Added", False: "Removed"}),
             "Risk now": changed["now"],
             "Risk with this model": changed["then"],
