@@ -6,8 +6,8 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import streamlit as st
+from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
-from pydantic_core import to_jsonable_python
 
 from cohortwatch.base import Frozen
 from cohortwatch.errors import SpecError
@@ -60,7 +60,9 @@ def _control(name: str, field: FieldInfo, value: Any, key: str) -> Any:
         return st.number_input(label, value=number, step=kind(1), format="%d" if kind is int else "%g", **common)
     if kind is str:
         return st.text_input(label, value or "", **common) or (None if optional else "")
-    text = st.text_input(label, _toml(to_jsonable_python(value))[1:-1] if value else "", **common)
+    text = st.text_input(
+        label, _toml(TypeAdapter(Any).dump_python(value, mode="json"))[1:-1] if value else "", **common
+    )
     try:
         return tomllib.loads(f"value = [{text}]" if item else f"value = {{{text}}}")["value"] if text.strip() else None
     except (tomllib.TOMLDecodeError, RecursionError):
