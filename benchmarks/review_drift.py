@@ -1,7 +1,6 @@
 """How often the model check raises an alarm, in simulated cohorts whose flagged men are biopsied sooner."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -57,7 +56,7 @@ def _reviews(men: Men, rng: np.random.Generator) -> tuple[list[pd.DataFrame], pd
     for review in range(REVIEWS):
         today = start + review * YEARS_APART
         history = cohort.history(today)
-        forecasts.append(forecast(prias(), replace(history, rows=history.rows.assign(free_until=last)), 1.0))
+        forecasts.append(forecast(prias(), history.with_biopsies(np.arange(MEN), last), 1.0))
         soon = np.where(forecasts[-1]["1.0"] >= Rules().threshold, today + rng.uniform(0, 0.25, MEN), np.inf)
         due = PRIAS.biopsy_after(last, soon)
         done = due <= today + YEARS_APART

@@ -45,7 +45,7 @@ def test_an_event_lies_between_the_last_negative_and_the_first_positive_biopsy(r
 
 def test_a_history_holds_only_the_past(records):
     history = ask(records, Question(**BY_BIOPSY, no_event=["active"])).history([0.5, 2, 4], ["a", "a", "c"])
-    assert history.rows["free_until"].tolist() == [0, 1, 1]
+    assert history.free_until.tolist() == [0, 1, 1]
     assert history.measurements[["row", "value"]].to_numpy().tolist() == [[1, 5], [2, 9]]
     assert list(history.covariates) == ["age", "psa_at_entry"]
     assert history.take([2]).measurements[["row", "value"]].to_numpy().tolist() == [[0, 9]]

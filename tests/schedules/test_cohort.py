@@ -17,7 +17,7 @@ LOCAL_FIT = SimpleNamespace(summary=SimpleNamespace(borrowed=False))
 
 class Exponential:
     def curves(self, history, times):
-        return 1 - np.exp(-0.2 * np.maximum(times - history.rows[["free_until"]].to_numpy(), 0))
+        return 1 - np.exp(-0.2 * np.maximum(times - history.free_until[:, None], 0))
 
 
 @pytest.fixture(scope="module")

@@ -8,9 +8,10 @@ from cohortwatch.schedules.protocols import ANNUAL, PRIAS, WEEKLY_HCG, biopsies_
 
 
 def history(times=(), values=5.0, last_biopsy=0.0, marker="psa"):
-    rows = pd.DataFrame({"id": ["a"], "as_of": [max([*times, last_biopsy])], "free_until": [last_biopsy]})
     measured = pd.DataFrame({"time": np.array(times, dtype=float)}).assign(row=0, marker=marker, value=values, limit=0)
-    return History(rows, pd.DataFrame(index=[0]), measured)
+    return History.of(pd.DataFrame(index=[0]), max([*times, last_biopsy]), ["a"], measured).after_negative_biopsy(
+        last_biopsy
+    )
 
 
 @pytest.mark.parametrize(

@@ -21,9 +21,9 @@ def demo(reference):
 def man(demo):
     visits = pd.DataFrame({"time": demo["time"], "psa": np.exp2(demo["log2_psa_plus_1"]) - 1, "dre": demo["dre"]})
     values = visits.melt("time", var_name="marker").dropna().sort_values("time").assign(row=0, limit=0)
-    rows = pd.DataFrame({"id": ["demo"], "as_of": demo["current_visit"], "free_until": demo["last_negative_biopsy"]})
+    history = History.of(pd.DataFrame({"age": [float(demo["age"])]}), demo["current_visit"], ["demo"], values)
     planning = Planning(protocol=PRIAS, horizon=demo["horizon"], minimum_gap=1, longest_gap=3, trade_off=9)
-    return DecisionState.of(prias(), History(rows, pd.DataFrame({"age": [float(demo["age"])]}), values), planning)
+    return DecisionState.of(prias(), history.after_negative_biopsy(demo["last_negative_biopsy"]), planning)
 
 
 @pytest.mark.parametrize("name", ["kappa_10", "kappa_star", "prias", "annual"])

@@ -32,15 +32,14 @@ class Weibull:
 
     def curves(self, history, times):
         scale, shape = history.covariates[["scale", "shape"]].to_numpy().T[:, :, None]
-        start = history.rows["free_until"].to_numpy()[:, None]
+        start = history.free_until[:, None]
         return 1 - np.exp((start / scale) ** shape - (np.maximum(times, start) / scale) ** shape)
 
 
 def men(last, now, scale=10.0, shape=1.0, psa=()):
     last, now, scale, shape = np.atleast_1d(*np.broadcast_arrays(*map(np.float64, (last, now, scale, shape))))
-    rows = pd.DataFrame({"id": np.arange(len(last)).astype(str), "as_of": now, "free_until": last})
     values = pd.DataFrame(psa, columns=["time", "value"]).assign(row=0, marker="psa", limit=0)
-    return History(rows, pd.DataFrame({"scale": scale, "shape": shape}), values)
+    return History.of(pd.DataFrame({"scale": scale, "shape": shape}), now, None, values).after_negative_biopsy(last)
 
 
 def situation(*arguments, planning=PLANNING, **keywords):

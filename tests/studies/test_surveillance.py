@@ -60,6 +60,6 @@ def test_an_insensitive_biopsy_misses_that_share_of_progression():
 def test_a_risk_driven_policy_biopsies_exactly_those_over_its_threshold():
     cohort = simulate(SurveillanceDesign(men=100, follow_up=(4, 4), policy=Threshold(risk=0.1))).cohort
     history = cohort.history(3, cohort.at_risk(2.9))
-    history.rows["free_until"] = cohort.history(2.9, cohort.at_risk(2.9)).rows["free_until"]
-    due = (prias().curves(history, np.array([3.0]))[:, 0] >= 0.1) & (history.rows["free_until"] <= 2)
+    history = history.with_biopsies(*cohort.history(2.9, cohort.at_risk(2.9)).negative_biopsies)
+    due = (prias().curves(history, np.array([3.0]))[:, 0] >= 0.1) & (history.free_until <= 2)
     assert due.any() and set(history.rows["id"][due]) == set(cohort.biopsies.query("time == 3")["id"])

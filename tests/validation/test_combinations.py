@@ -4,11 +4,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.history import History
 from cohortwatch.demos import colon
 from cohortwatch.errors import SpecError
 from cohortwatch.models.baseline.spec import CoxSpec
 from cohortwatch.models.registry import fit_model
-from cohortwatch.schedules.screening_interval import at_entry
 from cohortwatch.validation.combinations import accuracy_by_size, combinations
 from tests.scoring import sample_of
 
@@ -21,7 +21,7 @@ def cohort():
 def test_each_combination_has_its_members_risk_and_survival_is_a_power_of_the_first(cohort):
     fit = fit_model(CoxSpec(covariates="I(age >= 65) + node4"), cohort)
     bins = combinations([fit], cohort.covariates)
-    risk = fit.predict(at_entry(bins.covariates), [5])["risk"].to_numpy()
+    risk = fit.predict(History.of(bins.covariates), [5])["risk"].to_numpy()
     older, nodes = np.exp(fit.summary.table()["estimate"])
     assert bins.labels.to_numpy().tolist() == [
         [age, answer] for age in ("18 to 64", "65 to 85") for answer in ("No", "Yes")

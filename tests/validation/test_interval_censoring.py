@@ -13,7 +13,7 @@ AS_OF, HORIZON = 2.0, 2.5
 
 
 def true_curve(cohort, times, horizon):
-    start = cohort.history(AS_OF).rows["free_until"].to_numpy()
+    start = cohort.history(AS_OF).free_until
     return -np.expm1(-times["rate"].to_numpy() * ((AS_OF + horizon) ** 0.8 - start**0.8))
 
 

@@ -76,8 +76,9 @@ def forecast(fit: Fit, history: History, horizon: float) -> pd.DataFrame:
 
     It has no rows for a class family, which gives no risk by a date, and NaN past what a model can say.
     """
+    keys = history.rows.assign(free_until=history.free_until)
     if isinstance(fit.spec, ClassSpec) or not len(history):
-        return history.rows[FORECAST_KEYS].iloc[:0]
+        return keys.iloc[:0]
     ahead = STEPS * horizon
     if isinstance(fit, GivesCurves):
         risks = fit.curves(history, history.rows[["as_of"]].to_numpy() + ahead)
@@ -87,7 +88,7 @@ def forecast(fit: Fit, history: History, horizon: float) -> pd.DataFrame:
         with suppress(SpecError):
             for step, time in enumerate(ahead):
                 risks[:, step] = _risks(fit, history, [time])[:, 0, 0]
-    return history.rows[FORECAST_KEYS].join(pd.DataFrame(risks, columns=[str(time) for time in ahead]))
+    return keys.join(pd.DataFrame(risks, columns=[str(time) for time in ahead]))
 
 
 def stored_risks(store: Store, snapshot: str, run_id: str, horizon: float) -> pd.Series | None:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from cohortwatch.base import DAYS
 from cohortwatch.clinic.rules import Rules
-from cohortwatch.cohort.history import History
+from cohortwatch.cohort.history import AWAITED, History
 from cohortwatch.cohort.records import Records
 from cohortwatch.schedules.protocols import SurveillanceProtocol, biopsies_due, markers_due
 from cohortwatch.words import day, duration
@@ -41,10 +41,9 @@ class Today:
     @cached_property
     def history(self) -> History:
         """Everything on record, even what no model may use: a biopsy whose result is awaited has still been done."""
-        biopsies = self._known(self.records.biopsies).groupby("row")["time"].max()
-        last_biopsy = biopsies.reindex(range(len(self.times))).fillna(0.0).to_numpy()
-        rows = pd.DataFrame({"id": self.times.index, "as_of": self.times.to_numpy(), "free_until": last_biopsy})
-        return History(rows, rows[[]], self._known(self.records.measurements))
+        biopsies, values = self._known(self.records.biopsies), self._known(self.records.measurements)
+        people = History.of(self.times.to_frame()[[]], self.times, self.times.index, values)
+        return people.with_biopsies(biopsies["row"], biopsies["time"], AWAITED)
 
     def days_since(self, ids: pd.Series, times: pd.Series) -> pd.Series:
         return ((self.times[ids].to_numpy() - times) * DAYS[self.records.about.time_unit]).round()
@@ -97,15 +96,16 @@ def _overdue_biopsies(today: Today, protocol: SurveillanceProtocol, rules: Rules
 def _lost(today: Today, rules: Rules) -> pd.DataFrame:
     rows = today.history.rows
     last_value = today.history.measurements.groupby("row")["time"].max().reindex(rows.index)
-    due = _late(today, rows.assign(due=np.fmax(last_value, rows["free_until"])), rules.lost_after_days)
+    due = _late(today, rows.assign(due=np.fmax(last_value, today.history.last_biopsy)), rules.lost_after_days)
     return _reason(due["id"], LOST, "No result since " + due["when"], due["days"])
 
 
 def advised_biopsies(today: Today, scores: pd.DataFrame, rules: Rules) -> pd.DataFrame:
     """Those whose personalised schedule has a biopsy now or within the notice, unless one awaits its result."""
-    rows = today.history.rows.merge(scores[["id", "risk", "next_biopsy", "last_negative"]], on="id")
+    rows = today.history.rows.assign(last_biopsy=today.history.last_biopsy)
+    rows = rows.merge(scores[["id", "risk", "next_biopsy", "last_negative"]], on="id")
     soon = today.days_since(rows["id"], rows["next_biopsy"]) >= -rules.notice_days
-    rows = rows[soon & (rows["free_until"] <= rows["last_negative"])]
+    rows = rows[soon & (rows["last_biopsy"] <= rows["last_negative"])]
     when = today.when(rows["id"], rows["next_biopsy"]).where(rows["next_biopsy"] > rows["as_of"], "now")
     return _reason(rows["id"], BIOPSY_ADVISED, "Biopsy advised " + when, rows["risk"])
 

@@ -37,7 +37,7 @@ def ask(records: Records, question: Question) -> Cohort:
     cohort = cohort.without(cohort.outcomes["cause"].isna(), "outcome unknown")
     if cohort.outcomes["end"].notna().any():
         cohort = cohort.without(cohort.outcomes["end"].isna(), "end of follow-up unknown")
-    if cohort.by_biopsy:
+    if cohort.observation.interval_censored:
         cohort = cohort.without(cohort.outcomes["right"] <= 0, "event at or before entry")
     return _within_follow_up(cohort)
 

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from cohortwatch.cohort.history import History, gather
+from cohortwatch.cohort.history import History, biopsy_table, gather
+from cohortwatch.cohort.observation import BIOPSY, Observation
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata
 from cohortwatch.errors import DataError, SpecError, listing, people
@@ -59,9 +60,13 @@ class Cohort:
         return self.causes[0]
 
     @property
+    def observation(self) -> Observation:
+        return self.question.observation
+
+    @property
     def by_biopsy(self) -> bool:
-        """Whether the event of interest is known only to lie between two biopsies."""
-        return bool(self.question.biopsy_events)
+        """Whether to speak of biopsies, and to plan them. An estimator asks `observation.interval_censored`."""
+        return self.observation.test == BIOPSY
 
     @cached_property
     def timed(self) -> bool:
@@ -137,10 +142,14 @@ class Cohort:
         when = np.broadcast_to(np.asarray(as_of, dtype=float), subject.shape)
         row, source = _known(self.measurements, subject, when)
         measurements = self.measurements[["time", "marker", "value", "limit"]].iloc[source].assign(row=row)
+        negative = self.biopsies[~self.biopsies["positive"]]
+        tested, biopsy = _known(negative, subject, when)
         return History(
-            pd.DataFrame({"id": self.ids[subject], "as_of": when, "free_until": self._free_until(subject, when)}),
+            pd.DataFrame({"id": self.ids[subject], "as_of": when}),
             self.covariates.iloc[subject].reset_index(drop=True),
             measurements.reset_index(drop=True),
+            biopsy_table(tested, negative["time"].to_numpy()[biopsy]),
+            self.observation.interval_censored,
         )
 
     def history_at_visits(self, markers: Iterable[str] | None = None) -> History:
@@ -153,7 +162,7 @@ class Cohort:
         """Event and censoring times for a method that needs them exact: the middle of a biopsy interval."""
         self.require_times("A time-to-event model")
         cause, left, right = (self.outcomes[name].to_numpy() for name in ("cause", "left", "right"))
-        found = np.isin(cause, list(self.question.biopsy_events))
+        found = np.isin(cause, self.observation.found_by_test)
         return np.where(cause == NO_EVENT, left, np.where(found, (left + right) / 2, right))
 
     def classes(self, horizon: float | None = None) -> pd.Series:
@@ -171,15 +180,6 @@ class Cohort:
                 "the joint or Cox model, which allow for censoring."
             )
         return classes
-
-    def _free_until(self, subject: NDArray[np.intp], when: NDArray[np.float64]) -> NDArray[np.float64]:
-        if not self.by_biopsy:
-            return when
-        negative = self.biopsies[~self.biopsies["positive"]]
-        row, source = _known(negative, subject, when)
-        last = np.zeros(len(subject))
-        np.maximum.at(last, row, negative["time"].to_numpy()[source])
-        return last
 
 
 def _known(

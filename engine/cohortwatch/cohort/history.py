@@ -1,44 +1,138 @@
 """What was known about people at given times. Prediction takes nothing else, so it cannot see the future."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from cohortwatch.cohort.observation import BIOPSY
+
+NEGATIVE, AWAITED = 0.0, np.nan
+_NO_VALUES = pd.DataFrame(columns=["row", "time", "marker", "value", "limit"]).astype(
+    {"row": np.intp, "time": float, "value": float, "limit": "int8"}
+)
+
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """One row is one person at one time; a person may have many rows.
+    """One row is one person at one time; a person may have many rows. Make one with `Cohort.history` or `History.of`.
 
-    rows: `id`, `as_of`, and `free_until`, where the risk starts: `as_of` for an exactly dated event, the last
-        negative biopsy (or entry) for one that only a biopsy finds.
+    rows: `id` and `as_of`.
     covariates: values at entry, a row for each of `rows`.
     measurements: `row` (a position in `rows`), `time`, `marker`, `value`, `limit`; sorted by row and time, and none
         later than its row's `as_of`.
+    tests: `row`, `time`, `kind`, `result`; sorted and cut off likewise. A biopsy is NEGATIVE or AWAITED: a positive
+        one is the outcome, and never here.
+    interval_censored: whether only a test finds the event, so that it may have happened unseen by `as_of`.
     """
 
     rows: pd.DataFrame
     covariates: pd.DataFrame
     measurements: pd.DataFrame
+    tests: pd.DataFrame
+    interval_censored: bool
+
+    @classmethod
+    def of(
+        cls,
+        covariates: pd.DataFrame,
+        as_of: ArrayLike = 0.0,
+        ids: ArrayLike | None = None,
+        measurements: pd.DataFrame | None = None,
+    ) -> "History":
+        """People from no cohort, by default on the day they enter. `with_biopsies` gives them tests."""
+        count = len(covariates)
+        names = np.arange(count).astype(str) if ids is None else np.asarray(ids)
+        rows = pd.DataFrame({"id": names, "as_of": np.broadcast_to(np.asarray(as_of, dtype=float), count)})
+        values = _NO_VALUES if measurements is None else _in_order(measurements)
+        return cls(rows, covariates.reset_index(drop=True), values, biopsy_table([], []), interval_censored=False)
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, which: ArrayLike) -> "History":
-        """The rows at these positions, or under this mask."""
-        positions = np.arange(len(self))[np.asarray(which)]
-        row, source = gather(self.measurements["row"].to_numpy(), positions)
-        return History(
-            self.rows.iloc[positions].reset_index(drop=True),
-            self.covariates.iloc[positions].reset_index(drop=True),
-            self.measurements.iloc[source].assign(row=row).reset_index(drop=True),
-        )
+    @property
+    def as_of(self) -> NDArray[np.float64]:
+        return self.rows["as_of"].to_numpy(float)
+
+    @cached_property
+    def negative_biopsies(self) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        """The row and the time of each."""
+        negative = (self.tests["kind"].to_numpy() == BIOPSY) & (self.tests["result"].to_numpy() == NEGATIVE)
+        return self.tests["row"].to_numpy(np.intp)[negative], self.tests["time"].to_numpy(float)[negative]
+
+    @cached_property
+    def free_until(self) -> NDArray[np.float64]:
+        """When each was last seen free of the event: the last negative biopsy or entry, or `as_of` if it is dated."""
+        return self._latest(*self.negative_biopsies) if self.interval_censored else self.as_of
+
+    @cached_property
+    def last_biopsy(self) -> NDArray[np.float64]:
+        """The last one done, even if its result is awaited; zero for none since entry."""
+        biopsies = self.tests[self.tests["kind"] == BIOPSY]
+        return self._latest(biopsies["row"].to_numpy(np.intp), biopsies["time"].to_numpy(float))
 
     def has_values(self, markers: list[str]) -> NDArray[np.bool_]:
         """Which rows have a value of at least one of these markers."""
         rows = self.measurements.loc[self.measurements["marker"].isin(markers), "row"]
         return np.bincount(rows, minlength=len(self)) > 0
+
+    def take(self, which: ArrayLike) -> "History":
+        """The rows at these positions, or under this mask."""
+        positions = np.arange(len(self))[np.asarray(which)]
+
+        def rows_of(long: pd.DataFrame) -> pd.DataFrame:
+            if long.empty:
+                return long
+            row, source = gather(long["row"].to_numpy(), positions)
+            return long.iloc[source].assign(row=row).reset_index(drop=True)
+
+        return replace(
+            self,
+            rows=self.rows.iloc[positions].reset_index(drop=True),
+            covariates=self.covariates.iloc[positions].reset_index(drop=True),
+            measurements=rows_of(self.measurements),
+            tests=rows_of(self.tests),
+        )
+
+    def at(self, as_of: ArrayLike) -> "History":
+        """The same results at a later time, with nothing new learned."""
+        return replace(self, rows=self.rows.assign(as_of=as_of))
+
+    def with_biopsies(self, row: ArrayLike, time: ArrayLike, result: float = NEGATIVE) -> "History":
+        """With these biopsies, which alone find the event, in place of those on record."""
+        return replace(self, tests=_in_order(biopsy_table(row, time, result)), interval_censored=True)
+
+    def after_negative_biopsy(self, time: ArrayLike | None = None) -> "History":
+        """Had each row one more negative biopsy, by default at its `as_of`."""
+        added = biopsy_table(np.arange(len(self)), self.as_of if time is None else time)
+        return replace(self, tests=_joined(self.tests, added), interval_censored=True)
+
+    def after_value(self, marker: str, value: ArrayLike, time: ArrayLike) -> "History":
+        """Had each row one more value, at a `time` from its `as_of` on, which becomes its `as_of`."""
+        added = pd.DataFrame({"row": np.arange(len(self)), "time": time, "marker": marker, "value": value, "limit": 0})
+        return replace(self.at(time), measurements=_joined(self.measurements, added.astype({"value": float})))
+
+    def _latest(self, row: NDArray[np.intp], time: NDArray[np.float64]) -> NDArray[np.float64]:
+        latest = np.zeros(len(self))
+        np.maximum.at(latest, row, time)
+        return latest
+
+
+def biopsy_table(row: ArrayLike, time: ArrayLike, result: float = NEGATIVE) -> pd.DataFrame:
+    """Biopsies as rows of `History.tests`."""
+    row = np.asarray(row, dtype=np.intp)
+    time = np.broadcast_to(np.asarray(time, dtype=float), row.shape)
+    return pd.DataFrame({"row": row, "time": time, "kind": BIOPSY, "result": result})
+
+
+def _in_order(long: pd.DataFrame) -> pd.DataFrame:
+    return long.sort_values(["row", "time"], kind="stable", ignore_index=True)
+
+
+def _joined(long: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
+    return _in_order(pd.concat([long, added], ignore_index=True)) if len(long) else added
 
 
 def gather(owners: NDArray[np.intp], wanted: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

@@ -6,6 +6,7 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from cohortwatch.base import Frozen
+from cohortwatch.cohort.observation import Observation
 from cohortwatch.errors import listing
 from cohortwatch.formula.expressions import code
 
@@ -26,6 +27,10 @@ class Question(Frozen):
     def causes(self) -> tuple[str, ...]:
         """The events' names, the event of interest first."""
         return tuple(dict.fromkeys([*self.biopsy_events, *self.events]))
+
+    @property
+    def observation(self) -> Observation:
+        return Observation(tuple(self.biopsy_events))
 
     @model_validator(mode="after")
     def _is_unambiguous(self) -> Self:

@@ -10,12 +10,12 @@ from scipy.stats import linregress
 
 from cohortwatch.analysis.plan import METHOD_TITLES
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.history import History
 from cohortwatch.errors import SpecError
 from cohortwatch.models.baseline.selection import term_name
 from cohortwatch.present.diagnostics.lda import selection_charts
 from cohortwatch.present.section import Chart, Section, Table
 from cohortwatch.present.theme import HEIGHT, colour, percent_axis
-from cohortwatch.schedules.screening_interval import at_entry
 from cohortwatch.validation import metrics
 from cohortwatch.validation.combinations import Combinations, accuracy_by_size, combinations, kept_terms
 from cohortwatch.validation.sample import LandmarkWindow, ScoredSample, in_common, samples_at
@@ -85,7 +85,7 @@ def _combinations(bins: Combinations, fits: Mapping[str, Any], cohort: Cohort, h
     frame = bins.labels.rename(columns=cohort.about.axis)
     frame["People"] = np.bincount(bins.member, minlength=len(frame))
     for name, fit in fits.items():
-        table = fit.predict(at_entry(bins.covariates), [horizon], False)
+        table = fit.predict(History.of(bins.covariates), [horizon], False)
         frame[name] = table.loc[table["outcome"] == cohort.event, "risk"].to_numpy()
     frame["Same class"] = np.where((frame[COX] >= cutoff) == (frame[LDA] >= cutoff), "Yes", "No")
     return Table("Predicted risk", frame, {COX: "percent", LDA: "percent", "People": 0})

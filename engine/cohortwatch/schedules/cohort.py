@@ -93,7 +93,7 @@ class PolicyEvaluation:
     def _weights(self) -> list[Floats]:
         share_free, found = 1.0, []
         for visit, end in zip(self.visits, self._ends, strict=True):
-            known = np.minimum(visit.history.rows["free_until"].to_numpy(), visit.time)
+            known = np.minimum(visit.history.free_until, visit.time)
             free, _ = visit.curves.at(np.column_stack([known, np.full((len(known), 2), [visit.time, end])]))
             weights = 1 / np.maximum(free[:, 0], LEAST_CHANCE)
             found.append(weights * share_free / max(float(weights @ free[:, 1]), NEGLIGIBLE))
@@ -165,7 +165,7 @@ def next_under_each(
     for policy in policies:
         protocol = policy.protocol if isinstance(policy, Follow) else planning.protocol
         protocol_due = biopsies_due(protocol.in_unit(planning.protocol.time_unit), history)["due"]
-        table = history.rows.rename(columns={"free_until": "last"})
+        table = history.rows.assign(last=history.free_until)
         table = table.assign(due=np.maximum(protocol_due, table["as_of"]), basis="protocol", protocol_due=protocol_due)
         table[["risk_today", "biopsies", "biopsies_if_progresses", "delay"]] = np.nan
         for name, values in (_planned(policy, situation) if situation else {}).items():

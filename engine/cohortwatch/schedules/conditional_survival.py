@@ -25,7 +25,7 @@ class Curves:
     @classmethod
     def of(cls, fit: GivesCurves, history: History, horizon: float) -> "Curves":
         times = np.linspace(0, horizon, STEPS + 1)
-        return cls(times, history.rows["free_until"].to_numpy(), 1 - fit.curves(history, times))
+        return cls(times, history.free_until, 1 - fit.curves(history, times))
 
     def take(self, rows: Ints | Mask) -> "Curves":
         return Curves(self.times, self.start[rows], self.free[rows])

@@ -160,9 +160,9 @@ def markers_due(protocol: SurveillanceProtocol, history: History) -> pd.DataFram
 
 
 def biopsies_due(protocol: SurveillanceProtocol, history: History) -> pd.DataFrame:
-    """For each row: `id`, `last` (the last negative biopsy, or 0), `due` (may be past; infinite if never),
+    """For each row: `id`, `last` (the last biopsy, or 0), `due` (may be past; infinite if never),
     `doubling_time` (NaN if falling or unknown) and `reason`: "fixed" or "doubling time"."""
-    last = history.rows["free_until"].to_numpy()
+    last = history.last_biopsy
     doubling_time, rising_since = doubling(protocol.doubling, history)
     due = protocol.biopsy_after(last, rising_since)
     brought_forward = due < protocol.biopsy_after(last, np.full(len(history), np.inf))

@@ -5,7 +5,7 @@ follow from his markers alone. One risk curve from entry for each person and vis
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -39,12 +39,11 @@ def visits_of(fit: GivesCurves | None, cohort: Cohort, planning: Planning, seen:
     """`seen` is (decision times, people). Without a fit nobody is at risk, which is all one to a protocol."""
     times = decision_times(planning)
     step, who = np.nonzero(seen)
-    history = cohort.history(times[step] + TINY / 2, cohort.ids[who])
-    history = replace(history, rows=history.rows.assign(as_of=times[step]))
+    history = cohort.history(times[step] + TINY / 2, cohort.ids[who]).at(times[step])
     if fit is None:
         curves = Curves(np.array([0, planning.horizon]), np.zeros(len(history)), np.ones((len(history), 2)))
     else:
-        curves = Curves.of(fit, replace(history, rows=history.rows.assign(free_until=0.0)), planning.horizon)
+        curves = Curves.of(fit, history.with_biopsies([], []), planning.horizon)
     return [
         Visit(time, who[step == n], history.take(step == n), curves.take(step == n)) for n, time in enumerate(times)
     ]

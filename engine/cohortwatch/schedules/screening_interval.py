@@ -62,20 +62,13 @@ def entries(fit: TimedFit[Any, Any], covariates: pd.DataFrame) -> list[Entry]:
     return found
 
 
-def at_entry(covariates: pd.DataFrame) -> History:
-    """People with these values, on the day they enter."""
-    rows = pd.DataFrame({"id": np.arange(len(covariates)).astype(str), "as_of": 0.0, "free_until": 0.0})
-    nothing = pd.DataFrame(columns=["row", "time", "marker", "value", "limit"])
-    return History(rows, covariates.reset_index(drop=True), nothing)
-
-
 def yearly_risks(fit: TimedFit[Any, Any], covariates: pd.DataFrame, bands: bool = False) -> YearlyRisks:
     """For up to five years, as far as the model's follow-up reaches."""
     year, outcomes = per_year(fit.summary.time_unit), fit.summary.outcomes
     years = min(int(fit.follow_up / year + 1e-10), MOST_YEARS)
     if not years:
         raise SpecError("The data behind this model cover less than a year, so it cannot set an interval in years.")
-    table = fit.predict(at_entry(covariates), (year * np.arange(1, years + 1)).tolist(), bands)
+    table = fit.predict(History.of(covariates), (year * np.arange(1, years + 1)).tolist(), bands)
     shape = len(covariates), years, len(outcomes)
     return YearlyRisks(outcomes, *(table[name].to_numpy().reshape(shape) for name in ("risk", "lower", "upper")))
 

@@ -9,6 +9,7 @@ from scipy.stats import t
 
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.base import checked
+from cohortwatch.cohort.history import History
 from cohortwatch.errors import DataError, FitError, SpecError
 from cohortwatch.models.baseline.imputation import completed, pooled
 from cohortwatch.models.baseline.inputs import SurvivalData, entry_design
@@ -16,7 +17,6 @@ from cohortwatch.models.baseline.spec import CoxSpec
 from cohortwatch.models.fit_file import fit_from_bytes, fit_to_bytes
 from cohortwatch.models.registry import fit_model
 from cohortwatch.numerics.logistic import fit_multinomial, probabilities
-from cohortwatch.schedules.screening_interval import at_entry
 from cohortwatch.validation.ipcw import known_status, weights_of_grade
 from cohortwatch.validation.metrics import mean, wilson
 from cohortwatch.validation.run import execute
@@ -42,7 +42,7 @@ def test_imputing_the_grade_recovers_the_hazard_ratio_and_the_risk(cohort_of):
     assert fit.summary.outcomes == ("a", "b")
     assert fit.summary.estimates[0].estimate == pytest.approx(1, abs=0.15)
     assert naive.summary.estimates[0].estimate < 0.3
-    risk = fit.predict(at_entry(pd.DataFrame({"x": [1.0]})), [5])["risk"]
+    risk = fit.predict(History.of(pd.DataFrame({"x": [1.0]})), [5])["risk"]
     rates = np.array([np.e / 20, 0.1])
     assert_allclose(risk, rates / rates.sum() * (1 - np.exp(-5 * rates.sum())), atol=0.03)
 
@@ -126,7 +126,7 @@ def test_studies_are_averaged_by_the_chance_of_membership(cohort_of):
     x = rng.integers(0, 2, 1000)
     second = rng.random(1000) < 0.2 + 0.6 * x
     cohort = cohort_of(rng.exponential(5 / (1 + x + 2 * second)), np.ones(1000), x=x, site=np.where(second, "Q", "P"))
-    person, spec = at_entry(pd.DataFrame({"x": [1.0]})), CoxSpec(covariates="x")
+    person, spec = History.of(pd.DataFrame({"x": [1.0]})), CoxSpec(covariates="x")
     alone = [fit_model(spec, cohort.take(mask)).predict(person, [1])["risk"].item() for mask in (~second, second)]
     fit, weight = fit_model(CoxSpec(covariates="x", per_study="site"), cohort), second[x == 1].mean()
     assert fit.predict(person, [1])["risk"].item() == pytest.approx(np.dot([1 - weight, weight], alone), abs=1e-4)

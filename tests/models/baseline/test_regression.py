@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.history import History
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata, make_records
 from cohortwatch.demos.breast import FORMULA
@@ -12,7 +13,6 @@ from cohortwatch.models.baseline.proportionality import check_proportionality
 from cohortwatch.models.baseline.spec import CoxSpec, FineGraySpec, ForestSpec, LdaSpec, NeuralSpec
 from cohortwatch.models.contract import Z95
 from cohortwatch.models.registry import fit_model
-from cohortwatch.schedules.screening_interval import at_entry
 
 MGUS = "age + male + mspike"
 
@@ -134,7 +134,7 @@ def test_an_unseen_category_and_a_missing_value_each_have_a_message(small, kind)
         ({"age": [1]}, SpecError, "no column 'arm'"),
     ]:
         with pytest.raises(error, match=words):
-            fit.predict(at_entry(pd.DataFrame(values)), [5])
+            fit.predict(History.of(pd.DataFrame(values)), [5])
 
 
 def test_past_follow_up_there_is_no_risk(small):

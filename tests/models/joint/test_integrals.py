@@ -110,7 +110,7 @@ def test_risks_run_from_the_last_biopsy_and_exits_from_today(case):
     history = cohort.history(as_of, cohort.at_risk(as_of)[:4])
     risks = fit.predict(history, [horizon], bands=False)["risk"].to_numpy().reshape(4, 3)
     curves = fit.curves(history, np.array([0, as_of + horizon]))
-    for row, free in enumerate(history.rows["free_until"]):
+    for row, free in enumerate(history.free_until):
         grid = grid_of(fit, history, row)
         weights = np.exp(grid.logs - grid.mass(0, 0, free) - grid.mass(1, 0, as_of) - grid.mass(2, 0, as_of))
         weights /= weights.sum()

@@ -21,8 +21,8 @@ TIMES = np.array([0, 0.5, 1, 1.5, 2, 3])
 
 def man(psa, time=TIMES, dre=0.0, free=1.0, age=66.0):
     values = pd.DataFrame({"time": time, "psa": psa, "dre": dre}).melt("time", var_name="marker").dropna()
-    rows = pd.DataFrame({"id": ["a"], "as_of": time[-1], "free_until": free})
-    return History(rows, pd.DataFrame({"age": [float(age)]}), values.sort_values("time").assign(row=0, limit=0))
+    history = History.of(pd.DataFrame({"age": [float(age)]}), time[-1], ["a"], values.assign(row=0, limit=0))
+    return history.after_negative_biopsy(free)
 
 
 @pytest.fixture(scope="module")

@@ -53,7 +53,7 @@ class TimedFit(Frozen, Generic[Spec, Model]):
     def predict(self, history: History, horizons: Sequence[float] = (), bands: bool = True) -> pd.DataFrame:
         """A risk that would end after `follow_up` is NaN; a horizon at which all would is refused."""
         as_of, outcomes = history.rows[["as_of"]].to_numpy(), self.summary.outcomes
-        starts = np.where(np.isin(outcomes, self.by_biopsy), history.rows[["free_until"]].to_numpy(), as_of)
+        starts = np.where(np.isin(outcomes, self.by_biopsy), history.free_until[:, None], as_of)
         window = RiskInterval(starts, as_of + np.asarray(horizons, float))
         late = window.ends > self.follow_up * (1 + TIED)
         if len(history) and late.all(axis=0).any():
@@ -126,7 +126,7 @@ class Learner:
             design=whole.design,
             **vars(ensemble),
             follow_up=follow_up,
-            by_biopsy=tuple(cohort.question.biopsy_events),
+            by_biopsy=cohort.observation.found_by_test,
             recalibration=recalibration,
         )
 

@@ -77,7 +77,7 @@ def class_courses(fit: ClassifierFit, cohort: Cohort) -> pd.DataFrame:
         for name in covariates_of(fit.spec) & set(known)
     }
     rows = pd.DataFrame(usual | ({varied: at} if varied else {}), index=range(len(at)))
-    history, frames = History(rows, rows, cohort.measurements.iloc[:0]), []
+    history, frames = History.of(rows), []
     for index, marker in enumerate(fit.spec.markers):
         seen = cohort.measurements.loc[cohort.measurements["marker"] == marker.name, "time"]
         times = np.linspace(seen.min(), seen.quantile(0.95), CURVE_POINTS)

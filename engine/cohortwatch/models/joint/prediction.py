@@ -39,8 +39,7 @@ def batches(history: History, steps: int) -> Iterator[Batch]:
         last = np.zeros(len(part))
         np.maximum.at(last, part.measurements["row"].to_numpy(np.intp), part.measurements["time"].to_numpy(float))
         # An infinite time asks for everything known, which reaches to the last value or biopsy.
-        free, seen = (part.rows[name].to_numpy(float) for name in ("free_until", "as_of"))
-        free, seen = (np.where(np.isfinite(time), time, last).clip(0) for time in (free, seen))
+        free, seen = (np.where(np.isfinite(time), time, last).clip(0) for time in (part.free_until, part.as_of))
         yield Batch(slice(start, start + size), part, free, np.maximum(free, seen))
 
 

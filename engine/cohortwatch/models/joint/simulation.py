@@ -35,7 +35,7 @@ def simulate(
 ) -> Simulated:
     """One person for each row of `covariates`. `visits` has `row` (a position in them), `time` and `marker`."""
     structure, parameters = fit.structure, fit.parameters
-    people, columns = _people(covariates), structure.columns()
+    people, columns = History.of(covariates), structure.columns()
     effects = (
         rng.standard_normal((len(people), len(parameters.covariance))) @ np.linalg.cholesky(parameters.covariance).T
     )
@@ -54,7 +54,7 @@ def simulate(
     times = np.empty(needed.shape)
     for start in range(0, len(people), _BATCH):
         part = slice(start, start + _BATCH)
-        times[part] = _event_times(fit, _people(covariates.iloc[part]), effects[part], needed[part], until)
+        times[part] = _event_times(fit, History.of(covariates.iloc[part]), effects[part], needed[part], until)
     event_times = pd.DataFrame(times, columns=[cause.name for cause in structure.causes])
     event_times = event_times.reindex(columns=list(fit.summary.outcomes), fill_value=np.inf)
     return Simulated(visits.assign(value=values), event_times, effects)
@@ -84,10 +84,6 @@ def with_hazard_times(fit: JointFit, multiplier: float) -> JointFit:
     first, *others = fit.parameters.hazards
     shifted = first + np.log(multiplier) * (np.arange(len(first)) < fit.structure.causes[0].size)
     return fit.model_copy(update={"parameters": fit.parameters.model_copy(update={"hazards": (shifted, *others)})})
-
-
-def _people(covariates: pd.DataFrame) -> History:
-    return History(pd.DataFrame(index=range(len(covariates))), covariates.reset_index(drop=True), pd.DataFrame())
 
 
 def _event_times(fit: JointFit, people: History, effects: Floats, needed: Floats, until: float) -> Floats:

@@ -113,23 +113,17 @@ class Patient:
         history, own = self.cohort.history(time), self.cohort
         cohort = replace(
             own,
-            outcomes=own.outcomes.assign(
-                cause=NO_EVENT, left=history.rows["free_until"].item(), right=np.inf, end=time
-            ),
+            outcomes=own.outcomes.assign(cause=NO_EVENT, left=history.free_until.item(), right=np.inf, end=time),
             measurements=own.measurements[own.measurements["time"] <= time],
             biopsies=own.biopsies[own.biopsies["time"] <= time],
         )
         return Patient(cohort, history, self.yes_no, earlier=True)
 
     def after_negative_biopsy(self) -> "Patient":
-        return replace(self, history=replace(self.history, rows=self.history.rows.assign(free_until=self.now)))
+        return replace(self, history=self.history.after_negative_biopsy())
 
     def after_value(self, marker: str, value: float, time: float) -> "Patient":
-        rows, values = self.history.rows.assign(as_of=time), self.history.measurements
-        added = pd.DataFrame({"time": [time], "marker": marker, "value": float(value), "limit": 0, "row": 0})
-        values = pd.concat([values, added], ignore_index=True) if len(values) else added
-        rows = rows if self.cohort.by_biopsy else rows.assign(free_until=time)
-        return replace(self, history=History(rows, self.history.covariates, values))
+        return replace(self, history=self.history.after_value(marker, value, time))
 
 
 def _times_shown(cohort: Cohort, today: pd.Series) -> pd.Series:

@@ -40,7 +40,7 @@ def risk_figures(assessment: Assessment) -> list[Headline]:
     if not patient.cohort.by_biopsy:
         return [ahead]
     today = _figure(POSITIVE_TODAY, assessment.risk(0))
-    if patient.history.rows["free_until"].item() >= patient.now:
+    if patient.history.free_until.item() >= patient.now:
         today = replace(today, note="Known to be free today")
     return [today, ahead]
 

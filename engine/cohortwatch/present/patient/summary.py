@@ -34,7 +34,7 @@ def summary_section(assessment: Assessment) -> Section:
 def awaited_biopsies(records: Records, patient: Patient) -> list[str]:
     """A warning for each biopsy since the last negative one that has no result, and so does not count yet."""
     own = records.biopsies[records.biopsies["id"] == patient.key]
-    awaited = (own["result"].str.strip() == "") & (own["time"] > patient.history.rows["free_until"].item())
+    awaited = (own["result"].str.strip() == "") & (own["time"] > patient.history.free_until.item())
     times = own["time"][awaited] if patient.followed and patient.cohort.by_biopsy and not patient.earlier else []
     return [f"The biopsy {patient.on(time)} has no result. Risks and dates here leave it out." for time in times]
 
@@ -57,7 +57,7 @@ def _standing(patient: Patient) -> str:
         if name.lower() == "age" and isinstance(entry[name], float) and pd.notna(entry[name])
     ]
     sentences += [f"Site {site}"] if (site := cohort.people["site"].iloc[0]) else []
-    last = patient.history.rows["free_until"].item()
+    last = patient.history.free_until.item()
     if not patient.followed:
         found = " found" if patient.cause in cohort.question.biopsy_events else ""
         what = f"Left ({patient.left})" if patient.left else outcome_name(patient.cause)
