@@ -60,7 +60,7 @@ class Planning(Frozen):
     def reaches(self, history: History) -> Mask:
         """Who has room for a biopsy before the closing one, and so a schedule that depends on his risk."""
         earliest = np.maximum(history.as_of, history.free_until + self.minimum_gap)
-        return (earliest <= self.horizon - self.minimum_gap + TINY).to_numpy()
+        return earliest <= self.horizon - self.minimum_gap + TINY
 
 
 @dataclass(frozen=True)
