@@ -8,8 +8,9 @@ from cohortwatch.jobs.upkeep import erase, restore_backup
 from cohortwatch.store import loads
 from cohortwatch.store.backup import backup, backup_bytes
 from cohortwatch.store.cached import records_of
-from cohortwatch.store.database import FORMAT, Store
+from cohortwatch.store.database import Store
 from cohortwatch.store.frames import load_frames, save_frames
+from cohortwatch.store.migrations import latest_format
 from cohortwatch.store.snapshots import list_snapshots, save_snapshot
 
 CHANGED = ("4 ng/mL", "4.5 ng/mL")
@@ -91,7 +92,7 @@ def test_a_damaged_store_can_be_restored(store, first):
 def test_a_bad_backup_leaves_the_store_alone(store, first, tmp_path):
     whole = backup_bytes(store)
     newer = Store(tmp_path / "newer")
-    newer.rows("UPDATE store SET format = ?", FORMAT + 1)
+    newer.rows("UPDATE store SET format = ?", latest_format() + 1)
     for source in (b"", b"id,age\n", whole[: len(whole) // 3], newer.path, tmp_path / "absent"):
         with pytest.raises(DataError):
             restore_backup(store, source)

@@ -10,7 +10,8 @@ from cohortwatch.cohort.mapping import ColumnMapping
 from cohortwatch.errors import DataError
 from cohortwatch.paths import ROOT
 from cohortwatch.store import loads
-from cohortwatch.store.database import FORMAT, Store
+from cohortwatch.store.database import Store
+from cohortwatch.store.migrations import latest_format
 from cohortwatch.store.snapshots import list_snapshots, load_records
 
 NEW_VALUE = ("STRAY-3,,1", "KEPT-1,02/03/2021,6")
@@ -118,7 +119,7 @@ for n in range(10):
 
 
 def test_a_newer_format_is_refused(store):
-    store.rows("UPDATE store SET format = ?", FORMAT + 1)
+    store.rows("UPDATE store SET format = ?", latest_format() + 1)
     with pytest.raises(DataError, match="Upgrade Cohortwatch"):
         Store(store.home)
 

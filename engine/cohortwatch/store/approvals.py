@@ -6,7 +6,7 @@ from cohortwatch.analysis.file import Analysis
 from cohortwatch.base import Frozen, checked
 from cohortwatch.cohort.question import Question
 from cohortwatch.errors import SpecError
-from cohortwatch.store.database import Store, now
+from cohortwatch.store.database import Store, insert_row, now
 from cohortwatch.store.decisions import Name, Note
 from cohortwatch.store.snapshots import find_snapshot
 from cohortwatch.validation.result import Run
@@ -59,4 +59,5 @@ def approve(store: Store, run: Run, by: str, note: str = "", at: datetime | None
     values = {"run": run.id, "approved_at": at or now(), "approved_by": by, "note": note}
     approval = checked(Approval, values, "The approval")
     cohort = find_snapshot(store, str(run.analysis.cohort.snapshot)).cohort
-    store.rows("INSERT INTO approvals VALUES (?, ?, ?, ?, ?)", cohort, *dict(approval).values())
+    with store.transaction() as con:
+        insert_row(con, "approvals", {"cohort": cohort, **dict(approval)})

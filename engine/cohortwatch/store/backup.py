@@ -7,8 +7,8 @@ import duckdb
 import pandas as pd
 
 from cohortwatch.errors import DataError
-from cohortwatch.store.database import Store, copy_database, discard, now, opened, prepare, write_ahead_log
-from cohortwatch.store.erasure import DRAFT, INCOMING, REPLACED, delete_erased
+from cohortwatch.store.database import DRAFT, Store, copy_database, discard, now, opened, upgrade, write_ahead_log
+from cohortwatch.store.erasure import INCOMING, REPLACED, delete_erased
 
 # A restore must not bring back an erased person or a revoked link, nor lose the record of who saw what.
 _KEPT = ("erasures", "erased_keys", "links", "audit")
@@ -70,8 +70,8 @@ def restore(store: Store, source: Path | bytes) -> list[str]:
 
 def _present(store: Store) -> dict[str, pd.DataFrame]:
     try:
-        with store.transaction() as con:
-            prepare(con)
+        upgrade(store.path)
+        with store.connection() as con:
             return {table: con.table(table).df() for table in _KEPT}
     except (DataError, duckdb.Error):
         return {}
@@ -80,13 +80,14 @@ def _present(store: Store) -> dict[str, pd.DataFrame]:
 def _bring_up_to_date(path: Path, present: dict[str, pd.DataFrame]) -> None:
     with opened(path) as con:
         con.execute("SELECT format FROM store, snapshots LIMIT 0")
+    upgrade(path)
+    with opened(path) as con:
         con.begin()
-        prepare(con)
         con.execute("DELETE FROM links")
         for table, rows in present.items():
             con.register("present", rows)
             if len(rows):
-                con.execute(f"INSERT INTO {table} SELECT * FROM present EXCEPT ALL SELECT * FROM {table}")
+                con.execute(f"INSERT INTO {table} BY NAME SELECT * FROM present EXCEPT ALL SELECT * FROM {table}")
         delete_erased(con)
         # From the clock, since the generation of a damaged store is unknown and must not come round again.
         con.execute("UPDATE store SET generation = epoch_us(?::TIMESTAMP)", [now()])

@@ -2,13 +2,13 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cache, lru_cache
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import duckdb
 import pandas as pd
@@ -16,8 +16,10 @@ from filelock import FileLock, Timeout
 from platformdirs import user_data_path
 
 from cohortwatch.errors import DataError
+from cohortwatch.store.migrations import format_of, latest_format, migrate
 
-FORMAT = 1
+# Beside the store: a file on its way to replace another, which a killed program may leave half written.
+DRAFT = "draft.duckdb"
 PATIENCE_SECONDS = 300
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -114,6 +116,28 @@ def insert(con: Connection, table: str, frame: pd.DataFrame) -> None:
         con.append(table, frame, by_name=True)
 
 
+def insert_row(
+    con: Connection, table: str, row: Mapping[str, Any], if_present: Literal["ABORT", "IGNORE", "REPLACE"] = "ABORT"
+) -> bool:
+    """Add a row by the names of its columns. False if the table had its key, and ignored it."""
+    verb = "INSERT" if if_present == "ABORT" else f"INSERT OR {if_present}"
+    columns, marks = ", ".join(f'"{name}"' for name in row), ", ".join("?" * len(row))
+    return bool(con.execute(f"{verb} INTO {table} ({columns}) VALUES ({marks})", list(row.values())).fetchall()[0][0])
+
+
+@contextmanager
+def scratch_database() -> Iterator[tuple[Connection, str]]:
+    """An empty database in memory, and the name by which other connections reach it."""
+    name = f"scratch_{next(_aliases)}"
+    with _turn:
+        _duckdb().execute(f"ATTACH ':memory:' AS {name}")
+        try:
+            with _duckdb().cursor() as con:
+                yield con.execute(f"USE {name}"), name
+        finally:
+            _duckdb().execute(f"DETACH {name}")
+
+
 @contextmanager
 def opened(path: Path, read_only: bool = False) -> Iterator[Connection]:
     """A connection to a store's file or a copy of it. Attaching to a running DuckDB costs a tenth of starting one."""
@@ -144,6 +168,8 @@ def copy_database(source: Path, target: Path, read_only: bool = False) -> None:
     with opened(source, read_only) as con, opened(target):
         target.chmod(0o600)
         con.execute(f"COPY FROM DATABASE {_attached[source]} TO {_attached[target]}")
+        # Or a full disk could leave rows in the write-ahead log, which does not move with the file.
+        con.execute(f"CHECKPOINT {_attached[target]}")
 
 
 def discard(path: Path) -> None:
@@ -156,21 +182,40 @@ def write_ahead_log(path: Path) -> Path:
     return path.with_name(f"{path.name}.wal")
 
 
-def prepare(con: Connection) -> int:
-    """Refuse a newer format, add the tables that are missing, and return the generation."""
-    con.execute(f"CREATE TABLE IF NOT EXISTS store AS SELECT {FORMAT} AS format, 0::BIGINT AS generation")
-    found, generation = con.execute("SELECT format, generation FROM store").fetchall()[0]
-    if found > FORMAT:
-        raise DataError(f"The store has format {found}, newer than this Cohortwatch's {FORMAT}. Upgrade Cohortwatch.")
-    for schema in sorted(Path(__file__).with_name("schema").glob("*.sql")):
-        con.execute(schema.read_text(encoding="utf-8"))
-    return int(generation)
+def upgrade(path: Path) -> None:
+    """Bring a store's file, or a new one, to the latest format. The caller holds the store's lock.
+
+    A copy is migrated and then takes the file's place, so a kill or a full disk leaves the file as it was.
+    """
+    with opened(path) as con:
+        found = format_of(con)
+    if found > latest_format():
+        raise DataError(
+            f"The store has format {found}, newer than this Cohortwatch's {latest_format()}. Upgrade Cohortwatch."
+        )
+    if found == latest_format():
+        return
+    draft = path.with_name(DRAFT)
+    try:
+        copy_database(path, draft)
+        with opened(draft) as con:
+            migrate(con)
+            con.execute("CHECKPOINT")
+        draft.replace(path)
+    except (duckdb.Error, DataError, OSError) as error:
+        raise DataError(
+            f"The store could not be upgraded to this version's format, and is unchanged: {str(error).splitlines()[0]} "
+            "Check that its disk has room for a second copy of it, and try again."
+        ) from None
+    finally:
+        discard(draft)
 
 
 @lru_cache(maxsize=16)
 def _generation(store: Store, file_state: tuple[int, ...]) -> int:
-    with store.transaction() as con:
-        return prepare(con)
+    with store.locked():
+        upgrade(store.path)
+        return int(store.rows("SELECT generation FROM store")[0][0])
 
 
 @cache

@@ -8,7 +8,7 @@ from pydantic import StringConstraints
 
 from cohortwatch.base import Frozen
 from cohortwatch.errors import SpecError
-from cohortwatch.store.database import Store, now
+from cohortwatch.store.database import Store, insert_row, now
 from cohortwatch.store.snapshots import Snapshot
 
 LONGEST_NAME = 120
@@ -40,8 +40,8 @@ def record_decision(
         known = "SELECT 1 FROM persons WHERE cohort = ? AND person_key = ?"
         if not con.execute(known, [snapshot.cohort, person_key]).fetchall():
             raise SpecError("That patient is not in this cohort. Choose the patient again.")
-        row = [snapshot.cohort, person_key, snapshot.id, at or now(), *dict(decision).values()]
-        con.execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+        row = {"cohort": snapshot.cohort, "person_key": person_key, "snapshot": snapshot.id, "made_at": at or now()}
+        insert_row(con, "decisions", row | dict(decision))
 
 
 def load_decisions(store: Store, cohort: str, person_key: str | None = None) -> pd.DataFrame:

@@ -5,13 +5,22 @@ import shutil
 from pathlib import Path
 
 from cohortwatch.errors import DataError
-from cohortwatch.store.database import Connection, Store, copy_database, discard, now, opened, prepare
+from cohortwatch.store.database import (
+    DRAFT,
+    Connection,
+    Store,
+    copy_database,
+    discard,
+    insert_row,
+    now,
+    opened,
+    upgrade,
+)
 from cohortwatch.store.erased import erased_among, fingerprint
 from cohortwatch.store.frames import forget_in_frames
 
-# Beside the store: what the last restore replaced, and the half-written copy that a killed program may leave.
+# Beside the store: what the last restore replaced, and the backup that is being restored.
 REPLACED = "before-restore.duckdb"
-DRAFT = "draft.duckdb"
 INCOMING = "incoming.duckdb"
 
 
@@ -43,11 +52,13 @@ def erase_person(store: Store, cohort: str, label: str) -> None:
 
 
 def _erase_from(path: Path, cohort: str, label: str) -> None:
+    upgrade(path)
     with opened(path) as con:
         con.begin()
-        prepare(con)
         if not erased_among(con, cohort, [label]):
-            con.execute("INSERT INTO erasures VALUES (?, ?, ?)", [cohort, fingerprint(cohort, label), now()])
+            insert_row(
+                con, "erasures", {"cohort": cohort, "fingerprint": fingerprint(cohort, label), "erased_at": now()}
+            )
         delete_erased(con)
         con.execute("UPDATE store SET generation = generation + 1")
         con.commit()
@@ -67,7 +78,7 @@ def delete_erased(con: Connection) -> None:
         for label in erased_among(con, cohort, list(keys)):
             forget_in_frames(con, keys[label])
             _forget_in_links(con, keys[label])
-            con.execute("INSERT INTO erased_keys VALUES (?)", [fingerprint(keys[label])])
+            insert_row(con, "erased_keys", {"fingerprint": fingerprint(keys[label])})
             for (table,) in tables:
                 con.execute(f"DELETE FROM {_quoted(table)} WHERE person_key = ?", [keys[label]])
 

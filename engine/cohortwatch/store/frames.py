@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from cohortwatch.store.database import Connection, Store
+from cohortwatch.store.database import Connection, Store, insert_row
 from cohortwatch.store.erased import erased_keys
 
 
@@ -15,7 +15,7 @@ def write_frames(con: Connection, owner: str, frames: Mapping[str, pd.DataFrame]
         if "id" in frame and (erased := erased_keys(con, frame["id"])):
             frame = frame[~frame["id"].isin(erased)]
         con.execute("DELETE FROM frames WHERE owner = ? AND name = ?", [owner, name])
-        con.execute("INSERT INTO frames VALUES (?, ?, ?, ?)", [owner, name, "id" in frame, _pack(frame)])
+        insert_row(con, "frames", {"owner": owner, "name": name, "has_people": "id" in frame, "parquet": _pack(frame)})
 
 
 def save_frames(store: Store, owner: str, frames: Mapping[str, pd.DataFrame]) -> None:

@@ -6,14 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from cohortwatch.store.database import Store, now
+from cohortwatch.store.database import Store, insert_row, now
 from cohortwatch.store.erased import erased_keys
 
 _COLUMNS = "id, scope, made_by, made_at, expires_at, revoked_at"
 
 
 def add_link(store: Store, id: str, secret_hash: str, scope: str, made_by: str, expires_at: datetime) -> None:
-    store.rows("INSERT INTO links VALUES (?, ?, ?, ?, ?, ?, NULL)", id, secret_hash, scope, made_by, now(), expires_at)
+    row = {"id": id, "secret_hash": secret_hash, "scope": scope, "made_by": made_by}
+    with store.transaction() as con:
+        insert_row(con, "links", row | {"made_at": now(), "expires_at": expires_at})
     _mark_change(store)
 
 
@@ -37,13 +39,17 @@ def links_stamp(store: Store) -> str:
 def record(store: Store, who: str, action: str, subject: str = "", patient: str | None = None) -> None:
     with store.transaction() as con:
         if not (patient and erased_keys(con, [patient])):
-            con.execute("INSERT INTO audit VALUES (?, ?, ?, ?, ?)", [now(), who, action, subject, patient])
+            insert_row(
+                con,
+                "audit",
+                {"happened_at": now(), "who": who, "action": action, "subject": subject, "person_key": patient},
+            )
 
 
 def audit_log(store: Store) -> pd.DataFrame:
     """Newest first, with each patient's hospital id."""
     return store.frame(
-        "SELECT happened_at, who, action, subject, cohort, label AS patient "
+        "SELECT happened_at, who, action, subject, persons.cohort, label AS patient "
         "FROM audit LEFT JOIN persons USING (person_key) ORDER BY happened_at DESC"
     )
 

@@ -22,10 +22,10 @@ from cohortwatch.importing.load import Reading, read_files
 from cohortwatch.importing.sheets import Sheet
 from cohortwatch.importing.source import Withheld
 from cohortwatch.importing.values import MOST_CATEGORIES
-from cohortwatch.store.database import Connection, Store, insert
+from cohortwatch.store.database import Connection, Store, insert, insert_row
 from cohortwatch.store.erased import erased_among
 from cohortwatch.store.settings import load_questions, load_setting
-from cohortwatch.store.snapshots import content_id, list_snapshots, person_keys, write_snapshot
+from cohortwatch.store.snapshots import holding, list_snapshots, person_keys, write_snapshot
 
 SETTING = "mapping"
 
@@ -150,14 +150,12 @@ def save_load(
     saved = SavedMapping(mapping=mapping, headers=reading.headers, needed=reading.needed)
     records = _described(reading.records, title=title or reading.records.about.title)
     with store.transaction() as con:
-        snapshot, new = write_snapshot(
-            con, cohort, records if reading.mapping.cutoff else _dated(store, cohort, records)
-        )
+        snapshot, new = write_snapshot(con, cohort, records if reading.mapping.cutoff else _dated(con, cohort, records))
         if new:
             _write_account(con, cohort, snapshot, reading.account)
         for name, value in {SETTING: saved.model_dump(exclude_defaults=True), **(settings or {})}.items():
             if json.loads(text := json.dumps(value)) != load_setting(store, cohort, name):
-                con.execute("INSERT OR REPLACE INTO settings VALUES (?, ?, ?)", [cohort, name, text])
+                insert_row(con, "settings", {"cohort": cohort, "name": name, "value": text}, "REPLACE")
     return Loaded(snapshot, reading.account, new)
 
 
@@ -165,14 +163,10 @@ def _described(records: Records, **changes: object) -> Records:
     return replace(records, about=records.about.model_copy(update=changes))
 
 
-def _dated(store: Store, cohort: str, records: Records) -> Records:
+def _dated(con: Connection, cohort: str, records: Records) -> Records:
     """With no cut-off given, data keep that of their first load: their latest date or, without dates, that day."""
-    for earlier in list_snapshots(store, cohort):
-        again = _described(records, cutoff=earlier.about.cutoff)
-        count = store.rows("SELECT count(*) FROM measurements WHERE snapshot = ?", earlier.id)[0][0]
-        if count == len(records.measurements) and content_id(cohort, again) == earlier.id:
-            return again
-    return _described(records, cutoff=records.about.cutoff or date.today())
+    same = holding(con, cohort, records)
+    return _described(records, cutoff=same[0].about.cutoff if same else records.about.cutoff or date.today())
 
 
 def _write_account(con: Connection, cohort: str, snapshot: str, account: Account) -> None:
@@ -181,7 +175,7 @@ def _write_account(con: Connection, cohort: str, snapshot: str, account: Account
     keys = person_keys(con, cohort, queries["id"][queries["id"] != ""]).astype(object)
     insert(con, "queries", queries.assign(snapshot=snapshot, person_key=keys).drop(columns="id"))
     totals = account.totals.to_json(orient="records")
-    con.execute("INSERT INTO accounts VALUES (?, ?, ?)", [snapshot, totals, json.dumps(account.notes)])
+    insert_row(con, "accounts", {"snapshot": snapshot, "totals": totals, "notes": json.dumps(account.notes)})
 
 
 def load_account(store: Store, snapshot: str) -> Account | None:

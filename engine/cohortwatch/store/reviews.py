@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
 
 import pandas as pd
 
 from cohortwatch.base import short_id
 from cohortwatch.errors import SpecError
-from cohortwatch.store.database import Store, now
+from cohortwatch.store.database import Store, insert_row, now
 from cohortwatch.store.frames import write_frames
 from cohortwatch.store.snapshots import Snapshot
 
@@ -29,7 +29,8 @@ class Closed:
 
 def closed_reviews(store: Store, cohort: str, question_name: str) -> dict[str, Closed]:
     """By snapshot, in the order of closing."""
-    sql = "SELECT * FROM reviews WHERE cohort = ? AND question = ? ORDER BY closed_at"
+    columns = ", ".join(field.name for field in fields(Closed))
+    sql = f"SELECT {columns} FROM reviews WHERE cohort = ? AND question = ? ORDER BY closed_at"
     return {one.snapshot: one for one in (Closed(*row) for row in store.rows(sql, cohort, question_name))}
 
 
@@ -43,8 +44,8 @@ def save_review(
     at: datetime | None = None,
 ) -> None:
     review = short_id(json.dumps(["review", snapshot.id, question_name]))
-    row = [review, snapshot.cohort, question_name, snapshot.id, at or now(), by, totals]
+    closed = Closed(review, snapshot.cohort, question_name, snapshot.id, at or now(), by, totals)
     with store.transaction() as con:
-        if not con.execute("INSERT OR IGNORE INTO reviews VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id", row).fetchall():
+        if not insert_row(con, "reviews", vars(closed), "IGNORE"):
             raise SpecError("This review is already closed, and stays as it was. Load a new extract for the next one.")
         write_frames(con, review, frames)

@@ -7,7 +7,7 @@ from datetime import datetime
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.errors import SpecError
 from cohortwatch.models.fit_file import fit_from_bytes, fit_to_bytes
-from cohortwatch.store.database import Store, now
+from cohortwatch.store.database import Store, insert_row, now
 from cohortwatch.store.frames import load_frames, write_frames
 from cohortwatch.validation.result import Run, Validation
 
@@ -45,12 +45,16 @@ def save_run(store: Store, run: Run) -> None:
         "notes": run.notes,
         "parts": {name: {"method": part.method, "notes": part.notes} for name, part in parts.items()},
     }
-    row = [run.id, run.analysis.cohort.snapshot, now(), run.analysis.model_dump_json(), json.dumps(details)]
+    row = {
+        "id": run.id,
+        "snapshot": run.analysis.cohort.snapshot,
+        "made_at": now(),
+        "analysis": run.analysis.model_dump_json(),
+        "details": json.dumps(details),
+        "fit": fit_to_bytes(run.fit),
+    }
     with store.transaction() as con:
-        added = con.execute(
-            "INSERT OR IGNORE INTO runs VALUES (?, ?, ?, ?, ?, ?) RETURNING id", [*row, fit_to_bytes(run.fit)]
-        )
-        if added.fetchall():
+        if insert_row(con, "runs", row, "IGNORE"):
             for name, part in parts.items():
                 frames = part.tables | {"risks": part.risks, "visit_risks": part.visit_risks, "metrics": part.metrics}
                 write_frames(con, f"{run.id}/{name}", frames)

@@ -4,12 +4,13 @@ import json
 from typing import Any
 
 from cohortwatch.cohort.question import Question
-from cohortwatch.store.database import Store
+from cohortwatch.store.database import Store, insert_row
 
 
 def save_setting(store: Store, cohort: str, name: str, value: Any) -> None:
     """`value` is anything that JSON can hold."""
-    store.rows("INSERT OR REPLACE INTO settings VALUES (?, ?, ?)", cohort, name, json.dumps(value))
+    with store.transaction() as con:
+        insert_row(con, "settings", {"cohort": cohort, "name": name, "value": json.dumps(value)}, "REPLACE")
 
 
 def load_setting(store: Store, cohort: str, name: str, default: Any = None) -> Any:

@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -9,8 +10,9 @@ import pandas as pd
 
 from cohortwatch.cohort.records import PEOPLE, Metadata, Records
 from cohortwatch.errors import SpecError
-from cohortwatch.store.database import Connection, Store, insert, now
+from cohortwatch.store.database import Connection, Store, insert, insert_row, now
 from cohortwatch.store.erased import erased_among
+from cohortwatch.version import __version__
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,64 @@ def write_snapshot(con: Connection, cohort: str, records: Records) -> tuple[str,
     snapshot = content_id(cohort, records)
     if con.execute("SELECT 1 FROM snapshots WHERE id = ?", [snapshot]).fetchall():
         return snapshot, False
-    keys = person_keys(con, cohort, records.people["label"])
+    for earlier in holding(con, cohort, records):
+        if earlier.about.cutoff == records.about.cutoff:
+            return earlier.id, False
+    for table, rows in _rows(records, person_keys(con, cohort, records.people["label"])):
+        insert(con, table, rows.assign(snapshot=snapshot))
+    row = {"id": snapshot, "cohort": cohort, "loaded_at": now(), "about": records.about.model_dump_json()}
+    insert_row(con, "snapshots", row | {"version": __version__})
+    return snapshot, True
+
+
+def holding(con: Connection, cohort: str, records: Records) -> list[Snapshot]:
+    """The snapshots that hold just these records, whatever their cut-offs, in the order of loading.
+
+    The rows are compared, since an id hashes them as they once were: before an upgrade, or an erasure.
+    """
+    keys = records.people["label"].map(_known_keys(con, cohort))
+    if keys.isna().any():
+        return []
+    candidates = con.execute(
+        "SELECT id, loaded_at, about, version FROM snapshots WHERE cohort = ? "
+        "AND (SELECT count(*) FROM measurements WHERE snapshot = id) = ? ORDER BY loaded_at",
+        [cohort, len(records.measurements)],
+    ).fetchall()
+    found = []
+    for id, loaded_at, text, version in candidates:
+        about = Metadata.model_validate_json(text)
+        if _described_alike(about, records, version) and _has_rows(con, id, _rows(records, keys)):
+            found.append(Snapshot(id, cohort, loaded_at, about))
+    return found
+
+
+def _described_alike(stored: Metadata, records: Records, version: str) -> bool:
+    """Another release may have recorded less of each column than this one does, but always its name and unit."""
+    about = records.about.model_copy(update={"cutoff": stored.cutoff})
+    if version == __version__:
+        return about == stored
+    columns = [*records.covariates, *records.measurements["marker"].unique()]
+    return about.title == stored.title and all(about.axis(column) == stored.axis(column) for column in columns)
+
+
+def _has_rows(con: Connection, snapshot: str, tables: list[tuple[str, pd.DataFrame]]) -> bool:
+    counts: Counter[str] = Counter({"covariates": 0})
+    for table, rows in tables:
+        counts[table] += len(rows)
+        if len(rows):
+            columns = ", ".join(f'"{name}"' for name in rows)
+            con.register("arrived", rows)
+            absent = f"SELECT {columns} FROM arrived EXCEPT ALL SELECT {columns} FROM {table} WHERE snapshot = ?"
+            if con.execute(f"{absent} LIMIT 1", [snapshot]).fetchall():
+                return False
+    return all(
+        con.execute(f"SELECT count(*) FROM {table} WHERE snapshot = ?", [snapshot]).fetchall() == [(count,)]
+        for table, count in counts.items()
+    )
+
+
+def _rows(records: Records, keys: pd.Series) -> list[tuple[str, pd.DataFrame]]:
+    """The records as the store's tables hold them. Each covariate is a frame of its own."""
     long = [
         pd.DataFrame({"name": name, "number" if values.dtype == float else "text": values}).reset_index()
         for name, values in records.covariates.items()
@@ -59,10 +118,7 @@ def write_snapshot(con: Connection, cohort: str, records: Records) -> tuple[str,
         ("measurements", records.measurements),
         ("biopsies", records.biopsies),
     ]
-    for table, frame in tables:
-        insert(con, table, frame.assign(snapshot=snapshot, person_key=frame["id"].map(keys)).drop(columns="id"))
-    con.execute("INSERT INTO snapshots VALUES (?, ?, ?, ?)", [snapshot, cohort, now(), records.about.model_dump_json()])
-    return snapshot, True
+    return [(table, frame.assign(person_key=frame["id"].map(keys)).drop(columns="id")) for table, frame in tables]
 
 
 def _without(records: Records, ids: pd.Index) -> Records:
@@ -99,8 +155,12 @@ def content_id(cohort: str, records: Records) -> str:
 
 def person_keys(con: Connection, cohort: str, labels: pd.Series) -> pd.Series:
     """A person keeps one key through all of a cohort's snapshots."""
-    known = dict(con.execute("SELECT label, person_key FROM persons WHERE cohort = ?", [cohort]).fetchall())
+    known = _known_keys(con, cohort)
     unknown = [label for label in labels.unique() if label not in known]
     new = dict(zip(unknown, secrets.token_bytes(8 * len(unknown)).hex(" ", 8).split(), strict=True))
     insert(con, "persons", pd.DataFrame({"cohort": cohort, "label": list(new), "person_key": list(new.values())}))
     return labels.map(known | new)
+
+
+def _known_keys(con: Connection, cohort: str) -> dict[str, str]:
+    return dict(con.execute("SELECT label, person_key FROM persons WHERE cohort = ?", [cohort]).fetchall())

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
-from cohortwatch.store.database import Store
+from cohortwatch.store.database import Connection, Store, scratch_database
+from cohortwatch.store.migrations import latest_format, migrate
 
 _OF_ONE_STORE = ("store", "links", "audit")
+_FORMAT = "format.txt"
 
 
 def is_new(store: Store) -> bool:
@@ -17,12 +19,22 @@ def export_tables(store: Store, folder: Path) -> None:
     for old in folder.glob("*.parquet"):
         old.unlink()
     with store.connection() as con:
-        for (table,) in con.execute("SHOW TABLES").fetchall():
-            if table not in _OF_ONE_STORE:
-                con.table(table).write_parquet(str(folder / f"{table}.parquet"), compression="zstd")
+        for table in _shared_tables(con):
+            con.table(table).write_parquet(str(folder / f"{table}.parquet"), compression="zstd")
+    (folder / _FORMAT).write_text(f"{latest_format()}\n")
 
 
 def import_tables(store: Store, folder: Path) -> None:
-    with store.transaction() as con:
+    """The files may be of an older format, so they are migrated in memory first."""
+    with store.locked(), scratch_database() as (scratch, name):
+        migrate(scratch, to=int((folder / _FORMAT).read_text()))
         for file in sorted(folder.glob("*.parquet")):
-            con.execute(f'INSERT INTO "{file.stem}" BY NAME SELECT * FROM read_parquet(?)', [str(file)])
+            scratch.execute(f'INSERT INTO "{file.stem}" BY NAME SELECT * FROM read_parquet(?)', [str(file)])
+        migrate(scratch)
+        with store.transaction() as con:
+            for table in _shared_tables(con):
+                con.execute(f'INSERT INTO "{table}" BY NAME SELECT * FROM {name}."{table}"')
+
+
+def _shared_tables(con: Connection) -> list[str]:
+    return [table for (table,) in con.execute("SHOW TABLES").fetchall() if table not in _OF_ONE_STORE]
