@@ -8,12 +8,14 @@ import pandas as pd
 from benchmarks.harness import Measurement
 from cohortwatch.clinic.monitoring import Monitoring, monitor
 from cohortwatch.clinic.predictions import forecast
+from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.clinic.rules import Rules
 from cohortwatch.cohort.asking import ask
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import make_records
 from cohortwatch.models.joint.published import prias
 from cohortwatch.models.joint.simulation import with_hazard_times
+from cohortwatch.models.target import Target
 from cohortwatch.schedules.protocols import PRIAS
 from cohortwatch.studies.surveillance import Men, draw_men
 
@@ -56,7 +58,9 @@ def _reviews(men: Men, rng: np.random.Generator) -> tuple[list[pd.DataFrame], pd
     for review in range(REVIEWS):
         today = start + review * YEARS_APART
         history = cohort.history(today)
-        forecasts.append(forecast(prias(), history.with_biopsies(np.arange(MEN), last), 1.0))
+        forecasts.append(
+            forecast(RiskModel(prias(), Target(), np.inf), history.with_biopsies(np.arange(MEN), last), 1.0)
+        )
         soon = np.where(forecasts[-1]["1.0"] >= Rules().threshold, today + rng.uniform(0, 0.25, MEN), np.inf)
         due = PRIAS.biopsy_after(last, soon)
         done = due <= today + YEARS_APART

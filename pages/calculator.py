@@ -5,10 +5,11 @@ from typing import Any
 
 import streamlit as st
 
+from cohortwatch.clinic.risk import RiskModel
+from cohortwatch.clinic.screening_interval import Entry, YearlyRisks, entries, personal_risks, yearly_risks
 from cohortwatch.models.baseline.imputation import grades_of
 from cohortwatch.models.baseline.spec import BaselineSpec
 from cohortwatch.present.calculator import Targets, interval_section, range_warnings, targets_of
-from cohortwatch.schedules.screening_interval import Entry, YearlyRisks, entries, personal_risks, yearly_risks
 from cohortwatch.store.cached import fitted_cohort, run_of
 from cohortwatch.store.database import Store
 from cohortwatch.words import outcome_name
@@ -32,7 +33,7 @@ def render(view: View) -> None:
         offer_demo(view, "trials", "grade")
         return
     fit: Any = run.fit
-    needed, everyone = _about_model(view.store, view.store.generation(), run.id)
+    model, needed, everyone = _about_model(view.store, view.store.generation(), run.id)
     with st.container(border=True):
         values = _values(view, needed)
     left, middle, right = st.columns(3, gap="medium")
@@ -50,7 +51,7 @@ def render(view: View) -> None:
         return
     warnings = range_warnings(needed, values, view.snapshot.about)
     sections.show(
-        view, interval_section(personal_risks(fit, values), everyone, targets, target, tolerance / 100, warnings)
+        view, interval_section(personal_risks(model, values), everyone, targets, target, tolerance / 100, warnings)
     )
     st.caption(
         f"The model was fitted on {fit.summary.subjects:,} people, {fit.summary.events:,} of them known to have had "
@@ -60,10 +61,11 @@ def render(view: View) -> None:
 
 
 @lru_cache(maxsize=8)
-def _about_model(store: Store, generation: int, run_id: str) -> tuple[list[Entry], YearlyRisks]:
+def _about_model(store: Store, generation: int, run_id: str) -> tuple[RiskModel, list[Entry], YearlyRisks]:
     run: Any = run_of(store, run_id)
     covariates = fitted_cohort(store, run).covariates
-    return entries(run.fit, covariates), yearly_risks(run.fit, covariates)
+    model = RiskModel.stored(store, run_id)
+    return model, entries(run.fit, covariates), yearly_risks(model, covariates)
 
 
 def _values(view: View, needed: list[Entry]) -> dict[str, Any]:

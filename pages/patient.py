@@ -4,17 +4,16 @@ from dataclasses import replace
 
 import streamlit as st
 
-from cohortwatch.clinic.rules import load_rules
-from cohortwatch.clinic.standing import leaving_statuses
+from cohortwatch.clinic.assessment import Assessment, assess, awaited_biopsies
+from cohortwatch.clinic.patient import TYPED, Patient, telling_patient
+from cohortwatch.clinic.rules import Rules, load_rules
 from cohortwatch.errors import CohortwatchError
 from cohortwatch.present.accuracy.summary import accuracy_in_brief, accuracy_section
 from cohortwatch.present.lead_time import patient_section
-from cohortwatch.present.patient.assessment import Assessment, assess
 from cohortwatch.present.patient.markers import main_markers, marker_charts, results_table
-from cohortwatch.present.patient.person import TYPED, Patient, telling_patient
 from cohortwatch.present.patient.report import patient_sections
-from cohortwatch.present.patient.risk import visit_risks, visits_chart
-from cohortwatch.present.patient.summary import awaited_biopsies, summary_section
+from cohortwatch.present.patient.risk import visits_chart
+from cohortwatch.present.patient.summary import summary_section
 from cohortwatch.present.patient.what_if import what_if_section
 from cohortwatch.present.reports.pdf import pdf_bytes
 from cohortwatch.present.review.reports import patient_report
@@ -54,7 +53,7 @@ def render(view: View) -> None:
         return
     example = view.is_team and "patient" not in st.query_params
     with who:
-        patient = _pick(view, run, leaving_statuses(view.cohort, rules))
+        patient = _pick(view, run, rules)
     if patient is None:
         st.info("There is no patient to show.")
         return
@@ -92,7 +91,7 @@ def _show(view: View, assessment: Assessment, run: Run | None) -> tuple[Assessme
 def _tab_titles(view: View, assessment: Assessment, run: Run | None) -> dict[str, str]:
     """Of the parts that there is something to show in."""
     patient, fit = assessment.patient, assessment.fit
-    known, markers = patient.key != TYPED, bool(fit and fit.spec.markers)
+    known, markers = patient.key != TYPED, bool(fit and fit.spec.updates)
     ahead = assessment.looks_ahead or (assessment.by_class and patient.followed)
     parts = {
         "schedules": ("Biopsy schedules", assessment.planning),
@@ -117,20 +116,20 @@ def _show_part(part: str, view: View, assessment: Assessment, policies: list[Pol
         case "what-if":
             _what_if(view, assessment)
         case "alarm" if run:
-            _lead_time(view, patient.key, run)
+            _lead_time(view, assessment, run)
         case "decisions":
             decision_panel(view, patient.key, title="")
         case "accuracy" if run:
             sections.show(view, accuracy_section(run, patient.about, patient.now))
 
 
-def _pick(view: View, run: Run | None, leaving: list[str]) -> Patient | None:
+def _pick(view: View, run: Run | None, rules: Rules) -> Patient | None:
     cohort, default = view.cohort, None
     if st.query_params.get("patient") not in (visible := view.scope.visible(cohort.people)):
-        markers = [marker.name for marker in run.analysis.model.markers] if run else []
-        default = telling_patient(cohort, visible, markers, leaving)
+        markers = run.analysis.model.marker_names if run else []
+        default = telling_patient(cohort, visible, markers, rules)
     key = view.pick_patient(default)
-    return None if key is None else Patient.of(cohort, key, leaving)
+    return None if key is None else Patient.of(cohort, key, rules)
 
 
 def _pick_visit(assessment: Assessment, example: bool) -> Patient:
@@ -139,7 +138,7 @@ def _pick_visit(assessment: Assessment, example: bool) -> Patient:
     # Of visits that would read the same in the menu, the last stands for all.
     times = {patient.when(time): time for time in patient.earlier_visits()}.values()
     visits = {f"{patient.key}.{n}": time for n, time in enumerate(times)}
-    if example and planning and not assessment.scheduled and (patient.lapsed or not patient.dated):
+    if example and planning and not assessment.scheduled and not patient.dated:
         # In an old trial everyone may be past the horizon, and the page would open with nothing to show.
         early = [id for id, time in visits.items() if time <= planning.horizon / 3]
         address.put("visit", early[-1] if early else None)
@@ -173,8 +172,11 @@ def _what_if(view: View, assessment: Assessment) -> None:
             st.error("The model cannot use that value. Check it, and its unit.")
 
 
-def _lead_time(view: View, key: str, run: Run) -> None:
-    if (panel := patient_section(run, view.cohort, key)) is None:
+def _lead_time(view: View, assessment: Assessment, run: Run) -> None:
+    assert assessment.model is not None
+    # The alarm is judged on the whole course, whichever visit the rest of the page is as of.
+    patient = Patient.of(view.cohort, assessment.patient.key, load_rules(view.store, view.snapshot, view.question_name))
+    if (panel := patient_section(run, assessment.model, view.cohort, patient)) is None:
         st.info("This patient has no visit at which the model could have raised an alarm.")
         return
     # The notes after the first give the alarm's accuracy in the cohort, which only the team sees unrounded.
@@ -189,7 +191,7 @@ def _so_far(view: View, assessment: Assessment) -> None:
     if len(shown) < len(others):
         titles = {id: patient.about.name(name) for id, name in others.items()}
         shown = address.choose_many("Other markers to draw", "markers", titles, shown)
-    charts = [visits_chart(assessment, risks)] if len(risks := visit_risks(assessment)) else []
+    charts = [visits_chart(assessment, risks)] if len(risks := assessment.visit_risks()) else []
     sections.show(view, Section("", charts=charts + marker_charts(assessment, [others[id] for id in shown])))
     sections.show(view, Section("", tables=[results_table(patient)]))
 

@@ -5,17 +5,16 @@ from typing import cast
 import pandas as pd
 import streamlit as st
 
+from cohortwatch.clinic.assessment import BORROWED
+from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.clinic.rules import load_rules
-from cohortwatch.clinic.standing import ACTIVE, standing
+from cohortwatch.clinic.standing import under_surveillance
 from cohortwatch.jobs import process
 from cohortwatch.jobs.policies import PolicyTrial, run_trial
 from cohortwatch.models.contract import GivesCurves
-from cohortwatch.models.registry import complete_cases
-from cohortwatch.present.patient.assessment import BORROWED
 from cohortwatch.present.policies import coming_section, comparison_section, trial_section
 from cohortwatch.schedules.cohort import compared_with, next_under_each
 from cohortwatch.schedules.policies import Planning, Policy
-from cohortwatch.schedules.today import under_surveillance
 from cohortwatch.store.planning import cohort_frontier, expected_of, planning_of, protocol_of
 from cohortwatch.studies.policies import Trial
 from cohortwatch.validation.result import Run
@@ -59,20 +58,19 @@ def _compare(view: View, run: Run, planning: Planning, policies: list[Policy]) -
 
 
 def _next(view: View, run: Run, planning: Planning, policies: list[Policy]) -> None:
-    active = standing(view.cohort, load_rules(view.store, view.snapshot, view.question_name)) == ACTIVE
-    if not active.any():
+    times = under_surveillance(view.cohort, load_rules(view.store, view.snapshot, view.question_name))
+    if times.empty:
         st.info("Nobody in this cohort is still under surveillance.")
         return
 
     @st.cache_resource(max_entries=4, show_spinner="Planning for every patient")
     def planned(key: str) -> dict[str, pd.DataFrame]:
-        history = under_surveillance(complete_cases(run.analysis.model, view.cohort.take(active)))
+        history = view.cohort.history(times, times.index)
+        history = history.take(RiskModel.stored(view.store, run.id).has_inputs(history))
         return next_under_each(cast(GivesCurves, run.fit), history, planning, policies)
 
-    due = planned(
-        repr((view.store.generation(), view.snapshot.id, run.id, planning, policies, active.to_numpy().tobytes()))
-    )
-    sections.show(view, coming_section(due, view.cohort, planning, int(active.sum()) - len(due[policies[0].title])))
+    due = planned(repr((view.store.generation(), view.snapshot.id, run.id, planning, policies, list(times.index))))
+    sections.show(view, coming_section(due, view.cohort, planning, len(times) - len(due[policies[0].title])))
 
 
 def _simulate(view: View, run: Run, planning: Planning, policies: list[Policy]) -> None:

@@ -11,6 +11,7 @@ from cohortwatch.cohort.cohort import NO_EVENT
 from cohortwatch.cohort.records import Metadata
 from cohortwatch.formula import formulas
 from cohortwatch.models.registry import FAMILIES
+from cohortwatch.models.target import Target
 from cohortwatch.numerics.arrays import Floats
 
 MISSING = "–"
@@ -56,6 +57,28 @@ def day(when: date | pd.Timestamp | None) -> str:
     return MISSING if when is None or pd.isna(when) else f"{when.day} {when:%b %Y}"
 
 
+def time_in_words(about: Metadata, entry_date: pd.Timestamp, time: float) -> str:
+    """A person's time since entry as a date or, without a date of entry, as "year 4.5"."""
+    if pd.isna(entry_date):
+        return f"{about.time_unit.removesuffix('s')} {round(time, 1):g}"
+    return day(about.date_at(entry_date, time))
+
+
+def prediction_name(target: Target, outcome: str, unit: TimeUnit, ahead: float) -> str:
+    """Such as "risk of death within 3 years". A model of a class has a horizon of its own, and ignores `ahead`."""
+    name = f"{target.word} {'for' if target.score else 'of'} {outcome}"
+    if not target.by_class:
+        return f"{name} within {duration(ahead, unit)}"
+    if target.horizon:
+        return f"{name} within {duration(target.horizon, unit)} of entry"
+    return name if target.score else f"{name} during this cohort's follow-up"
+
+
+def capitalised(words: str) -> str:
+    """Unlike `str.capitalize`, this leaves "PSA" alone."""
+    return words[:1].upper() + words[1:]
+
+
 def model_title(analysis: Analysis, about: Metadata) -> str:
     model = analysis.model
     settings = model.model_dump()
@@ -75,4 +98,4 @@ def model_title(analysis: Analysis, about: Metadata) -> str:
 
 
 def outcome_name(cause: str) -> str:
-    return "No event" if cause == NO_EVENT else cause[:1].upper() + cause[1:]
+    return "No event" if cause == NO_EVENT else capitalised(cause)

@@ -6,11 +6,11 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
+from cohortwatch.clinic.patient import Patient, yes_no_markers
+from cohortwatch.clinic.typed_patient import typed_patient
 from cohortwatch.cohort.asking import AT_ENTRY
 from cohortwatch.errors import DataError
 from cohortwatch.models.registry import covariates_of
-from cohortwatch.present.patient.person import Patient, yes_no_markers
-from cohortwatch.present.patient.typed import typed_patient
 from cohortwatch.validation.result import Run
 from pages.widgets.text import plain
 from pages.widgets.view import View

@@ -8,8 +8,9 @@ import pytest
 from pypdf import PdfReader
 
 from cohortwatch.clinic.inputs import review_inputs
-from cohortwatch.clinic.predictions import Scorer, predict_snapshot
+from cohortwatch.clinic.predictions import predict_snapshot
 from cohortwatch.clinic.review import close_review, review_of, scored_review
+from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.clinic.rules import save_rules
 from cohortwatch.errors import SpecError
 from cohortwatch.jobs.fitting import run_stored
@@ -139,7 +140,7 @@ def test_recalibration_follows_the_events_of_the_new_snapshot(store):
     assert {one.cohort.snapshot for one in offers.values()} == {snapshot}
     new = run_of(store, run_stored(store, offers["recalibrate"]))
     entry = latest(store).cohort().history(0.0)
-    old_risk, new_risk = (Scorer.of(store, one.id, 1).risks(entry)["risk"].mean() for one in (run, new))
+    old_risk, new_risk = (RiskModel.stored(store, one.id).event_risks(entry, 1)["risk"].mean() for one in (run, new))
     assert old_risk < 0.2 and new_risk == pytest.approx(0.5, abs=0.1)
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from cohortwatch.clinic import predictions
 from cohortwatch.clinic.monitoring import monitor
+from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.cohort.asking import ask
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata, make_records
@@ -59,7 +60,9 @@ def test_ungraded_diagnoses_count_by_their_share_against_a_model_that_imputes_th
 def test_a_forecast_stops_where_its_model_does():
     people = pd.DataFrame({"id": list("abcdef"), "end": [1, 2, 3, 4, 5, 5], "status": [1, 1, 1, 1, 0, 0]})
     cohort = ask(make_records(Metadata(), people), Question(events={"death": (1,)}, no_event=(0,)))
-    stored = predictions.forecast(fit_model(CoxSpec(), cohort), cohort.history(3.75, ["d", "e"]), 1.0)
+    stored = predictions.forecast(
+        RiskModel.of(fit_model(CoxSpec(), cohort), cohort), cohort.history(2.75, ["d", "e"]), 1.0
+    )
     assert stored["1.0"].notna().all() and stored["1.5"].isna().all()
 
 

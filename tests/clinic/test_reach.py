@@ -3,15 +3,18 @@
 import pandas as pd
 import pytest
 
+import cohortwatch as cw
+from cohortwatch.clinic.assessment import assess
+from cohortwatch.clinic.patient import Patient
 from cohortwatch.clinic.review import close_review, review_of, scored_review
-from cohortwatch.clinic.rules import save_rules
+from cohortwatch.clinic.rules import Rules, save_rules
+from cohortwatch.clinic.standing import under_surveillance
 from cohortwatch.demos.demo import Demo
-from cohortwatch.present.patient.assessment import assess
-from cohortwatch.present.patient.person import Patient
 from cohortwatch.present.review.reports import cohort_report
 from cohortwatch.present.review.sections import summary_section
 from cohortwatch.store.approvals import approve
 from cohortwatch.store.cached import run_of
+from cohortwatch.studies.surveillance import SurveillanceDesign, simulate
 from tests.clinic.clinic import AUGUST, JUNE, LAST_EVENT_DAY, QUESTION, Extract, approved, key_of, latest, load
 
 
@@ -24,7 +27,9 @@ def followed_for(extract, days_by_man):
 
 def on_patient_page(store, run, man):
     inputs = latest(store)
-    found = assess(store, Patient.of(inputs.cohort(), key_of(store, man)), run, None, inputs.rules.horizon)
+    found = assess(
+        store, Patient.of(inputs.cohort(), key_of(store, man), inputs.rules), run, None, inputs.rules.horizon
+    )
     return found.risk(found.ahead)["risk"] if found.looks_ahead else None
 
 
@@ -54,3 +59,19 @@ def test_a_review_closes_when_the_horizon_is_past_a_cox_models_follow_up_for_eve
     assert review.closed and review.totals.scored == scored
     warnings = cohort_report(latest(store), review).sections[0].warnings
     assert any("No risk for 60" in one for one in warnings) == (scored == 0)
+
+
+def test_those_who_have_left_without_an_event_are_not_under_surveillance():
+    cohort = simulate(SurveillanceDesign(men=80, loss_rate=0.1, as_reported=True), seed=1).cohort
+    times = under_surveillance(cohort, Rules())
+    assert "lost" in set(cohort.people["status"])
+    assert set(times.index) == set(cohort.ids[cohort.people["status"] == "active"])
+    assert (cohort.about.date_at(cohort.people["entry_date"][times.index], times) == "2025-12-31").all()
+
+
+def test_python_stops_at_the_reach_and_says_how_far_each_risk_looks():
+    people = pd.DataFrame({"id": list("abcdef"), "end": [1, 2, 3, 4, 5, 5], "status": [1, 1, 1, 1, 0, 0]})
+    model = cw.fit(cw.load(subjects=people, end="end", outcome="status", events={"death": [1]}, no_event=[0]))
+    near = model.predict(as_of=2.5, horizons=[1, 3], ids=["e"])
+    assert list(near["horizon"]) == pytest.approx([1, 1.5], abs=1e-4) and near["risk"].notna().all()
+    assert model.predict(as_of=4.5, horizons=[1], ids=["e"])["risk"].isna().all()

@@ -5,6 +5,9 @@ import numpy as np
 import pytest
 
 from cohortwatch.api.altair_charts import self_contained
+from cohortwatch.clinic.patient import Patient
+from cohortwatch.clinic.risk import RiskModel
+from cohortwatch.clinic.rules import Rules
 from cohortwatch.demos.demo import Demo
 from cohortwatch.jobs import process
 from cohortwatch.present.diagnostics.classifier import sections
@@ -65,18 +68,18 @@ def test_each_case_links_to_its_patient(fitted, open_page):
     assert len(table) == (cohort.outcomes["cause"] != "none").sum()
 
 
+def panel(run, cohort, key):
+    return patient_section(run, RiskModel.of(run.fit, cohort), cohort, Patient.of(cohort, key, Rules()))
+
+
 def test_a_patients_panel_agrees_with_the_cohorts_table(fitted):
     store, run = fitted
     cohort, alarms = fitted_cohort(store, run), run.validation.tables["alarms"].query("model == 'psa + bmi'")
     late = alarms.query("first_alarm > 0 and lead_time > 0").iloc[0]
 
-    def figures(**settings):
-        return {one.label: one.value for one in patient_section(run, cohort, late["id"], **settings).figures}
-
-    assert figures()["Lead time"] == duration(late["lead_time"], "years")
-    assert figures(as_of=0) == {"First alarm": "None"}
-    assert figures(cutoff=0)["Lead time"] == duration(late["end"], "years")
-    unvalidated = patient_section(replace(run, validation=None), cohort, late["id"])
+    figures = {one.label: one.value for one in panel(run, cohort, late["id"]).figures}
+    assert figures["Lead time"] == duration(late["lead_time"], "years")
+    unvalidated = panel(replace(run, validation=None), cohort, late["id"])
     assert "own outcome" in unvalidated.notes[0]
     assert unvalidated.charts[0].title == "Score at each visit"
 
@@ -94,12 +97,12 @@ def test_the_page_says_whose_lead_is_only_follow_up_and_when_the_patient_page_wi
 
 
 def test_a_panel_gives_no_lead_time_to_those_who_are_not_cases(store):
-    tables = {"model": MODEL | {"horizon": 14}, "validate": {"method": "apparent"}}
+    tables = {"model": MODEL | {"horizon": 14}, "validate": {"method": "apparent", "cutoff": 1e-9}}
     run = run_of(store, *install(store, simulator.simulate_cohort(2, 0.5), [tables]))
     cohort = fitted_cohort(store, run)
     late, never = (cohort.outcomes.query(f"cause {test} 'none' and end > 14").index[0] for test in ("!=", "=="))
-    assert [one.label for one in patient_section(run, cohort, late, cutoff=0).figures] == ["First alarm", "Diagnosis"]
-    assert patient_section(run, cohort, never, cutoff=0).figures[1].value == "None"
+    assert [one.label for one in panel(run, cohort, late).figures] == ["First alarm", "Diagnosis"]
+    assert panel(run, cohort, never).figures[1].value == "None"
 
 
 def test_the_diagnostics_draw(fitted):

@@ -9,19 +9,22 @@ from pypdf import PdfReader
 from cohortwatch.access.scope import Scope
 from cohortwatch.access.summaries import freeze, run_summary
 from cohortwatch.base import DAYS
+from cohortwatch.clinic.assessment import Assessment, assess, awaited_biopsies
+from cohortwatch.clinic.patient import Patient
+from cohortwatch.clinic.risk import RiskModel
+from cohortwatch.clinic.rules import Rules
+from cohortwatch.clinic.typed_patient import typed_patient
 from cohortwatch.cohort.asking import ask
 from cohortwatch.demos import pbc
 from cohortwatch.demos.demo import Demo
 from cohortwatch.errors import DataError
 from cohortwatch.jobs.policies import PolicyTrial, run_trial
 from cohortwatch.models.joint.published import prias
+from cohortwatch.models.target import Target
 from cohortwatch.parallel import quiet
 from cohortwatch.present.disclosure import Disclosure
-from cohortwatch.present.patient.assessment import Assessment, assess
-from cohortwatch.present.patient.person import Patient
 from cohortwatch.present.patient.report import patient_sections
-from cohortwatch.present.patient.summary import awaited_biopsies, summary_section
-from cohortwatch.present.patient.typed import typed_patient
+from cohortwatch.present.patient.summary import summary_section
 from cohortwatch.present.patient.what_if import VISITS_MOVE, what_if_section
 from cohortwatch.present.reports.pdf import pdf_bytes
 from cohortwatch.present.review.reports import patient_report
@@ -117,7 +120,7 @@ def test_the_trade_off_holds_on_another_tab(clinic, open_page):
 
 def test_an_earlier_visit_knows_nothing_later_and_is_not_passed_on_to_another_patient(clinic, open_page):
     key = clinic.someone("progressed")
-    now = Patient.of(clinic.cohort, key)
+    now = Patient.of(clinic.cohort, key, Rules())
     then = now.as_of(time := now.earlier_visits()[2])
     assert (
         then.followed and then.cohort.measurements["time"].max() == time and then.cohort.biopsies["time"].le(time).all()
@@ -145,7 +148,7 @@ def test_a_protocols_next_biopsy_past_the_horizon_is_the_same_in_the_table_as_in
 
 
 @pytest.mark.parametrize(
-    ("family", "label"), [("cox", "Risk of progression within"), ("classifier", "diagnosed during")]
+    ("family", "label"), [("cox", "Risk of progression within"), ("classifier", "during this cohort")]
 )
 def test_other_families_give_a_risk_beside_the_protocols_biopsy(clinic, open_page, family, label):
     shown = figures(open_page(clinic.store, "patient", run=clinic.runs[family], patient=clinic.someone("active")))
@@ -167,12 +170,12 @@ def test_a_typed_in_patient_stays_out_of_the_address(clinic, open_page):
     page.toggle[0].set_value(True).run()
     page.date_input[0].set_value((pd.Timestamp.today() - pd.Timedelta(days=500)).date())
     page.number_input[0].set_value(61.125).run()
-    assert "Typed-in patient" in headings(page) and "Next biopsy, personalised" in figures(page)
+    assert "Typed-in patient" in headings(page) and "needs a result of PSA" in page.warning[0].value
     assert "61.125" not in str(page.query_params)
 
 
 def test_typing_in_a_patient_of_the_cohort_gives_the_same_answer(clinic):
-    known = Patient.of(clinic.cohort, clinic.someone("active"))
+    known = Patient.of(clinic.cohort, clinic.someone("active"), Rules())
     visits = known.history.measurements.pivot(index="time", columns="marker", values="value").reset_index()
     age = known.history.covariates["age"].item()
     typed = typed_patient(
@@ -197,24 +200,24 @@ def test_a_typing_error_is_named(clinic, visit, message):
 
 
 def test_a_biopsy_without_a_result_is_pointed_out(clinic):
-    patient, records = Patient.of(clinic.cohort, clinic.someone("active")), records_of(clinic.store, clinic.snapshot.id)
+    patient, records = (
+        Patient.of(clinic.cohort, clinic.someone("active"), Rules()),
+        records_of(clinic.store, clinic.snapshot.id),
+    )
     assert not awaited_biopsies(records, patient)
     awaited = pd.DataFrame({"id": [patient.key], "time": patient.now, "result": ""})
     assert "31 Dec 2025 has no result" in awaited_biopsies(replace(records, biopsies=awaited), patient)[0]
 
 
-def test_someone_last_followed_long_ago_is_shown_as_of_then(clinic):
-    key, about = clinic.someone("active"), clinic.cohort.about.model_copy(update={"cutoff": date(2040, 1, 1)})
-    then, later = (
-        summary_section(clinic.assess(Patient.of(one, key)))
-        for one in (clinic.cohort, replace(clinic.cohort, about=about))
-    )
-    assert later.figures == then.figures and later.warnings[1:] == then.warnings
-    assert later.warnings[0].startswith("Shown as of 31 Dec 2025")
+def test_someone_last_followed_long_ago_has_the_risk_of_today(clinic):
+    key, about = clinic.someone("active"), clinic.cohort.about.model_copy(update={"cutoff": date(2028, 1, 31)})
+    then, later = (Patient.of(one, key, Rules()) for one in (clinic.cohort, replace(clinic.cohort, about=about)))
+    assert later.when(later.now) == "31 Jan 2028"
+    assert clinic.assess(later).risk(0)["risk"] > clinic.assess(then).risk(0)["risk"]
 
 
 def test_what_if(clinic):
-    assessment = clinic.assess(Patient.of(clinic.cohort, clinic.someone("active")))
+    assessment = clinic.assess(Patient.of(clinic.cohort, clinic.someone("active"), Rules()))
     psa = assessment.patient.values("psa")["value"].iloc[-1]
     stands, biopsied, higher = what_if_section(assessment, "psa", 1.3 * psa).tables[0].frame.iloc[:, 1]
     assert biopsied == 0 < stands < higher and stands == pytest.approx(assessment.risk(0)["risk"], abs=1e-3)
@@ -222,7 +225,7 @@ def test_what_if(clinic):
 
 def test_the_report_is_one_page_and_states_its_settings(clinic):
     key, run = clinic.someone("active"), run_of(clinic.store, clinic.runs["published"])
-    assessment = clinic.assess(Patient.of(clinic.cohort, key))
+    assessment = clinic.assess(Patient.of(clinic.cohort, key, Rules()))
     assessment = replace(assessment, planning=assessment.planning.model_copy(update={"trade_off": 12.5}))
     report = patient_report(clinic.store, clinic.snapshot, clinic.question, key, patient_sections(assessment), run)
     (page,) = PdfReader(io.BytesIO(pdf_bytes(report))).pages
@@ -258,7 +261,12 @@ def test_a_cohort_that_counts_in_days_reads_as_one_in_years():
     for records, year in ((years, 1), (in_days, days)):
         cohort, unit = ask(records, simulated.question), records.about.time_unit
         protocol, key = PRIAS.in_unit(unit), cohort.people.query(f"status == 'active' and end < {2 * year}").index[0]
-        assessment = Assessment(Patient.of(cohort, key), protocol, prias(time_unit=unit), unmatched(protocol, 6 * year))
+        assessment = Assessment(
+            Patient.of(cohort, key, Rules()),
+            protocol,
+            RiskModel(prias(time_unit=unit), Target(), 6 * year),
+            unmatched(protocol, 6 * year),
+        )
         tables.append(cells(schedule_section(assessment).tables[0]))
     pd.testing.assert_frame_equal(*tables)
 
@@ -274,6 +282,6 @@ def test_a_negative_biopsy_that_brings_the_next_one_forward_is_explained(clinic,
     visits = pd.DataFrame({"time": [0, 1, 2.0], "psa": 5.0, "dre": 0})
     patient = typed_patient(clinic.cohort, {"age": 65.0}, visits, [2], now)
     planning = unmatched(PRIAS, 6).model_copy(update={"trade_off": 4})
-    section = what_if_section(Assessment(patient, PRIAS, prias(), planning, window=1, reach=6))
+    section = what_if_section(Assessment(patient, PRIAS, RiskModel(prias(), Target(), 6), planning, window=1))
     stands, biopsied = section.tables[0].frame["Next biopsy"]
     assert (biopsied < stands) == sooner == (VISITS_MOVE in section.notes)

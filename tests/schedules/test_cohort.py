@@ -8,7 +8,6 @@ from cohortwatch.models.joint.published import prias
 from cohortwatch.schedules.cohort import PolicyEvaluation, default_horizon, unmatched
 from cohortwatch.schedules.policies import Best, Follow
 from cohortwatch.schedules.protocols import ANNUAL, PRIAS, WEEKLY_HCG
-from cohortwatch.schedules.today import under_surveillance
 from cohortwatch.studies.policies import Trial, summarise, try_policies
 from cohortwatch.studies.surveillance import SurveillanceDesign, simulate
 
@@ -57,12 +56,6 @@ def test_a_small_cohort_has_a_horizon_only_from_a_published_model(cohort):
 def test_a_protocol_without_biopsies_is_nothing_to_match():
     with pytest.raises(SpecError, match="no biopsies"):
         unmatched(WEEKLY_HCG, 10)
-
-
-def test_only_those_without_an_event_or_exit_are_planned_for(cohort):
-    rows = under_surveillance(cohort).rows.set_index("id")
-    assert set(rows.index) == set(cohort.ids[cohort.people["status"] == "active"])
-    assert (cohort.about.date_at(cohort.people["entry_date"][rows.index], rows["as_of"]) == "2025-12-31").all()
 
 
 @pytest.mark.slow

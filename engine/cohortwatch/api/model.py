@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +12,20 @@ import pandas as pd
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.api.altair_charts import by_title
 from cohortwatch.base import checked
+from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.clinic.rules import Rules
-from cohortwatch.clinic.standing import ACTIVE, standing
+from cohortwatch.clinic.standing import under_surveillance
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import DataError, SpecError, listing
 from cohortwatch.jobs.files import all_notes, run_file
 from cohortwatch.models.proposals import propose_marker, suitable_families
-from cohortwatch.models.registry import complete_cases
-from cohortwatch.models.spec import ClassSpec
+from cohortwatch.models.registry import complete_cases, covariates_of
 from cohortwatch.present.accuracy.summary import accuracy_section
 from cohortwatch.present.estimates import diagnostic_sections
 from cohortwatch.schedules.cohort import default_planning, next_biopsies
 from cohortwatch.schedules.policies import Planning
 from cohortwatch.schedules.protocols import PRESETS, SurveillanceProtocol
-from cohortwatch.schedules.today import times_today
 from cohortwatch.validation.result import Run
 from cohortwatch.validation.run import execute
 
@@ -96,11 +96,19 @@ class Model:
     ) -> pd.DataFrame:
         """Risks with 95% bands, for those still at risk at `as_of`; by default as of each one's latest data.
 
-        They are in sample unless `cohort` is another than the model was fitted to.
+        They are in sample unless `cohort` is another than the model was fitted to. A risk looks no further than the
+        model reaches, and `horizon` says how far. It is NaN past that, and for someone without the model's inputs.
         """
-        if not horizons and not isinstance(self.result.fit.spec, ClassSpec):
+        model = RiskModel.of(self.result.fit, complete_cases(self.result.fit.spec, self.cohort))
+        if not len(horizons) and not model.target.by_class:
             raise SpecError("This model gives a risk within a time. Say how long, such as horizons=[1, 3].")
-        return self.result.fit.predict(self._history(as_of, ids, cohort), list(horizons))
+        if not all(0 <= horizon < inf for horizon in horizons):
+            raise SpecError("A horizon is a length of time ahead, so it must be a finite number and not negative.")
+        history = self._history(as_of, ids, cohort)
+        if len(history) and not model.has_inputs(history).any():
+            needed = listing([*sorted(covariates_of(model.fit.spec) - {"time"}), *model.fit.spec.marker_names])
+            raise DataError(f"None of these people has the values that the model needs ({needed}). Check the cohort.")
+        return model.risks(history, horizons, bands=True)
 
     def schedule(
         self,
@@ -134,9 +142,8 @@ class Model:
         cohort = cohort or self.cohort
         if cohort.about.time_unit != (unit := self.result.fit.summary.time_unit):
             raise SpecError(f"The model counts time in {unit}. Load the cohort with that `time_unit`.")
-        active = standing(cohort, Rules(horizon=1)) == ACTIVE
-        followed = cohort.ids[active] if as_of is None else cohort.at_risk(as_of)
-        wanted = followed if ids is None else pd.Index(map(str, ids))
-        if len(gone := wanted.difference(followed)):
+        times = under_surveillance(cohort, Rules()) if as_of is None else pd.Series(as_of, cohort.at_risk(as_of))
+        wanted = times.index if ids is None else pd.Index(map(str, ids))
+        if len(gone := wanted.difference(times.index)):
             raise DataError(f"No prediction for {listing(gone)}: not in the cohort, or no longer at risk by then.")
-        return cohort.history(times_today(cohort)[wanted] if as_of is None else as_of, wanted)
+        return cohort.history(times[wanted], wanted)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cohortwatch.clinic import changes as kinds
-from cohortwatch.clinic.predictions import Scorer
+from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.clinic.rules import Rules
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.schedules.today import times_today
@@ -27,7 +27,7 @@ class Before:
 
 
 def crossings(
-    scorer: Scorer, cohort: Cohort, risks: pd.Series, rules: Rules, before: Before | None, changes: pd.DataFrame
+    model: RiskModel, cohort: Cohort, risks: pd.Series, rules: Rules, before: Before | None, changes: pd.DataFrame
 ) -> pd.DataFrame:
     """`id`, the risk `before` and the `cause`, for those at or over the threshold who were not at the last review."""
     over = risks[risks >= rules.threshold]
@@ -37,13 +37,15 @@ def crossings(
     table = table[~(table["before"] >= before.rules.threshold)].copy()
     table.loc[~table.index.isin(before.cohort.ids), "cause"] = NEW_PATIENT
     if len(known := table.index[table["before"].notna()].intersection(before.cohort.ids)):
-        steps = _steps(scorer, cohort, risks[known], before, changes)
+        steps = _steps(model, rules.horizon, cohort, risks[known], before, changes)
         table.loc[known, "cause"] = steps.diff(axis=1).iloc[:, 1:].idxmax(axis=1)
     table.loc[table["before"] >= rules.threshold, "cause"] = NEW_RULES
     return table.rename_axis("id").reset_index()
 
 
-def _steps(scorer: Scorer, cohort: Cohort, risks: pd.Series, before: Before, changes: pd.DataFrame) -> pd.DataFrame:
+def _steps(
+    model: RiskModel, horizon: float, cohort: Cohort, risks: pd.Series, before: Before, changes: pd.DataFrame
+) -> pd.DataFrame:
     """The risk as last month's is brought up to date one thing at a time. The largest rise is called the cause."""
     ids = risks.index
     then, now = times_today(before.cohort)[ids], times_today(cohort)[ids]
@@ -52,7 +54,7 @@ def _steps(scorer: Scorer, cohort: Cohort, risks: pd.Series, before: Before, cha
     aged = aged.where(cohort.people.loc[ids, "entry_date"].notna(), now)
 
     def risk(source: Cohort, as_of: pd.Series) -> pd.Series:
-        return scorer.risks(source.history(as_of, ids))["risk"]
+        return model.event_risks(source.history(as_of, ids), horizon)["risk"]
 
     return pd.DataFrame(
         {

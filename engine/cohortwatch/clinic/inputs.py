@@ -9,7 +9,7 @@ import pandas as pd
 from cohortwatch.base import short_id
 from cohortwatch.clinic.changes import changes_between
 from cohortwatch.clinic.rules import Rules, load_rules
-from cohortwatch.clinic.standing import ACTIVE, standing
+from cohortwatch.clinic.standing import standing, under_surveillance
 from cohortwatch.clinic.totals import Totals
 from cohortwatch.clinic.worklist import Today
 from cohortwatch.cohort.cohort import Cohort
@@ -17,7 +17,6 @@ from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Records
 from cohortwatch.errors import SpecError, listing
 from cohortwatch.schedules.protocols import SurveillanceProtocol
-from cohortwatch.schedules.today import times_today
 from cohortwatch.store.approvals import approved_run
 from cohortwatch.store.cached import cohort_of, records_of
 from cohortwatch.store.database import Store
@@ -76,8 +75,7 @@ class ReviewInputs:
         return cohort_of(self.store, (snapshot or self.snapshot).id, self.question)
 
     def today(self) -> Today:
-        cohort = self.cohort()
-        return Today(self.records(), times_today(cohort)[standing(cohort, self.rules) == ACTIVE])
+        return Today(self.records(), under_surveillance(self.cohort(), self.rules))
 
     def changes_since(self, other: Snapshot) -> pd.DataFrame:
         standings = standing(self.cohort(other), self.rules), standing(self.cohort(), self.rules)

@@ -11,10 +11,11 @@ from cohortwatch.clinic import worklist
 from cohortwatch.clinic.crossings import Before, crossings
 from cohortwatch.clinic.inputs import ReviewInputs, review_inputs
 from cohortwatch.clinic.monitoring import Monitoring, monitor
-from cohortwatch.clinic.predictions import Scorer, predict_snapshot, scorable, stored_forecast
+from cohortwatch.clinic.predictions import predict_snapshot, stored_forecast
+from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.errors import SpecError
 from cohortwatch.models.baseline.imputation import case_shares
-from cohortwatch.models.contract import Fit, GivesCurves
+from cohortwatch.models.contract import GivesCurves
 from cohortwatch.models.registry import complete_cases
 from cohortwatch.parallel import Progress, quiet
 from cohortwatch.schedules.cohort import next_biopsies
@@ -56,8 +57,8 @@ def score(inputs: ReviewInputs, progress: Progress = quiet) -> None:
     """Score with the approved model, unless there is none or it has been done."""
     if inputs.run is None or stored_scores(inputs):
         return
-    scorer = Scorer.of(inputs.store, inputs.run, inputs.rules.horizon)
-    fit, cohort, rules = scorer.fit, inputs.cohort(), inputs.rules
+    model = RiskModel.stored(inputs.store, inputs.run)
+    cohort, rules = inputs.cohort(), inputs.rules
     progress(0.05, "Working out each patient's risk")
     risks = predict_snapshot(inputs.store, inputs.snapshot.id, inputs.run, rules.horizon)
     today = inputs.today()
@@ -65,18 +66,18 @@ def score(inputs: ReviewInputs, progress: Progress = quiet) -> None:
 
     progress(0.4, "Comparing with the last review")
     changes = inputs.changes_since(inputs.previous) if inputs.previous else pd.DataFrame()
-    crossed = crossings(scorer, cohort, risks, rules, _before(inputs, inputs.run), changes)
+    crossed = crossings(model, cohort, risks, rules, _before(inputs, inputs.run), changes)
 
     progress(0.6, "Planning biopsies")
-    plans, cautions = _plans(inputs, inputs.run, fit)
+    plans, cautions = _plans(inputs, inputs.run, model, today.times)
     scores = risks.to_frame().join([crossed.set_index("id"), plans]).loc[risks.index].rename_axis("id").reset_index()
     reasons = [*worklist.overdue(today, inputs.protocol, rules), worklist.advised_biopsies(today, scores, rules)]
     listed = scores.loc[(scores["risk"] >= rules.threshold) | scores["id"].isin(pd.concat(reasons)["id"]), "id"]
-    bands = scorer.risks(cohort.history(today.times[listed], listed), bands=True)
+    bands = model.event_risks(cohort.history(today.times[listed], listed), rules.horizon, bands=True)
     scores = scores.join(bands[["lower", "upper"]], on="id")
 
     progress(0.9, "Checking the model against what has happened")
-    shares = case_shares(fit.spec, complete_cases(fit.spec, cohort))
+    shares = case_shares(model.fit.spec, complete_cases(model.fit.spec, cohort))
     verdict = Verdict(monitoring=monitor(_forecasts(inputs, inputs.run), cohort, shares), cautions=cautions)
     frames = {
         "scores": scores[SCORE_COLUMNS],
@@ -98,9 +99,10 @@ def _before(inputs: ReviewInputs, run: str) -> Before | None:
     )
 
 
-def _plans(inputs: ReviewInputs, run: str, fit: Fit) -> tuple[pd.DataFrame, tuple[str, ...]]:
-    cohort, protocol = inputs.cohort(), inputs.protocol
-    history = scorable(fit, cohort)
+def _plans(inputs: ReviewInputs, run: str, model: RiskModel, times: pd.Series) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    cohort, protocol, fit = inputs.cohort(), inputs.protocol, model.fit
+    history = cohort.history(times, times.index)
+    history = history.take(model.has_inputs(history))
     nobody = pd.DataFrame(np.nan, history.rows["id"], ["last_negative", "next_biopsy"])
     if not (cohort.by_biopsy and protocol and protocol.has_biopsies and isinstance(fit, GivesCurves) and len(history)):
         return nobody, ()

@@ -7,6 +7,7 @@ import pandas as pd
 from cohortwatch.clinic.rules import Rules
 from cohortwatch.cohort.cohort import NO_EVENT, Cohort
 from cohortwatch.formula.expressions import code
+from cohortwatch.schedules.today import times_today
 
 ACTIVE = "under surveillance"
 
@@ -36,6 +37,11 @@ def standing(cohort: Cohort, rules: Rules) -> pd.Series:
     cause = cohort.outcomes["cause"]
     left = {status: status.strip().lower() for status in leaving_statuses(cohort, rules)}
     return cause.where(cause != NO_EVENT, cohort.people["status"].map(lambda status: left.get(status, ACTIVE)))
+
+
+def under_surveillance(cohort: Cohort, rules: Rules) -> pd.Series:
+    """By id, today's time since entry of those who have had no event and have not left."""
+    return times_today(cohort)[standing(cohort, rules) == ACTIVE]
 
 
 def head_count(cohort: Cohort, rules: Rules) -> dict[str, int]:

@@ -17,7 +17,7 @@ from cohortwatch.clinic.rules import Rules
 from cohortwatch.cohort.history import AWAITED, History
 from cohortwatch.cohort.records import Records
 from cohortwatch.schedules.protocols import SurveillanceProtocol, biopsies_due, markers_due
-from cohortwatch.words import day, duration
+from cohortwatch.words import day, duration, time_in_words
 
 # Most urgent first.
 OVER_THRESHOLD, BIOPSY_OVERDUE, BIOPSY_ADVISED, DEFERRAL_ENDED, LOST, MARKER_OVERDUE = REASONS = (
@@ -49,13 +49,8 @@ class Today:
         return ((self.times[ids].to_numpy() - times) * DAYS[self.records.about.time_unit]).round()
 
     def when(self, ids: pd.Series, times: pd.Series) -> pd.Series:
-        """Times in words: dates where there are any."""
-        about = self.records.about
-        entry = pd.Series(self.records.people.loc[ids, "entry_date"].to_numpy(), times.index)
-        words = [
-            f"{duration(time, about.time_unit)} after entry" if pd.isna(on) else day(on)
-            for time, on in zip(times, about.date_at(entry, times), strict=True)
-        ]
+        entry_dates = self.records.people.loc[ids, "entry_date"]
+        words = [time_in_words(self.records.about, *pair) for pair in zip(entry_dates, times, strict=True)]
         return pd.Series(words, times.index, dtype=object)
 
     def _known(self, long: pd.DataFrame) -> pd.DataFrame:

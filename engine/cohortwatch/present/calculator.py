@@ -6,10 +6,10 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from cohortwatch.clinic.screening_interval import Entry, YearlyRisks, advice, interval_years
 from cohortwatch.cohort.records import Metadata
 from cohortwatch.present.section import Chart, Headline, Section, Table
 from cohortwatch.present.theme import BLUE, GREY, HEIGHT, ORANGE, colour, percent_axis
-from cohortwatch.schedules.screening_interval import Entry, YearlyRisks, advice, interval_years
 from cohortwatch.words import outcome_name, percent, percent_band
 
 ANY = "Any diagnosis"

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from cohortwatch.base import DAYS, TimeUnit
-from cohortwatch.present.patient.assessment import Assessment
+from cohortwatch.clinic.assessment import Assessment
+from cohortwatch.present.patient.timeline import time_axis, timeline
 from cohortwatch.present.section import Chart, Section, Table
 from cohortwatch.present.theme import GREY, HEIGHT, colour, tooltips
 from cohortwatch.schedules.policies import CappedDelay, Follow, Plans, Policy, all_policies, frontier
@@ -53,11 +54,11 @@ def schedule_section(assessment: Assessment, policies: Sequence[Policy] | None =
         text = f"Schedules are planned up to {horizon}, the horizon, and this patient is too near it or past it."
         return Section("", f"{text} Follow the protocol from here. 'As of' shows the schedule at an earlier visit.")
     policies = policies or all_policies(planning.protocol)
-    plans = {policy.title: policy.plan(assessment.situation) for policy in policies}
+    plans = {policy.title: policy.plan(assessment.decision_state) for policy in policies}
     unit, factor = delay_unit(patient.about.time_unit)
     costs = pd.DataFrame([{name: one.item() for name, one in vars(plan.burden).items()} for plan in plans.values()])
     costs = costs.assign(Schedule=list(plans), delay=costs["delay"] * factor)
-    best = frontier(assessment.situation).burden
+    best = frontier(assessment.decision_state).burden
     line = pd.DataFrame({"biopsies": best.biopsies, "delay": best.delay * factor}).round(4).drop_duplicates()
     event, delay = patient.cohort.event, f"Expected delay ({unit})"
     own, fixed = costs.iloc[0], costs.iloc[1]
@@ -111,21 +112,21 @@ def _chosen(plan: Plans) -> str:
 def _timeline(assessment: Assessment, plans: dict[str, Plans]) -> Chart:
     patient, names = assessment.patient, list(plans)
     times = [plan.times(0) for plan in plans.values()]
-    frame = patient.timeline(np.concatenate(times), Schedule=np.repeat(names, list(map(len, times))))
+    frame = timeline(patient, np.concatenate(times), Schedule=np.repeat(names, list(map(len, times))))
     frame["closing"] = ~frame["Schedule"].duplicated(keep="last")
     y = alt.Y("Schedule:N", sort=names, title=None, axis=alt.Axis(labelLimit=170, grid=True))
     dots = (
         alt.Chart(frame)
         .mark_circle(size=170)
         .encode(
-            x=patient.time_axis(),
+            x=time_axis(patient),
             y=y,
             color=colour("Schedule", names).legend(None),
             opacity=alt.Opacity("closing:N", scale=alt.Scale(domain=[False, True], range=[1, 0.35]), legend=None),
             tooltip=tooltips("Schedule", "When"),
         )
     )
-    today = alt.Chart(patient.timeline([patient.now])[["x"]]).mark_rule(color=GREY).encode(x=patient.time_axis())
+    today = alt.Chart(timeline(patient, [patient.now])[["x"]]).mark_rule(color=GREY).encode(x=time_axis(patient))
     text = (
         "Each dot is a biopsy, should the earlier ones be negative; the line is today. The pale one closes every plan, "
         "so that they can be compared."
@@ -134,7 +135,7 @@ def _timeline(assessment: Assessment, plans: dict[str, Plans]) -> Chart:
 
 
 def _notes(assessment: Assessment, policies: Sequence[Policy], plans: dict[str, Plans]) -> list[str]:
-    planning, event = assessment.situation.planning, assessment.patient.cohort.event
+    planning, event = assessment.decision_state.planning, assessment.patient.cohort.event
     notes = [
         f"Act on the next biopsy only: the plan is made again with each new result. Delay is the time from {event} to "
         "the biopsy that finds it. Schedules use the risk should the patient stay under surveillance, and take a "

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from cohortwatch.base import Frozen, checked, per_year
 from cohortwatch.cohort.cohort import Cohort
@@ -99,12 +99,6 @@ class PolicyEvaluation:
             found.append(weights * share_free / max(float(weights @ free[:, 1]), NEGLIGIBLE))
             share_free = float(found[-1] @ free[:, 2])
         return found
-
-
-def time_ahead(now: ArrayLike, window: float, limit: float) -> Floats:
-    """How far a risk may look from `now`: over the window, but not past the model's `reach`. NaN if little is left."""
-    ahead = np.minimum(window, limit - np.asarray(now))
-    return np.where(ahead > min(window, limit) / 10, ahead, np.nan)
 
 
 def default_horizon(fit: Fit, cohort: Cohort, protocol: SurveillanceProtocol) -> float:

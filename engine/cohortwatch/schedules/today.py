@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from cohortwatch.cohort.cohort import NO_EVENT, Cohort
-from cohortwatch.cohort.history import History
 
 
 def times_today(cohort: Cohort) -> pd.Series:
@@ -17,9 +16,3 @@ def times_today(cohort: Cohort) -> pd.Series:
         return known
     at_cutoff = about.time_at(cohort.people["entry_date"], about.cutoff)
     return np.fmax(known, at_cutoff.where(outcomes["cause"] == NO_EVENT))
-
-
-def under_surveillance(cohort: Cohort) -> History:
-    """A row for each person without an event or exit, as of today."""
-    times = times_today(cohort)[cohort.outcomes["cause"] == NO_EVENT]
-    return cohort.history(times, times.index)

@@ -6,12 +6,12 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from cohortwatch.clinic.assessment import Assessment
+from cohortwatch.clinic.patient import Patient
 from cohortwatch.models.contract import GivesTrajectories
-from cohortwatch.present.patient.assessment import Assessment
-from cohortwatch.present.patient.person import Patient
+from cohortwatch.present.patient.timeline import biopsy_layers, negative_biopsies, time_axis, timeline
 from cohortwatch.present.section import Chart, Table
-from cohortwatch.present.theme import BLUE, GREY, HEIGHT, RED, percent_axis, tooltips
-from cohortwatch.words import outcome_name
+from cohortwatch.present.theme import BLUE, HEIGHT, percent_axis, tooltips
 
 MOST_MARKERS_SHOWN = 4
 # Values that span more than this ratio, as hCG does, are drawn on a log scale.
@@ -21,7 +21,7 @@ WIDE_RANGE = 50
 def main_markers(assessment: Assessment) -> list[str]:
     """The model's markers, else the protocol's, else the first few; those with numbers before those with yes or no."""
     patient, fit, protocol = assessment.patient, assessment.fit, assessment.protocol
-    choices = ([marker.name for marker in fit.spec.markers] if fit else [], list(protocol.visits) if protocol else [])
+    choices = (fit.spec.marker_names if fit else [], list(protocol.visits) if protocol else [])
     measured = patient.cohort.markers
     names = next((own for names in choices if (own := [name for name in names if name in measured])), measured)
     return sorted(names, key=lambda name: name in patient.yes_no)[:MOST_MARKERS_SHOWN]
@@ -43,20 +43,6 @@ def marker_charts(assessment: Assessment, markers: Sequence[str]) -> list[Chart]
     return [_marker_chart(patient, marker, fitted[fitted["marker"] == marker]) for marker in markers]
 
 
-def biopsy_layers(patient: Patient) -> list[alt.Chart]:
-    """A dashed line for each negative biopsy, and a red one where the event was found."""
-    marks = [(_negative_biopsies(patient), "Negative biopsy", GREY, [4, 4])]
-    if patient.cause == patient.cohort.event and patient.cohort.timed:
-        marks.append(([patient.now], outcome_name(patient.cause), RED, [1, 0]))
-    return [
-        alt.Chart(patient.timeline(times).assign(What=what))
-        .mark_rule(color=shade, strokeDash=dashes, strokeWidth=1.5)
-        .encode(x=patient.time_axis(), tooltip=tooltips("What", "When"))
-        for times, what, shade, dashes in marks
-        if len(times)
-    ]
-
-
 def results_table(patient: Patient) -> Table:
     """A line for each time, latest first."""
     values, biopsies = patient.history.measurements, patient.cohort.biopsies
@@ -74,11 +60,6 @@ def results_table(patient: Patient) -> Table:
     return Table("Results", wide.rename_axis(columns=None))
 
 
-def _negative_biopsies(patient: Patient) -> list[float]:
-    biopsies = patient.cohort.biopsies
-    return list(biopsies["time"][(biopsies["time"] > 0) & ~biopsies["positive"]])
-
-
 def _marker_chart(patient: Patient, marker: str, fitted: pd.DataFrame) -> Chart:
     values, name, yes_no = patient.values(marker), patient.about.name(marker), marker in patient.yes_no
     texts = [reading(patient, marker, *pair) for pair in zip(values["value"], values["limit"], strict=True)]
@@ -94,13 +75,13 @@ def _marker_chart(patient: Patient, marker: str, fitted: pd.DataFrame) -> Chart:
         axis = alt.Axis(title=patient.about.axis(marker))
         wide = 0 < lowest < highest / WIDE_RANGE and (fitted.empty or fitted["lower"].min() > 0)
         scale = alt.Scale(type="log") if wide else alt.Scale()
-    x, y = patient.time_axis(), alt.Y("value:Q", axis=axis, scale=scale)
-    points = alt.Chart(patient.timeline(values["time"], value=values["value"], Value=texts))
+    x, y = time_axis(patient), alt.Y("value:Q", axis=axis, scale=scale)
+    points = alt.Chart(timeline(patient, values["time"], value=values["value"], Value=texts))
     layers = [*biopsy_layers(patient)]
     text = "Dots are results" + (" (yes at the top, no at the bottom)" if yes_no else "")
     if len(fitted):
         trend = alt.Chart(
-            patient.timeline(fitted["time"], value=fitted["fitted"], lower=fitted["lower"], upper=fitted["upper"])
+            timeline(patient, fitted["time"], value=fitted["fitted"], lower=fitted["lower"], upper=fitted["upper"])
         )
         layers.append(
             trend.mark_area(color=BLUE, opacity=0.22).encode(
@@ -112,7 +93,7 @@ def _marker_chart(patient: Patient, marker: str, fitted: pd.DataFrame) -> Chart:
     layers.append(
         points.mark_circle(color=BLUE, size=55, opacity=1).encode(x=x, y=y, tooltip=tooltips("When", "Value"))
     )
-    if _negative_biopsies(patient):
+    if negative_biopsies(patient):
         text += "; dashed lines are negative biopsies"
     if patient.cause == patient.cohort.event and patient.cohort.timed:
         text += f"; the red line marks {patient.cause}" + " being found" * patient.cohort.by_biopsy

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cohortwatch.present.patient.assessment import Assessment
+from cohortwatch.clinic.assessment import Assessment
 from cohortwatch.present.patient.summary import summary_section
 from cohortwatch.present.schedules import schedule_section
 from cohortwatch.present.section import Chart, Section

@@ -5,29 +5,23 @@ from dataclasses import replace
 import altair as alt
 import pandas as pd
 
+from cohortwatch.clinic.assessment import Assessment
+from cohortwatch.clinic.patient import Patient
 from cohortwatch.models.contract import GivesCurves
-from cohortwatch.present.patient.assessment import Assessment
-from cohortwatch.present.patient.markers import biopsy_layers
-from cohortwatch.present.patient.person import Patient
+from cohortwatch.present.patient.timeline import biopsy_layers, time_axis, timeline
 from cohortwatch.present.section import Chart, Headline
 from cohortwatch.present.theme import GREY, HEIGHT, ORANGE, percent_axis, tooltips
-from cohortwatch.words import duration, percent
+from cohortwatch.words import capitalised, percent, prediction_name
 
 POSITIVE_TODAY = "Chance that a biopsy today is positive"
 
 
 def risk_name(assessment: Assessment, outcome: str | None = None, ahead: float | None = None) -> str:
     """What the headline risk is the risk of."""
-    patient, spec = assessment.patient, assessment.fit.spec if assessment.fit else None
-    outcome, unit = outcome or patient.cohort.event, patient.about.time_unit
-    if spec is None or not assessment.by_class:
-        return f"Risk of {outcome} within {duration(ahead or assessment.ahead, unit)}"
-    target = spec.target(patient.cohort.question)
-    if target.score:
-        return f"Score for {outcome}"
-    if target.horizon:
-        return f"Risk of {outcome} within {duration(target.horizon, unit)} of entry"
-    return f"Chance of {outcome}, diagnosed during this cohort's follow-up"
+    patient, model = assessment.patient, assessment.model
+    assert model is not None
+    outcome = outcome or patient.cohort.event
+    return capitalised(prediction_name(model.target, outcome, patient.about.time_unit, ahead or assessment.ahead))
 
 
 def risk_figures(assessment: Assessment) -> list[Headline]:
@@ -57,30 +51,18 @@ def risk_chart(assessment: Assessment) -> Chart:
     if others := [outcome for outcome in assessment.risks["outcome"].unique() if outcome != event]:
         text += f" It allows for {' or '.join(others)} coming first."
         if patient.cohort.by_biopsy and isinstance(fit, GivesCurves):
-            staying = alt.Chart(patient.timeline(times, risk=fit.curves(patient.history, times)[0]))
+            staying = alt.Chart(timeline(patient, times, risk=fit.curves(patient.history, times)[0]))
             layers.append(
-                staying.mark_line(color=GREY, strokeDash=[6, 3]).encode(x=patient.time_axis(), y=alt.Y("risk:Q"))
+                staying.mark_line(color=GREY, strokeDash=[6, 3]).encode(x=time_axis(patient), y=alt.Y("risk:Q"))
             )
             text += " Dashed: should the patient stay under surveillance, as schedules assume."
     return Chart("Risk from here on", text, alt.layer(*layers, height=HEIGHT))
 
 
-def visit_risks(assessment: Assessment) -> pd.DataFrame:
-    """The risk table of the event of interest at each visit, from what was known by then. Empty without markers."""
-    patient, fit = assessment.patient, assessment.fit
-    visits = patient.cohort.history_at_visits([marker.name for marker in fit.spec.markers] if fit else [])
-    if not assessment.by_class:
-        before_leaving = patient.followed | (visits.rows["as_of"] < patient.now)
-        visits = visits.take(before_leaving & (visits.rows["as_of"] < assessment.reach))
-    if fit is None or not len(visits):
-        return pd.DataFrame()
-    table = fit.predict(visits, () if assessment.by_class else [assessment.window])
-    return table[table["outcome"] == patient.cohort.event]
-
-
 def visits_chart(assessment: Assessment, risks: pd.DataFrame) -> Chart:
     patient, name = assessment.patient, risk_name(assessment, ahead=assessment.window)
-    word = "Score" if name.startswith("Score") else "Risk"
+    assert assessment.model is not None
+    word = assessment.model.target.word.capitalize()
     layers = _risk_layers(patient, risks, word, points=True)
     text = f"{name}, as it stood at each visit with only the results known by then."
     if patient.cohort.by_biopsy and not assessment.by_class:
@@ -94,8 +76,8 @@ def _figure(label: str, line: pd.Series) -> Headline:
 
 
 def _risk_layers(patient: Patient, risks: pd.DataFrame, title: str, points: bool = False) -> list[alt.Chart]:
-    frame = patient.timeline(risks["as_of"], Risk=risks["risk"].map(percent), **risks[["risk", "lower", "upper"]])
-    base, axis = alt.Chart(frame).encode(x=patient.time_axis()), percent_axis(title)
+    frame = timeline(patient, risks["as_of"], Risk=risks["risk"].map(percent), **risks[["risk", "lower", "upper"]])
+    base, axis = alt.Chart(frame).encode(x=time_axis(patient)), percent_axis(title)
     line = base.mark_line(color=ORANGE, strokeWidth=2.5, point={"color": ORANGE, "size": 45} if points else False)
     line = line.encode(y=alt.Y("risk:Q", axis=axis), tooltip=tooltips("When", "Risk"))
     band = base.mark_area(color=ORANGE, opacity=0.18).encode(y=alt.Y("lower:Q", axis=axis), y2=alt.Y2("upper:Q"))

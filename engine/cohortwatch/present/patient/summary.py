@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 
 from cohortwatch.base import per_year
-from cohortwatch.cohort.records import Records
-from cohortwatch.present.patient.assessment import Assessment
+from cohortwatch.clinic.assessment import Assessment
+from cohortwatch.clinic.patient import TYPED, Patient
 from cohortwatch.present.patient.markers import main_markers, marker_charts, reading
-from cohortwatch.present.patient.person import TYPED, Patient
 from cohortwatch.present.patient.risk import risk_chart, risk_figures
 from cohortwatch.present.section import Headline, Section
 from cohortwatch.schedules.protocols import TINY, biopsies_due, doubling
@@ -31,21 +30,13 @@ def summary_section(assessment: Assessment) -> Section:
     )
 
 
-def awaited_biopsies(records: Records, patient: Patient) -> list[str]:
-    """A warning for each biopsy since the last negative one that has no result, and so does not count yet."""
-    own = records.biopsies[records.biopsies["id"] == patient.key]
-    awaited = (own["result"].str.strip() == "") & (own["time"] > patient.history.free_until.item())
-    times = own["time"][awaited] if patient.followed and patient.cohort.by_biopsy and not patient.earlier else []
-    return [f"The biopsy {patient.on(time)} has no result. Risks and dates here leave it out." for time in times]
-
-
 def _not_today(patient: Patient) -> list[str]:
-    shown, meaning = f"Shown as of {patient.when(patient.now)}", "'today' and 'now' mean that day"
-    if patient.earlier:
-        return [f"{shown}, an earlier visit: {meaning}, and later results are left out. Do not act on this view."]
-    if patient.lapsed:
-        return [f"{shown}, when the patient was last followed: {meaning}, and the risk has grown since."]
-    return []
+    if not patient.earlier:
+        return []
+    return [
+        f"Shown as of {patient.when(patient.now)}, an earlier visit: 'today' and 'now' mean that day, and later "
+        "results are left out. Do not act on this view."
+    ]
 
 
 def _standing(patient: Patient) -> str:

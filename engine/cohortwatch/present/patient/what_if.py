@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cohortwatch.models.contract import Fit
-from cohortwatch.present.patient.assessment import Assessment
+from cohortwatch.clinic.assessment import Assessment
+from cohortwatch.clinic.patient import Patient
+from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.present.patient.markers import reading
-from cohortwatch.present.patient.person import Patient
 from cohortwatch.present.patient.risk import POSITIVE_TODAY, risk_name
 from cohortwatch.present.section import Section, Table
 from cohortwatch.schedules.protocols import TINY
@@ -20,8 +20,8 @@ VISITS_MOVE = (
 
 
 def what_if_section(assessment: Assessment, marker: str | None = None, value: float | None = None) -> Section:
-    patient, fit, notes = assessment.patient, assessment.fit, []
-    assert fit is not None
+    patient, model, notes = assessment.patient, assessment.model, []
+    assert model is not None
     cases = {"As things stand": patient}
     if patient.cohort.by_biopsy and not assessment.by_class:
         cases["A negative biopsy today"] = patient.after_negative_biopsy()
@@ -30,9 +30,9 @@ def what_if_section(assessment: Assessment, marker: str | None = None, value: fl
         when = "today" if time == patient.now else patient.on(time)
         title = f"{patient.about.name(marker)}: {reading(patient, marker, value)} {when}"
         cases[title] = patient.after_value(marker, value, time)
-        if any(one.name == marker and one.distribution == "t" for one in fit.spec.markers):
+        if any(one.name == marker and one.distribution == "t" for one in model.fit.spec.markers):
             notes.append("One unusual value counts for little until another confirms it.")
-    risks = pd.DataFrame([_risks(assessment, fit, supposed) for supposed in cases.values()])
+    risks = pd.DataFrame([_risks(assessment, model, supposed) for supposed in cases.values()])
     frame = pd.concat([pd.DataFrame({"If": list(cases)}), risks], axis=1)
     if assessment.scheduled:
         each = [assessment if one is patient else replace(assessment, patient=one) for one in cases.values()]
@@ -43,13 +43,13 @@ def what_if_section(assessment: Assessment, marker: str | None = None, value: fl
     return Section("", tables=[Table("", frame, dict.fromkeys(risks, "percent"))], notes=notes)
 
 
-def _risks(assessment: Assessment, fit: Fit, supposed: Patient) -> dict[str, float]:
+def _risks(assessment: Assessment, model: RiskModel, supposed: Patient) -> dict[str, float]:
     cohort = supposed.cohort
     if assessment.by_class:
-        risks = fit.predict(supposed.history, bands=False).set_index("outcome")["risk"]
+        risks = model.risks(supposed.history).set_index("outcome")["risk"]
         return {risk_name(assessment, cause): risks[cause] for cause in cohort.causes if cause in risks}
     horizons = ({POSITIVE_TODAY: 0.0} if cohort.by_biopsy else {}) | {risk_name(assessment): assessment.ahead}
-    table = fit.predict(supposed.history, list(horizons.values()), bands=False)
+    table = model.risks(supposed.history, list(horizons.values()))
     return dict(zip(horizons, table["risk"][table["outcome"] == cohort.event], strict=True))
 
 

@@ -111,7 +111,7 @@ def _model(totals: Totals, run: Run, cohort: Cohort) -> dict[str, str]:
         "12a–c": " ".join([f"{model_title(analysis, about)}; seed {analysis.seed}.", *summary.notes]),
         "12d–e": _validation(run),
         "12f, 24": updating if analysis.recalibrates else "No earlier run was recalibrated to make this one.",
-        "12g, 15": f"Risk is {risk_words(run, totals, about)}. {threshold}",
+        "12g, 15": f"The output is {risk_words(run, totals, about)}. {threshold}",
         "13": "The classes are not resampled or weighted.",
         "16": f"Fitted on data to {day(about.cutoff)}; used here on data to {day(totals.on)}." if about.cutoff else "",
         "22": f"Run {run.id} of Cohortwatch {run.version}. The Models page exports the analysis file that repeats it.",

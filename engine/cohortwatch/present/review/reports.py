@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from cohortwatch.clinic.assessment import assess
 from cohortwatch.clinic.inputs import ReviewInputs
+from cohortwatch.clinic.patient import Patient
 from cohortwatch.clinic.review import Review
-from cohortwatch.clinic.standing import leaving_statuses
 from cohortwatch.cohort.question import Question
 from cohortwatch.errors import SpecError
-from cohortwatch.present.patient.assessment import assess
-from cohortwatch.present.patient.person import Patient
 from cohortwatch.present.patient.report import patient_sections
 from cohortwatch.present.reports.document import Document
 from cohortwatch.present.reports.excel import excel_bytes
@@ -109,7 +108,7 @@ def write_patient_report(inputs: ReviewInputs, label: str, folder: Path) -> Path
     if keys.empty:
         raise SpecError("No patient who is eligible for this question has that id. Check it, with any leading zeros.")
     run = run_of(store, inputs.run) if inputs.run else None
-    patient = Patient.of(cohort, keys[0], leaving_statuses(cohort, inputs.rules))
+    patient = Patient.of(cohort, keys[0], inputs.rules)
     shown = patient_sections(assess(store, patient, run, inputs.protocol, inputs.rules.horizon))
     report = patient_report(store, inputs.snapshot, inputs.question, keys[0], shown, run)
     return _write(inputs, folder / file_name(inputs, f"patient-{keys[0]}.pdf"), pdf_bytes(report), keys[0])

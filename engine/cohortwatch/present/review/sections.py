@@ -12,11 +12,10 @@ from cohortwatch.clinic.standing import ACTIVE
 from cohortwatch.clinic.totals import Totals
 from cohortwatch.clinic.worklist import REASONS
 from cohortwatch.cohort.records import Metadata, Records
-from cohortwatch.models.spec import ClassSpec
 from cohortwatch.present.review.decided import decision_rows
 from cohortwatch.present.section import Headline, Section, Table
 from cohortwatch.validation.result import Run
-from cohortwatch.words import MISSING, day, duration, percent
+from cohortwatch.words import MISSING, capitalised, day, percent, prediction_name
 
 _FIELDS = {"biopsy": "Biopsy", "status": "Status", "site": "Site", "entry_date": "Entry date"}
 
@@ -26,7 +25,7 @@ def summary_section(totals: Totals) -> Section:
         count = totals.people.get(name, 0)
         change = count - totals.people_before.get(name, 0)
         note = f"{change:+,} since {day(totals.previous_on)}" if change else "No change"
-        return Headline(_sentence(name), f"{count:,}", note if totals.previous else "")
+        return Headline(capitalised(name), f"{count:,}", note if totals.previous else "")
 
     figures = [figure(name) for name in totals.people | totals.people_before]
     if totals.new is not None:
@@ -93,12 +92,10 @@ def _silence(site: SilentSite) -> str:
 
 def risk_words(run: Run, totals: Totals, about: Metadata) -> str:
     """What the review's risk is the risk of."""
-    event, model = totals.question.causes[0], run.analysis.model
-    if not isinstance(model, ClassSpec):
-        unseen = ", including any since the last negative biopsy" if totals.question.biopsy_events else ""
-        return f"the chance of {event} within {duration(totals.rules.horizon, about.time_unit)}{unseen}"
-    when = f"by {duration(model.horizon, about.time_unit)} after entry" if model.horizon else "during follow-up"
-    return f"the {'score for' if totals.question.sampling == 'case-control' else 'chance of'} {event} {when}"
+    target, question = run.analysis.target, totals.question
+    name = prediction_name(target, question.causes[0], about.time_unit, totals.rules.horizon)
+    unseen = ", including any since the last negative biopsy" if question.biopsy_events and not target.by_class else ""
+    return f"the {name}{unseen}"
 
 
 def worklist_table(review: Review, records: Records, reasons: pd.DataFrame, title: str = "") -> Table:
@@ -107,7 +104,7 @@ def worklist_table(review: Review, records: Records, reasons: pd.DataFrame, titl
     why = grouped["detail"].agg("; ".join)
     columns = {"Attention": grouped["reason"].first(), "Why": why}
     if reasons["held"].any():
-        columns = {"Held back": grouped["held"].first().map(_sentence), "Why": why}
+        columns = {"Held back": grouped["held"].first().map(capitalised), "Why": why}
     return _patient_table(title, review, records, pd.DataFrame(columns))
 
 
@@ -164,7 +161,7 @@ def changes_section(changes: pd.DataFrame, earlier: Records, later: Records, rou
     names = {name: _FIELDS.get(name) or about.axis(name) for name in listed["what"].unique()}
     when = {"Dated": listed["date"]}
     if later.people["entry_date"].isna().all():
-        when = {f"{_sentence(about.time_unit)} since entry": listed["time"]}
+        when = {f"{capitalised(about.time_unit)} since entry": listed["time"]}
     what = {"Patient": listed["id"].map(labels), "Change": listed["kind"], "Of": listed["what"].map(names)}
     rows = pd.DataFrame(what | when | {"Was": listed["before"], "Is": listed["after"]})
     title = "Every change" if routine else "Corrections, late results and exits"
@@ -208,15 +205,11 @@ def _worklist_notes(totals: Totals, about: Metadata, run: Run | None) -> list[st
     else:
         notes.append("The cohort has no protocol, so nobody is listed as overdue.")
     if run:
-        notes.append(f"Risk is {risk_words(run, totals, about)}; the threshold is {percent(rules.threshold)}.")
-        if not isinstance(run.analysis.model, ClassSpec):
+        notes.append(f"The figure is {risk_words(run, totals, about)}; the threshold is {percent(rules.threshold)}.")
+        if not run.analysis.target.by_class:
             notes.append(
                 "A risk looks no further after entry than the model's last event, and past that there is none."
             )
     else:
         notes.append("No model is approved, so there are no risks.")
     return [" ".join([f"Most urgent first, among those {ACTIVE}.", *notes])]
-
-
-def _sentence(words: str) -> str:
-    return words[:1].upper() + words[1:]

@@ -5,7 +5,6 @@ import pandas as pd
 from cohortwatch.analysis.file import Analysis, CohortSpec
 from cohortwatch.clinic.inputs import ReviewInputs
 from cohortwatch.clinic.predictions import stored_risks
-from cohortwatch.clinic.standing import ACTIVE, standing
 from cohortwatch.models.contract import Recalibrates
 from cohortwatch.present.section import Section, Table
 from cohortwatch.store.cached import run_of
@@ -39,8 +38,7 @@ def flag_changes(inputs: ReviewInputs, candidate: str) -> pd.DataFrame | None:
     )
     if now is None or then is None:
         return None
-    state = standing(inputs.cohort(), inputs.rules)
-    table = pd.DataFrame({"now": now, "then": then}).reindex(state.index[state == ACTIVE])
+    table = pd.DataFrame({"now": now, "then": then}).reindex(inputs.today().times.index)
     over = table >= inputs.rules.threshold
     table = table.assign(flagged=over["then"])[over["now"] != over["then"]]
     return table.sort_values(["flagged", "then"], ascending=False)

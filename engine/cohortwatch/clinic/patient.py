@@ -1,25 +1,22 @@
 """The patient who is shown: today, at an earlier visit, or with a supposed next result."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any
 
-import altair as alt
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from cohortwatch.base import per_year
+from cohortwatch.clinic.rules import Rules
+from cohortwatch.clinic.standing import ACTIVE, standing
 from cohortwatch.cohort.cohort import NO_EVENT, Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.cohort.records import Metadata
 from cohortwatch.schedules.protocols import TINY
 from cohortwatch.schedules.today import times_today
-from cohortwatch.words import day
+from cohortwatch.words import time_in_words
 
 TYPED = "typed in"
-LAPSED_YEARS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,21 +28,16 @@ class Patient:
     yes_no: frozenset[str]
     # The status, such as "lost", of someone who left with none of the question's events.
     left: str = ""
-    # Whether someone without an event or exit is shown as of the last contact, because that is long ago.
-    lapsed: bool = False
     # Whether the patient is shown as of an earlier visit, with everything later left out.
     earlier: bool = False
 
     @classmethod
-    def of(cls, cohort: Cohort, key: str, leaving: Collection[str] = ()) -> "Patient":
-        """`leaving` are the statuses that mean a person has left."""
+    def of(cls, cohort: Cohort, key: str, rules: Rules) -> "Patient":
         alone = cohort.take(cohort.ids == key)
-        status, outcome = alone.people["status"].iloc[0], alone.outcomes.iloc[0]
-        left = status if status in leaving and outcome["cause"] == NO_EVENT else ""
-        today = times_today(alone)
-        now = outcome["end"] if left and alone.timed else _times_shown(alone, today).item()
-        lapsed = not left and bool(now < today.item())
-        return cls(alone, alone.history(now), yes_no_markers(cohort), left, lapsed)
+        outcome, state = alone.outcomes.iloc[0], standing(alone, rules).item()
+        left = state if state != ACTIVE and outcome["cause"] == NO_EVENT else ""
+        now = outcome["end"] if left and alone.timed else times_today(alone).item()
+        return cls(alone, alone.history(now), yes_no_markers(cohort), left)
 
     @property
     def about(self) -> Metadata:
@@ -80,28 +72,10 @@ class Patient:
         return self.history.measurements[self.history.measurements["marker"] == marker]
 
     def when(self, time: float) -> str:
-        """A date or, in a cohort without dates, "year 4.5"."""
-        if self.dated:
-            return day(self.about.date_at(self.entry_date, time))
-        return f"{self.about.time_unit.removesuffix('s')} {round(time, 1):g}"
+        return time_in_words(self.about, self.entry_date, time)
 
     def on(self, time: float) -> str:
         return f"{'on' if self.dated else 'at'} {self.when(time)}"
-
-    def timeline(self, times: ArrayLike, **columns: Any) -> pd.DataFrame:
-        """A chart's frame: `x` for `time_axis`, `When` for a tooltip, and the given columns."""
-        since = pd.Series(np.asarray(times, dtype=float))
-        x = self.about.date_at(self.entry_date, since) if self.dated else since
-        given = {name: np.asarray(values) for name, values in columns.items()}
-        return pd.DataFrame({"x": x, "When": list(map(day if self.dated else self.when, x)), **given})
-
-    def time_axis(self) -> alt.X:
-        if self.dated:
-            return alt.X("x:T", title=None, axis=alt.Axis(tickCount=5, format="%b %Y"), scale=alt.Scale(padding=10))
-        scale = alt.Scale(zero=False, nice=False, padding=10)
-        return alt.X(
-            "x:Q", title=f"{self.about.time_unit.capitalize()} since entry", scale=scale, axis=alt.Axis(tickCount=8)
-        )
 
     def earlier_visits(self) -> list[float]:
         """The times from entry on, before today or leaving, at which a marker was measured."""
@@ -126,26 +100,17 @@ class Patient:
         return replace(self, history=self.history.after_value(marker, value, time))
 
 
-def _times_shown(cohort: Cohort, today: pd.Series) -> pd.Series:
-    """Today; but the end of follow-up where that is long past, as it is for nearly everyone in a historical cohort."""
-    end = cohort.outcomes["end"]
-    return today.mask(today - end > LAPSED_YEARS * per_year(cohort.about.time_unit), end)
-
-
 @lru_cache(maxsize=4)
 def yes_no_markers(cohort: Cohort) -> frozenset[str]:
     marker, value = cohort.measurements["marker"], cohort.measurements["value"]
     return frozenset(cohort.markers) - frozenset(marker[(value != 0) & (value != 1)].unique())
 
 
-def telling_patient(
-    cohort: Cohort, among: pd.Index, markers: Sequence[str], leaving: Collection[str] = ()
-) -> str | None:
+def telling_patient(cohort: Cohort, among: pd.Index, markers: Sequence[str], rules: Rules) -> str | None:
     """Someone to open the page on: still followed, lately seen, part of the way along, and with a rising marker."""
     if among.empty:
         return None
-    outcomes, today, yes_no = cohort.outcomes, times_today(cohort), yes_no_markers(cohort)
-    now = _times_shown(cohort, today)
+    outcomes, now, yes_no = cohort.outcomes, times_today(cohort), yes_no_markers(cohort)
     numeric = [name for name in (*markers, *cohort.markers) if name not in yes_no]
     values = cohort.measurements[cohort.measurements["marker"].isin(numeric[:1])]
     own = values.groupby("id")
@@ -155,10 +120,9 @@ def telling_patient(
     # Early enough for the model to have most of its events, and so a schedule, still ahead.
     late = np.nan_to_num(outcomes.loc[outcomes["cause"] == cohort.event, "right"].quantile(0.9), nan=now.max())
     wishes = [
-        (outcomes["cause"] == NO_EVENT) & ~cohort.people["status"].isin(leaving),
+        standing(cohort, rules) == ACTIVE,
         own.size().reindex(cohort.ids) >= 3,
         now <= 0.7 * late,
-        now == today,
         now <= 0.5 * late,
         now - last["time"] <= 0.15 * now,
         now.between(0.2 * late, 0.4 * late),

@@ -7,20 +7,21 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
+from cohortwatch.clinic.patient import TYPED, Patient
+from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.records import Records
 from cohortwatch.errors import CohortwatchError, SpecError
 from cohortwatch.models.contract import Fit, GivesCurves
-from cohortwatch.models.reach import reach
 from cohortwatch.models.registry import covariates_of
-from cohortwatch.models.spec import ClassSpec
-from cohortwatch.present.patient.person import TYPED, Patient
-from cohortwatch.schedules.cohort import compared_with, next_biopsies, time_ahead
+from cohortwatch.schedules.cohort import compared_with, next_biopsies
 from cohortwatch.schedules.policies import DecisionState, Planning
 from cohortwatch.schedules.protocols import TINY, SurveillanceProtocol, markers_due
 from cohortwatch.store.cached import fitted_cohort
 from cohortwatch.store.database import Store
 from cohortwatch.store.planning import planning_of
 from cohortwatch.validation.result import Run
+from cohortwatch.words import capitalised
 
 CURVE_POINTS = 13
 WINDOWS_SHOWN = 5
@@ -29,46 +30,59 @@ BORROWED = "This published model was fitted elsewhere, and its risks may be too 
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """fit: None without a model, or where it cannot be applied. planning: None where no schedule can be made.
+    """model: None without one, or where it cannot be applied. planning: None where no schedule can be made.
 
-    window: the time ahead of the headline risk. reach: the time since entry up to which the model has seen events.
-    risks: the risk table: of a class family as it stands, of any other from today on; empty where there is none.
+    window: the time ahead of the headline risk.
+    risks: the risk table: of a class as it stands, of a risk by a date from today on; empty where there is none.
     warnings: why something is missing or doubtful.
     """
 
     patient: Patient
     protocol: SurveillanceProtocol | None = None
-    fit: Fit | None = None
+    model: RiskModel | None = None
     planning: Planning | None = None
     window: float = np.nan
-    reach: float = 0.0
     risks: pd.DataFrame = field(default_factory=pd.DataFrame)
     warnings: tuple[str, ...] = ()
 
     @property
+    def fit(self) -> Fit | None:
+        return self.model.fit if self.model else None
+
+    @property
     def by_class(self) -> bool:
-        return self.fit is not None and isinstance(self.fit.spec, ClassSpec)
+        return self.model is not None and self.model.target.by_class
 
     @property
     def looks_ahead(self) -> bool:
         """Whether there is a risk over the time to come."""
-        return self.fit is not None and not self.by_class and self.patient.followed and self.ahead > 0
+        return not self.by_class and self.patient.followed and self.ahead > 0
 
     @property
     def ahead(self) -> float:
-        return time_ahead(self.patient.now, self.window, self.reach).item()
+        return self.model.ahead(self.patient.now, self.window).item() if self.model else np.nan
 
     def risk(self, horizon: float | None = None) -> pd.Series:
         """The line of `risks` for the event of interest."""
         own = self.risks[self.risks["outcome"] == self.patient.cohort.event]
         return (own if horizon is None else own[own["horizon"] == horizon]).iloc[0]
 
+    def visit_risks(self) -> pd.DataFrame:
+        """The headline risk at each visit, from what was known by then. Empty for a model without markers."""
+        patient, model = self.patient, self.model
+        if model is None:
+            return pd.DataFrame()
+        visits = patient.cohort.history_at_visits(model.fit.spec.marker_names)
+        if not (self.by_class or patient.followed):
+            visits = visits.take(visits.rows["as_of"] < patient.now)
+        return model.event_risks(visits, self.window, bands=True).dropna(subset="risk")
+
     @property
     def scheduled(self) -> bool:
         return self.planning is not None and bool(self.planning.reaches(self.patient.history).item())
 
     @cached_property
-    def situation(self) -> DecisionState:
+    def decision_state(self) -> DecisionState:
         assert self.planning is not None
         return DecisionState.of(cast(GivesCurves, self.fit), self.patient.history, self.planning)
 
@@ -84,8 +98,7 @@ class Assessment:
         return markers_due(self.protocol, self.patient.history).set_index("marker").loc[marker, "due"]
 
     def due(self, time: float) -> str:
-        when = "now" if time <= self.patient.now + TINY else self.patient.when(time)
-        return when[0].upper() + when[1:]
+        return capitalised("now" if time <= self.patient.now + TINY else self.patient.when(time))
 
 
 def assess(
@@ -94,17 +107,16 @@ def assess(
     """With the run's default schedule settings. `protocol` is the cohort's, in its time unit."""
     if run is None:
         return Assessment(patient, protocol)
-    about, fit, fitted = patient.about, run.fit, fitted_cohort(store, run)
+    fit, fitted = run.fit, fitted_cohort(store, run)
+    model = RiskModel.of(fit, fitted)
     needed = sorted(covariates_of(fit.spec) & set(fitted.covariates))
-    known = patient.history.covariates.reindex(columns=needed).iloc[0]
-    if missing := [about.name(name) for name in needed if pd.isna(known[name])]:
-        return Assessment(patient, protocol, warnings=(f"No risk is shown: the model needs {', '.join(missing)}.",))
+    if lacking := _lacking(patient, model, needed):
+        return Assessment(patient, protocol, warnings=(f"No risk is shown: the model needs {lacking}.",))
 
     warnings = _doubts(patient, fit, fitted, needed)
-    limit = reach(fit, fitted) if fitted.timed else 0.0
-    found, planning = Assessment(patient, protocol, fit, window=window, reach=limit), None
+    found, planning = Assessment(patient, protocol, model, window=window), None
     try:
-        found = replace(found, risks=_risks(found, fit))
+        found = replace(found, risks=_risks(found, model))
     except CohortwatchError as error:
         return Assessment(patient, protocol, warnings=(f"No risk is shown. {error}",))
     if patient.followed and patient.cohort.by_biopsy and isinstance(fit, GivesCurves):
@@ -117,19 +129,35 @@ def assess(
     return replace(found, planning=planning, warnings=tuple(warnings))
 
 
-def _risks(assessment: Assessment, fit: Fit) -> pd.DataFrame:
+def awaited_biopsies(records: Records, patient: Patient) -> list[str]:
+    """A warning for each biopsy since the last negative one that has no result, and so does not count yet."""
+    own = records.biopsies[records.biopsies["id"] == patient.key]
+    awaited = (own["result"].str.strip() == "") & (own["time"] > patient.history.free_until.item())
+    times = own["time"][awaited] if patient.followed and patient.cohort.by_biopsy and not patient.earlier else []
+    return [f"The biopsy {patient.on(time)} has no result. Risks and dates here leave it out." for time in times]
+
+
+def _lacking(patient: Patient, model: RiskModel, covariates: list[str]) -> str:
+    """What the model needs and the patient has not, in words."""
+    known = patient.history.covariates.reindex(columns=covariates).iloc[0]
+    if missing := known.index[known.isna()].tolist():
+        return ", ".join(map(patient.about.name, missing))
+    if model.has_inputs(patient.history).item():
+        return ""
+    return f"a result of {' or '.join(map(patient.about.name, model.fit.spec.marker_names))}"
+
+
+def _risks(assessment: Assessment, model: RiskModel) -> pd.DataFrame:
     patient = assessment.patient
     if not assessment.looks_ahead:
-        return fit.predict(patient.history) if assessment.by_class else pd.DataFrame()
-    furthest = min(assessment.reach - patient.now, WINDOWS_SHOWN * assessment.window)
-    return fit.predict(patient.history, np.union1d(np.linspace(0, furthest, CURVE_POINTS), [assessment.ahead]).tolist())
+        return model.risks(patient.history, bands=True) if assessment.by_class else pd.DataFrame()
+    furthest = min(model.reach - patient.now, WINDOWS_SHOWN * assessment.window)
+    horizons = np.union1d(np.linspace(0, furthest, CURVE_POINTS), [assessment.ahead])
+    return model.risks(patient.history, horizons.tolist(), bands=True)
 
 
 def _doubts(patient: Patient, fit: Fit, fitted: Cohort, covariates: list[str]) -> list[str]:
-    doubts = []
-    markers = [marker.name for marker in fit.spec.markers]
-    if markers and not patient.history.has_values(markers).item():
-        doubts.append("None of the model's markers has been measured, so the risk rests on the values at entry alone.")
+    doubts, markers = [], fit.spec.marker_names
     if fit.summary.borrowed:
         doubts.append(f"{BORROWED} Its bands show the uncertainty about the patient only.")
     if patient.key == TYPED:

@@ -8,12 +8,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from cohortwatch.base import DAYS
+from cohortwatch.clinic.patient import TYPED, Patient, yes_no_markers
 from cohortwatch.cohort.asking import ask
 from cohortwatch.cohort.cohort import NO_EVENT, Cohort
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata, make_records
 from cohortwatch.errors import DataError
-from cohortwatch.present.patient.person import TYPED, Patient, yes_no_markers
 
 MOST_TYPED_ROWS = 500
 MOST_TYPED_YEARS = 100

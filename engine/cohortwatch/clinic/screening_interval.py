@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from cohortwatch.base import per_year
+from cohortwatch.clinic.risk import LIMITS, RiskModel
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import SpecError
 from cohortwatch.formula import formulas
 from cohortwatch.models.baseline.timed import TimedFit
 from cohortwatch.numerics.arrays import Floats, Ints
+from cohortwatch.schedules.protocols import TINY
 
 MOST_YEARS = 5
 
@@ -62,19 +64,19 @@ def entries(fit: TimedFit[Any, Any], covariates: pd.DataFrame) -> list[Entry]:
     return found
 
 
-def yearly_risks(fit: TimedFit[Any, Any], covariates: pd.DataFrame, bands: bool = False) -> YearlyRisks:
-    """For up to five years, as far as the model's follow-up reaches."""
-    year, outcomes = per_year(fit.summary.time_unit), fit.summary.outcomes
-    years = min(int(fit.follow_up / year + 1e-10), MOST_YEARS)
+def yearly_risks(model: RiskModel, covariates: pd.DataFrame, bands: bool = False) -> YearlyRisks:
+    """For up to five years, as far as the model reaches."""
+    year, outcomes = per_year(model.fit.summary.time_unit), model.fit.summary.outcomes
+    years = int(min(model.reach / year + TINY, MOST_YEARS))
     if not years:
         raise SpecError("The data behind this model cover less than a year, so it cannot set an interval in years.")
-    table = fit.predict(History.of(covariates), (year * np.arange(1, years + 1)).tolist(), bands)
+    table = model.risks(History.of(covariates), (year * np.arange(1, years + 1)).tolist(), bands)
     shape = len(covariates), years, len(outcomes)
-    return YearlyRisks(outcomes, *(table[name].to_numpy().reshape(shape) for name in ("risk", "lower", "upper")))
+    return YearlyRisks(outcomes, *(table[name].to_numpy().reshape(shape) for name in LIMITS))
 
 
-def personal_risks(fit: TimedFit[Any, Any], values: Mapping[str, float | str]) -> YearlyRisks:
-    return yearly_risks(fit, pd.DataFrame([dict(values)]), bands=True)
+def personal_risks(model: RiskModel, values: Mapping[str, float | str]) -> YearlyRisks:
+    return yearly_risks(model, pd.DataFrame([dict(values)]), bands=True)
 
 
 def interval_years(risks: Floats, tolerance: float) -> Ints:

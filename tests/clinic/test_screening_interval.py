@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cohortwatch.schedules.screening_interval import advice, interval_years
+from cohortwatch.clinic.screening_interval import advice, interval_years
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,91 @@
+"""A person's risk. The worklist, the Patient page, the PDF, the Calculator and Python all get it from here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.history import History
+from cohortwatch.models.contract import Fit, risk_table
+from cohortwatch.models.reach import reach
+from cohortwatch.models.registry import covariates_of
+from cohortwatch.models.target import Target
+from cohortwatch.numerics.arrays import Floats, Mask
+from cohortwatch.store.cached import fitted_cohort, run_of
+from cohortwatch.store.database import Store
+
+LIMITS = ["risk", "lower", "upper"]
+# A horizon that the reach cuts to less than this share of itself gives a figure too small to mean what was asked.
+LEAST_SHARE = 0.1
+# Near the reach everyone has a horizon of their own, and a fit predicts every row at every horizon that it is given.
+_BATCH = 8
+
+
+@dataclass(frozen=True, eq=False)
+class RiskModel:
+    """A fit with what it predicts, and its `reach`: the time since entry past which it is not believed."""
+
+    fit: Fit
+    target: Target
+    reach: float
+
+    @classmethod
+    def of(cls, fit: Fit, fitted: Cohort) -> "RiskModel":
+        """`fitted` are the people whom it was fitted to."""
+        return cls(fit, fit.spec.target(fitted.question), reach(fit, fitted))
+
+    @classmethod
+    def stored(cls, store: Store, run_id: str) -> "RiskModel":
+        run = run_of(store, run_id)
+        return cls.of(run.fit, fitted_cohort(store, run))
+
+    def risks(self, history: History, horizons: Sequence[float] = (), bands: bool = False) -> pd.DataFrame:
+        """The risk table (dynamic predictions) of each row of `history`. A model of a class ignores `horizons`.
+
+        A horizon that would pass the reach stops there, and `horizon` says how far its risk looks. The risk is NaN
+        where too little of the horizon is left, and for someone who lacks what the model needs.
+        """
+        usable, outcomes = self.has_inputs(history), self.fit.summary.outcomes
+        if self.target.by_class:
+            limits = np.full((len(history), 1, len(outcomes), len(LIMITS)), np.nan)
+            if usable.any():
+                limits[usable] = self._predict(history.take(usable), (), bands)
+            left = (self.target.horizon or np.nan) - history.as_of[:, None]
+            return risk_table(history, left, outcomes, *np.moveaxis(limits, -1, 0))
+
+        asked = np.asarray(horizons, dtype=float)
+        ahead = np.where(usable[:, None], self.ahead(history.as_of[:, None], asked), np.nan)
+        limits = np.full((*ahead.shape, len(outcomes), len(LIMITS)), np.nan)
+        whole = np.unique(ahead[ahead == asked])
+        cut = np.setdiff1d(ahead[ahead < asked], whole)
+        for batch in (whole, *np.split(cut, range(_BATCH, len(cut), _BATCH))):
+            wanted = np.isin(ahead, batch)
+            if (rows := wanted.any(axis=1)).any():
+                predicted = self._predict(history.take(rows), batch.tolist(), bands)
+                limits[wanted] = predicted[np.nonzero(wanted[rows])[0], np.searchsorted(batch, ahead[wanted])]
+        return risk_table(history, np.fmin(ahead, asked), outcomes, *np.moveaxis(limits, -1, 0))
+
+    def event_risks(self, history: History, horizon: float, bands: bool = False) -> pd.DataFrame:
+        """The lines of `risks` for the event of interest at one horizon, by id."""
+        table = self.risks(history, [horizon], bands)
+        return table[table["outcome"] == self.fit.summary.outcomes[0]].set_index("id")
+
+    def ahead(self, as_of: ArrayLike, horizon: ArrayLike) -> Floats:
+        """How far a risk looks from `as_of`: over the horizon, but not past the reach. NaN if little is left."""
+        horizon, left = np.asarray(horizon, dtype=float), self.reach - np.asarray(as_of, dtype=float)
+        enough = left > LEAST_SHARE * np.minimum(horizon, self.reach)
+        return np.where(enough, np.minimum(horizon, left), np.nan)
+
+    def has_inputs(self, history: History) -> Mask:
+        """Which rows have all of the model's covariates and, if it has markers, a value of one of them."""
+        spec, covariates = self.fit.spec, history.covariates
+        complete = covariates[sorted(covariates_of(spec) & set(covariates))].notna().all(axis=1).to_numpy(bool)
+        return complete & history.has_values(spec.marker_names) if spec.updates else complete
+
+    def _predict(self, history: History, horizons: Sequence[float], bands: bool) -> Floats:
+        """(rows, horizons, outcomes, LIMITS)"""
+        table = self.fit.predict(history, horizons, bands)
+        return table[LIMITS].to_numpy(float).reshape(len(history), -1, len(self.fit.summary.outcomes), len(LIMITS))
