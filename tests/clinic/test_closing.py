@@ -159,7 +159,7 @@ def test_reports_carry_their_source_and_keep_notes_as_text(store, tmp_path):
     ]
     for text in (" ".join(text.split()) for text in texts):
         assert all(part in text for part in (snapshot, run.id, RESEARCH_USE, "A00", NOTE))
-    assert "Risk is the chance of progression within 1 year" in texts[2]
+    assert "the risk of progression within 1 year" in texts[2]
     assert "TRIPOD+AI" in texts[0] and "TO ADD" in texts[0]
     assert all(cell.data_type != "f" for cell in values)
     assert "<b>" not in html.read_text(encoding="utf-8") and "&lt;b&gt;" in html.read_text(encoding="utf-8")
