@@ -14,7 +14,7 @@ from cohortwatch.models.baseline.timed import Learner, TimedFit
 from cohortwatch.numerics.absolute_risk import RiskInterval, from_cause_specific, piecewise_linear, time_grid
 from cohortwatch.numerics.arrays import Array, Floats, Ints
 from cohortwatch.numerics.kernels import compiled
-from cohortwatch.numerics.partial_likelihood import RiskSets
+from cohortwatch.numerics.partial_likelihood import PartialLikelihood
 
 KNOTS = 64
 # Small samples make the trees less alike, and their average better calibrated, until a tree has too few to split.
@@ -124,7 +124,7 @@ def _log_rank_scores(sample: SurvivalData) -> Floats:
     """(n, causes) events observed less expected without covariates, each cause scaled to count equally."""
     scores = np.zeros((len(sample.time), len(sample.causes)))
     for code in np.unique(sample.cause[sample.cause > 0]):
-        sets = RiskSets(sample.time, sample.cause == code)
+        sets = PartialLikelihood(sample.time, sample.cause == code)
         expected = sets.exposure(sets.evaluate(sample.x[:, :0], np.zeros(0)).hazard[:, None])[:, 0]
         scores[:, code - 1] = (sets.event - expected) / np.sqrt(sets.event.mean())
     return scores

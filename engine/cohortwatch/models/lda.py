@@ -18,8 +18,8 @@ from cohortwatch.models.baseline.spec import LdaSpec
 from cohortwatch.models.contract import Estimate, Summary, risk_table
 from cohortwatch.models.notes import class_notes, sampling_notes
 from cohortwatch.numerics.arrays import Array, Floats, Ints, Mask
+from cohortwatch.numerics.linear_algebra import independent
 from cohortwatch.numerics.logistic import standardisation
-from cohortwatch.numerics.partial_likelihood import independent
 from cohortwatch.parallel import Progress
 
 DRAWS = 400

@@ -12,6 +12,7 @@ from cohortwatch.models.baseline.ensemble import PooledModels
 from cohortwatch.models.baseline.inputs import SurvivalData
 from cohortwatch.models.baseline.spec import NeuralSpec
 from cohortwatch.models.baseline.timed import Learner, TimedFit
+from cohortwatch.numerics import survival
 from cohortwatch.numerics.absolute_risk import RiskInterval, from_cause_specific, piecewise_linear, time_grid
 from cohortwatch.numerics.arrays import Array, Floats
 from cohortwatch.numerics.logistic import standardisation
@@ -103,7 +104,7 @@ def learn(spec: NeuralSpec, sample: SurvivalData, seed: int, refit: bool) -> Net
     causes = len(sample.causes)
     # The search magnifies rounding errors, such as those of another unit, so its inputs are rounded.
     z = ((sample.x - centre) / scale).round(6)
-    exposure = np.clip((sample.time[:, None] - np.r_[0, knots[:-1]]) / np.diff(knots, prepend=0), 0, 1).round(6)
+    exposure = (survival.exposure(0.0, sample.time, np.r_[0, knots]) / np.diff(knots, prepend=0)).round(6)
     events = np.zeros((len(z), len(knots), 1 + causes))
     events[np.arange(len(z)), np.searchsorted(knots, sample.time), sample.cause] = 1
     events = events[:, :, 1:]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cohortwatch.numerics.arrays import Floats
-from cohortwatch.numerics.partial_likelihood import reached
+from cohortwatch.numerics.survival import reached
 
 # Times (n or 1, m) to each person's cumulative hazards (n, m, c).
 Hazards = Callable[[Floats], Floats]

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
+from cohortwatch.numerics.derivatives import damped_bfgs
 
 # Given points (b, n) and which functions they are for: values (b,), gradients (b, n) and by-products (b, ...).
 Objective = Callable[[Floats, Ints], tuple[Floats, Floats, Floats]]
@@ -99,23 +100,14 @@ def minimise(objective: Objective, cone: Cone, start: Floats, hessian: Floats, t
         value, gradient, by_product = objective(trial, active)
         better = value <= values[active] + _ROUNDING * np.abs(values[active])
         moved, stuck = active[better], active[~better]
-        hessians[moved] = _bfgs(hessians[moved], trial[better] - points[moved], gradient[better] - gradients[moved])
+        hessians[moved] = damped_bfgs(
+            hessians[moved], trial[better] - points[moved], gradient[better] - gradients[moved]
+        )
         points[moved], values[moved] = trial[better], value[better]
         gradients[moved], by_products[moved] = gradient[better], by_product[better]
         damping[moved] = np.where(damping[moved] > _LEAST_DAMPING, damping[moved] / 8, 0)
         damping[stuck] = np.maximum(damping[stuck] * 5, _LEAST_DAMPING)
     return Minima(points, values, by_products, converged, first_values)
-
-
-def _bfgs(hessians: Floats, step: Floats, change: Floats) -> Floats:
-    """With Powell's damping, which keeps the Hessians positive definite where the function is not convex."""
-    expected = _times(hessians, step)
-    curvature, found = _dot(step, expected) + np.finfo(float).tiny, _dot(step, change)
-    trust = (0.8 * curvature / np.maximum(curvature - found, 0.8 * curvature))[:, None]
-    change = trust * change + (1 - trust) * expected
-    pair = np.stack([change, expected], axis=2)
-    weights = np.stack([1 / np.maximum(found, 0.2 * curvature), -1 / curvature], axis=1)
-    return hessians + (pair * weights[:, None]) @ pair.swapaxes(1, 2)
 
 
 def _dot(a: Floats, b: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Who had the event within a window, when it is known only to lie between two biopsies.
+"""Case and control weights under interval censoring, where an event is known only to lie between two biopsies.
 
 Where the biopsies leave the status open, a person counts as a case by the chance of it given his own interval.
 """
@@ -12,6 +12,8 @@ from scipy.special import ndtri
 
 from cohortwatch.formula.splines import natural_spline
 from cohortwatch.numerics.arrays import Floats, Mask
+from cohortwatch.numerics.derivatives import jacobian
+from cohortwatch.numerics.survival import exposure
 from cohortwatch.validation.follow_up import FollowUp
 from cohortwatch.validation.ipcw import CaseControlWeights, ipc_weights, known_status
 
@@ -45,10 +47,12 @@ def model_free(follow_up: FollowUp, horizon: float, risk: Floats) -> CaseControl
 
     theta = hazard.maximise()
     case = case_at(theta)
-    slopes = np.stack([(case_at(theta + step) - case) / 1e-6 for step in 1e-6 * np.eye(len(theta))])
+    slopes = jacobian(case_at, theta).T
     _, scores, information = hazard.derivatives(theta)
-    pulls = scores @ np.linalg.pinv(information, hermitian=True)
-    return replace(_weights(follow_up, horizon, case), weight_influence=lambda f, g: pulls @ (slopes @ (f - g)))
+    parameter_influence = scores @ np.linalg.pinv(information, hermitian=True)
+    return replace(
+        _weights(follow_up, horizon, case), weight_influence=lambda f, g: parameter_influence @ (slopes @ (f - g))
+    )
 
 
 def model_weighted(
@@ -111,8 +115,7 @@ def _cuts(biopsies: Floats, events: int) -> Floats:
 
 def _exposure(start: Floats, stop: Floats, cuts: Floats) -> Floats:
     """(people, pieces): the time that each (start, stop] spends between successive cuts."""
-    edges = np.r_[-np.inf, cuts, np.inf]
-    return np.maximum(np.minimum(stop[:, None], edges[1:]) - np.maximum(start[:, None], edges[:-1]), 0)
+    return exposure(start, stop, np.r_[-np.inf, cuts, np.inf])
 
 
 def _covariates(risk: Floats, start: Floats, events: int) -> Floats:
@@ -136,9 +139,9 @@ class _Hazard:
     between: Floats
     found: Mask
 
-    def pieces(self, theta: Floats, exposure: Floats) -> Floats:
-        levels, effects = np.split(theta, [exposure.shape[1]])
-        return exposure * np.exp(levels) * np.exp(self.x @ effects)[:, None]
+    def pieces(self, theta: Floats, spans: Floats) -> Floats:
+        levels, effects = np.split(theta, [spans.shape[1]])
+        return spans * np.exp(levels) * np.exp(self.x @ effects)[:, None]
 
     def derivatives(self, theta: Floats) -> tuple[float, Floats, Floats]:
         """The penalised log-likelihood, each person's share of its gradient, and minus its Hessian."""

@@ -1,4 +1,4 @@
-"""Who had the event within a window, as weights that allow for incomplete follow-up."""
+"""Who had the event within a window, by inverse probability of censoring weighting (IPCW)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cohortwatch.numerics.arrays import Floats, Mask
+from cohortwatch.numerics.survival import RiskSets, life_table, running
 
 FEWEST_EVENTS = 10
 
@@ -17,7 +18,7 @@ class CaseControlWeights:
 
     events: the number seen. unknown: how many people's status in the window was not seen.
     reached: whether follow-up lasts to the window's end.
-    weight_influence: each person's effect on sum(case * f + control * g) by way of the estimated weights.
+    weight_influence: from f and g, the influence function of sum(case * f + control * g) through the estimated weights.
     """
 
     case: Floats
@@ -36,7 +37,7 @@ class CaseControlWeights:
         return self.reached and min(self.events, int(np.sum(self.control > 0.5))) >= FEWEST_EVENTS
 
     def influence(self, f: Floats, g: Floats) -> Floats:
-        """Each person's influence on a statistic whose derivatives by `case` and `control` are `f` and `g`."""
+        """The influence function of a statistic whose derivatives by `case` and `control` are `f` and `g`."""
         total = self.case * f + self.control * g
         if self.weight_influence:
             total = total + self.weight_influence(f, g)
@@ -50,28 +51,25 @@ def known_status(is_case: ArrayLike) -> CaseControlWeights:
 
 
 def ipc_weights(time: Floats, event: Mask, lost: Mask, horizon: float) -> CaseControlWeights:
-    """Weights from the Kaplan-Meier chance of staying in follow-up. Those with a competing event are controls.
+    """IPCW: whoever is not `lost` by the horizon counts 1 / G(time-), with G the reverse Kaplan-Meier estimate.
 
-    An event precedes a loss at the same time. A study that closes at the horizon has followed its people to it.
+    Those with a competing event are controls. An event precedes a loss at the same time, and a study that closes at the
+    horizon has followed its people to it. It assumes that loss is unrelated to risk. Blanche et al., Stat Med 2013.
     """
     lost = lost & (time <= horizon if (time > horizon).any() else time < horizon)
     is_case = event & (time <= horizon)
     if not lost.any():
         return known_status(is_case)
-    times, losses = np.unique(time[lost], return_counts=True)
-    outlasted = np.searchsorted(times, time)
-
-    def beyond(values: Floats | None) -> Floats:
-        return np.bincount(outlasted, values, len(times) + 1)[::-1].cumsum()[-2::-1]
-
-    staying = beyond(None)
-    hazard = losses / (losses + staying)
-    weight = ~lost / np.r_[1, np.cumprod(1 - hazard)][outlasted]
+    censoring = life_table(time, lost, others="leave first")
+    weight = ~lost / censoring.kaplan_meier(time, just_before=True)
     case, control = weight * is_case, weight * ~is_case
+    outlasting = RiskSets.at(censoring.times, np.nextafter(time, -np.inf))
+    staying = censoring.at_risk - censoring.events
 
     def weight_influence(f: Floats, g: Floats) -> Floats:
-        each = beyond(case * f + control * g) / np.maximum(staying, 1)
-        return lost * np.r_[each, 0][outlasted] - np.r_[0, np.cumsum(each * hazard)][outlasted + lost]
+        mean_of_stayers = outlasting.totals(case * f + control * g) / np.maximum(staying, 1)
+        compensator = running(mean_of_stayers * censoring.hazard)[outlasting.last + lost]
+        return lost * np.r_[mean_of_stayers, 0][outlasting.last] - compensator
 
     return CaseControlWeights(case, control, int(is_case.sum()), int(lost.sum()), bool(staying[-1]), weight_influence)
 

@@ -9,7 +9,7 @@ from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.errors import DataError, SpecError
 from cohortwatch.formula.design import Design, learn_design
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
-from cohortwatch.numerics.partial_likelihood import tie
+from cohortwatch.numerics.survival import tie
 
 MOST_STUDIES = 30
 
@@ -30,6 +30,7 @@ class SurvivalData:
     time: Floats
     cause: Ints
     study: Ints
+    entry: Floats | None = None
 
     @classmethod
     def of(cls, cohort: Cohort, design: Design, study: Ints | None = None) -> "SurvivalData":

@@ -15,7 +15,9 @@ from cohortwatch.models.baseline.regression import Regression, Standardised, ris
 from cohortwatch.models.baseline.selection import term_columns, term_name
 from cohortwatch.models.baseline.timed import TimedFit
 from cohortwatch.numerics.arrays import Floats, Mask
-from cohortwatch.numerics.partial_likelihood import Maximum, RiskSets, censoring_survival, drift, independent, maximise
+from cohortwatch.numerics.linear_algebra import independent
+from cohortwatch.numerics.partial_likelihood import Maximum, PartialLikelihood, drift, maximise
+from cohortwatch.numerics.survival import life_table
 
 ALL_TERMS = "All terms"
 MOST_PERIODS = 8
@@ -45,12 +47,14 @@ def check_proportionality(fit: TimedFit[Any, Regression], cohort: Cohort) -> Ite
             yield _check(name, sample, risk_sets(sample, 1, models[0].subdistribution), used)
 
 
-def _check(study: str, sample: SurvivalData, sets: RiskSets, used: Mask) -> Check:
+def _check(study: str, sample: SurvivalData, sets: PartialLikelihood, used: Mask) -> Check:
     columns = Standardised.of(sample.x[:, used])
     z, scale = columns.z, columns.scale
     best = maximise(sets, z)
     # Time runs on the Kaplan-Meier scale, on which a few late events do not dominate.
-    clock = 1 - censoring_survival(sample.time, sets.event, sample.time[sets.cases])
+    clock = 1 - life_table(sample.time, sets.event, sample.entry).kaplan_meier(
+        sample.time[sets.cases], just_before=True
+    )
     score, covariance = drift(sets, z, best.at, clock - clock.mean())
     terms = {term_name(term): own[used] for term, own in term_columns(sample.design, used).items()}
     tests = []
@@ -65,7 +69,7 @@ def _check(study: str, sample: SurvivalData, sets: RiskSets, used: Mask) -> Chec
     return Check(study, pd.DataFrame(tests, columns=["term", "chi_squared", "df", "p"]), periods)
 
 
-def _periods(sets: RiskSets, z: Floats, best: Maximum, scale: Floats) -> pd.DataFrame:
+def _periods(sets: PartialLikelihood, z: Floats, best: Maximum, scale: Floats) -> pd.DataFrame:
     events, covariance = len(sets.cases), np.linalg.pinv(best.at.information)
     scaled = (best.beta + events * (z[sets.cases] - best.at.mean) @ covariance) / scale
     parts = np.array_split(np.arange(events), np.clip(events // EVENTS_A_PERIOD, 1, MOST_PERIODS))

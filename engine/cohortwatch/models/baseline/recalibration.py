@@ -12,7 +12,7 @@ from cohortwatch.models.baseline.inputs import SurvivalData
 from cohortwatch.numerics.absolute_risk import RiskInterval
 from cohortwatch.numerics.arrays import Floats
 from cohortwatch.numerics.logistic import fit_multinomial
-from cohortwatch.numerics.partial_likelihood import TIED, censoring_survival
+from cohortwatch.numerics.survival import TIED, life_table
 
 FEWEST_EVENTS = 20
 MOST_STEPS = 20
@@ -52,7 +52,8 @@ def recalibrate(time: float, ensemble: PooledModels[Any], samples: list[Survival
     for sample in samples:
         over = sample.time <= time * (1 + TIED)
         known = (sample.cause > 0) | (sample.time >= time * (1 - TIED))
-        weight = known / censoring_survival(sample.time, sample.cause == 0, np.minimum(sample.time, time * (1 - TIED)))
+        censoring = life_table(sample.time, sample.cause == 0)
+        weight = known / censoring.kaplan_meier(np.minimum(sample.time, time * (1 - TIED)), just_before=True)
         cases += weight * (over & (sample.cause == 1)) / len(samples)
         weights += weight / len(samples)
     if np.count_nonzero(cases) < FEWEST_EVENTS:

@@ -15,8 +15,10 @@ from cohortwatch.models.baseline.spec import RegressionSpec
 from cohortwatch.numerics import absolute_risk
 from cohortwatch.numerics.absolute_risk import Hazards, RiskInterval
 from cohortwatch.numerics.arrays import Array, Floats, Mask
+from cohortwatch.numerics.linear_algebra import independent
 from cohortwatch.numerics.logistic import standardisation
-from cohortwatch.numerics.partial_likelihood import Maximum, RiskSets, independent, maximise, reached, running
+from cohortwatch.numerics.partial_likelihood import Maximum, PartialLikelihood, maximise
+from cohortwatch.numerics.survival import reached, running
 
 KNOTS = 128
 LARGEST_LOG_RATIO = 100
@@ -78,9 +80,9 @@ class Regression(Frozen):
         return lambda times: ratios * np.stack([one.hazard[reached(one.times, times)] for one in self.causes], axis=2)
 
 
-def risk_sets(sample: SurvivalData, code: int, subdistribution: bool) -> RiskSets:
+def risk_sets(sample: SurvivalData, code: int, subdistribution: bool) -> PartialLikelihood:
     event = sample.cause == code
-    return RiskSets(sample.time, event, (sample.cause > 0) & ~event if subdistribution else None)
+    return PartialLikelihood(sample.time, event, (sample.cause > 0) & ~event if subdistribution else None)
 
 
 def learn(spec: RegressionSpec, sample: SurvivalData, seed: int, refit: bool) -> Regression:
@@ -97,7 +99,7 @@ def learn(spec: RegressionSpec, sample: SurvivalData, seed: int, refit: bool) ->
 
 
 def _estimate(
-    spec: RegressionSpec, sample: SurvivalData, code: int, sets: RiskSets, z: Floats, refit: bool
+    spec: RegressionSpec, sample: SurvivalData, code: int, sets: PartialLikelihood, z: Floats, refit: bool
 ) -> tuple[Mask, Maximum, list[str]]:
     cause, names = sample.causes[code - 1], np.array(sample.design.names)
     used = independent(sets.evaluate(z, np.zeros(len(names))).information)
@@ -143,7 +145,7 @@ class Standardised:
         centre, scale = np.median(x, axis=0), standardisation(x)[1]
         return cls((x - centre) / scale, centre, scale)
 
-    def model(self, sets: RiskSets, used: Mask, best: Maximum, refit: bool) -> Proportional:
+    def model(self, sets: PartialLikelihood, used: Mask, best: Maximum, refit: bool) -> Proportional:
         at, place = best.at, np.eye(len(used))[used]
         covariance = np.linalg.pinv(at.information, hermitian=True)
         if sets.competing is not None and not refit:

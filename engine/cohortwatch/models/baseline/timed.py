@@ -17,12 +17,12 @@ from cohortwatch.models.baseline.imputation import completed
 from cohortwatch.models.baseline.inputs import SurvivalData, entry_design, studies_of
 from cohortwatch.models.baseline.recalibration import Recalibration, recalibrate
 from cohortwatch.models.baseline.spec import BaselineSpec, RegressionSpec
-from cohortwatch.models.contract import Z95, Summary, risk_table
+from cohortwatch.models.contract import Summary, risk_table
 from cohortwatch.models.notes import dating_notes, sampling_notes
 from cohortwatch.numerics.absolute_risk import RiskInterval
-from cohortwatch.numerics.arrays import Array, Floats
+from cohortwatch.numerics.arrays import Array
 from cohortwatch.numerics.logistic import fit_multinomial
-from cohortwatch.numerics.partial_likelihood import TIED
+from cohortwatch.numerics.survival import TIED, cloglog_band
 from cohortwatch.parallel import Progress
 
 Spec = TypeVar("Spec", bound=BaselineSpec)
@@ -64,7 +64,7 @@ class TimedFit(Frozen, Generic[Spec, Model]):
             scale = self.recalibration.scale(self.ensemble, x, len(outcomes))
         risk, variance = self.ensemble.risks(x, window, scale, bands)
         risk[late] = np.nan
-        return risk_table(history, horizons, outcomes, risk, *(_band(risk, variance) if bands else ()))
+        return risk_table(history, horizons, outcomes, risk, *(cloglog_band(risk, variance) if bands else ()))
 
 
 def _past_follow_up(time: float, follow_up: float, unit: TimeUnit) -> SpecError:
@@ -72,16 +72,6 @@ def _past_follow_up(time: float, follow_up: float, unit: TimeUnit) -> SpecError:
         f"The horizon is past follow-up: it ends {time:g} {unit} after entry, and the data behind this model end at "
         f"{follow_up:g} {unit}. Choose a shorter horizon or an earlier start."
     )
-
-
-def _band(risk: Floats, variance: Floats) -> tuple[Floats, Floats]:
-    """95% limits, symmetric on the complementary log-log scale."""
-    with np.errstate(all="ignore"):
-        hazard = -np.log1p(-risk)
-        factor = np.exp(Z95 * np.sqrt(variance) / ((1 - risk) * hazard))
-        certain = np.isin(risk, (0, 1)) & ~np.isnan(variance)
-        lower, upper = (np.where(certain, risk, -np.expm1(-hazard * one)) for one in (1 / factor, factor))
-    return np.minimum(lower, risk), np.maximum(upper, risk)
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from cohortwatch.formula import formulas
 from cohortwatch.models.binary.inputs import Training
 from cohortwatch.models.binary.spec import BinarySpec
 from cohortwatch.numerics.arrays import Floats
+from cohortwatch.numerics.linear_algebra import independent
 from cohortwatch.numerics.logistic import fit_logistic, standardisation
-from cohortwatch.numerics.partial_likelihood import independent
 from cohortwatch.numerics.shared_logistic.parameters import polar
 
 PENALISED = 'tick "Penalised fit" under Advanced (penalised = true)'

@@ -14,6 +14,7 @@ from scipy.linalg import block_diag
 
 from cohortwatch.errors import FitError
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
+from cohortwatch.numerics.linear_algebra import whitening
 from cohortwatch.numerics.mixed.visits import Visits, cross_products
 
 MOST_PATTERNS = 64
@@ -69,10 +70,10 @@ def _orthonormaliser(design: Floats, part: str, marker: int) -> Floats:
     rows, columns = design.shape
     if rows <= columns:
         raise Unidentified(part, marker)
-    triangle = np.linalg.qr(design, mode="r")
-    if (redundant := np.abs(np.diag(triangle)) <= _DEPENDENT * np.linalg.norm(design, axis=0)).any():
-        raise Unidentified(part, marker, int(redundant.argmax()))
-    return np.linalg.inv(triangle) * np.sqrt(rows)
+    axes, kept = whitening(design)
+    if not kept.all():
+        raise Unidentified(part, marker, int(kept.argmin()))
+    return axes
 
 
 @dataclass(frozen=True)

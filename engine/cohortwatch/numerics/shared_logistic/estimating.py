@@ -7,12 +7,13 @@ import numpy as np
 from scipy.optimize import minimize
 
 from cohortwatch.numerics.arrays import Floats, Ints
+from cohortwatch.numerics.derivatives import observed_information
 from cohortwatch.numerics.logistic import root_of_inverse
 from cohortwatch.numerics.sampler import Batched
 from cohortwatch.numerics.shared_logistic.likelihood import Terms
 
 # All in standard errors. A second difference needs the longer step to stay clear of rounding.
-_TOLERANCE, _DIFFERENCE, _BEND = 1e-4, 1e-4, 1e-2
+_TOLERANCE, _DIFFERENCE, _SECOND_DIFFERENCE = 1e-4, 1e-4, 1e-2
 
 
 @dataclass(frozen=True)
@@ -46,20 +47,18 @@ class MEstimator:
                 break
             with np.errstate(all="ignore"):
                 options = {"gtol": _TOLERANCE, "maxiter": 50 + 10 * len(start)}
-                found = minimize(self._loss, 0 * start, (start, root), "BFGS", jac=True, options=options)
-            start, root = start + root @ found.x, None
-            if not np.isfinite(found.fun):
+                search = minimize(self._loss, 0 * start, (start, root), "BFGS", jac=True, options=options)
+            start, root = start + root @ search.x, None
+            if not np.isfinite(search.fun):
                 break
             # Rounding in a large cohort's likelihood can end the line search a little short of the tolerance.
-            if np.abs(found.jac).max() < 10 * _TOLERANCE:
+            if np.abs(search.jac).max() < 10 * _TOLERANCE:
                 return start
         return None
 
     def curvature(self, theta: Floats) -> Floats:
         """Minus the Jacobian of the gradient (d, d), by differences."""
-        root = self.rough_root(theta)
-        here, *nearby = (self(point[None])[1][0] for point in (theta, *(theta + _DIFFERENCE * root.T)))
-        return np.linalg.solve(root.T, here - nearby).T / _DIFFERENCE
+        return observed_information(lambda point: self(point[None])[1][0], theta, self.rough_root(theta), _DIFFERENCE)
 
     def resampled(self, theta: Floats, resamples: Iterable[Ints]) -> Floats:
         """(count, d): the estimates from each resample of the subjects, by expanding its gradient about `theta`.
@@ -69,17 +68,17 @@ class MEstimator:
         the skew of the estimates.
         """
         axes = self.rough_root(theta).T
-        change, bend = self._derivatives(theta, axes)
-        scores = np.array([self.terms(point[None])[1][0] for point in (theta, *(theta + _BEND * axes))])
-        scores[1:] = (scores[1:] - scores[0]) / _BEND
+        change, second_derivative = self._derivatives(theta, axes)
+        scores = np.array([self.terms(point[None])[1][0] for point in (theta, *(theta + _SECOND_DIFFERENCE * axes))])
+        scores[1:] = (scores[1:] - scores[0]) / _SECOND_DIFFERENCE
         scores -= scores.mean(axis=2, keepdims=True)
         by_subject = scores.reshape(-1, count := scores.shape[2])
         added = np.array([by_subject @ np.bincount(subjects, minlength=count) for subjects in resamples])
         added = added.reshape(-1, *scores.shape[:2])
-        added, bend = (part @ np.linalg.inv(-change) for part in (added, bend))
+        added, second_derivative = (part @ np.linalg.inv(-change) for part in (added, second_derivative))
 
         def improved(z: Floats) -> Floats:
-            return added[:, 0] + np.einsum("bj,bjd->bd", z, added[:, 1:] + np.tensordot(z, bend, 1) / 2)
+            return added[:, 0] + np.einsum("bj,bjd->bd", z, added[:, 1:] + np.tensordot(z, second_derivative, 1) / 2)
 
         first = added[:, 0]
         third = improved(second := improved(first))
@@ -89,12 +88,12 @@ class MEstimator:
 
     def _derivatives(self, theta: Floats, axes: Floats) -> tuple[Floats, Floats]:
         """The gradient's first (d, d) and second (d, d, d) derivatives along the rows of `axes`, by differences."""
-        steps = _BEND * axes
+        steps = _SECOND_DIFFERENCE * axes
         here, once = self(theta[None])[1], self(theta + steps)[1]
         twice = np.empty((len(theta),) * 3)
         for row, step in enumerate(steps):
             twice[row, row:] = twice[row:, row] = self(theta + step + steps[row:])[1]
-        return (once - here) / _BEND, (twice - once[:, None] - once + here) / _BEND**2
+        return (once - here) / _SECOND_DIFFERENCE, (twice - once[:, None] - once + here) / _SECOND_DIFFERENCE**2
 
     def _loss(self, z: Floats, start: Floats, root: Floats) -> tuple[float, Floats]:
         (value,), (gradient,) = self((start + root @ z)[None])

@@ -7,6 +7,7 @@ their average level far better than in level at time zero or slope, which would 
 import numpy as np
 
 from cohortwatch.numerics.arrays import Floats
+from cohortwatch.numerics.linear_algebra import from_log_cholesky, to_log_cholesky
 
 
 class ParameterLayout:
@@ -26,11 +27,7 @@ class ParameterLayout:
 
     def factor(self, theta: Floats) -> Floats:
         """L, the basis times the Cholesky factor: (..., d) to (..., q, q)."""
-        entries = theta[..., self.lower].copy()
-        np.exp(entries, out=entries, where=self.diagonal)
-        factor = np.zeros((*theta.shape[:-1], self.q, self.q))
-        factor[..., self.row, self.column] = entries
-        return self.basis @ factor
+        return self.basis @ from_log_cholesky(theta[..., self.lower], self.q)
 
     def by_lower(self, theta: Floats, by_factor: Floats) -> Floats:
         """From derivatives by L (b, q, q, n) to those by its parameters (b, entries, n)."""
@@ -40,9 +37,7 @@ class ParameterLayout:
     def marker_part(self, beta: Floats, effects: Floats, errors: Floats) -> Floats:
         """From β, a positive definite D and a diagonal Σ."""
         back = np.linalg.inv(self.basis)
-        entries = np.linalg.cholesky(back @ effects @ back.T)[self.row, self.column]
-        np.log(entries, out=entries, where=self.diagonal)
-        return np.r_[beta, entries, np.log(np.diag(errors)) / 2]
+        return np.r_[beta, to_log_cholesky(back @ effects @ back.T), np.log(np.diag(errors)) / 2]
 
     def readable(self, theta: Floats) -> Floats:
         """(b, d) with the factor's entries replaced by log SDs, on the diagonal, and Fisher's z of the correlations."""
