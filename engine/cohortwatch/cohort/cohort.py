@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from cohortwatch.cohort.clock import Clock
 from cohortwatch.cohort.history import History, biopsy_table, gather
 from cohortwatch.cohort.observation import BIOPSY, Observation
 from cohortwatch.cohort.question import Question
@@ -67,6 +68,15 @@ class Cohort:
     def by_biopsy(self) -> bool:
         """Whether to speak of biopsies, and to plan them. An estimator asks `observation.interval_censored`."""
         return self.observation.test == BIOPSY
+
+    @property
+    def clock(self) -> Clock:
+        return Clock()
+
+    @property
+    def origins(self) -> NDArray[np.float64]:
+        """Where each person stands on the hazard's clock at entry."""
+        return self.clock.origins(self.covariates)
 
     @cached_property
     def timed(self) -> bool:

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from cohortwatch.numerics.anova import block_anova
+
 LEVEL = 0.05
 ROUNDING = 1e-12
 
@@ -43,12 +45,10 @@ def analyse(values: pd.DataFrame) -> Blocks | None:
     blocks, treatments = y.shape
     if min(blocks, treatments) < 2:
         return None
-    means, freedom = y.mean(axis=0), (blocks - 1) * (treatments - 1)
-    residual = float(((y - y.mean(axis=1, keepdims=True) - means + y.mean()) ** 2).sum() / freedom)
-    f = float(blocks * means.var(ddof=1) / residual) if residual > ROUNDING**2 else np.nan
-    margin = _studentised_range(treatments, freedom) * np.sqrt(residual / blocks)
-    ordered = pd.Series(means, index=values.columns).sort_values(ascending=False, kind="stable")
-    return Blocks(ordered, f, float(stats.f.sf(f, treatments - 1, freedom)), margin)
+    anova = block_anova(y)
+    margin = _studentised_range(treatments, (blocks - 1) * (treatments - 1)) * np.sqrt(anova.residual_variance / blocks)
+    ordered = pd.Series(y.mean(axis=0), index=values.columns).sort_values(ascending=False, kind="stable")
+    return Blocks(ordered, anova.f, anova.p_value, margin)
 
 
 @lru_cache(maxsize=256)

@@ -15,11 +15,12 @@ EVENTS_FOR_A_SPLINE = 30
 
 
 def observed_over_expected(risk: Floats, weights: CaseControlWeights) -> Measure:
+    """Calibration in the large: the weighted share of cases over the mean risk."""
     return ratio(mean(weights, 1, 0), Measure(risk.mean(), (risk - risk.mean()) / len(risk)), "log")
 
 
 def calibration_slope(risk: Floats, weights: CaseControlWeights) -> Measure:
-    """Of the outcome's log-odds on the risk's: 1 is right, and below 1 the risks are too extreme."""
+    """b in logit P(case) = a + b logit(risk) (Cox, Biometrika 1958): 1 is right, and below 1 risks are too extreme."""
     x = _log_odds(risk)
     fitted = _logistic(np.column_stack([np.ones(len(x)), x - x.mean()]), weights)
     return Measure(float(fitted[0][1]), fitted[1][1]) if fitted else UNDEFINED
@@ -69,7 +70,7 @@ def _log_odds(risk: Floats) -> Floats:
 
 
 def _logistic(x: Floats, weights: CaseControlWeights) -> tuple[Floats, Floats] | None:
-    """Coefficients (p,) and influences (p, people) of a weighted logistic fit; None where it has no maximum."""
+    """Coefficients (p,) and influence functions (p, people) of a weighted logistic fit; None without a maximum."""
     weight = weights.case + weights.control
     beta, escape = fit_logistic(x.T, weights.case, weight)
     if escape is not None:

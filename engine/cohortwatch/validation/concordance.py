@@ -11,6 +11,7 @@ def c_index(risk: Floats, follow_up: FollowUp) -> Measure:
     """Among pairs in which one is known to have had the event first, the share in which his risk was higher.
 
     A competing event censors. Two events whose intervals overlap, or whose times are equal, make no pair.
+    Harrell et al., JAMA 1982; the influence function is that of a ratio of U-statistics.
     """
     rank = np.unique(risk, return_inverse=True)[1]
     free_until = np.where(
@@ -27,17 +28,20 @@ def c_index(risk: Floats, follow_up: FollowUp) -> Measure:
     return Measure(value, influence / total, "logit")
 
 
-def _compared(keys: Floats, ranks: Ints, limits: Floats, own: Ints) -> tuple[Ints, Floats]:
-    """For each limit, how many keys are at most it, and how many of those rank below `own`, a tie counting half."""
+def _compared(keys: Floats, ranks: Ints, limits: Floats, limit_ranks: Ints) -> tuple[Ints, Floats]:
+    """For each limit, how many keys are at most it, and how many of those rank below it, a tie counting half."""
     order = np.argsort(keys)
     ranks, counts = ranks[order], np.searchsorted(keys[order], limits, "right")
-    # A wavelet matrix: from the highest bit down, [first, last) holds the ranks that agree with `own` so far.
+    # A wavelet matrix: from the highest bit down, [first, last) holds the ranks that agree with `limit_ranks` so far.
     first, last, below = np.zeros_like(counts), counts, np.zeros(len(counts))
-    for bit in reversed(range(int(max(ranks.max(initial=0), own.max(initial=0))).bit_length())):
-        is_set, own_set = (ranks >> bit & 1).astype(bool), (own >> bit & 1).astype(bool)
+    for bit in reversed(range(int(max(ranks.max(initial=0), limit_ranks.max(initial=0))).bit_length())):
+        is_set, limit_is_set = (ranks >> bit & 1).astype(bool), (limit_ranks >> bit & 1).astype(bool)
         zeros = np.concatenate([[0], np.cumsum(~is_set)])
         low, high = zeros[first], zeros[last]
-        below += own_set * (high - low)
-        first, last = np.where(own_set, zeros[-1] + first - low, low), np.where(own_set, zeros[-1] + last - high, high)
+        below += limit_is_set * (high - low)
+        first, last = (
+            np.where(limit_is_set, zeros[-1] + first - low, low),
+            np.where(limit_is_set, zeros[-1] + last - high, high),
+        )
         ranks = np.concatenate([ranks[~is_set], ranks[is_set]])
     return counts, below + (last - first) / 2

@@ -34,7 +34,7 @@ def cumulative_incidence(cohort: Cohort, times: ArrayLike | None = None) -> pd.D
     curves = {name: rest for name, *rest in (_interval_censored if cohort.by_biopsy else _exactly_dated)(cohort, at)}
     frames = []
     for name in cohort.causes:
-        incidence, variance = (np.where(at_risk > 0, one, np.nan) for one in curves[name])
+        incidence, variance = (np.where(at_risk > 0, values, np.nan) for values in curves[name])
         incidence = np.clip(incidence, 0, 1)
         lower, upper = cloglog_band(incidence, variance)
         curve = {"incidence": incidence, "lower": lower, "upper": upper}
@@ -43,8 +43,8 @@ def cumulative_incidence(cohort: Cohort, times: ArrayLike | None = None) -> pd.D
 
 
 def _exactly_dated(cohort: Cohort, at: Floats) -> Iterator[Curve]:
-    cause, end = cohort.outcomes["cause"].to_numpy(), cohort.outcomes["end"].to_numpy()
-    exits = life_table(end, cause != NO_EVENT)
+    cause, end = cohort.outcomes["cause"].to_numpy(), cohort.origins + cohort.outcomes["end"].to_numpy()
+    exits = life_table(end, cause != NO_EVENT, cohort.clock.entry_times(cohort.covariates))
     for name in cohort.causes:
         yield name, *aalen_johansen(exits, end[cause == name], at)
 

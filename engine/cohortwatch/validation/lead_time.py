@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc, stdtrit
+from scipy.special import stdtrit
 
 from cohortwatch.base import TimeUnit, per_year
+from cohortwatch.numerics.anova import block_anova
 from cohortwatch.numerics.arrays import Floats
 from cohortwatch.validation.screening import Alarms, Screening
 
@@ -58,16 +59,7 @@ def equal_leads(leads: Floats) -> float:
 
     Models that share a marker agree more than others do, so the degrees of freedom are Greenhouse and Geisser's.
     """
-    cases, models = leads.shape
-    if cases < 2 or models < 2:
-        return np.nan
-    within = leads - leads.mean(axis=1, keepdims=True)
-    effects = within.mean(axis=0)
-    scatter = (within - effects).T @ (within - effects)
-    if np.trace(scatter) <= 1e-20 * (leads**2).sum():
-        return np.nan
-    freedom = np.trace(scatter) ** 2 / (scatter**2).sum()
-    return float(fdtrc(freedom, freedom * (cases - 1), cases * (cases - 1) * (effects @ effects) / np.trace(scatter)))
+    return block_anova(leads).corrected_p_value if min(leads.shape) > 1 else np.nan
 
 
 def lead_curve(screening: Screening, unit: TimeUnit) -> pd.DataFrame:
@@ -78,5 +70,5 @@ def lead_curve(screening: Screening, unit: TimeUnit) -> pd.DataFrame:
     return pd.DataFrame({"cutoff": cutoff, **figures(screening.alarms(cutoff), unit)} for cutoff in cutoffs)
 
 
-def _ratio(top: float, bottom: float) -> float:
-    return float(top / bottom) if bottom > 0 else np.nan
+def _ratio(numerator: float, denominator: float) -> float:
+    return float(numerator / denominator) if denominator > 0 else np.nan

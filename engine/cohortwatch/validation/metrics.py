@@ -1,4 +1,4 @@
-"""Measures of accuracy, from arrays. Each carries every person's influence, which gives intervals and paired tests."""
+"""Measures of accuracy, from arrays. Each carries its influence function, for intervals and paired tests."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -9,13 +9,15 @@ from scipy.special import expit, logit, ndtr
 
 from cohortwatch.models.contract import Z95
 from cohortwatch.numerics.arrays import Floats
+from cohortwatch.numerics.survival import remaining
 from cohortwatch.validation.ipcw import CaseControlWeights
 
 
 @dataclass(frozen=True, eq=False)
 class Measure:
-    """scale: on which the interval is symmetric, so that it stays within the measure's range.
+    """An estimate with its influence function, a value a person, whose sum of squares is the estimate's variance.
 
+    scale: on which the confidence interval is symmetric, so that it stays within the measure's range.
     people: of whom it is a share, which gives the interval of 0% or 100%.
     """
 
@@ -34,7 +36,7 @@ class Measure:
         return float(2 * ndtr(-abs(self.estimate) / self.se)) if self.se > 0 else np.nan
 
     def confidence_interval(self) -> tuple[float, float, float]:
-        """The estimate and its 95% limits, which are NaN where the data show no variation to measure."""
+        """The estimate and its 95% confidence limits, which are NaN where the data show no variation to measure."""
         value, se = self.estimate, self.se
         varies = 1e-12 < value < 1 - 1e-12 and se > 0
         if self.scale == "plain":
@@ -57,10 +59,10 @@ UNDEFINED = Measure(np.nan, np.full(1, np.nan))
 
 
 def wilson(share: Floats | float, people: Floats | float) -> tuple[Floats, Floats]:
-    """Wilson's 95% limits for a share of that many people."""
-    pull = Z95**2 / people
-    centre, margin = share + pull / 2, np.sqrt(np.maximum(pull * share * (1 - share), 0) + pull**2 / 4)
-    return np.maximum((centre - margin) / (1 + pull), 0), np.minimum((centre + margin) / (1 + pull), 1)
+    """Wilson's 95% score interval for a share of that many people."""
+    shrinkage = Z95**2 / people
+    centre, margin = share + shrinkage / 2, np.sqrt(np.maximum(shrinkage * share * (1 - share), 0) + shrinkage**2 / 4)
+    return np.maximum((centre - margin) / (1 + shrinkage), 0), np.minimum((centre + margin) / (1 + shrinkage), 1)
 
 
 def mean(weights: CaseControlWeights, if_case: ArrayLike, if_control: ArrayLike) -> Measure:
@@ -69,35 +71,45 @@ def mean(weights: CaseControlWeights, if_case: ArrayLike, if_control: ArrayLike)
     return Measure(float(weights.case @ f + weights.control @ g), weights.influence(f, g), "share", len(weights))
 
 
-def ratio(top: Measure, bottom: Measure, scale: Literal["plain", "log", "share"] = "share") -> Measure:
-    if not bottom.estimate > 0:
+def ratio(numerator: Measure, denominator: Measure, scale: Literal["plain", "log", "share"] = "share") -> Measure:
+    if not denominator.estimate > 0:
         return UNDEFINED
-    value = top.estimate / bottom.estimate
+    value = numerator.estimate / denominator.estimate
     return Measure(
-        value, (top.influence - value * bottom.influence) / bottom.estimate, scale, bottom.estimate * bottom.people
+        value,
+        (numerator.influence - value * denominator.influence) / denominator.estimate,
+        scale,
+        denominator.estimate * denominator.people,
     )
 
 
 def auc(risk: Floats, weights: CaseControlWeights) -> Measure:
-    """The chance that a case has a higher risk than a control. With every status known, its variance is DeLong's."""
+    """The cumulative/dynamic time-dependent AUC: the chance that a case has a higher risk than a control.
+
+    AUC = Σ case(i) control(j) [risk(i) > risk(j)] / Σ case(i) control(j) over pairs i ≠ j, a tie counting half
+    (Blanche et al., Stat Med 2013). With every status known, its variance is DeLong's.
+    """
     level = np.unique(risk, return_inverse=True)[1]
     cases, controls = np.bincount(level, weights.case), np.bincount(level, weights.control)
     # Someone who counts partly as a case and partly as a control is no pair with himself.
-    others = controls.sum() - weights.control, cases.sum() - weights.case
-    pairs = weights.case @ others[0]
+    other_controls = controls.sum() - weights.control
+    other_cases = cases.sum() - weights.case
+    pairs = weights.case @ other_controls
     if not pairs > 0:
         return UNDEFINED
     below = (controls.cumsum() - controls / 2)[level] - weights.control / 2
     above = (cases.sum() - cases.cumsum() + cases / 2)[level] - weights.case / 2
     value = float(weights.case @ below / pairs)
-    f, g = (below - value * others[0]) / pairs, (above - value * others[1]) / pairs
+    by_case = (below - value * other_controls) / pairs
+    by_control = (above - value * other_cases) / pairs
     if not weights.unknown:
-        f, g = (one * np.sqrt(n / max(n - 1, 1)) for one, n in ((f, cases.sum()), (g, controls.sum())))
-    return Measure(value, weights.influence(f, g), "logit")
+        by_case *= np.sqrt(cases.sum() / max(cases.sum() - 1, 1))
+        by_control *= np.sqrt(controls.sum() / max(controls.sum() - 1, 1))
+    return Measure(value, weights.influence(by_case, by_control), "logit")
 
 
 def brier(risk: Floats, weights: CaseControlWeights) -> Measure:
-    """The mean squared error of the risks."""
+    """The Brier score, mean(case (1 - risk)² + control risk²) (Graf et al., Stat Med 1999)."""
     return mean(weights, (1 - risk) ** 2, risk**2)
 
 
@@ -106,14 +118,14 @@ def classification(risk: Floats, weights: CaseControlWeights, cutoff: float = 0.
     flagged = 1.0 * (risk >= cutoff)
     caught, cleared = mean(weights, flagged, 0), mean(weights, 0, 1 - flagged)
     sensitivity, specificity = ratio(caught, mean(weights, 1, 0)), ratio(cleared, mean(weights, 0, 1))
-    both = sensitivity.estimate + specificity.estimate, sensitivity.influence + specificity.influence
+    mean_error = 1 - (sensitivity.estimate + specificity.estimate) / 2
     return {
         "sensitivity": sensitivity,
         "specificity": specificity,
         "positive_predictive_value": ratio(caught, mean(weights, flagged, flagged)),
         "negative_predictive_value": ratio(cleared, mean(weights, 1 - flagged, 1 - flagged)),
         "misclassification": mean(weights, 1 - flagged, flagged),
-        "mean_error": Measure(1 - both[0] / 2, -both[1] / 2, "share"),
+        "mean_error": Measure(mean_error, -(sensitivity.influence + specificity.influence) / 2, "share"),
     }
 
 
@@ -123,15 +135,19 @@ def confusion(risk: Floats, weights: CaseControlWeights, cutoff: float = 0.5) ->
 
 
 def net_benefit(risk: Floats, weights: CaseControlWeights, thresholds: Floats) -> Floats:
-    """True positives a person, less false positives weighted by each threshold's odds."""
+    """The decision curve: (true positives - false positives × p / (1 - p)) / n at each threshold p.
+
+    Vickers and Elkin, Medical Decision Making 2006.
+    """
     order = np.argsort(risk)
     first = np.searchsorted(risk[order], thresholds)
-    true, false = (np.r_[one[order][::-1].cumsum()[::-1], 0][first] for one in (weights.case, weights.control))
-    return (true - false * thresholds / (1 - thresholds)) / len(risk)
+    true_positives = remaining(weights.case[order])[first]
+    false_positives = remaining(weights.control[order])[first]
+    return (true_positives - false_positives * thresholds / (1 - thresholds)) / len(risk)
 
 
 def roc(risk: Floats, weights: CaseControlWeights) -> tuple[Floats, Floats, Floats]:
     """Every cutoff from the highest down, with the false-positive rate and sensitivity of flagging at or above it."""
     cutoffs, level = np.unique(-risk, return_inverse=True)
-    false, true = (np.r_[0, np.bincount(level, one).cumsum()] for one in (weights.control, weights.case))
+    false, true = (np.r_[0, np.bincount(level, side).cumsum()] for side in (weights.control, weights.case))
     return np.r_[np.inf, -cutoffs], false / false[-1], true / true[-1]

@@ -20,7 +20,7 @@ CASE_SHARE = "case_share"
 
 
 class LandmarkWindow(NamedTuple):
-    """When risks are given and how far they look. A NaN horizon means "during follow-up"."""
+    """A landmark time, `as_of`, and how far its risks look. A NaN horizon means "during follow-up"."""
 
     as_of: float
     horizon: float
@@ -65,10 +65,10 @@ class ScoredSample:
 
     @cached_property
     def weights(self) -> CaseControlWeights:
-        own = self._weights(self.follow_up)
+        of_event = self._weights(self.follow_up)
         if self.share is None or not (diagnosed := ~np.isnan(self.share)).any():
-            return own
-        return weights_of_grade(self._weights(replace(self.follow_up, event=diagnosed)), self.share, own.events)
+            return of_event
+        return weights_of_grade(self._weights(replace(self.follow_up, event=diagnosed)), self.share, of_event.events)
 
     def _weights(self, follow_up: FollowUp) -> CaseControlWeights:
         if np.isnan(self.horizon) or not len(self):
@@ -79,7 +79,7 @@ class ScoredSample:
 
 
 def samples_at(risks: pd.DataFrame, cohort: Cohort, windows: list[LandmarkWindow]) -> list[ScoredSample]:
-    """For each window, the latest risk that looks to its end, of those still at risk; or the HIGHEST or LAST of all."""
+    """For each landmark, the latest risk to the window's end, of those at risk; or the HIGHEST or LAST of all."""
     subject, as_of, horizon, risk, share = _columns(risks, cohort)
     exit_time = cohort.outcomes["end"].to_numpy()[subject]
     samples = []
@@ -100,7 +100,9 @@ def in_common(samples: list[ScoredSample]) -> list[ScoredSample]:
     """Samples of one cohort, each cut down to the people who are in all of them."""
     people, counts = np.unique(np.concatenate([sample.subject for sample in samples]), return_counts=True)
     shared = people[counts == len(samples)]
-    return [one if len(one) == len(shared) else one.take(np.isin(one.subject, shared)) for one in samples]
+    return [
+        sample if len(sample) == len(shared) else sample.take(np.isin(sample.subject, shared)) for sample in samples
+    ]
 
 
 def _columns(risks: pd.DataFrame, cohort: Cohort) -> tuple[Ints, Floats, Floats, Floats, Floats | None]:

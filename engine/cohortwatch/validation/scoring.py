@@ -32,7 +32,7 @@ def measure(sample: ScoredSample, ranked: bool = True) -> dict[str, Measure]:
         **({"c_index": c_index(risk, sample.follow_up)} if timed else {}),
         "calibration_slope": calibration.calibration_slope(risk, weights),
         "observed_over_expected": calibration.observed_over_expected(risk, weights),
-        **{name: one for name, one in metrics.classification(risk, weights).items() if name in _AT_ONE_HALF},
+        **{name: rate for name, rate in metrics.classification(risk, weights).items() if name in _AT_ONE_HALF},
     }
 
 
@@ -44,14 +44,14 @@ def metrics_table(
     for window, sample in zip(windows, samples, strict=True):
         weights = sample.weights
         # A risk taken from all visits knows how long its person was followed, so it cannot be ranked against time.
-        found = measure(sample, ranked=bool(np.isfinite(window.as_of)))
+        measured = measure(sample, ranked=bool(np.isfinite(window.as_of)))
         plain: dict[str, float] = {"people": len(sample), "events": weights.events, "unknown": weights.unknown}
         plain["enough"] = float(weights.enough)
-        if found and not weights.unknown:
+        if measured and not weights.unknown:
             test = calibration.hosmer_lemeshow(sample.risk, weights, external)
             plain |= dict(zip(("hosmer_lemeshow", "hosmer_lemeshow_p"), test, strict=True))
-        found = dict.fromkeys(("auc", "brier"), metrics.UNDEFINED) | found
-        lines += [(name, *window, *one.confidence_interval()) for name, one in found.items()]
+        measured = dict.fromkeys(("auc", "brier"), metrics.UNDEFINED) | measured
+        lines += [(name, *window, *metric.confidence_interval()) for name, metric in measured.items()]
         lines += [(name, *window, float(value), np.nan, np.nan) for name, value in plain.items()]
     return pd.DataFrame(lines, columns=METRIC_COLUMNS)
 
@@ -59,10 +59,10 @@ def metrics_table(
 def curve_tables(windows: Sequence[LandmarkWindow], samples: Sequence[ScoredSample]) -> dict[str, pd.DataFrame]:
     """`roc`, `calibration` and `calibration_curve`, for windows with enough events. They hold nobody's own values."""
     judged = [(window, sample) for window, sample in zip(windows, samples, strict=True) if sample.weights.enough]
-    curves = ((window, calibration.smooth_curve(one.risk, one.weights)) for window, one in judged)
-    groups = ((window, calibration_groups(one)) for window, one in judged)
+    curves = ((window, calibration.smooth_curve(sample.risk, sample.weights)) for window, sample in judged)
+    groups = ((window, calibration_groups(sample)) for window, sample in judged)
     return {
-        "roc": _stacked(((window, _roc(one)) for window, one in judged), ["false_positive_rate", "sensitivity"]),
+        "roc": _stacked(((window, _roc(sample)) for window, sample in judged), ["false_positive_rate", "sensitivity"]),
         "calibration": _stacked(groups, _GROUPS),
         "calibration_curve": _stacked(curves, _OBSERVED),
     }
@@ -113,5 +113,5 @@ def _stacked(parts: Iterable[tuple[LandmarkWindow, Mapping[str, Any]]], names: l
     blocks = [np.broadcast_arrays(*window, *(part[name] for name in names)) for window, part in parts if part]
     names = ["as_of", "horizon", *names]
     return pd.DataFrame(
-        {name: np.concatenate([one[n] for one in blocks] or [np.empty(0)]) for n, name in enumerate(names)}
+        {name: np.concatenate([block[n] for block in blocks] or [np.empty(0)]) for n, name in enumerate(names)}
     )

@@ -22,7 +22,10 @@ def entry_design(formula: str, cohort: Cohort, earlier: Design | None = None) ->
 
 @dataclass(frozen=True)
 class SurvivalData:
-    """x: (n, len(design.names)). cause: 0 for censoring, else one more than the position in `causes`."""
+    """x: (n, len(design.names)). cause: 0 for censoring, else one more than the position in `causes`.
+
+    time, entry: on the hazard's clock. `entry` is None without delayed entry.
+    """
 
     design: Design
     causes: tuple[str, ...]
@@ -41,13 +44,15 @@ class SurvivalData:
             design,
             cohort.causes,
             design.matrix(cohort.covariates, len(cohort)),
-            tie(cohort.exact_times()),
+            tie(cohort.origins + cohort.exact_times()),
             cause,
             study,
+            cohort.clock.entry_times(cohort.covariates),
         )
 
     def take(self, which: Ints | Mask) -> "SurvivalData":
-        return replace(self, x=self.x[which], time=self.time[which], cause=self.cause[which], study=self.study[which])
+        arrays = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return replace(self, **{name: value[which] for name, value in arrays.items()})
 
     def in_fixed_order(self) -> "SurvivalData":
         """Sorted by content, so that what a seed draws does not depend on how people are numbered."""

@@ -82,7 +82,7 @@ class Regression(Frozen):
 
 def risk_sets(sample: SurvivalData, code: int, subdistribution: bool) -> PartialLikelihood:
     event = sample.cause == code
-    return PartialLikelihood(sample.time, event, (sample.cause > 0) & ~event if subdistribution else None)
+    return PartialLikelihood(sample.time, event, (sample.cause > 0) & ~event if subdistribution else None, sample.entry)
 
 
 def learn(spec: RegressionSpec, sample: SurvivalData, seed: int, refit: bool) -> Regression:

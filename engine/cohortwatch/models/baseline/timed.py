@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cohortwatch.base import Frozen, TimeUnit
+from cohortwatch.cohort.clock import Clock
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import FitError, SpecError
@@ -32,7 +33,7 @@ Model = TypeVar("Model")
 class TimedFit(Frozen, Generic[Spec, Model]):
     """Each family names its own subclass, by which another process can import it.
 
-    follow_up: the time since entry up to which every study has someone under observation.
+    follow_up: the time on the `clock` up to which every study has someone under observation.
     by_biopsy: the events that may have happened unseen since the last negative biopsy.
     """
 
@@ -45,6 +46,7 @@ class TimedFit(Frozen, Generic[Spec, Model]):
     follow_up: float
     by_biopsy: tuple[str, ...]
     recalibration: Recalibration | None = None
+    clock: Clock = Clock()
 
     @property
     def ensemble(self) -> PooledModels[Any]:
@@ -54,7 +56,8 @@ class TimedFit(Frozen, Generic[Spec, Model]):
         """A risk that would end after `follow_up` is NaN; a horizon at which all would is refused."""
         as_of, outcomes = history.rows[["as_of"]].to_numpy(), self.summary.outcomes
         starts = np.where(np.isin(outcomes, self.by_biopsy), history.free_until[:, None], as_of)
-        window = RiskInterval(starts, as_of + np.asarray(horizons, float))
+        origins = self.clock.origins(history.covariates)[:, None]
+        window = RiskInterval(origins + starts, origins + as_of + np.asarray(horizons, float))
         late = window.ends > self.follow_up * (1 + TIED)
         if len(history) and late.all(axis=0).any():
             raise _past_follow_up(window.ends[:, late.all(axis=0)].min(), self.follow_up, self.summary.time_unit)
@@ -118,6 +121,7 @@ class Learner:
             follow_up=follow_up,
             by_biopsy=cohort.observation.found_by_test,
             recalibration=recalibration,
+            clock=cohort.clock,
         )
 
     def _learn(self, spec: BaselineSpec, sample: SurvivalData, study: str, seed: int, refit: bool) -> Any:

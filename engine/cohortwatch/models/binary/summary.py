@@ -11,6 +11,7 @@ from cohortwatch.models.binary.spec import BinarySpec
 from cohortwatch.models.contract import Z95, Estimate
 from cohortwatch.models.notes import class_notes, limit_notes, sampling_notes, unmeasured_notes
 from cohortwatch.numerics.arrays import Floats
+from cohortwatch.numerics.derivatives import jacobian
 from cohortwatch.numerics.shared_logistic.parameters import ParameterLayout
 
 ENOUGH_A_COEFFICIENT = 10
@@ -69,11 +70,15 @@ def _from_posterior(layout: ParameterLayout, found: BinaryEstimates) -> Floats:
 def _from_curvature(layout: ParameterLayout, found: BinaryEstimates) -> Floats:
     """By the delta method, with the limits of SDs and correlations taken on the log and Fisher scales."""
     assert found.root is not None
-    nearby = layout.readable(np.vstack([found.theta, found.theta + _STEP * found.root.T]))
-    se, natural_se = (np.linalg.norm(x[1:] - x[0], axis=0) / _STEP for x in (nearby, layout.natural(nearby)))
+
+    def on_both_scales(theta: Floats) -> Floats:
+        readable = layout.readable(theta[None])
+        return np.r_[readable, layout.natural(readable)]
+
+    se, natural_se = np.linalg.norm(jacobian(on_both_scales, found.theta, _STEP, found.root.T), axis=-1)
     if found.mixed:
         se[layout.beta] = natural_se[layout.beta] = np.sqrt(np.diag(found.mixed.beta_covariance))
-    estimate, lower, upper = layout.natural(nearby[0] + Z95 * se * np.array([[0], [-1], [1]]))
+    estimate, lower, upper = layout.natural(layout.readable(found.theta[None]) + Z95 * se * np.array([[0], [-1], [1]]))
     return np.array([estimate, natural_se, lower, upper])
 
 

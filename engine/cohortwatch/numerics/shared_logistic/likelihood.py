@@ -25,15 +25,15 @@ _BLOCK = 60_000
 class _Given:
     """What the markers say: u is normal with `mean` (b, q, n) and `covariance` (b, q, q, n).
 
-    With r the `residuals` (b, m, v) from Xβ: `information` is Z′R⁻¹Z, `pull` is Z′R⁻¹r, and `own_pull` is L′Z′R⁻¹r.
+    With r the `residuals` (b, m, v) from Xβ: `information` is Z′R⁻¹Z, `score` is Z′R⁻¹r, `whitened_score` L′Z′R⁻¹r.
     """
 
     factor: Floats
     precision: Floats
     residuals: Floats
     information: Floats
-    pull: Floats
-    own_pull: Floats
+    score: Floats
+    whitened_score: Floats
     mean: Floats
     covariance: Floats
     log_determinant: Floats
@@ -113,12 +113,17 @@ class SharedLogistic:
         residuals = self._y - (theta[:, None, self.layout.beta] * self._of_x) @ self._x
         weight = (precision @ self._of_z)[..., None]
         information = self._zz * weight[..., None]
-        pull = self._totals(self._z * residuals[:, self.visits.z_marker]) * weight
+        score = self._totals(self._z * residuals[:, self.visits.z_marker]) * weight
         transposed = factor.swapaxes(1, 2)
-        own_information, own_pull = after(before(transposed, information), transposed) + self._eye, transposed @ pull
-        solved, log_determinant = inverse(np.concatenate([own_information, own_pull[:, :, None]], axis=2))
+        whitened_information, whitened_score = (
+            after(before(transposed, information), transposed) + self._eye,
+            transposed @ score,
+        )
+        solved, log_determinant = inverse(np.concatenate([whitened_information, whitened_score[:, :, None]], axis=2))
         mean, covariance = solved[:, :, -1], solved[:, :, :-1]
-        return _Given(factor, precision, residuals, information, pull, own_pull, mean, covariance, log_determinant)
+        return _Given(
+            factor, precision, residuals, information, score, whitened_score, mean, covariance, log_determinant
+        )
 
     def _marker_terms(
         self, theta: Floats, given: _Given, mean: Floats, covariance: Floats, more_by_factor: Floats | float
@@ -127,15 +132,15 @@ class SharedLogistic:
         layout, factor, precision = self.layout, given.factor, given.precision[..., None]
         effects = factor @ mean
         spread = before(factor, covariance + _outer(mean, mean))
-        by_factor = _outer(given.pull, mean) - product(given.information, spread)
+        by_factor = _outer(given.score, mean) - product(given.information, spread)
         left = (given.residuals - self._of_z @ (self._z * effects.take(self.visits.subject, axis=2))) * precision
         by_beta = self._totals(self._x * left[:, self.visits.x_marker])
         squares = self._totals(given.residuals**2) * precision
-        explained = given.pull * effects + (factor[:, :, None] @ by_factor)[:, :, 0]
+        explained = given.score * effects + (factor[:, :, None] @ by_factor)[:, :, 0]
         by_sigma = squares - self._counts - self._of_z @ explained
         by_lower = layout.by_lower(theta, by_factor + more_by_factor)
         deviance = (2 * theta[:, layout.log_sigma] + np.log(2 * np.pi)) @ self._counts + given.log_determinant
-        deviance += squares.sum(axis=1) - (given.own_pull * given.mean).sum(axis=1)
+        deviance += squares.sum(axis=1) - (given.whitened_score * given.mean).sum(axis=1)
         return deviance / -2, np.concatenate([by_beta, by_lower, by_sigma], axis=1)
 
     def _totals(self, by_visit: Floats) -> Floats:
