@@ -15,6 +15,7 @@ from cohortwatch.clinic.predictions import FORECAST_KEYS
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.models.contract import Z95
 from cohortwatch.numerics.arrays import Floats
+from cohortwatch.numerics.survival import exposure
 from cohortwatch.schedules.today import times_today
 from cohortwatch.validation.calibration import risk_groups
 from cohortwatch.validation.ipcw import FEWEST_EVENTS, known_status
@@ -106,7 +107,7 @@ def _hazard(forecast: pd.DataFrame, times: Floats) -> Floats:
     risks = forecast.drop(columns=[*FORECAST_KEYS, "until"], errors="ignore")
     knots = np.column_stack([forecast["free_until"], forecast[["as_of"]].to_numpy() + np.array(risks.columns, float)])
     rises = np.diff(-np.log1p(-np.minimum(risks.to_numpy(), 1 - 1e-12)), prepend=0)
-    passed = np.clip((times[:, None] - knots[:, :-1]) / np.maximum(np.diff(knots), 1e-12), 0, 1)
+    passed = exposure(-np.inf, times, knots) / np.maximum(np.diff(knots), 1e-12)
     return np.where(times > knots[:, -1] + 1e-9, np.nan, (rises * passed).sum(axis=1, where=passed > 0))
 
 
