@@ -14,6 +14,7 @@ from cohortwatch.present.spreadsheets import csv_bytes
 from cohortwatch.present.studies import design_section, result_sections, study_report
 from cohortwatch.studies.catalogue import STUDIES, Study, settings_of
 from cohortwatch.studies.replications import fingerprint
+from cohortwatch.version import __version__
 from pages.widgets import address, jobs, sections
 from pages.widgets.settings_form import settings_form
 from pages.widgets.view import Visitor
@@ -23,7 +24,7 @@ def render(visitor: Visitor) -> None:
     study = _choose(visitor)
     sections.show(visitor, design_section(study))
     results = results_of(visitor.store, study)
-    found = _sections(study, results, f"{fingerprint(study)} {results.done}")
+    found = _sections(study, results, f"{fingerprint(study)} {results.done} {results.version}")
     _run(visitor, study, results, found)
     if found:
         parts = {section.title.lower().replace(" ", "-"): section for section in found}
@@ -81,17 +82,21 @@ def _edited(name: str, design: str, preset: Study) -> Study:
 
 
 def _run(visitor: Visitor, study: Study, results: Results, found: list[Section]) -> None:
-    unfinished = results.done < results.total
+    earlier = results.version != __version__
+    unfinished = earlier or results.done < results.total
     status = jobs.watch(visitor, fingerprint(study)) if unfinished else None
     running = status is not None and status.state == "running"
     with st.container(horizontal=True, vertical_alignment="center"):
         if running:
             st.button("Show the results so far")
-        elif unfinished and st.button("Resume" if results.done else "Run the study", type="primary"):
+        elif unfinished and st.button("Resume" if results.done and not earlier else "Run the study", type="primary"):
             start_study(visitor.store, study, st.session_state["scheduler"].strip())
             st.rerun()
         if results.done:
-            st.caption(f"Shown: {results.done:,} of {results.total:,} replications. Simulated data: no real patients.")
+            made = f", made by Cohortwatch {results.version}" if earlier else ""
+            st.caption(
+                f"Shown: {results.done:,} of {results.total:,} replications{made}. Simulated data: no real patients."
+            )
             report = study_report(study, found)
             sections.download(visitor, "Report", "study.html", partial(html_bytes, report), "text/html")
             sections.download(

@@ -27,6 +27,7 @@ from cohortwatch.store.snapshots import find_snapshot, list_snapshots
 from cohortwatch.studies.catalogue import STUDIES, Study, name_of, settings_of
 from cohortwatch.studies.policy_study import OwnModel
 from cohortwatch.studies.replications import fingerprint, replicate
+from cohortwatch.version import EARLIER_RELEASES, __version__
 from cohortwatch.words import model_title
 
 SECONDS_BETWEEN_SAVES = 2
@@ -41,21 +42,26 @@ class Results:
     failures: list[str]
     done: int
     total: int
+    version: str
 
 
 def results_of(store: Store, study: Study) -> Results:
-    """What is finished so far."""
+    """What is finished so far or, until this release has made any, what an earlier one did. They are never mixed."""
     cells: list[Any] = study.cells
     with store.connection():
-        saved = [_saved(store, _owner(study, cell)) for cell in cells]
-    saved = [one[one["replication"] <= study.replications] for one in saved]
+        by_release = {
+            version: [_saved(store, _owner(study, cell, version)) for cell in cells]
+            for version in (__version__, *EARLIER_RELEASES)
+        }
+    version = next((version for version, saved in by_release.items() if any(map(len, saved))), __version__)
+    saved = [one[one["replication"] <= study.replications] for one in by_release[version]]
     labelled = [one.assign(**cell.labels) for one, cell in zip(saved, cells, strict=True) if len(one)]
     table = pd.concat(labelled or saved[:1], ignore_index=True)
     failed = table.pop("failure")
     first = [name for name in (*cells[0].labels, "replication") if name in table]
     table = table.loc[failed == "", [*first, *table.columns.drop(first)]].infer_objects()
     done = sum(one["replication"].nunique() for one in saved)
-    return Results(table, list(failed[failed != ""]), done, len(saved) * study.replications)
+    return Results(table, list(failed[failed != ""]), done, len(saved) * study.replications, version)
 
 
 def run_study(store: Store, study: Study, workers: int = 1, progress: Progress = quiet) -> None:
@@ -125,8 +131,8 @@ def from_own_model(store: Store, run_id: str) -> dict[str, Any]:
     }
 
 
-def _owner(study: Study, cell: Any) -> str:
-    return f"studies/{fingerprint(cell, study.seed)}"
+def _owner(study: Study, cell: Any, version: str = __version__) -> str:
+    return f"studies/{fingerprint(cell, study.seed, version)}"
 
 
 def _saved(store: Store, owner: str) -> pd.DataFrame:

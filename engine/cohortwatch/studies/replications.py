@@ -30,8 +30,8 @@ Seed = Annotated[int, Field(ge=1, le=100_000, title="Seed", description="The sam
 Task = tuple[Any, int]
 
 
-def fingerprint(settings: Frozen, seed: int = 0) -> str:
-    text = f"{__version__} {type(settings).__name__} {seed} {settings.model_dump_json()}"
+def fingerprint(settings: Frozen, seed: int = 0, version: str = __version__) -> str:
+    text = f"{version} {type(settings).__name__} {seed} {settings.model_dump_json()}"
     return short_id(text)
 
 
