@@ -67,7 +67,7 @@ def _regression(
     spec: CoxSpec | FineGraySpec, cohort: Cohort, name: str, times: float, folder: Path
 ) -> Iterator[Measurement]:
     peer = run_r(PEER, spec.family, _written(spec.covariates, cohort, folder / "people.csv"))
-    what = f"{FAMILIES[spec.family].title} fit, {len(cohort):,} people"
+    what = f"{spec.title} fit, {len(cohort):,} people"
     yield against(what, seconds(partial(fit_model, spec, cohort), 3), peer.get("fit"), name, times)
     if peer:
         first = fit_model(spec, cohort).summary.estimates[0]

@@ -13,7 +13,7 @@ from cohortwatch.base import checked
 from cohortwatch.cohort.asking import ask
 from cohortwatch.demos.hcg import MODEL
 from cohortwatch.jobs.files import open_cohort
-from cohortwatch.models import binary
+from cohortwatch.models.binary import fitting as binary
 from cohortwatch.models.binary.spec import BinarySpec
 from cohortwatch.studies.hcg_cohort import QUESTION, WOMEN, simulate
 

@@ -17,7 +17,7 @@ from cohortwatch.cohort.asking import ask
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.demos.demo import Demo
 from cohortwatch.jobs.files import open_cohort
-from cohortwatch.models import classifier
+from cohortwatch.models.classifier import fitting as classifier
 from cohortwatch.models.classifier.spec import ClassifierSpec
 from cohortwatch.store.database import Store
 from cohortwatch.studies import screening_cohort as design

@@ -42,7 +42,7 @@ def measure() -> Iterator[Measurement]:
 
 
 def _settings(family: str) -> dict:
-    if not FAMILIES[family].uses_markers:
+    if not FAMILIES[family].spec.marker_settings:
         return {"family": family, "covariates": "age + log2p1(psa_at_entry)"}
     fixed = "time * group" if family == "classifier" else "time"
     return {"family": family, "covariates": "age", "markers": [{"name": "psa", "transform": "log2p1", "fixed": fixed}]}
@@ -75,7 +75,7 @@ def _browser(records: Records, question: Question, home: Path) -> Iterator[Measu
         page = browser.new_page()
         for family in FAMILIES:
             page.goto(server.link("models"))
-            seconds = _fit_on_screen(page, FAMILIES[family].title)
+            seconds = _fit_on_screen(page, FAMILIES[family].spec.title)
             outcome = "refused" if "job=" in page.url else "validated"
             yield Measurement(f"{family}, {len(records.people):,} men, browser: the proposed model, {outcome}", seconds)
 

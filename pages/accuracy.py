@@ -104,7 +104,7 @@ def _show(view: View, run: Run, views: Views) -> None:
     part = address.choose("Show", "show", parts, radio=True, label_visibility="collapsed")
     if run.analysis.external:
         sections.show(view, Section("", f"Judged on: {cohort.about.title}."))
-    ungraded = getattr(run.analysis.model, "ungraded", None)
+    ungraded = run.analysis.model.imputed_event
     if others := " or ".join(cause for cause in cohort.causes[1:] if cause != ungraded):
         st.caption(plain(f"The event here is {cohort.event}. Those with {others} instead count as without the event."))
     if part == "decisions":

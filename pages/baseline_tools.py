@@ -1,6 +1,6 @@
 """Baseline tools: models of values at entry compared by family, across studies, and as classifiers."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import streamlit as st
@@ -11,8 +11,9 @@ from cohortwatch.analysis.plan import METHOD_TITLES
 from cohortwatch.base import checked
 from cohortwatch.formula.formulas import quoted
 from cohortwatch.jobs import process
-from cohortwatch.models.baseline.spec import BaselineSpec, CoxSpec, LdaSpec, RegressionSpec
-from cohortwatch.models.registry import FAMILIES, complete_cases
+from cohortwatch.models.baseline.spec import CoxSpec
+from cohortwatch.models.registry import complete_cases
+from cohortwatch.models.spec import ModelSpec
 from cohortwatch.present.accuracy.summary import window_title
 from cohortwatch.present.baseline_comparisons import side_by_side, transfer_section
 from cohortwatch.present.characteristics import groupings
@@ -40,14 +41,14 @@ def _families(view: View) -> None:
     st.caption(
         "Cox, Fine-Gray, a survival forest and a neural network, with one model's predictors and the same folds."
     )
-    if not (base := _base(view, BaselineSpec, "a Cox model", ("rotterdam", "relapse"))):
+    if not (base := _base(view, lambda model: model.at_entry_by_date, "a Cox model", ("rotterdam", "relapse"))):
         return
     if runs := _runs(view, base, families_beside(base.analysis), "Fit the other families"):
         other = base.analysis.external
         scored = (
             cohort_of(view.store, str(other.snapshot), other.question) if other else fitted_cohort(view.store, base)
         )
-        named = {FAMILIES[run.fit.spec.family].title: run for run in runs}
+        named = {run.fit.spec.title: run for run in runs}
         sections.show(
             view,
             side_by_side(
@@ -62,7 +63,7 @@ def _studies(view: View) -> None:
     if not columns:
         st.info("This cohort has no sites and no category that could name a study. Map one on the Import page.")
         return
-    if not (base := _base(view, RegressionSpec, "a Cox or Fine-Gray model", ("trials", "any"))):
+    if not (base := _base(view, lambda model: model.combines_studies, "a Cox or Fine-Gray model", ("trials", "any"))):
         return
     left, right = st.columns(2)
     with left:
@@ -82,7 +83,11 @@ def _classifiers(view: View) -> None:
     def suits(entry: RunEntry) -> bool:
         model, plan = entry.analysis.model, entry.analysis.plan
         return bool(
-            isinstance(model, LdaSpec) and model.horizon and plan and not plan.cohort and 0 in (plan.as_of or [0])
+            entry.analysis.target.horizon
+            and not model.updates
+            and plan
+            and not plan.cohort
+            and 0 in (plan.as_of or [0])
         )
 
     with st.expander("New comparison", expanded=not view.run_titles(suits)):
@@ -135,10 +140,10 @@ def _classifier_form(view: View) -> Analysis | None:
     return checked(Analysis, {"cohort": stored, "model": model | {"family": "lda"}, "validate": plan})
 
 
-def _base(view: View, kind: type, wanted: str, demo: tuple[str, str]) -> Run | None:
+def _base(view: View, suits: Callable[[ModelSpec], bool], wanted: str, demo: tuple[str, str]) -> Run | None:
     if _is_busy(view):
         return None
-    run = view.pick_run(lambda entry: isinstance(entry.analysis.model, kind) and entry.analysis.plan is not None)
+    run = view.pick_run(lambda entry: suits(entry.analysis.model) and entry.analysis.plan is not None)
     if run is None:
         st.info(f"On the Models page, fit {wanted} to this question. It is the starting point here.")
         offer_demo(view, *demo)

@@ -9,10 +9,9 @@ from cohortwatch.analysis.file import Analysis, CohortSpec
 from cohortwatch.analysis.plan import Plan
 from cohortwatch.base import checked
 from cohortwatch.cohort.cohort import Cohort
-from cohortwatch.models.proposals import is_binary, propose_marker
+from cohortwatch.models.registry import FAMILIES
 from cohortwatch.present.lead_time import sorting, timing
 from cohortwatch.present.lead_time.views import LeadTimeViews
-from cohortwatch.present.lead_time.words import risk_word
 from cohortwatch.store.cached import cohort_of, run_of
 from cohortwatch.store.runs import RunEntry
 from cohortwatch.validation.comparing import comparable
@@ -57,7 +56,7 @@ def render(view: View) -> None:
 
 
 def _updates_a_risk(entry: RunEntry) -> bool:
-    return bool(entry.analysis.model.markers and entry.analysis.plan)
+    return bool(entry.analysis.model.updates and entry.analysis.plan)
 
 
 def _compare_form(view: View, run: Run | None) -> None:
@@ -65,8 +64,9 @@ def _compare_form(view: View, run: Run | None) -> None:
         return
     start = run.analysis if run and not run.analysis.external else None
     given = {marker.name: marker for marker in start.model.markers} if start else {}
-    family = start.model.family if start else "classifier"
-    usable = [name for name in view.cohort.markers if family == "joint" or not is_binary(view.cohort, name)]
+    family = start.model.family if start else next(name for name, one in FAMILIES.items() if one.spec.screens)
+    kind = FAMILIES[family].spec
+    usable = kind.usable_markers(view.cohort)
     chosen = st.multiselect(
         "Markers",
         usable,
@@ -78,7 +78,7 @@ def _compare_form(view: View, run: Run | None) -> None:
     )
     if not st.button("Compare every subset", type="primary", disabled=not chosen):
         return
-    markers = [given.get(name) or propose_marker(view.cohort, name, family) for name in chosen]
+    markers = [given.get(name) or kind.propose_marker(view.cohort, name) for name in chosen]
     tables: dict[str, Any] = start.model_dump() if start else {"model": {"family": family}, "validate": {}}
     tables["model"]["markers"], tables["validate"]["subsets"] = markers, True
     analysis = checked(Analysis, tables | {"cohort": CohortSpec.stored(view.snapshot.id, view.question)})
@@ -120,7 +120,7 @@ def _choose_rule(run: Run, cohort: Cohort) -> tuple[Rule, CaseDefinition]:
     with where:
         if kind == "cutoff":
             start = 100 * usual.value if usual.kind == kind else 50.0
-            label = f"At this {risk_word(run.analysis)} (%)"
+            label = f"At this {run.analysis.target.word} (%)"
             rule = Rule("cutoff", address.slide(label, "at", 0.0, 100.0, start, 0.5, format="%g") / 100)
         elif kind == "specificity":
             start = 100 * (usual.value if usual.kind == kind else USUAL_SPECIFICITY)

@@ -4,7 +4,8 @@ import streamlit as st
 
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.errors import SpecError
-from cohortwatch.present.estimates import diagnostic_sections, estimates_section
+from cohortwatch.present.diagnostics import diagnostic_sections
+from cohortwatch.present.estimates import estimates_section
 from cohortwatch.store.cached import fitted_cohort
 from cohortwatch.validation.result import Run
 from pages.forms.approval import approve_controls
@@ -35,19 +36,11 @@ def _buttons(view: View, analysis: Analysis | None) -> None:
     with st.container(horizontal=True):
         if st.button("Fit", type="primary", disabled=analysis is None) and analysis:
             start_fitting(view, [analysis])
-        if analysis is None or analysis.model.family != "binary":
+        if analysis is None:
             return
-        if st.button("Fit with a penalty", help="For few events, or a predictor that separates the outcomes."):
-            start_fitting(
-                view, [analysis.model_copy(update={"model": analysis.model.model_copy(update={"penalised": True})})]
-            )
-        if st.button("Fit all four methods"):
-            variants = [
-                analysis.model.model_copy(update={"method": method, "inference": inference})
-                for method in ("joint", "two-stage")
-                for inference in ("likelihood", "bayes")
-            ]
-            start_fitting(view, [analysis.model_copy(update={"model": model}) for model in variants])
+        for label, models in analysis.model.alternatives().items():
+            if st.button(label):
+                start_fitting(view, [analysis.model_copy(update={"model": model}) for model in models])
 
 
 def _show(view: View, run: Run) -> None:

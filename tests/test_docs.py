@@ -7,10 +7,11 @@ import tomllib
 import click
 import pytest
 
-from cohortwatch.analysis.file import SPECS, Analysis, CohortSpec
+from cohortwatch.analysis.file import Analysis, CohortSpec
 from cohortwatch.analysis.plan import Plan
 from cohortwatch.base import checked
 from cohortwatch.cli import cohortwatch
+from cohortwatch.models.registry import FAMILIES
 from cohortwatch.models.spec import Marker
 from cohortwatch.paths import ROOT
 
@@ -50,7 +51,11 @@ def test_commands_have_the_options_shown(page):
 
 def test_every_key_of_an_analysis_file_is_documented():
     manual = " ".join(page.read_text(encoding="utf-8") for page in PAGES)
-    keys = {key for kind in (CohortSpec, Marker, Plan, *SPECS.values()) for key in kind.model_fields}
+    keys = {
+        key
+        for kind in (CohortSpec, Marker, Plan, *(one.spec for one in FAMILIES.values()))
+        for key in kind.model_fields
+    }
     assert [key for key in sorted(keys) if not re.search(rf"`\[*(\w+\.)*{key}\b", manual)] == []
 
 

@@ -10,7 +10,6 @@ from cohortwatch.base import TimeUnit
 from cohortwatch.cohort.cohort import NO_EVENT
 from cohortwatch.cohort.records import Metadata
 from cohortwatch.formula import formulas
-from cohortwatch.models.registry import FAMILIES
 from cohortwatch.models.target import Target
 from cohortwatch.numerics.arrays import Floats
 
@@ -81,20 +80,13 @@ def capitalised(words: str) -> str:
 
 def model_title(analysis: Analysis, about: Metadata) -> str:
     model = analysis.model
-    settings = model.model_dump()
-    kind = [settings["method"]] if "method" in settings else []
-    kind += ["Bayes"] if model.inference == "bayes" else []
-    kind += ["published"] if settings.get("published") else []
-    kind += ["recalibrated"] if analysis.recalibrates or settings.get("recalibrate") else []
-    kind += ["per study"] if settings.get("per_study") else []
-    kind += ["imputed"] if settings.get("ungraded") or settings.get("diagnosis_lag") else []
-    kind += ["terms selected"] if settings.get("selection") not in (None, "none") else []
-    kind += [word for key, word in (("penalised", "penalised"), ("plug_in", "plug-in")) if settings.get(key)]
+    kind = model.variant_words
+    kind += ["recalibrated"] if analysis.recalibrates and "recalibrated" not in kind else []
     kind += ["every subset"] if analysis.plan and analysis.plan.subsets else []
-    named = [marker.name for marker in model.markers] or sorted(formulas.variables(model.covariates))
+    named = model.marker_names or sorted(formulas.variables(model.covariates))
     inputs = " + ".join(map(about.name, named[:4])) + (f" and {len(named) - 4} more" if len(named) > 4 else "")
     variant = f" ({', '.join(kind)})" if kind else ""
-    return f"{FAMILIES[model.family].title}{variant}: {inputs or 'no predictors'}"
+    return f"{model.title}{variant}: {inputs or 'no predictors'}"
 
 
 def outcome_name(cause: str) -> str:

@@ -4,22 +4,18 @@ from typing import Any
 
 import streamlit as st
 
-from cohortwatch.analysis.file import SPECS, Analysis, CohortSpec
+from cohortwatch.analysis.file import Analysis, CohortSpec
 from cohortwatch.analysis.plan import Plan
 from cohortwatch.base import checked
 from cohortwatch.cohort.records import AT_ENTRY
 from cohortwatch.errors import SpecError
 from cohortwatch.formula.formulas import quoted
-from cohortwatch.models.joint.spec import PRESETS
-from cohortwatch.models.proposals import is_binary, propose_marker, suitable_families
-from cohortwatch.models.registry import FAMILIES
+from cohortwatch.models.registry import FAMILIES, suitable_families
 from cohortwatch.models.spec import Marker, ModelSpec
 from cohortwatch.validation.planning import default_plan
 from pages.widgets.settings_form import settings_form
 from pages.widgets.text import plain
 from pages.widgets.view import View
-
-_JOINT_ONLY = ("distribution", "df", "association")
 
 
 def model_form(view: View) -> Analysis | None:
@@ -33,33 +29,34 @@ def model_form(view: View) -> Analysis | None:
         "Kind of model",
         families,
         families.index(fitted[0]) if fitted else 0,
-        format_func=lambda name: FAMILIES[name].title,
+        format_func=lambda name: FAMILIES[name].spec.title,
         key=f"{key}.family",
     )
-    columns[0].caption(FAMILIES[family].purpose)
-    over_time = FAMILIES[family].uses_markers
+    kind = FAMILIES[family].spec
+    columns[0].caption(kind.purpose)
+    over_time = bool(kind.marker_settings)
     names = []
     if over_time:
-        usable = [name for name in cohort.markers if family == "joint" or not is_binary(cohort, name)]
-        only = usable if len(usable) == 1 else [name for one in PRESETS for name in usable if name.lower() == one]
-        names = columns[1].multiselect("Biomarkers", usable, only, about.name, key=f"{key}.markers.{family == 'joint'}")
+        usable = kind.usable_markers(cohort)
+        usual = kind.usual_markers(cohort)
+        names = columns[1].multiselect("Biomarkers", usable, usual, about.name, key=f"{key}.markers.{len(usable)}")
     offered = [name for name in cohort.covariates if not (over_time and name.endswith(AT_ENTRY))]
     covariates = columns[2 if over_time else 1].multiselect(
         "Allow for" if over_time else "Predictors",
         offered,
-        [name for name in offered if name.lower() == "age" and family != "classifier"],
+        [name for name in offered if name.lower() in kind.usual_covariates],
         about.name,
-        key=f"{key}.covariates.{over_time}.{family == 'classifier'}",
+        key=f"{key}.covariates.{over_time}.{kind.usual_covariates}",
     )
     if not (names if over_time else covariates):
         st.caption("Choose at least one biomarker." if over_time else "Choose at least one predictor.")
         return None
     with st.expander("Advanced"):
-        markers = [_marker(view, name, family, f"{key}.{family}.{name}") for name in names]
+        markers = [_marker(view, name, kind, f"{key}.{family}.{name}") for name in names]
         st.markdown("**Model**")
         start = {"covariates": " + ".join(map(quoted, covariates)) or "1"}
-        settings = settings_form(SPECS[family], start, f"{key}.{family}", skip=("markers",))
-        spec = checked(SPECS[family], settings | {"markers": markers}, "The model")
+        settings = settings_form(kind, start, f"{key}.{family}", skip=("markers",))
+        spec = checked(kind, settings | {"markers": markers}, "The model")
         st.markdown("**Validation**")
         plan = _plan(view, spec, f"{key}.{family}.plan")
         seed = st.number_input("Seed", 0, value=1, key=f"{key}.seed", width=200)
@@ -67,10 +64,10 @@ def model_form(view: View) -> Analysis | None:
     return checked(Analysis, {"cohort": stored, "model": spec, "validate": plan, "seed": seed})
 
 
-def _marker(view: View, name: str, family: str, key: str) -> dict[str, Any]:
+def _marker(view: View, name: str, kind: type[ModelSpec], key: str) -> dict[str, Any]:
     st.markdown(f"**{plain(view.snapshot.about.name(name))}**")
-    start = dict(propose_marker(view.cohort, name, family))
-    return start | settings_form(Marker, start, key, skip=("name", *(() if family == "joint" else _JOINT_ONLY)))
+    start = dict(kind.propose_marker(view.cohort, name))
+    return start | settings_form(Marker, start, key, skip=set(Marker.model_fields) - set(kind.marker_settings))
 
 
 def _plan(view: View, spec: ModelSpec, key: str) -> dict[str, Any] | None:

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cohortwatch.analysis.file import SPECS
 from cohortwatch.base import checked
 from cohortwatch.cohort.asking import ask
 from cohortwatch.cohort.question import Question
@@ -50,10 +49,10 @@ def cohort_of(subjects, visits, unit="years"):
 
 def fitted(family, cohort):
     settings = {"covariates": "age + arm"} | ({"trees": 60} if family == "forest" else {})
-    if FAMILIES[family].uses_markers:
+    if FAMILIES[family].spec.marker_settings:
         fixed = "time * group" if family == "classifier" else "time"
         settings = {"markers": [{"name": "psa", "transform": "log", "fixed": fixed}], "covariates": "age"}
-    return fit_model(checked(SPECS[family], settings), cohort, seed=3)
+    return fit_model(checked(FAMILIES[family].spec, settings), cohort, seed=3)
 
 
 @cache

@@ -5,8 +5,7 @@ from typing import Any
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.base import checked
 from cohortwatch.models.baseline.spec import BaselineSpec
-
-TIMED_FAMILIES = ("cox", "fine-gray", "forest", "neural")
+from cohortwatch.models.registry import FAMILIES
 
 
 def cox_beside(lda: Analysis) -> Analysis:
@@ -18,13 +17,13 @@ def cox_beside(lda: Analysis) -> Analysis:
 
 
 def families_beside(base: Analysis) -> list[Analysis]:
-    """`base` and the other time-to-event families on its terms. With one event, Fine-Gray is Cox, and is left out."""
+    """`base` and the other time-to-event families on its terms."""
     shared = base.model.model_dump(include=set(BaselineSpec.model_fields))
     competing = len(base.cohort.causes) > 1
     return [
-        base if family == base.model.family else _with(base, shared | {"family": family})
-        for family in TIMED_FAMILIES
-        if family != "fine-gray" or competing or base.model.family == family
+        base if name == base.model.family else _with(base, shared | {"family": name})
+        for name, family in FAMILIES.items()
+        if name == base.model.family or family.spec.rivals_at_entry(competing)
     ]
 
 

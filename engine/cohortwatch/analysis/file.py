@@ -1,37 +1,23 @@
 """An analysis, and the TOML file that holds one."""
 
-import hashlib
 import json
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Self, get_args
+from typing import Any, Self
 
 import tomli_w
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from cohortwatch.analysis.plan import Plan
-from cohortwatch.base import Frozen, checked
+from cohortwatch.base import Frozen, checked, short_id
 from cohortwatch.cohort.mapping import ColumnMapping
 from cohortwatch.cohort.question import Question
 from cohortwatch.errors import SpecError
-from cohortwatch.models.baseline.spec import CoxSpec, FineGraySpec, ForestSpec, LdaSpec, NeuralSpec
-from cohortwatch.models.binary.spec import BinarySpec
-from cohortwatch.models.classifier.spec import ClassifierSpec
-from cohortwatch.models.joint.spec import JointSpec
-from cohortwatch.models.spec import ModelSpec
+from cohortwatch.models.registry import AnySpec
 from cohortwatch.models.target import Target
 from cohortwatch.version import __version__
 
 LARGEST_FILE = 1_000_000
-
-_Spec = JointSpec | ClassifierSpec | BinarySpec | CoxSpec | FineGraySpec | ForestSpec | NeuralSpec | LdaSpec
-SPECS: dict[str, type[ModelSpec]] = {kind.model_fields["family"].default: kind for kind in get_args(_Spec)}
-
-AnyModel = Annotated[
-    _Spec,
-    Field(discriminator="family"),
-    BeforeValidator(lambda given: {"family": "joint", **given} if isinstance(given, dict) else given),
-]
 
 
 class CohortSpec(Question, ColumnMapping):
@@ -50,7 +36,7 @@ class CohortSpec(Question, ColumnMapping):
 
 class Analysis(Frozen):
     cohort: CohortSpec
-    model: AnyModel
+    model: AnySpec
     plan: Plan | None = Field(default=None, alias="validate")
     seed: int = Field(default=1, ge=0, lt=2**32)
     # A stored run whose model is kept, with only its baseline risk estimated again from this cohort.
@@ -77,7 +63,7 @@ class Analysis(Frozen):
     def run_id(self) -> str:
         """Identifies the run of a stored cohort: a snapshot's id is the hash of its content."""
         content = [self.model_dump(mode="json", exclude_defaults=True), self.model.family, __version__]
-        return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+        return short_id(json.dumps(content))
 
     def to_toml(self) -> str:
         tables = self.model_dump(mode="json", exclude_defaults=True)

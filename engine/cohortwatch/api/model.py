@@ -19,10 +19,9 @@ from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import DataError, SpecError, listing
 from cohortwatch.jobs.files import all_notes, run_file
-from cohortwatch.models.proposals import propose_marker, suitable_families
-from cohortwatch.models.registry import complete_cases, covariates_of
+from cohortwatch.models.registry import complete_cases, covariates_of, proposed_model
 from cohortwatch.present.accuracy.summary import accuracy_section
-from cohortwatch.present.estimates import diagnostic_sections
+from cohortwatch.present.diagnostics import diagnostic_sections
 from cohortwatch.schedules.cohort import default_planning, next_biopsies
 from cohortwatch.schedules.policies import Planning
 from cohortwatch.schedules.protocols import PRESETS, SurveillanceProtocol
@@ -32,10 +31,7 @@ from cohortwatch.validation.run import execute
 
 def fit(cohort: Cohort, seed: int = 1, **settings: Any) -> "Model":
     """Fit a model from the keys of a `[model]` table. A marker given by name alone gets the dashboard's proposal."""
-    markers = settings.get("markers", [])
-    family = settings.get("family") or (suitable_families(cohort)[0] if markers or "published" in settings else "cox")
-    markers = [propose_marker(cohort, one, family) if isinstance(one, str) else one for one in markers]
-    model = settings | {"family": family, "markers": markers}
+    model = proposed_model(cohort, settings)
     analysis = checked(Analysis, {"cohort": dict(cohort.question), "model": model, "seed": seed})
     return Model(execute(analysis, cohort), cohort)
 

@@ -107,7 +107,7 @@ def own_models(store: Store) -> dict[str, str]:
         entry.id: f"{about.title}. {model_title(entry.analysis, about)} #{entry.id[:4]}"
         for cohort, about in abouts.items()
         for entry in list_runs(store, cohort)
-        if entry.analysis.model.family == "joint" and entry.analysis.cohort.question.biopsy_events
+        if entry.analysis.model.simulates and entry.analysis.cohort.question.biopsy_events
     }
 
 

@@ -1,7 +1,8 @@
 """What every model family offers. Code above this package sees only these types."""
 
-from collections.abc import Sequence
-from typing import Protocol, runtime_checkable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.numerics.arrays import Floats, Ints
+from cohortwatch.parallel import Progress
 
 Z95 = 1.959963984540054
 RISK_COLUMNS = ["id", "as_of", "horizon", "outcome", "risk", "lower", "upper"]
@@ -68,6 +70,15 @@ class Fit(Protocol):
         Competing outcomes get cumulative incidences. A class family ignores `horizons`: it answers its own question.
         Without `bands`, which may be slow, `lower` and `upper` are NaN.
         """
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """A family's code: the type of its fits, and `fit(spec, cohort, seed, progress, start)` as in `fit_model`."""
+
+    kind: type[Frozen]
+    fit: Callable[[Any, Cohort, int, Progress, Any], Fit]
+    load_kernels: Callable[[], None] = lambda: None
 
 
 @runtime_checkable

@@ -3,11 +3,11 @@
 from cohortwatch.models.baseline.regression import Regression, learn, report
 from cohortwatch.models.baseline.spec import CoxSpec
 from cohortwatch.models.baseline.timed import Learner, TimedFit
+from cohortwatch.models.contract import Fitter
 
 
 class CoxFit(TimedFit[CoxSpec, Regression]):
     pass
 
 
-FIT = CoxFit
-fit = Learner(FIT, learn, report).fit
+FITTER = Fitter(CoxFit, Learner(CoxFit, learn, report).fit)

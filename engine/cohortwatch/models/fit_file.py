@@ -3,7 +3,7 @@
 import io
 import json
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -43,4 +43,4 @@ def fit_from_bytes(data: bytes) -> Fit:
         for number in range(header["format"] + 1, fit_format() + 1):
             UPGRADERS[number](header["family"], document, arrays)
         text = json.dumps(document)
-    return FAMILIES[header["family"]].code().FIT.model_validate_json(text, context=arrays)
+    return cast(Fit, FAMILIES[header["family"]].fitter.kind.model_validate_json(text, context=arrays))

@@ -15,7 +15,7 @@ from cohortwatch.formula.design import Design
 from cohortwatch.models.baseline.inputs import entry_design
 from cohortwatch.models.baseline.selection import scatter, stepwise, term_columns, term_name
 from cohortwatch.models.baseline.spec import LdaSpec
-from cohortwatch.models.contract import Estimate, Summary, risk_table
+from cohortwatch.models.contract import Estimate, Fitter, Summary, risk_table
 from cohortwatch.models.notes import class_notes, sampling_notes
 from cohortwatch.numerics.arrays import Array, Floats, Ints, Mask
 from cohortwatch.numerics.linear_algebra import independent
@@ -83,9 +83,6 @@ class LdaFit(Frozen):
 
     def _probabilities(self, x: Floats, weights: Floats) -> Floats:
         return softmax(np.where(self.present, x @ weights, -np.inf), axis=-1)[..., 1:]
-
-
-FIT = LdaFit
 
 
 def fit(spec: LdaSpec, cohort: Cohort, seed: int, progress: Progress, start: LdaFit | None) -> LdaFit:
@@ -189,3 +186,6 @@ def _estimates(
         for row, name in enumerate(names)
         if counts[column] and errors[row, column] > 0
     )
+
+
+FITTER = Fitter(LdaFit, fit)

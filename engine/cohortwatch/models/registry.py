@@ -1,47 +1,66 @@
-"""The model families by name, and fitting any of them."""
+"""The model families by name, and reading the specification or the fit of any of them."""
 
 from dataclasses import dataclass
 from importlib import import_module
-from types import ModuleType
+from typing import Annotated, Any
+
+from pydantic import PlainValidator, SerializeAsAny, ValidationInfo
 
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.errors import SpecError, listing
 from cohortwatch.formula import formulas
-from cohortwatch.models.contract import Fit
+from cohortwatch.models.baseline.spec import CoxSpec, FineGraySpec, ForestSpec, LdaSpec, NeuralSpec
+from cohortwatch.models.binary.spec import BinarySpec
+from cohortwatch.models.classifier.spec import ClassifierSpec
+from cohortwatch.models.contract import Fit, Fitter
+from cohortwatch.models.joint.spec import JointSpec
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.parallel import Progress, quiet
-
-_HAZARD, _ODDS = "Hazard ratio", "Odds ratio"
 
 
 @dataclass(frozen=True)
 class Family:
-    """Its module defines `fit(spec, cohort, seed, progress, start)` and `FIT`, the type that it returns."""
+    """`module` defines `FITTER`. It is imported when first needed, since some take seconds to load their kernels."""
 
+    spec: type[ModelSpec]
     module: str
-    title: str
-    uses_markers: bool
-    purpose: str
-    # What the exponential of a coefficient of the event is.
-    ratio: str = ""
 
-    def code(self) -> ModuleType:
-        return import_module(f"cohortwatch.models.{self.module}")
+    @property
+    def fitter(self) -> Fitter:
+        return import_module(self.module).FITTER
 
     def load(self) -> None:
-        """Get ready to fit. A module whose kernels are slow to compile defines `load_kernels`."""
-        getattr(self.code(), "load_kernels", lambda: None)()
+        self.fitter.load_kernels()
 
 
+# In the order of the Models menu, whose first suitable family is the one proposed.
 FAMILIES = {
-    "joint": Family("joint", "Joint model", True, "Risk by a date, updated at each visit; plans biopsies.", _HAZARD),
-    "classifier": Family("classifier", "Screening classifier", True, "Which diagnosis the markers so far point to."),
-    "binary": Family("binary", "Yes/no model", True, "The chance of one outcome, updated at each visit.", _ODDS),
-    "cox": Family("cox", "Cox model", False, "Risk by a date, from values at entry.", _HAZARD),
-    "fine-gray": Family("fine_gray", "Fine-Gray model", False, "Risk by a date where events compete.", _HAZARD),
-    "forest": Family("forest", "Survival forest", False, "Risk by a date, allowing any shape of effect."),
-    "neural": Family("neural", "Neural network", False, "Risk by a date, allowing smooth effects of any shape."),
-    "lda": Family("lda", "Discriminant analysis", False, "The chance of each outcome, from values at entry."),
+    "joint": Family(JointSpec, "cohortwatch.models.joint.fitting"),
+    "classifier": Family(ClassifierSpec, "cohortwatch.models.classifier.fitting"),
+    "binary": Family(BinarySpec, "cohortwatch.models.binary.fitting"),
+    "cox": Family(CoxSpec, "cohortwatch.models.cox"),
+    "fine-gray": Family(FineGraySpec, "cohortwatch.models.fine_gray"),
+    "forest": Family(ForestSpec, "cohortwatch.models.forest"),
+    "neural": Family(NeuralSpec, "cohortwatch.models.neural"),
+    "lda": Family(LdaSpec, "cohortwatch.models.lda"),
 }
+# Of a `[model]` table that names none.
+UNNAMED_FAMILY = "joint"
+
+
+def suitable_families(cohort: Cohort) -> list[str]:
+    """The families that the cohort's data allow, the one proposed first."""
+    return [name for name, family in FAMILIES.items() if family.spec.suits(cohort)]
+
+
+def proposed_model(cohort: Cohort, settings: dict[str, Any]) -> dict[str, Any]:
+    """A `[model]` table with a family, and with that family's proposal for each marker that is given by name alone."""
+    markers = settings.get("markers", [])
+    name = settings.get("family") or (suitable_families(cohort)[0] if markers or "published" in settings else "cox")
+    if name not in FAMILIES:
+        raise SpecError(f"There is no family '{name}'. Choose among {listing(FAMILIES, 20)}.")
+    proposed = [FAMILIES[name].spec.propose_marker(cohort, one) if isinstance(one, str) else one for one in markers]
+    return settings | {"family": name, "markers": proposed}
 
 
 def fit_model(
@@ -52,7 +71,7 @@ def fit_model(
     `start`, a fit of the same specification to similar data, marks a refit for validation: the family may start its
     search there and skip what only bands and standard errors need, but learns everything again from `cohort`.
     """
-    return FAMILIES[spec.family].code().fit(spec, cohort, seed, progress, start)
+    return FAMILIES[spec.family].fitter.fit(spec, cohort, seed, progress, start)
 
 
 def covariates_of(spec: ModelSpec) -> set[str]:
@@ -66,3 +85,25 @@ def complete_cases(spec: ModelSpec, cohort: Cohort) -> Cohort:
     for name in sorted(covariates_of(spec) & set(cohort.covariates)):
         cohort = cohort.without(cohort.covariates[name].isna(), f"{name} missing")
     return cohort
+
+
+def _any_spec(given: Any) -> ModelSpec:
+    if isinstance(given, ModelSpec):
+        return given
+    if not isinstance(given, dict):
+        raise ValueError("a model is a table of settings")
+    name = given.get("family", UNNAMED_FAMILY)
+    if not (isinstance(name, str) and name in FAMILIES):
+        raise ValueError(f"there is no family '{name}'; choose among {listing(FAMILIES, 20)}")
+    return FAMILIES[name].spec.model_validate(given)
+
+
+def _any_fit(given: Any, info: ValidationInfo) -> Any:
+    if not isinstance(given, dict):
+        return given
+    return FAMILIES[given["spec"]["family"]].fitter.kind.model_validate(given, context=info.context)
+
+
+# Fields that hold a specification, or a fit, of any family. By the second, a fit can hold fits.
+AnySpec = SerializeAsAny[Annotated[ModelSpec, PlainValidator(_any_spec)]]
+AnyFit = Annotated[Any, PlainValidator(_any_fit)]

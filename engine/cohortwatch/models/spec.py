@@ -1,15 +1,18 @@
 """What the specifications of all model families share."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field
 
 from cohortwatch.base import Frozen
+from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.question import Question
 from cohortwatch.errors import listing
+from cohortwatch.models.proposals import is_binary, propose_transform
 from cohortwatch.models.target import Target
 
 MOST_MARKERS = 12
+USUAL_MARKERS = ("psa", "dre")
 
 Transform = Literal["none", "log", "log1p", "log2p1", "log10"]
 Association = Literal["value", "slope", "area"]
@@ -41,10 +44,87 @@ Markers = Annotated[tuple[Marker, ...], Field(min_length=1, max_length=MOST_MARK
 
 
 class ModelSpec(Frozen):
+    """A model's settings. Its class describes the family, so that no other code has to know one by name."""
+
+    title: ClassVar[str]
+    purpose: ClassVar[str]
+    # What the exponential of a coefficient of the event is.
+    ratio: ClassVar[str] = ""
+    # Which checks its fit can be put to: a key of the table in present/diagnostics.
+    checks: ClassVar[str | None] = None
+    # The fields of a Marker that it reads, besides the name. None for a family of the values at entry.
+    marker_settings: ClassVar[tuple[str, ...]] = ()
+    # Covariates that are proposed where the cohort has them, in lower case.
+    usual_covariates: ClassVar[tuple[str, ...]] = ("age",)
+    # Its fit GivesCurves.
+    plans_biopsies: ClassVar[bool] = False
+    # New cohorts can be simulated from its fit.
+    simulates: ClassVar[bool] = False
+    # Its events are all kinds of one disease. It is judged at every visit, and leave-one-out is quick.
+    screens: ClassVar[bool] = False
+    # It has the settings `per_study` and `recalibrate`, to combine several studies.
+    combines_studies: ClassVar[bool] = False
+
     family: str
     covariates: str = Field(default="1", title="Covariate formula", description="Such as age + log(volume) + age:sex.")
     markers: tuple[Marker, ...] = Field(default=(), max_length=0)
     inference: Literal["likelihood", "bayes"] = "likelihood"
+
+    @classmethod
+    def suits(cls, cohort: Cohort) -> bool:
+        """A risk by a date needs follow-up times, and people who were not sampled by their outcome."""
+        return cls._has_inputs(cohort) and cohort.timed and cohort.question.sampling == "cohort"
+
+    @classmethod
+    def _has_inputs(cls, cohort: Cohort) -> bool:
+        return bool(cohort.markers or not cls.marker_settings)
+
+    @classmethod
+    def rivals_at_entry(cls, competing: bool) -> bool:
+        """Whether it is among the families that are compared on one model's values at entry."""
+        return False
+
+    @classmethod
+    def usable_markers(cls, cohort: Cohort) -> list[str]:
+        return [name for name in cohort.markers if not is_binary(cohort, name)]
+
+    @classmethod
+    def usual_markers(cls, cohort: Cohort) -> list[str]:
+        """Those that the Models page starts from."""
+        usable = cls.usable_markers(cohort)
+        return usable if len(usable) == 1 else [name for one in USUAL_MARKERS for name in usable if name.lower() == one]
+
+    @classmethod
+    def propose_marker(cls, cohort: Cohort, name: str) -> Marker:
+        return Marker(name=name, transform=propose_transform(cohort, name))
+
+    @property
+    def variant_words(self) -> list[str]:
+        """What sets this model apart from others of its family, for its title."""
+        return ["Bayes"] if self.inference == "bayes" else []
+
+    def alternatives(self) -> dict[str, list[Self]]:
+        """Other ways to fit this model that are worth a button, by its label."""
+        return {}
+
+    @property
+    def linked(self) -> bool:
+        """Whether the markers' `association` says how they enter the risk."""
+        return "association" in self.marker_settings
+
+    @property
+    def selects_terms(self) -> bool:
+        return False
+
+    @property
+    def imputed_event(self) -> str | None:
+        """The event that stands for a missing grade. A model that imputes it counts more people as cases."""
+        return None
+
+    @property
+    def at_entry_by_date(self) -> bool:
+        """Whether it gives a risk by any date from the values at entry alone."""
+        return not (self.updates or self.by_class)
 
     @property
     def marker_names(self) -> list[str]:
@@ -68,6 +148,10 @@ class ClassSpec(ModelSpec):
     """A family that predicts a class: "event by `horizon`", or without one "diagnosed during follow-up"."""
 
     horizon: Duration | None = Field(default=None, description="Predict the event by this time since entry.")
+
+    @classmethod
+    def suits(cls, cohort: Cohort) -> bool:
+        return cls._has_inputs(cohort)
 
     def target(self, question: Question) -> Target:
         return Target(by_class=True, horizon=self.horizon, score=question.sampling == "case-control")

@@ -1,15 +1,10 @@
 """A fitted model: its estimates and its family's checks."""
 
-from importlib import import_module
-from importlib.util import find_spec
-
 import numpy as np
 import pandas as pd
 
-from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.records import Metadata
 from cohortwatch.models.contract import Fit
-from cohortwatch.models.registry import FAMILIES
 from cohortwatch.present.section import Headline, Section, Table
 from cohortwatch.validation.result import Run
 from cohortwatch.words import interval
@@ -29,16 +24,11 @@ def estimates_section(run: Run, about: Metadata) -> Section:
             )
         )
     table = summary.table()
-    tables = [_table(part, rows, run.fit, about) for part, rows in table.groupby("part", sort=False)]
-    tables.sort(key=lambda one: not one.title.startswith("Risk"))
+    parts = sorted(table.groupby("part", sort=False), key=lambda pair: pair[0] in run.fit.spec.marker_names)
+    tables = [_table(str(part), rows, run.fit, about) for part, rows in parts]
     if summary.diagnostics:
         tables.append(Table("Checks of the fit", pd.DataFrame(summary.diagnostics.items(), columns=["Check", "Value"])))
     return Section("Estimates", figures=figures, tables=tables, notes=[*summary.notes, *run.notes])
-
-
-def diagnostic_sections(fit: Fit, cohort: Cohort) -> list[Section]:
-    module = f"cohortwatch.present.diagnostics.{FAMILIES[fit.spec.family].module}"
-    return import_module(module).sections(fit, cohort) if find_spec(module) else []
 
 
 def _table(part: str, rows: pd.DataFrame, fit: Fit, about: Metadata) -> Table:
@@ -49,7 +39,7 @@ def _table(part: str, rows: pd.DataFrame, fit: Fit, about: Metadata) -> Table:
             "log-odds" if marker.distribution == "binary" else "" if marker.transform == "none" else marker.transform
         )
         return Table(f"{about.name(part)} over time" + (f" ({scale} scale)" if scale else ""), frame)
-    if ratio := FAMILIES[fit.spec.family].ratio:
+    if ratio := fit.spec.ratio:
         with np.errstate(over="ignore"):
             ratios = np.exp(rows[["estimate", "lower", "upper"]].to_numpy())
         shown = ~rows["term"].str.contains("Intercept$") | rows["term"].str.contains(":")

@@ -12,7 +12,7 @@ from cohortwatch.base import Frozen, checked
 from cohortwatch.cohort.asking import ask
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.errors import FitError
-from cohortwatch.models import classifier
+from cohortwatch.models.classifier import fitting as classifier
 from cohortwatch.models.classifier.spec import ClassifierSpec
 from cohortwatch.studies import screening_cohort as design
 from cohortwatch.studies.replications import Levels, Replications, Seed, beside_published
@@ -150,7 +150,6 @@ def replication(cell: ScreeningCell, seed: int) -> pd.DataFrame:
     whole = checked(ClassifierSpec, {"markers": design.STUDY_MARKERS, "errors": "correlated"})
     visits = Request(cohort.history_at_visits(marker.name for marker in whole.markers), ())
     for spec in subsets_of(whole).values():
-        assert isinstance(spec, ClassifierSpec)
         letters = "".join(marker.name[0].upper() for marker in spec.markers)
         lines[letters] = _scores(_left_out(spec, cohort, visits, cell.held_out_cutoff), cell)
     return pd.DataFrame({"markers": letters, **lines[letters]} for letters in SETS)

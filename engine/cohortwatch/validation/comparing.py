@@ -44,7 +44,7 @@ def _scheme(analysis: Analysis, method: str) -> tuple[object, ...]:
     assert plan is not None
     folds = {"k-fold": (plan.folds, seed), "split": (plan.test_share, seed), "by-site": ()}
     # A model that imputes a grade counts more people as cases than one that does not.
-    ungraded = getattr(analysis.model, "ungraded", None)
+    ungraded = analysis.model.imputed_event
     return analysis.external or analysis.cohort, ungraded, (plan.site, *folds[method]) if method in folds else None
 
 

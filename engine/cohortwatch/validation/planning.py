@@ -5,7 +5,7 @@ import numpy as np
 from cohortwatch.analysis.plan import Plan
 from cohortwatch.base import TimeUnit
 from cohortwatch.cohort.cohort import Cohort
-from cohortwatch.models.spec import ClassSpec, ModelSpec
+from cohortwatch.models.spec import ModelSpec
 
 MOST_LEFT_OUT_SINGLY = 1000
 MOST_LANDMARKS = 6
@@ -23,13 +23,12 @@ def default_plan(spec: ModelSpec, cohort: Cohort) -> Plan:
 
 
 def completed(plan: Plan, spec: ModelSpec, cohort: Cohort) -> Plan:
-    """`plan` with what it omits filled in. The classifier's `as_of` stays empty, which means every visit."""
-    classifier = spec.family == "classifier"
-    method = plan.method or ("leave-one-out" if classifier and len(cohort) <= MOST_LEFT_OUT_SINGLY else "k-fold")
+    """`plan` with what it omits filled in. A screening model's `as_of` stays empty, which means every visit."""
+    method = plan.method or ("leave-one-out" if spec.screens and len(cohort) <= MOST_LEFT_OUT_SINGLY else "k-fold")
     horizons = plan.horizons
-    if not horizons and not isinstance(spec, ClassSpec):
+    if not horizons and not spec.by_class:
         horizons = _horizons(spec, cohort, max(plan.as_of, default=0))
-    as_of = plan.as_of or (() if classifier else landmarks(spec, cohort, max(horizons, default=0)))
+    as_of = plan.as_of or (() if spec.screens else landmarks(spec, cohort, max(horizons, default=0)))
     update = {"method": method, "as_of": tuple(sorted(set(as_of))), "horizons": tuple(dict.fromkeys(horizons))}
     return plan.model_copy(update=update)
 
@@ -37,29 +36,29 @@ def completed(plan: Plan, spec: ModelSpec, cohort: Cohort) -> Plan:
 def landmarks(spec: ModelSpec, cohort: Cohort, horizon: float = 0) -> tuple[float, ...]:
     """A few times at which markers have been measured and follow-up still lasts for `horizon`."""
     values = cohort.measurements
-    times = values["time"].to_numpy()[values["marker"].isin([marker.name for marker in spec.markers])]
+    times = values["time"].to_numpy()[values["marker"].isin(spec.marker_names)]
     if not len(times):
         return (0.0,)
-    if isinstance(spec, ClassSpec):
-        times = times[times < (spec.horizon or np.inf)]
+    if spec.by_class:
+        times = times[times < (spec.target(cohort.question).horizon or np.inf)]
         if len(visits := np.unique(times)) <= MOST_LANDMARKS:
             return tuple(visits.tolist()) or (0.0,)
         last = float(np.quantile(times, 0.95))
     else:
-        last = min(reach(cohort) - horizon, float(times.max()))
+        last = min(followed_until(cohort) - horizon, float(times.max()))
     step = next((one for one in _ROUND[cohort.about.time_unit] if last < one * (MOST_LANDMARKS + 1)), last)
     steps = np.round(step * np.arange(1, MOST_LANDMARKS + 1), 6)
     return tuple(steps[(times.min() <= steps) & (steps <= last)].tolist()) or (max(float(times.min()), 0.0),)
 
 
-def reach(cohort: Cohort) -> float:
+def followed_until(cohort: Cohort) -> float:
     """The time to which a tenth of the cohort is followed."""
     return float(np.quantile(cohort.exact_times(), 0.9))
 
 
 def _horizons(spec: ModelSpec, cohort: Cohort, start: float) -> tuple[float, ...]:
     """One short horizon for a model that updates its risk; for any other, a long one and then two shorter."""
-    room = max(reach(cohort) - start, reach(cohort) / 10)
-    longest = room / 3 if spec.markers else room * 0.85
+    room = max(followed_until(cohort) - start, followed_until(cohort) / 10)
+    longest = room / 3 if spec.updates else room * 0.85
     fitting = [float(one) for one in _ROUND[cohort.about.time_unit] if one <= longest] or [float(f"{longest:.1g}") or 1]
-    return (fitting[-1],) if spec.markers else tuple(fitting[:-4:-1])
+    return (fitting[-1],) if spec.updates else tuple(fitting[:-4:-1])

@@ -15,11 +15,11 @@ from cohortwatch.errors import CohortwatchError, FitError, SpecError
 from cohortwatch.models.baseline.imputation import case_shares
 from cohortwatch.models.contract import RISK_COLUMNS, Fit, Refits
 from cohortwatch.models.registry import fit_model
-from cohortwatch.models.spec import ClassSpec, ModelSpec
+from cohortwatch.models.spec import ModelSpec
 from cohortwatch.numerics.arrays import Ints, Mask
 from cohortwatch.parallel import Progress, quiet, spread
 from cohortwatch.validation.folds import MOST_BLOCKS, NEVER_HELD_OUT, assign_folds
-from cohortwatch.validation.planning import landmarks, reach
+from cohortwatch.validation.planning import followed_until, landmarks
 from cohortwatch.validation.sample import CASE_SHARE, HIGHEST, LAST, LandmarkWindow
 
 MOST_PREDICTIONS = 20_000_000
@@ -92,9 +92,9 @@ class Fitted:
 
 def windows_for(spec: ModelSpec, plan: Plan, cohort: Cohort) -> list[LandmarkWindow]:
     """The windows that a completed plan scores."""
-    if not isinstance(spec, ClassSpec):
+    if not spec.by_class:
         return [LandmarkWindow(as_of, horizon) for as_of in plan.as_of for horizon in plan.horizons]
-    end = spec.horizon or np.nan
+    end = spec.target(cohort.question).horizon or np.nan
     if late := [as_of for as_of in plan.as_of if as_of >= end]:
         raise SpecError(f"`as_of` {late[0]:g} is not before the model's horizon of {end:g}. Choose earlier times.")
     overall = [] if plan.as_of else [LandmarkWindow(HIGHEST, end), LandmarkWindow(LAST, end)]
@@ -103,12 +103,12 @@ def windows_for(spec: ModelSpec, plan: Plan, cohort: Cohort) -> list[LandmarkWin
 
 def requests_for(spec: ModelSpec, plan: Plan, cohort: Cohort) -> dict[str, Request]:
     """`risks`, to be scored; `visits`, for lead time; and where events lie between biopsies, `curves` to weight by."""
-    markers = [marker.name for marker in spec.markers]
+    markers = spec.marker_names
     requests = {}
     if markers:
         visits = cohort.history_at_visits(markers)
-        if isinstance(spec, ClassSpec) and spec.horizon:
-            visits = visits.take(visits.rows["as_of"] < spec.horizon)
+        if end := spec.target(cohort.question).horizon:
+            visits = visits.take(visits.rows["as_of"] < end)
         requests["visits" if plan.as_of else "risks"] = Request(visits, plan.horizons[:1])
     if plan.as_of:
         if len(cohort) * len(plan.as_of) * max(len(plan.horizons), 1) > MOST_PREDICTIONS:
@@ -117,9 +117,9 @@ def requests_for(spec: ModelSpec, plan: Plan, cohort: Cohort) -> dict[str, Reque
         history = cohort.history(np.repeat(plan.as_of, list(map(len, at_risk))), np.concatenate(at_risk))
         history = history.take(history.has_values(markers)) if markers else history
         requests["risks"] = Request(history, plan.horizons, shares := case_shares(spec, cohort))
-        if cohort.by_biopsy and not isinstance(spec, ClassSpec) and shares is None:
+        if cohort.by_biopsy and not spec.by_class and shares is None:
             longest = max(plan.horizons)
-            furthest = float(np.clip(reach(cohort) - max(plan.as_of), longest, 2 * longest))
+            furthest = float(np.clip(followed_until(cohort) - max(plan.as_of), longest, 2 * longest))
             requests["curves"] = Request(history, tuple(furthest * np.array([0.01, 0.125, 0.25, 0.5, 0.75, 1])))
     if not len(requests["risks"].history):
         raise SpecError("Nobody is under follow-up, with the values the model needs, at `as_of`. Choose other times.")

@@ -7,10 +7,10 @@ from cohortwatch.analysis.file import Analysis
 from cohortwatch.analysis.plan import Plan
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.errors import CohortwatchError, DataError, SpecError
+from cohortwatch.models.comparator import comparator_spec, entry_values_filled
 from cohortwatch.models.registry import FAMILIES, complete_cases, fit_model
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.parallel import Progress, part_of, quiet
-from cohortwatch.validation.comparator import comparator_spec, entry_values_filled
 from cohortwatch.validation.folds import assign_folds
 from cohortwatch.validation.planning import completed
 from cohortwatch.validation.predicting import Fitted, Request, requests_for, windows_for
@@ -39,7 +39,7 @@ def execute(
     if plan and plan.method:
         # Folds that cannot be drawn are refused before the fit, which may be slow.
         assign_folds(plan, eligible, analysis.seed)
-    if plan and spec.markers:
+    if plan and spec.updates:
         check_screening(spec, plan, cohort if external is None else external)
     fitted = _fit(spec, cohort, analysis.seed, eligible, part_of(progress, 0, 0.2 if plan else 1))
     seconds = {"fit": fitted.seconds, "validate": 0.0}
@@ -51,11 +51,11 @@ def execute(
     validated = 0.35 if plan.subsets else 0.88
     validation, comparator = validate(fitted, plan, external, workers, part_of(progress, 0.2, validated)), None
     seconds["validate"] = perf_counter() - started
-    if spec.markers:
+    if spec.updates:
         started = perf_counter()
         validation = with_screening(validation, fitted, plan, external, workers, part_of(progress, validated, 0.9))
         seconds["screening"] = perf_counter() - started
-    if compare and spec.markers:
+    if compare and spec.updates:
         started = perf_counter()
         try:
             steps = part_of(progress, 0.9, 1, "Comparator. ")
@@ -87,7 +87,7 @@ def _compared(
     result = validate(baseline, plan, external and scored, workers, progress, asked)
     if result.risks["id"].nunique() < own.risks["id"].nunique():
         raise DataError(f"It could not score the same people. {result.notes[0]}")
-    notes = [f"Baseline-only comparator: {FAMILIES[spec.family].title} of {spec.covariates}."]
+    notes = [f"Baseline-only comparator: {spec.title} of {spec.covariates}."]
     if any(source.covariates[name].isna().any() for name in cohort.covariates):
         notes.append("In it, the median stands in for a marker that was not measured at entry.")
     return replace(result, notes=(*notes, *(note for note in result.notes if note not in own.notes)))

@@ -11,7 +11,7 @@ import pandas as pd
 from cohortwatch.analysis.plan import Plan
 from cohortwatch.cohort.cohort import NO_EVENT, Cohort
 from cohortwatch.errors import SpecError, listing
-from cohortwatch.models.spec import ClassSpec, ModelSpec
+from cohortwatch.models.spec import ModelSpec
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
 from cohortwatch.validation import metrics
 from cohortwatch.validation.folds import NEVER_HELD_OUT, blocks_of
@@ -45,7 +45,7 @@ class Rule:
         """A risk over a short horizon seldom reaches one half, so by default such a model holds a specificity."""
         if plan.cutoff and plan.specificity:
             raise SpecError("The alarm takes a `cutoff` or a `specificity` to hold, not both. Remove one.")
-        if plan.cutoff or (isinstance(spec, ClassSpec) and not plan.specificity):
+        if plan.cutoff or (spec.by_class and not plan.specificity):
             return cls("cutoff", plan.cutoff or 0.5)
         return cls("specificity", plan.specificity or USUAL_SPECIFICITY)
 
@@ -63,13 +63,13 @@ class CaseDefinition:
 
     @classmethod
     def of(cls, spec: ModelSpec, cohort: Cohort, events: Sequence[str] = ()) -> "CaseDefinition":
-        """The classifier's events are all kinds of the disease, unless they are exits from surveillance by biopsy."""
+        """A screening model's events are all kinds of the disease, except any exits from surveillance by biopsy."""
         if unknown := [name for name in events if name not in cohort.causes]:
             raise SpecError(f"`alarm_for` names {listing(unknown)}. Choose among {listing(cohort.causes, 20)}.")
         kinds = tuple(cohort.question.biopsy_events) or cohort.causes
-        usual = kinds if spec.family == "classifier" else (cohort.event,)
+        usual = kinds if spec.screens else (cohort.event,)
         chosen = tuple(name for name in cohort.causes if name in events)
-        return cls(chosen or usual, spec.horizon if isinstance(spec, ClassSpec) else None)
+        return cls(chosen or usual, spec.target(cohort.question).horizon)
 
 
 @dataclass(frozen=True, eq=False)

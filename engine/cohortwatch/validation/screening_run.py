@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import combinations, permutations
 from time import perf_counter
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from cohortwatch.analysis.plan import Plan
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.errors import CohortwatchError, SpecError
 from cohortwatch.models.registry import fit_model
-from cohortwatch.models.spec import ClassSpec, ModelSpec
+from cohortwatch.models.spec import ModelSpec
 from cohortwatch.parallel import Progress, part_of, quiet
 from cohortwatch.validation import screening_tables
 from cohortwatch.validation.folds import NEVER_HELD_OUT
@@ -21,6 +22,8 @@ from cohortwatch.validation.predicting import Fitted, Request, held_out, request
 from cohortwatch.validation.result import Validation
 from cohortwatch.validation.screening import CaseDefinition, Rule, Screening, folds_of, screening_of
 from cohortwatch.validation.training_risks import training_risks
+
+Spec = TypeVar("Spec", bound=ModelSpec)
 
 MOST_SUBSET_MARKERS = 6
 NO_CUTOFF = "There are too few people to choose such a cutoff from, so no alarm is raised. Choose a fixed cutoff."
@@ -70,7 +73,7 @@ def check_screening(spec: ModelSpec, plan: Plan, cohort: Cohort) -> None:
         subsets_of(spec)
 
 
-def subsets_of(spec: ModelSpec) -> dict[str, ModelSpec]:
+def subsets_of(spec: Spec) -> dict[str, Spec]:
     """The model with every choice of its markers, by name: itself first, then from the fewest markers up."""
     if len(spec.markers) > MOST_SUBSET_MARKERS:
         raise SpecError(f"Every subset can be compared for up to {MOST_SUBSET_MARKERS} markers. Choose fewer.")
@@ -81,14 +84,14 @@ def subsets_of(spec: ModelSpec) -> dict[str, ModelSpec]:
 
 def rules_for(spec: ModelSpec, rule: Rule) -> list[Rule]:
     """The chosen rule, then the customary ones."""
-    half = [Rule("cutoff", 0.5)] if isinstance(spec, ClassSpec) else []
+    half = [Rule("cutoff", 0.5)] if spec.by_class else []
     return list(dict.fromkeys([rule, *half, Rule("corner"), Rule("corner in sample")]))
 
 
 def has_own_shares(spec: ModelSpec, cohort: Cohort) -> bool:
     """Whether the risks are of being a case among these very people, so that their calibration can be tested."""
-    for_a_population = getattr(spec, "prior", None) and cohort.question.sampling == "case-control"
-    return isinstance(spec, ClassSpec) and not for_a_population
+    target = spec.target(cohort.question)
+    return target.by_class and (target.score or cohort.question.sampling == "cohort")
 
 
 def name_of(spec: ModelSpec) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 from cohortwatch.analysis.plan import Plan
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.errors import people
-from cohortwatch.models.spec import ClassSpec, ModelSpec
+from cohortwatch.models.spec import ModelSpec
 from cohortwatch.parallel import Progress, part_of, quiet
 from cohortwatch.validation import metrics as measures
 from cohortwatch.validation.folds import NEVER_HELD_OUT, sites_of
@@ -56,13 +56,13 @@ def validate(
         sites, steps = sites_of(scored, plan.site), part_of(progress, 0.7, 1)
         tables["transfer"], more = transfer(fitted, sites, requests["risks"], windows, workers, steps)
         notes += more
-    if isinstance(spec, ClassSpec) and set(plan.horizons) - {window.horizon for window in windows}:
+    if spec.by_class and set(plan.horizons) - {window.horizon for window in windows}:
         notes.append("`horizons` is not used: this model answers its own question, which `horizon` in [model] sets.")
     if beyond := risks.loc[risks["risk"].isna(), "id"].nunique():
         notes.append(f"Not scored at some times, the horizon lying past the model's follow-up: {people(beyond)}.")
     notes += _unscored(requests["risks"], plan, scored) + _unjudged(windows, samples, scored.about.time_unit)
     notes += _caveats(spec, risks, windows, scored)
-    visit_risks = predicted.get("visits", risks if spec.markers else risks.iloc[:0])
+    visit_risks = predicted.get("visits", risks if spec.updates else risks.iloc[:0])
     return Validation(str(plan.method), risks, visit_risks, metrics, tables, tuple(notes))
 
 
@@ -85,7 +85,7 @@ def _model_weighted(
 
 def _caveats(spec: ModelSpec, risks: pd.DataFrame, windows: list[LandmarkWindow], cohort: Cohort) -> Iterator[str]:
     ends = cohort.outcomes.loc[cohort.outcomes["cause"] == cohort.event, "end"]
-    if isinstance(spec, ClassSpec) and (ends < max(window.start for window in windows)).any():
+    if spec.by_class and (ends < max(window.start for window in windows)).any():
         yield (
             "This model does not allow for a person's having stayed free of the event so far, while only such people "
             "are scored. Its later risks therefore run high. A joint or Cox model allows for it."

@@ -1,6 +1,6 @@
 """The specifications of the families that use values at entry alone."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -42,6 +42,18 @@ class BaselineSpec(ModelSpec):
         description="How many times a missing grade or a diagnosis time is drawn. Pooled by Rubin's rules.",
     )
 
+    @classmethod
+    def rivals_at_entry(cls, competing: bool) -> bool:
+        return True
+
+    @property
+    def variant_words(self) -> list[str]:
+        return [word for word, holds in (("per study", self.per_study), ("imputed", self.imputes)) if holds]
+
+    @property
+    def imputed_event(self) -> str | None:
+        return self.ungraded
+
     @property
     def imputes(self) -> bool:
         return bool(self.ungraded or self.diagnosis_lag)
@@ -54,6 +66,12 @@ class BaselineSpec(ModelSpec):
 
 
 class RegressionSpec(BaselineSpec):
+    ratio = "Hazard ratio"
+    checks = "proportional hazards"
+    combines_studies = True
+    # What the test of proportional hazards leaves out.
+    check_notes: ClassVar[tuple[str, ...]] = ()
+
     selection: Literal["none", "aic", "backward"] = Field(
         default="none",
         title="Selection of terms",
@@ -67,16 +85,42 @@ class RegressionSpec(BaselineSpec):
         "quadratic terms.",
     )
 
+    @property
+    def selects_terms(self) -> bool:
+        return self.selection != "none"
+
+    @property
+    def variant_words(self) -> list[str]:
+        before = ["recalibrated"] if self.recalibrate else []
+        after = ["terms selected"] if self.selects_terms else []
+        return [*before, *super().variant_words, *after]
+
 
 class CoxSpec(RegressionSpec):
+    title = "Cox model"
+    purpose = "Risk by a date, from values at entry."
+
     family: Literal["cox"] = "cox"
 
 
 class FineGraySpec(RegressionSpec):
+    title = "Fine-Gray model"
+    purpose = "Risk by a date where events compete."
+    check_notes = ("The test leaves out the error in the censoring weights.",)
+
     family: Literal["fine-gray"] = "fine-gray"
+
+    @classmethod
+    def rivals_at_entry(cls, competing: bool) -> bool:
+        """With one event, it is the Cox model."""
+        return competing
 
 
 class ForestSpec(BaselineSpec):
+    title = "Survival forest"
+    purpose = "Risk by a date, allowing any shape of effect."
+    checks = "importance"
+
     family: Literal["forest"] = "forest"
     trees: int = Field(default=500, ge=1, le=5000, title="Trees", description="More trees give steadier risks.")
     min_leaf: int = Field(
@@ -85,6 +129,9 @@ class ForestSpec(BaselineSpec):
 
 
 class NeuralSpec(BaselineSpec):
+    title = "Neural network"
+    purpose = "Risk by a date, allowing smooth effects of any shape."
+
     family: Literal["neural"] = "neural"
     units: int = Field(default=8, ge=1, le=64, title="Hidden units", description="The width of the one hidden layer.")
     weight_decay: float = Field(
@@ -97,6 +144,10 @@ class NeuralSpec(BaselineSpec):
 
 
 class LdaSpec(ClassSpec):
+    title = "Discriminant analysis"
+    purpose = "The chance of each outcome, from values at entry."
+    checks = "selection"
+
     family: Literal["lda"] = "lda"
     inference: Literal["likelihood"] = "likelihood"
     selection: Literal["none", "stepwise", "bootstrap"] = Field(
@@ -114,3 +165,11 @@ class LdaSpec(ClassSpec):
     keep_share: float = Field(
         default=0.5, gt=0, le=1, title="Keep a term chosen in", description="This share of the samples, or more."
     )
+
+    @property
+    def selects_terms(self) -> bool:
+        return self.selection != "none"
+
+    @property
+    def variant_words(self) -> list[str]:
+        return ["terms selected"] if self.selects_terms else []

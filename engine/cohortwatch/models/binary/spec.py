@@ -14,6 +14,12 @@ class NormalPrior(Frozen):
 
 
 class BinarySpec(ClassSpec):
+    title = "Yes/no model"
+    purpose = "The chance of one outcome, updated at each visit."
+    ratio = "Odds ratio"
+    checks = "courses by outcome"
+    marker_settings = ("transform", "fixed", "random")
+
     family: Literal["binary"] = "binary"
     markers: Markers
     method: Literal["joint", "two-stage"] = Field(
@@ -53,6 +59,19 @@ class BinarySpec(ClassSpec):
         title="Plug-in risks",
         description="Treat each person's estimated trend as exact, as the two-stage method always does.",
     )
+
+    @property
+    def variant_words(self) -> list[str]:
+        options = [word for word, holds in (("penalised", self.penalised), ("plug-in", self.plug_in)) if holds]
+        return [self.method, *super().variant_words, *options]
+
+    def alternatives(self) -> dict[str, list[Self]]:
+        methods = [
+            self.model_copy(update={"method": method, "inference": inference})
+            for method in ("joint", "two-stage")
+            for inference in ("likelihood", "bayes")
+        ]
+        return {"Fit with a penalty": [self.model_copy(update={"penalised": True})], "Fit all four methods": methods}
 
     @property
     def uses_priors(self) -> bool:

@@ -4,14 +4,22 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, SerializerFunctionWrapHandler, field_serializer, field_validator
 
+from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.question import Question
-from cohortwatch.models.spec import ClassSpec, Markers
+from cohortwatch.models.spec import ClassSpec, Marker, Markers
 from cohortwatch.models.target import Target
 
 BY_CLASS = "time * group"
 
 
 class ClassifierSpec(ClassSpec):
+    title = "Screening classifier"
+    purpose = "Which diagnosis the markers so far point to."
+    checks = "courses by class"
+    marker_settings = ("transform", "fixed", "random")
+    usual_covariates = ()
+    screens = True
+
     family: Literal["classifier"] = "classifier"
     inference: Literal["likelihood"] = "likelihood"
     markers: Markers
@@ -36,6 +44,10 @@ class ClassifierSpec(ClassSpec):
     significance: float = Field(
         default=0.05, gt=0, lt=1, title="Significance to stay", description="Of backward elimination."
     )
+
+    @classmethod
+    def propose_marker(cls, cohort: Cohort, name: str) -> Marker:
+        return super().propose_marker(cohort, name).model_copy(update={"fixed": BY_CLASS})
 
     def target(self, question: Question) -> Target:
         """The population's shares turn a case-control sample's scores into risks."""

@@ -1,7 +1,7 @@
 """Fitting a joint model to a cohort."""
 
 from cohortwatch.cohort.cohort import Cohort
-from cohortwatch.models.contract import Summary
+from cohortwatch.models.contract import Fitter, Summary
 from cohortwatch.models.joint.coordinates import all_parameters
 from cohortwatch.models.joint.learning import count_events, learn_structure
 from cohortwatch.models.joint.likelihood import Likelihood
@@ -11,6 +11,7 @@ from cohortwatch.models.joint.result import JointFit
 from cohortwatch.models.joint.search import FEWEST_NODES, Searcher
 from cohortwatch.models.joint.spec import JointSpec
 from cohortwatch.models.joint.uncertainty import by_curvature, by_sampling, estimates_only
+from cohortwatch.numerics.random_effects.integral import load_kernels
 from cohortwatch.parallel import Progress, part_of, quiet
 
 
@@ -49,3 +50,6 @@ def fit(
         draws=found.draws,
         search=top.search,
     )
+
+
+FITTER = Fitter(JointFit, fit, load_kernels)

@@ -4,6 +4,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.models.proposals import is_binary
 from cohortwatch.models.spec import Marker, Markers, ModelSpec
 
 _PSA_TREND = "ns(time, df=3)"
@@ -23,6 +25,14 @@ PRESETS: dict[str, Marker] = {
 
 
 class JointSpec(ModelSpec):
+    title = "Joint model"
+    purpose = "Risk by a date, updated at each visit; plans biopsies."
+    ratio = "Hazard ratio"
+    checks = "simulation"
+    marker_settings = ("transform", "distribution", "df", "fixed", "random", "association")
+    plans_biopsies = True
+    simulates = True
+
     family: Literal["joint"] = "joint"
     markers: Markers
     published: Literal["prias"] | None = Field(
@@ -41,6 +51,23 @@ class JointSpec(ModelSpec):
         title="Age column",
         description="For the published model: the column that holds age at entry, in years.",
     )
+
+    @classmethod
+    def usable_markers(cls, cohort: Cohort) -> list[str]:
+        return cohort.markers
+
+    @classmethod
+    def propose_marker(cls, cohort: Cohort, name: str) -> Marker:
+        if name.lower() in PRESETS:
+            return PRESETS[name.lower()].model_copy(update={"name": name})
+        if is_binary(cohort, name):
+            return Marker(name=name, distribution="binary", random="1")
+        return super().propose_marker(cohort, name)
+
+    @property
+    def variant_words(self) -> list[str]:
+        options = [word for word, holds in (("published", self.published), ("recalibrated", self.recalibrate)) if holds]
+        return [*super().variant_words, *options]
 
     @model_validator(mode="before")
     @classmethod

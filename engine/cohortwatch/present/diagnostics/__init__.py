@@ -1,1 +1,21 @@
-"""A module for each family that has checks of its own, named as in the registry: `sections(fit, cohort)`."""
+"""The checks of a fitted model."""
+
+from importlib import import_module
+
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.models.contract import Fit
+from cohortwatch.present.section import Section
+
+# By a specification's `checks`, the module that has `sections(fit, cohort)`. Each imports a family's slow kernels.
+CHECKS = {
+    "simulation": "cohortwatch.present.diagnostics.joint",
+    "courses by class": "cohortwatch.present.diagnostics.classifier",
+    "courses by outcome": "cohortwatch.present.diagnostics.binary",
+    "proportional hazards": "cohortwatch.present.diagnostics.cox",
+    "importance": "cohortwatch.present.diagnostics.forest",
+    "selection": "cohortwatch.present.diagnostics.lda",
+}
+
+
+def diagnostic_sections(fit: Fit, cohort: Cohort) -> list[Section]:
+    return import_module(CHECKS[fit.spec.checks]).sections(fit, cohort) if fit.spec.checks else []

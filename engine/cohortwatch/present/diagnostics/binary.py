@@ -78,7 +78,7 @@ def _draws(fit: BinaryFit, about: Metadata) -> Section:
     names = fit.designs.names
     shown = [index for index, (part, _) in enumerate(names) if part == EVENT][-MOST_DRAW_CHARTS:]
     if fit.spec.inference == "likelihood":
-        how = "fitted in full" if fit.spec.bootstrap == "refit" else "each fitted by one Newton step"
+        how = "fitted in full" if fit.spec.bootstrap == "refit" else "each approximated by a second-order expansion"
         text = f"A risk's band comes from {len(fit.draws):,} resamples of the people, {how}."
         charts = [_histogram(names[index][1], fit.draws[:, index], fit.parameters[index]) for index in shown]
         return Section("Bootstrap", text, charts=charts)

@@ -34,7 +34,7 @@ def _section(check: Check, fit: TimedFit[Any, Regression]) -> Section:
     ]
     columns = check.periods.set_index("term").loc[terms["term"], "column"].unique()[:CHARTS]
     notes = ["A score test of the Schoenfeld residuals against time. With many terms, some small p arise by chance."]
-    notes += ["The test leaves out the error in the censoring weights."] * (fit.spec.family == "fine-gray")
+    notes += fit.spec.check_notes
     notes += ["The check uses one imputation."] * fit.spec.imputes
     tests = check.tests.assign(p=check.tests["p"].map(p_value)).rename(columns=_HEADINGS)
     return Section(

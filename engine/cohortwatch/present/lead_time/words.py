@@ -5,16 +5,9 @@ import pandas as pd
 
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.cohort.records import Metadata
-from cohortwatch.models.spec import ClassSpec
 from cohortwatch.validation.screening import CaseDefinition, Rule
 from cohortwatch.validation.screening_run import NO_CUTOFF
 from cohortwatch.words import MISSING, duration, interval, percent
-
-
-def risk_word(analysis: Analysis) -> str:
-    """A case-control sample's probabilities are scores, unless the model was given the population's shares."""
-    scores = analysis.cohort.sampling == "case-control" and not getattr(analysis.model, "prior", None)
-    return "score" if scores else "risk"
 
 
 def event_words(target: CaseDefinition, about: Metadata) -> str:
@@ -24,9 +17,9 @@ def event_words(target: CaseDefinition, about: Metadata) -> str:
 
 def risk_words(analysis: Analysis, target: CaseDefinition, about: Metadata, ahead: float) -> str:
     """Such as "risk of death within 3 years". `ahead` is the horizon of the model's risks at visits."""
-    word = risk_word(analysis)
+    word = analysis.target.word
     start = f"{word} {'for' if word == 'score' else 'of'} {event_words(target, about)}"
-    if not isinstance(analysis.model, ClassSpec):
+    if not analysis.target.by_class:
         return f"{start} within {duration(ahead, about.time_unit)}"
     return start if target.horizon or word == "score" else f"{start} during this cohort's follow-up"
 

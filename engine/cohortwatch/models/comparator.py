@@ -8,7 +8,7 @@ from cohortwatch.errors import SpecError
 from cohortwatch.formula import formulas
 from cohortwatch.models.baseline.spec import CoxSpec, LdaSpec
 from cohortwatch.models.registry import covariates_of
-from cohortwatch.models.spec import ClassSpec, ModelSpec
+from cohortwatch.models.spec import ModelSpec
 
 MOST_MISSING = 0.5
 
@@ -28,8 +28,8 @@ def comparator_spec(spec: ModelSpec, cohort: Cohort) -> ModelSpec:
     if not terms:
         raise SpecError("The model has no covariate, and no marker that was measured at entry.")
     covariates = " + ".join(terms)
-    if isinstance(spec, ClassSpec):
-        return LdaSpec(covariates=covariates, horizon=spec.horizon)
+    if spec.by_class:
+        return LdaSpec(covariates=covariates, horizon=spec.target(cohort.question).horizon)
     return CoxSpec(covariates=covariates)
 
 
