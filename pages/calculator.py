@@ -7,8 +7,7 @@ import streamlit as st
 
 from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.clinic.screening_interval import Entry, YearlyRisks, entries, personal_risks, yearly_risks
-from cohortwatch.models.baseline.imputation import grades_of
-from cohortwatch.models.baseline.spec import BaselineSpec
+from cohortwatch.models.contract import Fit
 from cohortwatch.present.calculator import Targets, interval_section, range_warnings, targets_of
 from cohortwatch.store.cached import fitted_cohort, run_of
 from cohortwatch.store.database import Store
@@ -24,7 +23,7 @@ def render(view: View) -> None:
     if view.question.sampling != "cohort":
         st.info("A case-control sample gives no absolute risks, so it cannot set an interval. Choose another cohort.")
         return
-    run = view.pick_run(lambda entry: isinstance(entry.analysis.model, BaselineSpec))
+    run = view.pick_run(lambda entry: entry.analysis.model.at_entry_by_date)
     if run is None:
         st.info(
             "The calculator needs a model of values at entry. On the Models page, fit a Cox model, a Fine-Gray model, "
@@ -32,7 +31,7 @@ def render(view: View) -> None:
         )
         offer_demo(view, "trials", "grade")
         return
-    fit: Any = run.fit
+    fit = run.fit
     model, needed, everyone = _about_model(view.store, view.store.generation(), run.id)
     with st.container(border=True):
         values = _values(view, needed)
@@ -93,11 +92,11 @@ def _values(view: View, needed: list[Entry]) -> dict[str, Any]:
     return values
 
 
-def _targets(fit: Any, view: View) -> Targets:
+def _targets(fit: Fit, view: View) -> Targets:
     outcomes = fit.summary.outcomes
     if len(outcomes) == 1:
         return targets_of(outcomes[0], outcomes)
     names = {str(position): outcome_name(name) for position, name in enumerate(outcomes)}
-    default = [str(outcomes.index(name)) for name in grades_of(fit.spec, view.question.causes)]
+    default = [str(outcomes.index(name)) for name in fit.spec.diagnoses(view.question.causes)]
     chosen = address.choose_many("Events that count as a diagnosis", "diagnoses", names, default)
     return targets_of(outcomes[0], [outcomes[int(position)] for position in chosen])

@@ -33,7 +33,7 @@ def render(view: View) -> None:
         return
     model, parts = st.columns(2, vertical_alignment="bottom", gap="large")
     with model:
-        run = view.pick_run(lambda entry: entry.analysis.model.family == "joint")
+        run = view.pick_run(lambda entry: entry.analysis.model.plans_biopsies)
     if run is None:
         st.info("Biopsy policies are planned from a joint model. Fit one to this question on the Models page.")
         return

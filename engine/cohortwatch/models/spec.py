@@ -121,6 +121,10 @@ class ModelSpec(Frozen):
         """The event that stands for a missing grade. A model that imputes it counts more people as cases."""
         return None
 
+    def diagnoses(self, causes: tuple[str, ...]) -> tuple[str, ...]:
+        """Those of a question's events that are grades of one disease."""
+        return causes[:1]
+
     @property
     def at_entry_by_date(self) -> bool:
         """Whether it gives a risk by any date from the values at entry alone."""

@@ -23,13 +23,13 @@ def grades_of(spec: BaselineSpec, causes: tuple[str, ...]) -> tuple[str, ...]:
     if unknown := [name for name in named if name not in causes]:
         raise SpecError(f"The question has no event {listing(unknown)}. Choose among {listing(causes, 20)}.")
     if not spec.ungraded:
-        return spec.grades or causes[:1]
+        return spec.diagnoses(causes)
     if spec.ungraded == causes[0]:
         raise SpecError(f"'{spec.ungraded}' is the event of interest, so it cannot be `ungraded`. List a grade first.")
     others = tuple(name for name in causes if name != spec.ungraded)
     if len(spec.grades) == 1 or (not spec.grades and len(others) != 2):
         raise SpecError(f"List in `grades` two or more of {listing(others, 20)} that '{spec.ungraded}' may be.")
-    return spec.grades or others
+    return spec.diagnoses(causes)
 
 
 def completed(spec: BaselineSpec, sample: SurvivalData, seed: int) -> Iterator[SurvivalData]:

@@ -54,6 +54,9 @@ class BaselineSpec(ModelSpec):
     def imputed_event(self) -> str | None:
         return self.ungraded
 
+    def diagnoses(self, causes: tuple[str, ...]) -> tuple[str, ...]:
+        return self.grades or (tuple(name for name in causes if name != self.ungraded) if self.ungraded else causes[:1])
+
     @property
     def imputes(self) -> bool:
         return bool(self.ungraded or self.diagnosis_lag)

@@ -100,7 +100,7 @@ def _model(totals: Totals, run: Run, cohort: Cohort) -> dict[str, str]:
     markers = [
         f"{about.axis(one.name)}: {one.distribution} distribution, transform {one.transform}, trend {one.fixed}, "
         f"each person's own trend {one.random}"
-        + (f", linked to the risk by its {' and '.join(one.association)}." if analysis.model.family == "joint" else ".")
+        + (f", linked to the risk by its {' and '.join(one.association)}." if analysis.model.linked else ".")
         for one in analysis.model.markers
     ]
     covariates = re.sub(r"^1$", "none", analysis.model.covariates)
