@@ -11,7 +11,7 @@ from benchmarks.prior_ranks import uniformity
 from cohortwatch.analysis.file import read_analysis
 from cohortwatch.base import checked
 from cohortwatch.cohort.asking import ask
-from cohortwatch.demos.hcg import MODEL
+from cohortwatch.demos.simulated import HCG_MODEL as MODEL
 from cohortwatch.jobs.files import open_cohort
 from cohortwatch.models.binary import fitting as binary
 from cohortwatch.models.binary.spec import BinarySpec

@@ -5,14 +5,15 @@ from functools import lru_cache
 
 import streamlit as st
 
-from cohortwatch.analysis.plan import METHOD_TITLES
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.groups import groupings
 from cohortwatch.present.accuracy.details import Views
 from cohortwatch.present.accuracy.summary import COMPARATOR, default_window, is_case_control, window_title
 from cohortwatch.present.section import Section
-from cohortwatch.store.cached import cohort_of, run_of
-from cohortwatch.validation.comparing import Comparison, comparable, groupings, same_but_for_method
+from cohortwatch.store.cached import run_of, scored_cohort
+from cohortwatch.validation.comparing import Comparison, comparable, same_but_for_method
 from cohortwatch.validation.result import Run, Validation
+from cohortwatch.words import model_kind
 from pages.forms.validation import validation_form
 from pages.widgets import address, sections
 from pages.widgets.jobs import follow_fitting
@@ -25,7 +26,7 @@ _VIEWS = {"overview": "Overview", "time": "Over time", "decisions": "Decisions",
 
 def render(view: View) -> None:
     follow_fitting(view)
-    titles = _titles(view)
+    titles = view.run_titles()
     if not titles:
         st.info("No model answers this question yet. Fit one on the Models page, and its accuracy will be shown here.")
         return
@@ -51,17 +52,6 @@ def render(view: View) -> None:
     validation_form(view, run)
 
 
-def _titles(view: View) -> dict[str, str]:
-    """A model that is listed twice is told apart by how it was validated."""
-    titles = view.run_titles()
-    plans = {entry.id: entry.analysis.plan for entry in view.runs}
-    methods = {id: METHOD_TITLES[plan.method] for id, plan in plans.items() if plan and plan.method}
-    return {
-        id: f"{title}, {methods[id].lower()}" if " #" in title and id in methods else title
-        for id, title in titles.items()
-    }
-
-
 def _choose_others(view: View, run: Run, own: Validation, titles: dict[str, str]) -> Comparison:
     options = {"baseline": (COMPARATOR, run.comparator)} if run.comparator else {}
     shown = ["baseline"]
@@ -80,15 +70,15 @@ def _choose_others(view: View, run: Run, own: Validation, titles: dict[str, str]
     )
     if len(chosen) > MOST_OTHERS:
         st.caption(f"The first {MOST_OTHERS} are shown.")
-    spec = run.analysis.external or run.analysis.cohort
-    cohort = cohort_of(view.store, str(spec.snapshot), spec.question)
+    cohort = scored_cohort(view.store, run)
     names, validations = zip((titles[run.id], own), *(options[id] for id in chosen[:MOST_OTHERS]), strict=True)
-    return _comparison(cohort, *zip(_shortened(names), validations, strict=True))
+    kinds = {entry.id: model_kind(entry.analysis) for entry in view.runs}
+    short = _shortened(names, [kinds.get(id, COMPARATOR) for id in (run.id, *chosen[:MOST_OTHERS])])
+    return _comparison(cohort, *zip(short, validations, strict=True))
 
 
-def _shortened(titles: Sequence[str]) -> list[str]:
+def _shortened(titles: Sequence[str], kinds: Sequence[str]) -> list[str]:
     """Without their predictors, which crowd tables and legends, unless those are what tells two models apart."""
-    kinds = [title.partition(": ")[0] for title in titles]
     return [kind if kinds.count(kind) == 1 else title for kind, title in zip(kinds, titles, strict=True)]
 
 

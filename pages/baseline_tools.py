@@ -9,6 +9,7 @@ from cohortwatch.analysis.baseline_comparisons import across_studies, cox_beside
 from cohortwatch.analysis.file import Analysis, CohortSpec
 from cohortwatch.analysis.plan import METHOD_TITLES
 from cohortwatch.base import checked
+from cohortwatch.cohort.groups import groupings
 from cohortwatch.formula.formulas import quoted
 from cohortwatch.jobs import process
 from cohortwatch.models.baseline.spec import CoxSpec
@@ -16,9 +17,8 @@ from cohortwatch.models.registry import complete_cases
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.present.accuracy.summary import window_title
 from cohortwatch.present.baseline_comparisons import side_by_side, transfer_section
-from cohortwatch.present.characteristics import groupings
 from cohortwatch.present.cox_against_lda import cox_against_lda
-from cohortwatch.store.cached import cohort_of, fitted_cohort, run_of
+from cohortwatch.store.cached import fitted_cohort, run_of, scored_cohort
 from cohortwatch.store.runs import RunEntry, has_run
 from cohortwatch.validation.planning import default_plan
 from cohortwatch.validation.result import Run
@@ -44,10 +44,7 @@ def _families(view: View) -> None:
     if not (base := _base(view, lambda model: model.at_entry_by_date, "a Cox model", ("rotterdam", "relapse"))):
         return
     if runs := _runs(view, base, families_beside(base.analysis), "Fit the other families"):
-        other = base.analysis.external
-        scored = (
-            cohort_of(view.store, str(other.snapshot), other.question) if other else fitted_cohort(view.store, base)
-        )
+        scored = scored_cohort(view.store, base)
         named = {run.fit.spec.title: run for run in runs}
         sections.show(
             view,
@@ -59,7 +56,7 @@ def _families(view: View) -> None:
 
 def _studies(view: View) -> None:
     st.caption("Whether a model carries over from one study or site to another, and how best to combine them.")
-    columns = {key: name for key, name in groupings(view.cohort).items() if key != "outcome"}
+    columns = groupings(view.cohort, categories=True)
     if not columns:
         st.info("This cohort has no sites and no category that could name a study. Map one on the Import page.")
         return
@@ -106,9 +103,7 @@ def _classifier_form(view: View) -> Analysis | None:
     cohort, about, key = view.cohort, view.snapshot.about, f"classifiers.{view.snapshot.cohort}"
     names = st.multiselect("Predictors", list(cohort.covariates), format_func=about.name, key=f"{key}.names")
     terms = {name: quoted(name) for name in names}
-    numbers = [
-        name for name in names if cohort.covariates[name].dtype.kind == "f" and cohort.covariates[name].nunique() > 2
-    ]
+    numbers = [name for name in names if about.variable(name).is_quantity]
     columns = st.columns(3)
     for position, name in enumerate(numbers):
         label, hint = plain(f"Split {about.axis(name)} at"), "State it beforehand. Blank keeps the number as it is."

@@ -62,9 +62,9 @@ def render(view: View) -> None:
 @lru_cache(maxsize=8)
 def _about_model(store: Store, generation: int, run_id: str) -> tuple[RiskModel, list[Entry], YearlyRisks]:
     run: Any = run_of(store, run_id)
-    covariates = fitted_cohort(store, run).covariates
+    fitted = fitted_cohort(store, run)
     model = RiskModel.stored(store, run_id)
-    return model, entries(run.fit, covariates), yearly_risks(model, covariates)
+    return model, entries(run.fit, fitted), yearly_risks(model, fitted.covariates)
 
 
 def _values(view: View, needed: list[Entry]) -> dict[str, Any]:
@@ -76,13 +76,8 @@ def _values(view: View, needed: list[Entry]) -> dict[str, Any]:
         label, column = plain(view.snapshot.about.axis(entry.name)), columns[position % ABREAST]
         key = f"calculator.{view.snapshot.cohort}.{entry.name}.{entry.levels}"
         if entry.levels:
-            words = {0.0: "No", 1.0: "Yes"} if set(entry.levels) <= {0, 1} else {}
-            names: dict[Any, str] = {
-                one: one if isinstance(one, str) else words.get(one, f"{one:g}") for one in entry.levels
-            }
-            values[entry.name] = column.selectbox(
-                label, names, entry.levels.index(entry.typical), names.__getitem__, key=key
-            )
+            word = view.cohort.about.variable(entry.name).word
+            values[entry.name] = column.selectbox(label, entry.levels, entry.levels.index(entry.typical), word, key=key)
         else:
             step = 1.0 if entry.high - entry.low >= 10 else 0.1
             hint = f"The model knows {entry.low:.4g} to {entry.high:.4g}."

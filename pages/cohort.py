@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from cohortwatch.present.characteristics import characteristics, groupings, groups_of
+from cohortwatch.present.characteristics import OUTCOME, characteristics, groupings_with_outcome, members
 from cohortwatch.present.cohort import incidence_section, overview, trajectories
 from cohortwatch.store.settings import load_questions, save_question
 from pages.forms.question import question_form
@@ -28,12 +28,12 @@ def render(view: View) -> None:
         if chosen:
             sections.show(view, trajectories(cohort, chosen))
     with menus[1 if cohort.markers else 0]:
-        by = address.choose("Compare groups by", "by", {"": "Nothing"} | groupings(cohort))
+        by = address.choose("Compare groups by", "by", {"": "Nothing"} | groupings_with_outcome(cohort))
     if cohort.timed and view.question.sampling == "cohort":
         groups = (
             {"": cohort}
-            if by in ("", "outcome")
-            else {name: cohort.take(mask) for name, mask in groups_of(cohort, by).items()}
+            if by in ("", OUTCOME)
+            else {name: cohort.take(mask) for name, mask in members(cohort, by).items()}
         )
         sections.show(view, incidence_section(groups))
     else:

@@ -12,7 +12,7 @@ from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.models.registry import FAMILIES
 from cohortwatch.present.lead_time import sorting, timing
 from cohortwatch.present.lead_time.views import LeadTimeViews
-from cohortwatch.store.cached import cohort_of, run_of
+from cohortwatch.store.cached import run_of, scored_cohort
 from cohortwatch.store.runs import RunEntry
 from cohortwatch.validation.comparing import comparable
 from cohortwatch.validation.result import Run
@@ -49,8 +49,7 @@ def render(view: View) -> None:
         others = _choose_others(view, run, titles)
     with top.expander("Fit and compare every subset of some markers"):
         _compare_form(view, run)
-    spec = run.analysis.external or run.analysis.cohort
-    cohort = cohort_of(view.store, str(spec.snapshot), spec.question)
+    cohort = scored_cohort(view.store, run)
     rule, target = _choose_rule(run, cohort)
     _show(view, _views(tuple(others), cohort, rule, target))
 

@@ -54,6 +54,9 @@ def patient_form(view: View, run: Run) -> Patient | None:
 
 def _covariate(view: View, name: str, key: str) -> float | str | None:
     values, label = view.cohort.covariates[name], plain(view.cohort.about.axis(name))
+    variable = view.cohort.about.variable(name)
+    if variable.is_yes_no:
+        return st.selectbox(label, (0.0, 1.0), None, variable.word, key=f"{key}.covariate.{name}")
     if values.dtype == float:
         return st.number_input(label, value=None, format="%g", step=1.0, key=f"{key}.covariate.{name}")
     levels = sorted(values[view.scope.visible(view.cohort.people)].dropna().unique())

@@ -6,9 +6,9 @@ import streamlit as st
 
 from cohortwatch.analysis.plan import METHOD_TITLES, Plan
 from cohortwatch.base import checked
+from cohortwatch.cohort.groups import groupings
 from cohortwatch.store.settings import load_questions
 from cohortwatch.store.snapshots import list_snapshots
-from cohortwatch.validation.comparing import groupings
 from cohortwatch.validation.result import Run
 from cohortwatch.words import day
 from pages.widgets.jobs import start_fitting

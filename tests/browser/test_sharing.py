@@ -27,7 +27,7 @@ from cohortwatch.analysis.file import Analysis, CohortSpec
 from cohortwatch.base import checked
 from cohortwatch.clinic.inputs import review_inputs
 from cohortwatch.clinic.review import review_of
-from cohortwatch.cohort.records import Label
+from cohortwatch.cohort.variables import Variable
 from cohortwatch.demos.demo import Demo
 from cohortwatch.jobs import process
 from cohortwatch.jobs.fitting import start_runs
@@ -58,7 +58,9 @@ def basis(tmp_path_factory):
     planted = (values["id"].map(people["site"]) == "Far") & (values["marker"] == "psa") & (values["time"] == 0)
     records = replace(
         simulated.records,
-        about=simulated.records.about.model_copy(update={"title": MARKUP, "labels": {"psa": Label(name=MARKUP)}}),
+        about=simulated.records.about.model_copy(
+            update={"title": MARKUP, "variables": {"psa": Variable(label=MARKUP)}}
+        ),
         people=people.assign(label="CANARY" + people["site"] + people["label"]),
         measurements=values.assign(value=values["value"].mask(planted, VALUE)),
     )

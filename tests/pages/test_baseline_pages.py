@@ -13,7 +13,7 @@ from cohortwatch.studies.trials_cohort import simulate
 @pytest.fixture(scope="module")
 def studies(tmp_path_factory):
     store = Store(tmp_path_factory.mktemp("studies"))
-    records = make_records(Metadata(labels=trials.LABELS), simulate({"A": 900, "B": 900}))
+    records = make_records(Metadata(variables=trials.LABELS), simulate({"A": 900, "B": 900}))
     cox, plan = {"family": "cox", "covariates": "log(psa) + family_history"}, {"method": "split", "horizons": [5]}
     analyses = [("any", {"model": cox, "validate": plan}), ("grade", {"model": cox | {"ungraded": "ungraded cancer"}})]
     Demo("colon", [colon.records()], colon.QUESTIONS).save(store)

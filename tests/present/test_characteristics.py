@@ -6,7 +6,7 @@ from cohortwatch.cohort.asking import ask
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata, make_records
 from cohortwatch.errors import SpecError
-from cohortwatch.present.characteristics import characteristics, groupings
+from cohortwatch.present.characteristics import characteristics, groupings_with_outcome
 
 
 def cohort_of(**columns):
@@ -39,7 +39,7 @@ def test_people_without_a_group_have_a_column_and_free_text_is_not_listed():
     assert list(section.tables[0].frame)[1:5] == ["All", "All (group)", "x", "Unknown"]
     assert "note" not in section.tables[0].frame.to_string()
     assert "'remark'" in section.notes[0]
-    assert list(groupings(cohort)) == ["arm", "outcome"]
+    assert list(groupings_with_outcome(cohort))[-2:] == ["arm", "outcome"]
     assert list(rows(cohort, None)) == ["All"]
     with pytest.raises(SpecError, match="'arm', 'outcome'"):
         characteristics(cohort, "remark")

@@ -20,7 +20,7 @@ def cohort():
 
 def test_each_combination_has_its_members_risk_and_survival_is_a_power_of_the_first(cohort):
     fit = fit_model(CoxSpec(covariates="I(age >= 65) + node4"), cohort)
-    bins = combinations([fit], cohort.covariates)
+    bins = combinations([fit], cohort)
     risk = fit.predict(History.of(bins.covariates), [5])["risk"].to_numpy()
     older, nodes = np.exp(fit.summary.table()["estimate"])
     assert bins.labels.to_numpy().tolist() == [
@@ -34,7 +34,7 @@ def test_accuracy_by_size_counts_those_classified_correctly(cohort):
     cohort = cohort.take(cohort.classes(5).notna())
     fit = fit_model(CoxSpec(covariates="node4"), cohort)
     table = accuracy_by_size(
-        sample_of(fit.predict(cohort.history(0), [5]), cohort), combinations([fit], cohort.covariates).member, 0.5
+        sample_of(fit.predict(cohort.history(0), [5]), cohort), combinations([fit], cohort).member, 0.5
     )
     counts = pd.crosstab(cohort.covariates["node4"], cohort.classes(5))
     assert_allclose(table["share"], counts.sum(axis=1) / len(cohort))
@@ -43,4 +43,4 @@ def test_accuracy_by_size_counts_those_classified_correctly(cohort):
 
 def test_a_continuous_predictor_asks_for_a_cut_point(cohort):
     with pytest.raises(SpecError, match=r"'age'.*cut-point"):
-        combinations([fit_model(CoxSpec(covariates="age"), cohort)], cohort.covariates)
+        combinations([fit_model(CoxSpec(covariates="age"), cohort)], cohort)

@@ -14,7 +14,7 @@ from cohortwatch.errors import SpecError
 from cohortwatch.present.accuracy.summary import window_title
 from cohortwatch.present.disclosure import CurvePoint, Disclosure
 from cohortwatch.present.summary import Counts, SharedAccuracy, SharedSummary
-from cohortwatch.store.cached import cohort_of, fitted_cohort, run_of
+from cohortwatch.store.cached import fitted_cohort, run_of, scored_cohort
 from cohortwatch.store.database import Store
 from cohortwatch.store.settings import load_setting, save_setting
 from cohortwatch.validation import metrics
@@ -71,6 +71,7 @@ def _summary(
         subtitle=(cohort.question.title or outcome_name(cohort.event))
         + (f", data to {day(about.cutoff)}" if about.cutoff else ""),
         source=f"Snapshot {snapshot}. " + (f"Model {run.id}." if run else "No model."),
+        run=run.id if run else None,
         simulated=about.simulated,
         caveat=cohort.question.caveat,
         threshold=control.threshold,
@@ -103,8 +104,7 @@ def _accuracy(store: Store, run: Run, control: Disclosure) -> SharedAccuracy | N
     """At the one landmark with most events: overlapping landmarks could be subtracted from each other."""
     if run.validation is None or not (windows := windows_of(run.validation.metrics)):
         return None
-    external = run.analysis.external
-    cohort = cohort_of(store, str(external.snapshot), external.question) if external else fitted_cohort(store, run)
+    cohort = scored_cohort(store, run)
     samples = samples_at(run.validation.risks, cohort, windows)
     window, sample = max(
         zip(windows, samples, strict=True), key=lambda pair: pair[1].weights.enough * pair[1].weights.events

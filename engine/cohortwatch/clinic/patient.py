@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -100,10 +100,8 @@ class Patient:
         return replace(self, history=self.history.after_value(marker, value, time))
 
 
-@lru_cache(maxsize=4)
 def yes_no_markers(cohort: Cohort) -> frozenset[str]:
-    marker, value = cohort.measurements["marker"], cohort.measurements["value"]
-    return frozenset(cohort.markers) - frozenset(marker[(value != 0) & (value != 1)].unique())
+    return frozenset(name for name in cohort.markers if cohort.about.variable(name).is_yes_no)
 
 
 def telling_patient(cohort: Cohort, among: pd.Index, markers: Sequence[str], rules: Rules) -> str | None:

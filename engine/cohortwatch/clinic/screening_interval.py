@@ -9,6 +9,7 @@ import pandas as pd
 
 from cohortwatch.base import per_year
 from cohortwatch.clinic.risk import LIMITS, RiskModel
+from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import SpecError
 from cohortwatch.formula import formulas
@@ -50,14 +51,14 @@ class YearlyRisks:
         return risk, np.maximum(risk - below, 0), np.minimum(risk + above, 1)
 
 
-def entries(fit: TimedFit[Any, Any], covariates: pd.DataFrame) -> list[Entry]:
-    """What to ask for, in the order of `covariates`, the values of those whom the model was fitted on."""
+def entries(fit: TimedFit[Any, Any], fitted: Cohort) -> list[Entry]:
+    """What to ask for, as it was among the people whom the model was `fitted` on."""
     needed = formulas.variables(fit.spec.covariates)
     categories = {factor.label for factor in fit.design.factors.values() if factor.levels}
     found = []
-    for name in (name for name in covariates if name in needed):
-        values = covariates[name].dropna()
-        if values.dtype.kind != "f" or values.isin((0, 1)).all() or f"C({formulas.quoted(name)})" in categories:
+    for name in (name for name in fitted.covariates if name in needed):
+        values = fitted.covariates[name].dropna()
+        if not fitted.about.variable(name).is_quantity or f"C({formulas.quoted(name)})" in categories:
             found.append(Entry(name, values.mode().iloc[0], tuple(np.unique(values).tolist())))
         else:
             found.append(Entry(name, float(f"{values.median():.3g}"), (), values.min(), values.max()))

@@ -1,22 +1,14 @@
 """Who is under surveillance, and how the others left."""
 
-import re
-
 import pandas as pd
 
 from cohortwatch.clinic.rules import Rules
 from cohortwatch.cohort.cohort import NO_EVENT, Cohort
+from cohortwatch.cohort.statuses import means_left
 from cohortwatch.formula.expressions import code
 from cohortwatch.schedules.today import times_today
 
 ACTIVE = "under surveillance"
-
-_LEAVING = re.compile(
-    r"\b(lost|ltfu|withdr|drop|left|exit|discharg|discontinu|moved|emigrat|transfer|treat|surgery|prostatectomy"
-    r"|progressed|radiotherapy|watchful|transplant|died|dead|death|deceased|off study)",
-    re.IGNORECASE,
-)
-_STAYING = re.compile(r"\b(no|not|non|never|without)\b", re.IGNORECASE)
 
 
 def other_statuses(cohort: Cohort) -> list[str]:
@@ -29,7 +21,7 @@ def leaving_statuses(cohort: Cohort, rules: Rules) -> list[str]:
     statuses = other_statuses(cohort)
     if rules.left is not None:
         return [one for one in statuses if code(one) in set(map(code, rules.left))]
-    return [one for one in statuses if _LEAVING.search(one.replace("_", " ")) and not _STAYING.search(one)]
+    return [one for one in statuses if means_left(one)]
 
 
 def standing(cohort: Cohort, rules: Rules) -> pd.Series:

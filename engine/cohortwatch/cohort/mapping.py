@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from cohortwatch.base import DAYS, Frozen, TimeUnit
 from cohortwatch.cohort.question import Codes
+from cohortwatch.formula.expressions import code
 
 Names = str | tuple[str, ...]
 DateOrder = Literal["dmy", "mdy", "ymd", "spreadsheet"]
@@ -44,6 +45,9 @@ class ColumnMapping(Frozen):
     cutoff: date | None = None
     covariates: tuple[str, ...] | None = None
     categories: tuple[str, ...] = ()
+    levels: dict[str, Codes] = {}
+    ordered: tuple[str, ...] = ()
+    counts: tuple[str, ...] = ()
 
     markers: tuple[str, ...] | None = None
     visit_columns: dict[str, dict[str, Number | str]] = {}
@@ -82,6 +86,8 @@ class ColumnMapping(Frozen):
             raise ValueError(f"give the unit that '{min(unstated)}' is converted to in `units`")
         if any(not low <= high for low, high in self.ranges.values()):
             raise ValueError("each of `ranges` is [lowest, highest]")
+        if any(not levels or len(set(map(code, levels))) < len(levels) for levels in self.levels.values()):
+            raise ValueError("each of `levels` lists a column's values, each once")
         return self
 
     @property

@@ -1,23 +1,21 @@
 """A cohort's data as loaded, before any question is put to it. A snapshot in the store is one of these."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from cohortwatch.base import DAYS, Frozen, TimeUnit
+from cohortwatch.cohort.variables import Variable
 
 AT_ENTRY = "_at_entry"
 PEOPLE = ["label", "site", "entry_date", "end", "status"]
 MEASUREMENTS = ["id", "time", "marker", "value", "limit"]
 BIOPSIES = ["id", "time", "result"]
-
-
-class Label(Frozen):
-    name: str
-    unit: str = ""
+_UNDESCRIBED = Variable()
 
 
 class Metadata(Frozen):
@@ -28,17 +26,33 @@ class Metadata(Frozen):
     cutoff: date | None = None
     simulated: bool = False
     source: str = ""
-    labels: dict[str, Label] = {}
+    # The stored keys are part of every snapshot's id, so they keep their first names.
+    variables: dict[str, Variable] = Field(default={}, validation_alias="labels", serialization_alias="labels")
+
+    def variable(self, column: str) -> Variable:
+        """A marker or a covariate. A marker's value at entry is of that marker's kind."""
+        return self.variables.get(column) or self.variables.get(column.removesuffix(AT_ENTRY), _UNDESCRIBED)
 
     def name(self, column: str) -> str:
-        if column.endswith(AT_ENTRY) and column not in self.labels:
-            return f"{self.name(column.removesuffix(AT_ENTRY))} at entry"
-        return self.labels[column].name if column in self.labels else column
+        if column in self.variables and self.variables[column].label:
+            return self.variables[column].label
+        return f"{self.name(column.removesuffix(AT_ENTRY))} at entry" if column.endswith(AT_ENTRY) else column
 
     def axis(self, column: str) -> str:
         """A marker's or covariate's name with its unit."""
-        label = self.labels.get(column) or self.labels.get(column.removesuffix(AT_ENTRY))
-        return f"{self.name(column)} ({label.unit})" if label and label.unit else self.name(column)
+        unit = self.variable(column).unit
+        return f"{self.name(column)} ({unit})" if unit else self.name(column)
+
+    def as_stated(self) -> str:
+        """As JSON, without what merely follows from the values: a snapshot's id must not depend on that."""
+        stated = {name: one for name, one in self.variables.items() if one.label or one.unit or one.stated}
+        decided = {name: {"kind", "levels", "stated"} for name, one in stated.items() if not one.stated}
+        return self.model_copy(update={"variables": stated}).model_dump_json(exclude={"variables": decided})
+
+    def to_store(self) -> str:
+        """As JSON, without the levels that were read off the values: an erased person's might be among them."""
+        found = {name: {"levels"} for name, one in self.variables.items() if not one.stated}
+        return self.model_dump_json(exclude={"variables": found})
 
     def date_at(self, entry_date: pd.Timestamp | pd.Series, time: float | pd.Series) -> pd.Timestamp | pd.Series:
         """The calendar date of a time since entry; NaT where the cohort has no dates."""
@@ -68,6 +82,18 @@ class Records:
     biopsies: pd.DataFrame
 
 
+def described(records: Records) -> Records:
+    """With a kind, and levels where it has them, for every covariate and marker."""
+    variables = dict(records.about.variables)
+    columns = dict(iter(records.measurements.groupby("marker", sort=False, observed=True)["value"]))
+    for name, values in records.covariates.items():
+        measured_too = name in columns and values.dtype.kind == "f"
+        columns[name] = pd.concat([columns[name], values]) if measured_too else values
+    for name, values in columns.items():
+        variables[name] = variables.get(name, _UNDESCRIBED).decided(name, values)
+    return replace(records, about=records.about.model_copy(update={"variables": variables}))
+
+
 def make_records(
     about: Metadata, subjects: pd.DataFrame, visits: pd.DataFrame | None = None, biopsies: pd.DataFrame | None = None
 ) -> Records:
@@ -92,7 +118,7 @@ def make_records(
 
     biopsies = pd.DataFrame(columns=BIOPSIES) if biopsies is None else biopsies[BIOPSIES]
     biopsies = biopsies.astype({"id": str, "time": float}).assign(result=_text(biopsies["result"]))
-    return Records(about, people, covariates, visits, biopsies.reset_index(drop=True))
+    return described(Records(about, people, covariates, visits, biopsies.reset_index(drop=True)))
 
 
 def _text(column: pd.Series) -> pd.Series:

@@ -2,9 +2,9 @@
 
 from cohortwatch.analysis.baseline_comparisons import families_beside
 from cohortwatch.cohort.question import Question
-from cohortwatch.cohort.records import Label, Metadata, Records
-from cohortwatch.demos.demo import Demo
-from cohortwatch.demos.in_years import records_in_years
+from cohortwatch.cohort.records import Metadata, Records
+from cohortwatch.cohort.variables import Variable
+from cohortwatch.demos.demo import Demo, records_in_years
 from cohortwatch.jobs.fitting import run_stored
 from cohortwatch.store.cached import run_of
 from cohortwatch.store.database import Store
@@ -13,19 +13,21 @@ from cohortwatch.store.snapshots import list_snapshots
 FORMULA = "age + size + grade3 + log(nodes) + log1p(pgr) + hormon"
 TITLES = {"rotterdam": "Rotterdam breast cancer", "gbsg": "German Breast Cancer Study Group"}
 LABELS = {
-    "age": Label(name="Age", unit="years"),
-    "size": Label(name="Tumour size", unit="mm"),
-    "grade3": Label(name="Grade 3"),
-    "nodes": Label(name="Positive nodes"),
-    "pgr": Label(name="Progesterone receptor", unit="fmol/L"),
-    "hormon": Label(name="Hormone treatment"),
+    "age": Variable(label="Age", unit="years"),
+    "size": Variable(label="Tumour size", unit="mm"),
+    "grade3": Variable(label="Grade 3"),
+    "nodes": Variable(label="Positive nodes"),
+    "pgr": Variable(label="Progesterone receptor", unit="fmol/L"),
+    "hormon": Variable(label="Hormone treatment"),
 }
 QUESTIONS = {"relapse": Question(title="Relapse or death", events={"relapse or death": (1,)}, no_event=(0,))}
 
 
 def records(name: str) -> Records:
     source = "Node-positive patients, as in Royston and Altman 2013, from R's survival package."
-    return records_in_years(f"breast/{name}.csv", "relapse", Metadata(title=TITLES[name], source=source, labels=LABELS))
+    return records_in_years(
+        f"breast/{name}.csv", "relapse", Metadata(title=TITLES[name], source=source, variables=LABELS)
+    )
 
 
 def install(store: Store) -> None:

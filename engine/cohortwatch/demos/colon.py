@@ -2,18 +2,18 @@
 
 from cohortwatch.analysis.baseline_comparisons import cox_beside
 from cohortwatch.cohort.question import Question
-from cohortwatch.cohort.records import Label, Metadata, Records
-from cohortwatch.demos.demo import Demo
-from cohortwatch.demos.in_years import records_in_years
+from cohortwatch.cohort.records import Metadata, Records
+from cohortwatch.cohort.variables import Variable
+from cohortwatch.demos.demo import Demo, records_in_years
 from cohortwatch.jobs.fitting import run_stored
 from cohortwatch.store.cached import run_of
 from cohortwatch.store.database import Store
 
 LABELS = {
-    "age": Label(name="Age", unit="years"),
-    "node4": Label(name="Over four positive nodes"),
-    "poor": Label(name="Poorly differentiated"),
-    "obstruct": Label(name="Bowel obstructed"),
+    "age": Variable(label="Age", unit="years"),
+    "node4": Variable(label="Over four positive nodes"),
+    "poor": Variable(label="Poorly differentiated"),
+    "obstruct": Variable(label="Bowel obstructed"),
 }
 QUESTIONS = {"death": Question(title="Death", events={"death": (1,)}, no_event=(0,))}
 
@@ -21,7 +21,7 @@ QUESTIONS = {"death": Question(title="Death", events={"death": (1,)}, no_event=(
 def records() -> Records:
     source = "Trial of adjuvant levamisole and fluorouracil (Moertel et al. 1990), from R's survival package."
     return records_in_years(
-        "colon/colon.csv", "died", Metadata(title="Colon cancer trial", source=source, labels=LABELS)
+        "colon/colon.csv", "died", Metadata(title="Colon cancer trial", source=source, variables=LABELS)
     )
 
 

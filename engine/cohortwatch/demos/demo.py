@@ -4,11 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
+
 from cohortwatch.analysis.file import Analysis, CohortSpec
-from cohortwatch.base import checked
+from cohortwatch.base import DAYS, checked
 from cohortwatch.cohort.question import Question
-from cohortwatch.cohort.records import Records
+from cohortwatch.cohort.records import Metadata, Records, make_records
 from cohortwatch.jobs.fitting import run_stored
+from cohortwatch.paths import ROOT
 from cohortwatch.store.database import Store
 from cohortwatch.store.settings import save_question
 from cohortwatch.store.snapshots import save_snapshot
@@ -16,7 +19,7 @@ from cohortwatch.store.snapshots import save_snapshot
 
 @dataclass(frozen=True)
 class Demo:
-    """Each demo's module defines `install(store)`, which saves one of these and does what more it needs.
+    """A demo's function in `__main__.DEMOS` saves one of these, and does what more it needs.
 
     analyses: a question's name, and the tables of an analysis file other than `[cohort]`.
     """
@@ -37,3 +40,9 @@ class Demo:
             log(f"{self.name}: fitting a {tables['model'].get('family', 'joint')} model")
             runs.append(run_stored(store, checked(Analysis, {"cohort": cohort, **tables})))
         return runs
+
+
+def records_in_years(path: str, outcome: str, about: Metadata) -> Records:
+    """A shipped table with one row a person and follow-up in days."""
+    table = pd.read_csv(ROOT / "data" / path).rename(columns={"days": "end", outcome: "status"})
+    return make_records(about, table.assign(end=table["end"] / DAYS["years"]))

@@ -2,7 +2,8 @@
 
 from cohortwatch.cohort.mapping import ColumnMapping
 from cohortwatch.cohort.question import Question
-from cohortwatch.cohort.records import Label, Metadata, Records
+from cohortwatch.cohort.records import Metadata, Records
+from cohortwatch.cohort.variables import Variable
 from cohortwatch.demos.demo import Demo
 from cohortwatch.importing.load import read_records
 from cohortwatch.paths import ROOT
@@ -54,7 +55,7 @@ def records() -> Records:
     about = Metadata(
         title="Mayo Clinic PBC",
         source="Mayo Clinic trial in primary biliary cholangitis (Murtaugh et al. 1994), from R's survival package.",
-        labels={column: Label(name=name, unit=unit) for column, (name, unit) in LABELS.items()},
+        variables={column: Variable(label=name, unit=unit) for column, (name, unit) in LABELS.items()},
     )
     return read_records(MAPPING.beside(ROOT / "data" / "pbc"), about)
 

@@ -9,7 +9,8 @@ import pandas as pd
 from cohortwatch.clinic import worklist
 from cohortwatch.clinic.inputs import ReviewInputs, review_inputs
 from cohortwatch.clinic.review import close_review, scored_review
-from cohortwatch.cohort.records import Label, Records
+from cohortwatch.cohort.records import Records
+from cohortwatch.cohort.variables import Variable
 from cohortwatch.demos.demo import Demo
 from cohortwatch.models.joint.spec import PRESETS
 from cohortwatch.schedules.protocols import PRIAS, SETTING
@@ -74,8 +75,10 @@ def extracts(simulated: SimulatedCohort) -> list[Records]:
     """Each monthly extract has faults that the next puts right, and one site is missing from the last month."""
     rng = np.random.default_rng(SEED)
     records = _with_unnoticed_losses(simulated.records)
-    labels = records.about.labels | {"dre": Label(name="DRE", unit="palpable")}
-    simulated = replace(simulated, records=replace(records, about=records.about.model_copy(update={"labels": labels})))
+    labels = records.about.variables | {"dre": Variable(label="DRE", unit="palpable")}
+    simulated = replace(
+        simulated, records=replace(records, about=records.about.model_copy(update={"variables": labels}))
+    )
     monthly = [_as_first_sent(simulated.extract(cutoff), rng) for cutoff in MONTHLY[:-1]]
     regraded = _last_upgraded(monthly[-1])
     monthly = [_graded_too_low(records, regraded) for records in monthly]

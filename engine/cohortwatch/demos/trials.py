@@ -2,7 +2,8 @@
 
 from cohortwatch.analysis.baseline_comparisons import across_studies
 from cohortwatch.cohort.question import Question
-from cohortwatch.cohort.records import Label, Metadata, Records, make_records
+from cohortwatch.cohort.records import Metadata, Records, make_records
+from cohortwatch.cohort.variables import Variable
 from cohortwatch.demos.demo import Demo
 from cohortwatch.jobs.fitting import run_stored
 from cohortwatch.store.cached import run_of
@@ -12,14 +13,14 @@ from cohortwatch.studies.trials_cohort import simulate
 SIZES = {"A": 3150, "B": 3550, "C": 1790}
 FORMULA = "I(age - 62) * log(psa) + bmi + african_american + family_history + dre + bph + finasteride"
 LABELS = {
-    "age": Label(name="Age", unit="years"),
-    "psa": Label(name="PSA", unit="ng/mL"),
-    "bmi": Label(name="BMI", unit="kg/m²"),
-    "african_american": Label(name="African American"),
-    "family_history": Label(name="Family history"),
-    "dre": Label(name="Suspicious rectal examination"),
-    "bph": Label(name="Benign enlargement"),
-    "finasteride": Label(name="Finasteride"),
+    "age": Variable(label="Age", unit="years"),
+    "psa": Variable(label="PSA", unit="ng/mL"),
+    "bmi": Variable(label="BMI", unit="kg/m²"),
+    "african_american": Variable(label="African American"),
+    "family_history": Variable(label="Family history"),
+    "dre": Variable(label="Suspicious rectal examination"),
+    "bph": Variable(label="Benign enlargement"),
+    "finasteride": Variable(label="Finasteride"),
 }
 QUESTIONS = {
     "grade": Question(
@@ -37,7 +38,7 @@ def records() -> Records:
         title="Three screening studies (simulated)",
         simulated=True,
         source="Simulated. Hazard ratios for yes/no factors are from Gelfond et al. 2022; the rest is assumed.",
-        labels=LABELS,
+        variables=LABELS,
     )
     return make_records(about, simulate(SIZES))
 

@@ -8,6 +8,7 @@ from cohortwatch.cohort.grades import RANKS
 from cohortwatch.cohort.mapping import ColumnMapping
 from cohortwatch.cohort.question import Codes, Question
 from cohortwatch.cohort.records import Records
+from cohortwatch.cohort.statuses import means_lost
 from cohortwatch.formula.expressions import code
 from cohortwatch.importing.clinical import grade_rule
 from cohortwatch.importing.sheets import key_of
@@ -17,7 +18,6 @@ PROGRESSION = "progression"
 _NO = r"0|no?|false|none|neg(ative)?|benign|normal"
 _YES = r"1|y(es)?|true|pos(itive)?"
 _STILL_WELL = _NO + r"|alive|active|censored|ongoing|completed|control|healthy|(on|under)?(active)?surveillance|as"
-_STILL_WELL += r"|lost.*|ltfu|withdr.*|moved.*|transferred|discharged"
 _NOUNS = {"died": "death", "dead": "death", "deceased": "death", "treated": "treatment"}
 _EVENT_NAMES = {
     "tx|treat|surg": "treatment",
@@ -39,14 +39,14 @@ def propose_question(records: Records, mapping: ColumnMapping | None = None) -> 
     # CDISC's CNSR is 1 for those without the event.
     well, yes = (r"[1-9]", "0") if re.search("cnsr|censor", column) else (_STILL_WELL, _YES)
     statuses = sorted(set(records.people["status"]) - {""})
+    no_event = tuple(status for status in statuses if re.fullmatch(well, code(status)) or means_lost(status))
     events: dict[str, Codes] = {}
     for status in statuses:
         if re.fullmatch(yes, code(status)):
             events[name] = (*events.get(name, ()), status)
-        elif not re.fullmatch(well, code(status)) and not code(status).isdigit():
+        elif status not in no_event and not code(status).isdigit():
             own = _NOUNS.get(code(status), status.lower())
             events[own] = (*events.get(own, ()), status)
-    no_event = tuple(status for status in statuses if re.fullmatch(well, code(status)))
 
     results = records.biopsies["result"]
     positive, negative = (

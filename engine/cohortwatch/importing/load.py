@@ -10,7 +10,8 @@ import pandas as pd
 from cohortwatch.analysis.file import Analysis, CohortSpec
 from cohortwatch.cohort.mapping import ColumnMapping, several
 from cohortwatch.cohort.question import Question
-from cohortwatch.cohort.records import BIOPSIES, MEASUREMENTS, Label, Metadata, Records
+from cohortwatch.cohort.records import BIOPSIES, MEASUREMENTS, Metadata, Records, described
+from cohortwatch.cohort.variables import Kind, Variable
 from cohortwatch.errors import DataError, SpecError, listing
 from cohortwatch.importing import dates, follow_up
 from cohortwatch.importing.account import QUERIES, Account, stack
@@ -84,7 +85,7 @@ def read_files(
     results = _biopsies(roster, biopsies, sources)
 
     about = _about(about, mapping, roster, sources, [*covariates, *measurements["marker"].unique()], units)
-    records = Records(about, people[roster.loaded], covariates[roster.loaded], measurements, results)
+    records = described(Records(about, people[roster.loaded], covariates[roster.loaded], measurements, results))
     if roster.entry is not None and (mapping.end or (biopsies and not mapping.outcome)):
         records = follow_up.close_open_ends(records, question, bool(mapping.outcome))
     account = _account(records, question, roster, sources, visits, biopsies)
@@ -176,15 +177,29 @@ def _about(
     names: list[str],
     units: dict[str, str],
 ) -> Metadata:
-    labels = {"age": Label(name="Age", unit="years")} if mapping.birth else {}
+    variables = {"age": Variable(label="Age", unit="years")} if mapping.birth else {}
     for name in names:
-        label, unit = setting(mapping.labels, name), units.get(name) or setting(mapping.units, name)
-        if label or unit:
-            labels[name] = Label(name=label or name, unit=unit or "")
+        if (variable := _as_mapped(mapping, name, units)) != Variable():
+            variables[name] = variable
     cutoff = mapping.cutoff
     if cutoff is None and roster.entry is not None and np.isfinite(latest := max(one.latest for one in sources)):
         cutoff = dates.as_date(latest)
-    return about.model_copy(update={"time_unit": mapping.time_unit, "cutoff": cutoff, "labels": labels | about.labels})
+    return about.model_copy(
+        update={"time_unit": mapping.time_unit, "cutoff": cutoff, "variables": variables | about.variables}
+    )
+
+
+def _as_mapped(mapping: ColumnMapping, name: str, units: dict[str, str]) -> Variable:
+    """What the mapping and the files' own units say of a variable."""
+    unit = units.get(name) or setting(mapping.units, name) or ""
+    label = setting(mapping.labels, name) or (name if unit else "")
+    levels = tuple(map(str, setting(mapping.levels, name) or ()))
+    kind: Kind | None = "category" if levels else None
+    if among(name, mapping.ordered):
+        kind = "ordered"
+    elif among(name, mapping.counts):
+        kind = "count"
+    return Variable(label=label, unit=unit, kind=kind, levels=levels, stated=kind is not None)
 
 
 def _account(

@@ -217,7 +217,8 @@ def is_constant(roster: Roster, column: str) -> bool:
 def _covariate(roster: Roster, column: str, name: str, units: dict[str, str]) -> np.ndarray:
     source, mapping = roster.source, roster.source.mapping
     coded = setting(mapping.codes, name, column) or among(column, mapping.dre)
-    if among(column, mapping.categories) or not (coded or is_numeric(source, column)):
+    listed = setting(mapping.levels, name, column) and not coded
+    if listed or among(column, mapping.categories) or not (coded or is_numeric(source, column)):
         return roster.one_each(column, one_spelling(source.text(column)).to_numpy(), None)
     value, limit = read_values(source, column, name, source.figures(column), units)
     source.ledger.note(

@@ -8,49 +8,54 @@ import pandas as pd
 from scipy import stats
 
 from cohortwatch.cohort.cohort import NO_EVENT, Cohort
+from cohortwatch.cohort.groups import UNKNOWN, groupings, groups_of, levels_of
 from cohortwatch.cohort.records import Metadata
-from cohortwatch.errors import SpecError, listing
-from cohortwatch.formula.expressions import code
+from cohortwatch.cohort.variables import NO_YES
+from cohortwatch.errors import listing
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
 from cohortwatch.present.section import Section, Table
 from cohortwatch.words import MISSING, outcome_name, p_value, percent
 
 MOST_GROUPS = 12
 MOST_CATEGORIES = 20
-UNKNOWN = "Unknown"
+OUTCOME = "outcome"
 _HEADINGS = ("Characteristic", "All", "p", "SMD")
 
 Row = list[str]
 
 
-def groupings(cohort: Cohort) -> dict[str, str]:
+def groupings_with_outcome(cohort: Cohort) -> dict[str, str]:
     """What the table can be split by, each with its name."""
-    columns = _columns(cohort)
-    return {key: _title(key, cohort.about) for key, values in columns.items() if 2 <= values.nunique() <= MOST_GROUPS}
+    several = cohort.outcomes["cause"].nunique() > 1
+    return groupings(cohort) | ({OUTCOME: "Outcome"} if several else {})
 
 
-def groups_of(cohort: Cohort, by: str) -> dict[str, Mask]:
-    """Who is in each group, by its name. Those without a value form a last group."""
-    values = _columns(cohort).get(by)
-    if values is None or values.nunique() > MOST_GROUPS:
-        raise SpecError(f"Up to {MOST_GROUPS} groups can be compared. Choose among {listing(groupings(cohort), 20)}.")
-    return _groups(values)
+def members(cohort: Cohort, by: str) -> dict[str, Mask]:
+    """Who is in each group, by its name."""
+    groups = _outcomes(cohort) if by == OUTCOME else groups_of(cohort, by, MOST_GROUPS)
+    return {name: groups.codes == position for position, name in enumerate(groups.categories)}
 
 
 def characteristics(cohort: Cohort, by: str | None = None) -> Section:
     """`by` is "site", "outcome" or a covariate. Groups are compared by a test and a standardised mean difference."""
-    columns = _columns(cohort)
-    groups = {} if by is None else groups_of(cohort, by)
-    columns.pop(by or "", None)
+    groups = {} if by is None else members(cohort, by)
     known = [mask for name, mask in groups.items() if name != UNKNOWN]
     shown = [np.ones(len(cohort), dtype=bool), *groups.values()]
     rows: list[Row] = [["People", *(f"{mask.sum():,}" for mask in shown)]]
     crowded = []
-    for key, values in columns.items():
-        if values.dtype.kind != "f" and values.nunique() > MOST_CATEGORIES:
+    for key in dict.fromkeys([*cohort.covariates, "site", OUTCOME]):
+        variable = cohort.about.variable(key)
+        if key == by and not variable.is_quantity:
+            continue
+        if variable.is_quantity:
+            rows += _quantity_rows(cohort.about.axis(key), cohort.covariates[key].to_numpy(), shown, known)
+        elif (
+            len((levels := _outcomes(cohort) if key == OUTCOME else levels_of(cohort, key)).categories)
+            > MOST_CATEGORIES
+        ):
             crowded.append(key)
-        elif values.notna().any():
-            rows += _describe(_title(key, cohort.about), values, shown, known)
+        else:
+            rows += _level_rows(_title(key, cohort.about), levels, variable.is_yes_no, shown, known)
     if cohort.timed:
         end = cohort.outcomes["end"].to_numpy()
         label = f"Follow-up ({cohort.about.time_unit}), median (quartiles)"
@@ -78,45 +83,45 @@ def characteristics(cohort: Cohort, by: str | None = None) -> Section:
     )
 
 
-def _columns(cohort: Cohort) -> dict[str, pd.Series]:
-    outcome = cohort.outcomes["cause"].map({name: outcome_name(name) for name in (NO_EVENT, *cohort.causes)})
-    site = cohort.people["site"]
-    return dict(cohort.covariates.items()) | {"site": site.where(site != ""), "outcome": outcome}
+def _outcomes(cohort: Cohort) -> pd.Categorical:
+    return pd.Categorical(
+        cohort.outcomes["cause"].map({name: outcome_name(name) for name in (NO_EVENT, *cohort.causes)})
+    )
 
 
 def _title(key: str, about: Metadata) -> str:
-    return key.capitalize() if key in ("site", "outcome") else about.axis(key)
+    return {"site": "Site", OUTCOME: "Outcome"}.get(key) or about.axis(key)
 
 
-def _is_yes_no(values: pd.Series) -> bool:
-    return values.dtype.kind == "f" and bool(values.dropna().isin((0, 1)).all())
+def _quantity_rows(title: str, x: Floats, shown: list[Mask], compared: list[Mask]) -> Iterator[Row]:
+    present = ~np.isnan(x)
+    if not present.any():
+        return
+    means = [_mean(x[mask & present], abs(x[present]).mean()) for mask in shown]
+    yield [f"{title}, mean (SD)", *means, *_compare_numbers(x, [mask & present for mask in compared])]
+    yield from _missing_row(present, shown)
 
 
-def _groups(values: pd.Series) -> dict[str, Mask]:
-    index, levels = pd.factorize(values, sort=True)
-    if _is_yes_no(values):
-        levels = ["Yes" if level else "No" for level in levels]
-    names = np.array([*(level if isinstance(level, str) else code(level) for level in levels), UNKNOWN])
-    return {name: mask for name in names.tolist() if (mask := (names == name)[index]).any()}
+def _level_rows(
+    title: str, levels: pd.Categorical, yes_no: bool, shown: list[Mask], compared: list[Mask]
+) -> Iterator[Row]:
+    """A yes/no variable takes one row, of those with yes."""
+    present = levels.notna()
+    if not present.any():
+        return
+
+    def cells(level: str) -> Row:
+        return [_count(levels[mask & present] == level) for mask in shown]
+
+    tallies = [levels[mask].value_counts().to_numpy() for mask in compared if (mask & present).any()]
+    own = cells(NO_YES[1]) if yes_no else [""] * len(shown)
+    yield [f"{title}, n (%)", *own, *_compare_counts(np.array(tallies))]
+    if not yes_no:
+        yield from ([f"\u2003{level}", *cells(level)] for level in levels.categories)
+    yield from _missing_row(present, shown)
 
 
-def _describe(title: str, values: pd.Series, shown: list[Mask], compared: list[Mask]) -> Iterator[Row]:
-    present = values.notna().to_numpy()
-    within, compared = [mask & present for mask in shown], [mask & present for mask in compared]
-    if values.dtype.kind == "f" and not _is_yes_no(values):
-        x = values.to_numpy()
-        yield [
-            f"{title}, mean (SD)",
-            *(_mean(x[mask], abs(x[present]).mean()) for mask in within),
-            *_compare_numbers(x, compared),
-        ]
-    else:
-        levels = _groups(values[present]) if not _is_yes_no(values) else {"": values[present].to_numpy() == 1}
-        cells = {name: [_count(has[mask[present]]) for mask in within] for name, has in levels.items()}
-        index = pd.factorize(values)[0]
-        counts = np.array([np.bincount(index[mask], minlength=index.max() + 1) for mask in compared if mask.any()])
-        yield [f"{title}, n (%)", *cells.pop("", [""] * len(shown)), *_compare_counts(counts)]
-        yield from ([f"\u2003{name}", *row] for name, row in cells.items())
+def _missing_row(present: Mask, shown: list[Mask]) -> Iterator[Row]:
     if not present.all():
         yield ["\u2003missing", *(_count(~present[mask]) for mask in shown)]
 

@@ -9,7 +9,7 @@ from cohortwatch.numerics.arrays import Floats
 from cohortwatch.present import theme
 from cohortwatch.present.section import Chart, Headline, Section, Table
 from cohortwatch.validation.incidence import cumulative_incidence
-from cohortwatch.words import duration, outcome_name, percent_band, round_times
+from cohortwatch.words import duration, outcome_name, p_equals, percent_band, round_times
 
 MOST_LINES = 60
 BINS = 12
@@ -78,15 +78,14 @@ def _log_rank(groups: dict[str, Cohort]) -> str:
     outcomes = pd.concat(group.outcomes.assign(group=name) for name, group in groups.items())
     event = next(iter(groups.values())).event
     p = multivariate_logrank_test(outcomes["end"], outcomes["group"], outcomes["cause"] == event).p_value
-    value = "< 0.001" if p < 0.001 else f"= {p:.3f}"
-    return f"Log-rank test that the hazard of {event} is the same in all groups: p {value}."
+    return f"Log-rank test that the hazard of {event} is the same in all groups: {p_equals(p)}."
 
 
 def _marker_chart(cohort: Cohort, marker: str) -> Chart:
     values = cohort.measurements.loc[cohort.measurements["marker"] == marker, ["subject", "time", "value"]]
     groups = {cause: outcome_name(cause) for cause in (NO_EVENT, *cohort.causes)}
     values = values.assign(Outcome=cohort.outcomes["cause"].map(groups).to_numpy()[values["subject"]])
-    binary = values["value"].isin((0, 1)).all()
+    binary = cohort.about.variable(marker).is_yes_no
     low, high = values["value"].quantile([0.01, 0.99])
     logarithmic = values["value"].min() > 0 and high / low > 15
 
@@ -101,7 +100,7 @@ def _marker_chart(cohort: Cohort, marker: str) -> Chart:
         "y": alt.Y(
             "value:Q",
             axis=theme.percent_axis(f"{name}: share present") if binary else alt.Axis(title=name, tickCount=6),
-            scale=alt.Scale(type="log" if logarithmic else "linear", zero=bool(binary), nice=not logarithmic),
+            scale=alt.Scale(type="log" if logarithmic else "linear", zero=binary, nice=not logarithmic),
         ),
         "color": theme.colour("Outcome", list(groups.values())),
     }

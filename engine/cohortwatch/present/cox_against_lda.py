@@ -49,7 +49,7 @@ def cox_against_lda(cox: Any, lda: Any, cohort: Cohort, cutoff: float = 0.5) -> 
         ],
     )
     try:
-        bins = combinations(list(fits.values()), cohort.covariates)
+        bins = combinations(list(fits.values()), cohort)
     except SpecError as error:
         return [classifiers, Section("By combination of predictors", str(error), charts=selection_charts(lda.fit))]
     table = _combinations(bins, fits, cohort, horizon, cutoff)

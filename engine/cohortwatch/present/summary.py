@@ -38,6 +38,7 @@ class SharedSummary(Frozen):
     observed_over_expected: float | None = None
     incidence: dict[str, tuple[CurvePoint, ...]] = {}
     accuracy: SharedAccuracy | None = None
+    run: str | None = None
 
 
 def summary_document(summary: SharedSummary) -> Document:
@@ -68,7 +69,7 @@ def summary_sections(summary: SharedSummary) -> list[Section]:
 
 def accuracy_sections(summary: SharedSummary, beside: str | None = None) -> list[Section]:
     """Nothing `beside` another run's risks: the approved model may have changed since the summary was frozen."""
-    if (accuracy := summary.accuracy) is None or (beside and beside not in summary.source):
+    if (accuracy := summary.accuracy) is None or (beside and beside != summary.run):
         return []
     title, text = "How accurate the model is", f"{accuracy.model}, tested on this prediction. {accuracy.predicts}."
     if len(accuracy.groups) < 2:

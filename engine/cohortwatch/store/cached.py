@@ -31,6 +31,12 @@ def fitted_cohort(store: Store, run: Run) -> Cohort:
     return complete_cases(run.analysis.model, cohort_of(store, str(spec.snapshot), spec.question))
 
 
+def scored_cohort(store: Store, run: Run) -> Cohort:
+    """The cohort that a stored run was validated on: the external one, or else everyone eligible in its own."""
+    spec = run.analysis.external or run.analysis.cohort
+    return cohort_of(store, str(spec.snapshot), spec.question)
+
+
 @lru_cache(maxsize=6)
 def _records(store: Store, generation: int, snapshot: str) -> Records:
     return load_records(store, snapshot)

@@ -109,7 +109,7 @@ def read_extract(
             f"The cohort's models count time in {about.time_unit}, so keep that `time_unit`. "
             f"If the files now count in {mapping.time_unit}, say so with `elapsed_unit`."
         )
-    about = about.model_copy(update={"cutoff": cutoff, "labels": {}})
+    about = about.model_copy(update={"cutoff": cutoff, "variables": {}})
     return read_files(mapping, about, question, sheets=sheets, withheld=_withheld(store, cohort))
 
 

@@ -8,7 +8,7 @@ from datetime import datetime
 
 import pandas as pd
 
-from cohortwatch.cohort.records import PEOPLE, Metadata, Records
+from cohortwatch.cohort.records import PEOPLE, Metadata, Records, described
 from cohortwatch.errors import SpecError
 from cohortwatch.store.database import Connection, Store, insert, insert_row, now
 from cohortwatch.store.erased import erased_among
@@ -55,7 +55,7 @@ def write_snapshot(con: Connection, cohort: str, records: Records) -> tuple[str,
             return earlier.id, False
     for table, rows in _rows(records, person_keys(con, cohort, records.people["label"])):
         insert(con, table, rows.assign(snapshot=snapshot))
-    row = {"id": snapshot, "cohort": cohort, "loaded_at": now(), "about": records.about.model_dump_json()}
+    row = {"id": snapshot, "cohort": cohort, "loaded_at": now(), "about": records.about.to_store()}
     insert_row(con, "snapshots", row | {"version": __version__})
     return snapshot, True
 
@@ -84,8 +84,8 @@ def holding(con: Connection, cohort: str, records: Records) -> list[Snapshot]:
 def _described_alike(stored: Metadata, records: Records, version: str) -> bool:
     """Another release may have recorded less of each column than this one does, but always its name and unit."""
     about = records.about.model_copy(update={"cutoff": stored.cutoff})
-    if version == __version__:
-        return about == stored
+    if version == __version__ or any(variable.stated for variable in about.variables.values()):
+        return about.as_stated() == stored.as_stated()
     columns = [*records.covariates, *records.measurements["marker"].unique()]
     return about.title == stored.title and all(about.axis(column) == stored.axis(column) for column in columns)
 
@@ -142,11 +142,12 @@ def load_records(store: Store, snapshot: str) -> Records:
         name: rows["text" if rows["text"].notna().any() else "number"]
         for name, rows in long.set_index("id").groupby("name", sort=False)
     }
-    return Records(found.about, people[PEOPLE], pd.DataFrame(columns, index=people.index), measurements, biopsies)
+    covariates = pd.DataFrame(columns, index=people.index)
+    return described(Records(found.about, people[PEOPLE], covariates, measurements, biopsies))
 
 
 def content_id(cohort: str, records: Records) -> str:
-    digest = hashlib.sha256(f"{cohort}{records.about.model_dump_json()}{sorted(records.covariates)}".encode())
+    digest = hashlib.sha256(f"{cohort}{records.about.as_stated()}{sorted(records.covariates)}".encode())
     people = records.people.join(records.covariates.sort_index(axis=1).add_prefix("covariate ")).reset_index()
     for frame in (people, records.measurements, records.biopsies):
         digest.update(pd.util.hash_pandas_object(frame, index=False).sort_values().to_numpy().tobytes())

@@ -13,7 +13,8 @@ from scipy.stats import multivariate_normal, norm
 
 from cohortwatch.cohort.history import History
 from cohortwatch.cohort.question import Question
-from cohortwatch.cohort.records import Label, Metadata, Records, make_records
+from cohortwatch.cohort.records import Metadata, Records, make_records
+from cohortwatch.cohort.variables import Variable
 from cohortwatch.numerics.arrays import Floats, Mask
 
 WEEKS = np.arange(2.0, 8.0)
@@ -29,7 +30,7 @@ ABOUT = Metadata(
         "Simulated. The design follows Dandis et al. (2020), Biometrical Journal, doi 10.1002/bimj.201900044; the "
         "trends in each group are R. de la Cruz's estimates for that study (dynamic-discriminant, CC BY 4.0)."
     ),
-    labels={"hcg": Label(name="hCG", unit="ng/mL"), "age": Label(name="Age", unit="years")},
+    variables={"hcg": Variable(label="hCG", unit="ng/mL"), "age": Variable(label="Age", unit="years")},
 )
 
 

@@ -11,17 +11,18 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from cohortwatch.cohort.question import Question
-from cohortwatch.cohort.records import Label, Metadata, Records, make_records
+from cohortwatch.cohort.records import Metadata, Records, make_records
+from cohortwatch.cohort.variables import Variable
 from cohortwatch.errors import SpecError
 from cohortwatch.numerics.arrays import Floats, Ints
 
 _PAPER = "Morrell and colleagues, Screening for prostate cancer using multivariate mixed-effects models"
 _LABELS = {
-    "psa": Label(name="PSA", unit="ng/mL"),
-    "lpsa": Label(name="LPSA"),
-    "fti": Label(name="FTI"),
-    "bmi": Label(name="BMI", unit="kg/m²"),
-    "age": Label(name="Age", unit="years"),
+    "psa": Variable(label="PSA", unit="ng/mL"),
+    "lpsa": Variable(label="LPSA"),
+    "fti": Variable(label="FTI"),
+    "bmi": Variable(label="BMI", unit="kg/m²"),
+    "age": Variable(label="Age", unit="years"),
 }
 
 # The random effects are log(PSA + 1)'s intercept, time and time², then FTI's and BMI's intercept and time.
@@ -112,7 +113,7 @@ def simulate_study(
     subjects = pd.DataFrame(
         {"id": ids, "status": np.where(cancer, "cancer", "none"), "end": time[count.cumsum() - 1] + 1}
     )
-    about = Metadata(title="Screening study", simulated=True, source=f"Simulated from {_PAPER}.", labels=_LABELS)
+    about = Metadata(title="Screening study", simulated=True, source=f"Simulated from {_PAPER}.", variables=_LABELS)
     return make_records(
         about, subjects, pd.DataFrame({"id": ids[man], "time": time, "lpsa": lpsa, "fti": fti, "bmi": bmi})
     )
@@ -171,7 +172,7 @@ def simulate_cohort(seed: int, times_as_many: float = 1) -> Records:
     subjects = pd.DataFrame({"id": ids, "status": status, "end": end.round(2), "age": age.round(1)})
     values = {"psa": np.expm1(lpsa).clip(0.1).round(2), "fti": fti.clip(0.1).round(2), "bmi": bmi.round(1)}
     source = f"Simulated from the estimates for the Baltimore Longitudinal Study of Aging in {_PAPER}."
-    about = Metadata(title="Prostate screening", simulated=True, source=source, labels=_LABELS)
+    about = Metadata(title="Prostate screening", simulated=True, source=source, variables=_LABELS)
     return make_records(about, subjects, pd.DataFrame({"id": ids[man], "time": time, **values}))
 
 

@@ -13,7 +13,8 @@ from cohortwatch.base import DAYS, Frozen, per_year
 from cohortwatch.cohort.asking import ask
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.question import Question
-from cohortwatch.cohort.records import Label, Metadata, Records, make_records
+from cohortwatch.cohort.records import Metadata, Records, make_records
+from cohortwatch.cohort.variables import Variable
 from cohortwatch.models.joint import simulation
 from cohortwatch.models.joint.published import prias
 from cohortwatch.models.joint.result import JointFit
@@ -29,9 +30,9 @@ NEGATIVE, POSITIVE = "negative", "upgraded"
 DAYS_ASTRAY = 10
 PSA_DETECTION_LIMIT = 0.1
 LABELS = {
-    "psa": Label(name="PSA", unit="ng/mL"),
-    "dre": Label(name="Palpable on DRE"),
-    "age": Label(name="Age", unit="years"),
+    "psa": Variable(label="PSA", unit="ng/mL"),
+    "dre": Variable(label="Palpable on DRE"),
+    "age": Variable(label="Age", unit="years"),
 }
 
 Years = Annotated[float, Field(gt=0, le=30)]
@@ -171,7 +172,7 @@ def draw_men(
         time_unit=fit.summary.time_unit,
         simulated=True,
         source="Simulated by Cohortwatch from a joint model of markers and progression. No real patients.",
-        labels=LABELS,
+        variables=LABELS,
     )
     ids = [f"{number:0{max(len(str(count)), 4)}d}" for number in range(1, count + 1)]
     return Men(about, covariates.assign(id=ids), times, attended, drawn.visits, drawn.event_times)

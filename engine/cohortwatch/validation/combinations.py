@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.variables import Variable
 from cohortwatch.errors import SpecError
 from cohortwatch.formula import expressions, formulas
 from cohortwatch.formula.design import Factor
@@ -41,8 +43,9 @@ def kept_terms(fit: Any) -> list[formulas.Term]:
     return list(term_columns(fit.design, used))
 
 
-def combinations(fits: Sequence[Any], covariates: pd.DataFrame) -> Combinations:
+def combinations(fits: Sequence[Any], cohort: Cohort) -> Combinations:
     """Of the predictors that any of `fits` uses, including the combinations that nobody has."""
+    covariates = cohort.covariates
     factors = {label: fit.design.factors[label] for fit in fits for term in kept_terms(fit) for label in term}
     reads = {label: expressions.variables(expressions.parse(label)) for label in factors}
     names = [name for name in covariates if any(name in read for read in reads.values())]
@@ -51,7 +54,7 @@ def combinations(fits: Sequence[Any], covariates: pd.DataFrame) -> Combinations:
     levels = {}
     for name in names:
         own = [factors[label] for label in factors if name in reads[label]]
-        levels[name] = _levels(name, own if all(len(reads[one.label]) == 1 for one in own) else [], covariates)
+        levels[name] = _levels(name, own if all(len(reads[one.label]) == 1 for one in own) else [], cohort)
     sizes = [len(examples) for _, examples, _ in levels.values()]
     if prod(sizes) > MOST_COMBINATIONS:
         raise SpecError(f"The predictors have over {MOST_COMBINATIONS} combinations. Use fewer to see them listed.")
@@ -63,9 +66,9 @@ def combinations(fits: Sequence[Any], covariates: pd.DataFrame) -> Combinations:
     return Combinations(values, pd.DataFrame(labels), np.asarray(member))
 
 
-def _levels(name: str, factors: list[Factor], covariates: pd.DataFrame) -> tuple[Ints, Any, list[str]]:
+def _levels(name: str, factors: list[Factor], cohort: Cohort) -> tuple[Ints, Any, list[str]]:
     """Each person's level of one predictor, as the factors see it; a value for each level; and its name."""
-    index, distinct = pd.factorize(covariates[name].to_numpy(), sort=True)
+    index, distinct = pd.factorize(cohort.covariates[name].to_numpy(), sort=True)
     seen = [factor.values({name: distinct}, len(distinct)) for factor in factors] or [
         np.arange(len(distinct), dtype=float)[:, None]
     ]
@@ -73,16 +76,16 @@ def _levels(name: str, factors: list[Factor], covariates: pd.DataFrame) -> tuple
     if level.max() >= MOST_VALUES:
         raise SpecError(f"'{name}' has too many values to list every combination. Split it at a cut-point.")
     parts = [distinct[level == one] for one in range(level.max() + 1)]
-    words = [_describe(part, set(distinct) == {0, 1}) for part in parts]
+    words = [_describe(part, cohort.about.variable(name)) for part in parts]
     return level[index], np.array([part[0] for part in parts], dtype=distinct.dtype), words
 
 
-def _describe(values: Any, yes_no: bool) -> str:
+def _describe(values: Any, variable: Variable) -> str:
     if isinstance(values[0], str):
         return ", ".join(values)
     if len(values) > 1:
         return f"{values[0]:.4g} to {values[-1]:.4g}"
-    return ("No", "Yes")[int(values[0])] if yes_no else f"{values[0]:.4g}"
+    return variable.word(values[0]) if variable.is_yes_no else f"{values[0]:.4g}"
 
 
 def accuracy_by_size(sample: ScoredSample, member: Ints, cutoff: float) -> pd.DataFrame:

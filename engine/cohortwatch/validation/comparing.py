@@ -8,17 +8,14 @@ import numpy as np
 import pandas as pd
 
 from cohortwatch.analysis.file import Analysis
-from cohortwatch.cohort.asking import AT_ENTRY
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.groups import groups_of
 from cohortwatch.validation import metrics as measures
-from cohortwatch.validation.folds import names_of
 from cohortwatch.validation.optimism import corrected
 from cohortwatch.validation.result import Run, Validation
 from cohortwatch.validation.sample import LandmarkWindow, ScoredSample, in_common, samples_at, windows_of
 from cohortwatch.validation.scoring import curve_tables, measure, metrics_table
 
-MOST_GROUPS = 20
-MOST_VALUES_AS_GROUPS = 5
 PAIRED = ("auc", "brier", "c_index")
 _HOW_FITTED = {"method", "inference"}
 FLAG_EVERYONE, FLAG_NOBODY = "Act for everyone", "Act for nobody"
@@ -135,26 +132,3 @@ class Comparison:
         if "optimism" in tables:
             metrics, tables["optimism"] = corrected(metrics, tables["optimism"].drop(columns=["apparent", "corrected"]))
         return replace(given, metrics=metrics, tables=tables)
-
-
-def groups_of(cohort: Cohort, column: str) -> pd.Categorical:
-    """Each person's group: thirds of a number with many values; otherwise the value, the rarest of many pooled."""
-    values = cohort.values_by(column)
-    if pd.api.types.is_numeric_dtype(values) and values.nunique() > MOST_VALUES_AS_GROUPS:
-        cuts = np.unique(values.quantile([1 / 3, 2 / 3], interpolation="nearest"))
-        names = [f"Up to {cuts[0]:g}", *([f"Over {cuts[0]:g}, up to {cuts[1]:g}"] if len(cuts) > 1 else [])]
-        thirds = pd.cut(values, [-np.inf, *cuts, np.inf], labels=[*names, f"Over {cuts[-1]:g}"])
-        return pd.Categorical(thirds).add_categories("Unknown").fillna("Unknown").remove_unused_categories()
-    named = names_of(values)
-    return pd.Categorical(named.where(named.isin(named.value_counts().index[:MOST_GROUPS]), "All others"))
-
-
-def groupings(cohort: Cohort, categories: bool = False) -> dict[str, str]:
-    """The columns that people can be grouped by, with their names; with `categories`, only those of few values."""
-    counts = {column: cohort.values_by(column).nunique() for column in ("site", *cohort.covariates)}
-    names = {f"{marker}{AT_ENTRY}": f"{cohort.about.name(marker)} at entry" for marker in cohort.markers}
-    return {
-        column: names.get(column, cohort.about.name(column))
-        for column, count in counts.items()
-        if count > 1 and (not categories or column == "site" or count <= MOST_GROUPS)
-    }

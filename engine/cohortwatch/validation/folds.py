@@ -5,6 +5,7 @@ import pandas as pd
 
 from cohortwatch.analysis.plan import Plan
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.groups import UNKNOWN, levels_of
 from cohortwatch.errors import SpecError
 from cohortwatch.numerics.arrays import Ints
 
@@ -36,13 +37,9 @@ def blocks_of(folds: Ints) -> Ints:
     return np.where(folds == NEVER_HELD_OUT, NEVER_HELD_OUT, folds % MOST_BLOCKS)
 
 
-def names_of(values: pd.Series) -> pd.Series:
-    return values.astype(str).str.removesuffix(".0").where(values.notna(), "Unknown")
-
-
 def sites_of(cohort: Cohort, column: str) -> pd.Series:
     """Each person's site or study by name, those without one forming a group of their own."""
-    sites = names_of(cohort.values_by(column))
+    sites = pd.Series(levels_of(cohort, column), cohort.ids, dtype=object).fillna(UNKNOWN)
     if not 2 <= (count := sites.nunique()) <= MOST_SITES:
         raise SpecError(
             f"Holding out each site needs 2 to {MOST_SITES} groups, but '{column}' has {count}. "

@@ -8,7 +8,15 @@ import pandas as pd
 
 from cohortwatch.base import TimeUnit
 from cohortwatch.present.accuracy import charts
-from cohortwatch.present.accuracy.summary import CASE_CONTROL, TOO_FEW, WindowMetrics, overview, too_few, window_title
+from cohortwatch.present.accuracy.summary import (
+    CASE_CONTROL,
+    TOO_FEW,
+    WindowMetrics,
+    overview,
+    too_few,
+    window_title,
+    window_words,
+)
 from cohortwatch.present.section import Chart, Section, Table
 from cohortwatch.present.theme import PALETTE
 from cohortwatch.validation import metrics as measures
@@ -226,11 +234,11 @@ class Views:
 
 def _when(windows: list[LandmarkWindow], unit: TimeUnit) -> tuple[str, dict[str, str]]:
     """A table's heading and its name for each window. What all of them predict is said once, in the heading."""
-    titles = {one.key: window_title(one, unit) for one in windows}
-    what, *others = {title.partition(": ")[2] for title in titles.values()}
+    words = {one.key: window_words(one, unit) for one in windows}
+    predicted, *others = {what for _, what in words.values()}
     if others:
-        return "By time", titles
-    return f"By time: {what}", {key: title.partition(": ")[0] for key, title in titles.items()}
+        return "By time", {one.key: window_title(one, unit) for one in windows}
+    return f"By time: {predicted}", {key: when for key, (when, _) in words.items()}
 
 
 def _lines(labelled: Iterable[tuple[dict[str, str], WindowMetrics]], misclassified: bool = False) -> pd.DataFrame:

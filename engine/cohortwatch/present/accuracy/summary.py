@@ -64,8 +64,9 @@ class WindowMetrics:
         return interval(*self[name], decimals=3 if name.startswith("brier") else 2) if self.enough else MISSING
 
     def figure(self, name: str, label: str, meaning: str) -> Headline:
-        estimate, _, limits = self.text(name).partition(" ")
-        return Headline(label, estimate, (f"95% interval {limits[1:-1]}. " if limits else "") + meaning)
+        estimate, lower, upper = self[name]
+        limits = "" if np.isnan(lower) else f"95% interval {lower:z.2f} to {upper:z.2f}. "
+        return Headline(label, interval(estimate, np.nan, np.nan), limits + meaning)
 
 
 def accuracy_section(run: Run, about: Metadata, near: float | None = None) -> Section:
@@ -161,13 +162,18 @@ def default_window(
 
 
 def window_title(window: LandmarkWindow, unit: TimeUnit) -> str:
+    return ": ".join(window_words(window, unit))
+
+
+def window_words(window: LandmarkWindow, unit: TimeUnit) -> tuple[str, str]:
+    """When the prediction is made, and of what."""
     if not np.isfinite(window.as_of):
         when = "At the last visit" if window.as_of == LAST else "Highest over all visits"
         what = f"event by {duration(window.horizon, unit)}"
     else:
         when = f"At {duration(window.as_of, unit)}" if window.as_of else "At entry"
         what = f"event within {duration(window.horizon, unit)}"
-    return f"{when}: {'diagnosed during follow-up' if np.isnan(window.horizon) else what}"
+    return when, "diagnosed during follow-up" if np.isnan(window.horizon) else what
 
 
 def stacked(models: Mapping[str, Validation], table: str, window: LandmarkWindow) -> pd.DataFrame:

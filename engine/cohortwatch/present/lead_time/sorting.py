@@ -8,12 +8,12 @@ import pandas as pd
 from cohortwatch.present.accuracy import charts as accuracy_charts
 from cohortwatch.present.lead_time import charts
 from cohortwatch.present.lead_time.views import LeadTimeViews
-from cohortwatch.present.lead_time.words import intervals, p_value, rule_title
+from cohortwatch.present.lead_time.words import intervals, rule_title
 from cohortwatch.present.section import Chart, Headline, Section, Table
 from cohortwatch.validation import screening_tables
 from cohortwatch.validation.screening import Rule
 from cohortwatch.validation.screening_run import has_own_shares, one_marker_added, rules_for
-from cohortwatch.words import interval, outcome_name, percent
+from cohortwatch.words import interval, outcome_name, p_value, percent
 
 _MEANINGS = {
     "sensitivity": "of cases had an alarm",

@@ -8,11 +8,11 @@ import pandas as pd
 from cohortwatch.analysis.plan import Plan
 from cohortwatch.present.lead_time import charts
 from cohortwatch.present.lead_time.views import LeadTimeViews
-from cohortwatch.present.lead_time.words import event_words, intervals, p_value, rule_title
+from cohortwatch.present.lead_time.words import event_words, intervals, rule_title
 from cohortwatch.present.section import Chart, Headline, Section, Table
 from cohortwatch.validation.lead_time import lead_curve, lead_table
 from cohortwatch.validation.screening import CaseDefinition, Rule
-from cohortwatch.words import MISSING, duration, interval, outcome_name, percent
+from cohortwatch.words import MISSING, duration, interval, outcome_name, p_equals, percent
 
 
 def lead_time(views: LeadTimeViews) -> list[Section]:
@@ -110,7 +110,7 @@ def _lead_comparison(views: LeadTimeViews, table: pd.DataFrame) -> Section:
         text = f"Of the {first['cases']:,} cases, {first['shared_cases']:,} were caught by all of these models."
         if not np.isnan(p := first["p_value"]):
             verdict = "differ" if p < 0.05 else "do not clearly differ"
-            text += f" Among those, their lead times {verdict} (p {'' if p < 0.001 else '= '}{p_value(p)})."
+            text += f" Among those, their lead times {verdict} ({p_equals(p)})."
         text += " A model can lead there just by raising more alarms, so read it beside the false alarms."
     formats = dict.fromkeys(columns, 1) | {"Cases caught": "percent"}
     return Section("Model by model", text, tables=[Table("", pd.DataFrame(columns), formats)])

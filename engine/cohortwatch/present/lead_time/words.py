@@ -7,7 +7,7 @@ from cohortwatch.analysis.file import Analysis
 from cohortwatch.cohort.records import Metadata
 from cohortwatch.validation.screening import CaseDefinition, Rule
 from cohortwatch.validation.screening_run import NO_CUTOFF
-from cohortwatch.words import MISSING, duration, interval, percent
+from cohortwatch.words import duration, interval, percent
 
 
 def event_words(target: CaseDefinition, about: Metadata) -> str:
@@ -46,10 +46,6 @@ def rule_sentence(rule: Rule, cutoff: float, risk: str, learned: bool) -> str:
     )
     how = "Each person is judged by one learned without them" if learned else "It was chosen on these same people"
     return f"{sentence} That cutoff is meant to {aim}. {how}."
-
-
-def p_value(p: float) -> str:
-    return MISSING if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
 
 
 def intervals(table: pd.DataFrame, estimate: str, lower: str, upper: str, decimals: int = 2) -> list[str]:
