@@ -47,6 +47,11 @@ def p_value(p: float) -> str:
     return MISSING if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
+def p_equals(p: float) -> str:
+    """In a sentence: p = 0.042, or p < 0.001."""
+    return "p < 0.001" if p < 0.001 else f"p = {p_value(p)}"
+
+
 def duration(time: float, unit: TimeUnit) -> str:
     number = f"{round(time, 1):g}"
     return f"{number} {unit.removesuffix('s') if number == '1' else unit}"
@@ -78,15 +83,19 @@ def capitalised(words: str) -> str:
     return words[:1].upper() + words[1:]
 
 
-def model_title(analysis: Analysis, about: Metadata) -> str:
+def model_kind(analysis: Analysis) -> str:
+    """The family, and what sets this model apart from others of it."""
     model = analysis.model
     kind = model.variant_words
     kind += ["recalibrated"] if analysis.recalibrates and "recalibrated" not in kind else []
     kind += ["every subset"] if analysis.plan and analysis.plan.subsets else []
-    named = model.marker_names or sorted(formulas.variables(model.covariates))
+    return f"{model.title} ({', '.join(kind)})" if kind else model.title
+
+
+def model_title(analysis: Analysis, about: Metadata) -> str:
+    named = analysis.model.marker_names or sorted(formulas.variables(analysis.model.covariates))
     inputs = " + ".join(map(about.name, named[:4])) + (f" and {len(named) - 4} more" if len(named) > 4 else "")
-    variant = f" ({', '.join(kind)})" if kind else ""
-    return f"{model.title}{variant}: {inputs or 'no predictors'}"
+    return f"{model_kind(analysis)}: {inputs or 'no predictors'}"
 
 
 def outcome_name(cause: str) -> str:

@@ -92,3 +92,10 @@ def test_a_snapshot_keeps_its_kinds_but_neither_its_id_nor_its_description_holds
 )
 def test_what_a_status_suggests(status, left, lost):
     assert (means_left(status), means_lost(status)) == (left, lost)
+
+
+def test_a_fit_records_what_it_needs_of_new_data():
+    cohort = load(units={"age": "years"}, categories=["stage"], include=["stage != 10"])
+    needs = cw.fit(cohort, family="forest", covariates="age + stage").result.fit.summary.needs
+    assert (needs["age"].variable.unit, needs["age"].range) == ("years", (50, 60))
+    assert (needs["stage"].variable.levels, needs["stage"].range) == (("1", "2"), None)

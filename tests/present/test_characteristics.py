@@ -39,7 +39,7 @@ def test_people_without_a_group_have_a_column_and_free_text_is_not_listed():
     assert list(section.tables[0].frame)[1:5] == ["All", "All (group)", "x", "Unknown"]
     assert "note" not in section.tables[0].frame.to_string()
     assert "'remark'" in section.notes[0]
-    assert list(groupings_with_outcome(cohort))[-2:] == ["arm", "outcome"]
+    assert list(groupings_with_outcome(cohort)) == ["arm", "outcome"]
     assert list(rows(cohort, None)) == ["All"]
     with pytest.raises(SpecError, match="'arm', 'outcome'"):
         characteristics(cohort, "remark")

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from cohortwatch.base import Frozen, TimeUnit
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
+from cohortwatch.models.needs import Need
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.numerics.arrays import Floats, Ints
 from cohortwatch.parallel import Progress
@@ -50,6 +51,8 @@ class Summary(Frozen):
     diagnostics: dict[str, float] = {}
     # Plain sentences that whoever uses the fit should read.
     notes: tuple[str, ...] = ()
+    # By variable. Empty in a refit, and in a fit of format 1, of which only the names are known.
+    needs: dict[str, Need] = {}
 
     def table(self) -> pd.DataFrame:
         return pd.DataFrame([dict(row) for row in self.estimates], columns=list(Estimate.model_fields))

@@ -7,11 +7,6 @@ from cohortwatch.cohort.cohort import Cohort
 SKEWED = 1.0
 
 
-def is_binary(cohort: Cohort, marker: str) -> bool:
-    values = cohort.measurements
-    return bool(values.loc[values["marker"] == marker, "value"].isin((0, 1)).all())
-
-
 def propose_transform(cohort: Cohort, marker: str) -> Literal["none", "log", "log1p"]:
     """The log scale, if the values are skewed."""
     values = cohort.measurements.loc[cohort.measurements["marker"] == marker, "value"]

@@ -14,6 +14,7 @@ from cohortwatch.models.binary.spec import BinarySpec
 from cohortwatch.models.classifier.spec import ClassifierSpec
 from cohortwatch.models.contract import Fit, Fitter
 from cohortwatch.models.joint.spec import JointSpec
+from cohortwatch.models.needs import needs_of
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.parallel import Progress, quiet
 
@@ -71,7 +72,11 @@ def fit_model(
     `start`, a fit of the same specification to similar data, marks a refit for validation: the family may start its
     search there and skip what only bands and standard errors need, but learns everything again from `cohort`.
     """
-    return FAMILIES[spec.family].fitter.fit(spec, cohort, seed, progress, start)
+    fit: Any = FAMILIES[spec.family].fitter.fit(spec, cohort, seed, progress, start)
+    if start is not None:
+        return fit
+    needs = needs_of(cohort, covariates_of(spec), spec.marker_names)
+    return fit.model_copy(update={"summary": fit.summary.model_copy(update={"needs": needs})})
 
 
 def covariates_of(spec: ModelSpec) -> set[str]:

@@ -8,7 +8,7 @@ from cohortwatch.base import Frozen
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.question import Question
 from cohortwatch.errors import listing
-from cohortwatch.models.proposals import is_binary, propose_transform
+from cohortwatch.models.proposals import propose_transform
 from cohortwatch.models.target import Target
 
 MOST_MARKERS = 12
@@ -86,7 +86,7 @@ class ModelSpec(Frozen):
 
     @classmethod
     def usable_markers(cls, cohort: Cohort) -> list[str]:
-        return [name for name in cohort.markers if not is_binary(cohort, name)]
+        return [name for name in cohort.markers if not cohort.about.variable(name).is_yes_no]
 
     @classmethod
     def usual_markers(cls, cohort: Cohort) -> list[str]:

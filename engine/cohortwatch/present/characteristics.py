@@ -11,7 +11,7 @@ from cohortwatch.cohort.cohort import NO_EVENT, Cohort
 from cohortwatch.cohort.groups import UNKNOWN, groupings, groups_of, levels_of
 from cohortwatch.cohort.records import Metadata
 from cohortwatch.cohort.variables import NO_YES
-from cohortwatch.errors import listing
+from cohortwatch.errors import SpecError, listing
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
 from cohortwatch.present.section import Section, Table
 from cohortwatch.words import MISSING, outcome_name, p_value, percent
@@ -32,6 +32,8 @@ def groupings_with_outcome(cohort: Cohort) -> dict[str, str]:
 
 def members(cohort: Cohort, by: str) -> dict[str, Mask]:
     """Who is in each group, by its name."""
+    if by not in (offered := groupings_with_outcome(cohort)):
+        raise SpecError(f"People cannot be grouped by '{by}'. Choose among {listing(offered, 20)}.")
     groups = _outcomes(cohort) if by == OUTCOME else groups_of(cohort, by, MOST_GROUPS)
     return {name: groups.codes == position for position, name in enumerate(groups.categories)}
 

@@ -5,7 +5,6 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from cohortwatch.cohort.cohort import Cohort
-from cohortwatch.models.proposals import is_binary
 from cohortwatch.models.spec import Marker, Markers, ModelSpec
 
 _PSA_TREND = "ns(time, df=3)"
@@ -60,7 +59,7 @@ class JointSpec(ModelSpec):
     def propose_marker(cls, cohort: Cohort, name: str) -> Marker:
         if name.lower() in PRESETS:
             return PRESETS[name.lower()].model_copy(update={"name": name})
-        if is_binary(cohort, name):
+        if cohort.about.variable(name).is_yes_no:
             return Marker(name=name, distribution="binary", random="1")
         return super().propose_marker(cohort, name)
 
