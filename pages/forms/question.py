@@ -5,13 +5,13 @@ import streamlit as st
 
 from cohortwatch.base import checked
 from cohortwatch.cohort.cohort import NO_EVENT
-from cohortwatch.cohort.grades import RANKS, UPGRADE
 from cohortwatch.cohort.question import Codes, Question
 from cohortwatch.cohort.records import Records
 from cohortwatch.errors import CohortwatchError
 from cohortwatch.formula.expressions import code
 from cohortwatch.importing.clinical import grade_rule
 from cohortwatch.importing.first_question import PROGRESSION, is_graded, propose_question
+from cohortwatch.presets.gleason import RANKS, UPGRADE
 from pages.widgets.text import plain
 
 MOST_VALUES = 40

@@ -1,9 +1,9 @@
 import pandas as pd
 
 from cohortwatch.cohort.asking import ask
-from cohortwatch.cohort.grades import RANKS, UPGRADE
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata, make_records
+from cohortwatch.presets.gleason import RANKS, UPGRADE
 
 QUESTION = Question(biopsy_events={"progression": (UPGRADE,)}, biopsy_no_event=tuple(RANKS))
 SERIES = {

@@ -11,7 +11,7 @@ from cohortwatch.schedules.protocols import ANNUAL, PRIAS, WEEKLY_HCG
 from cohortwatch.studies.policies import Trial, summarise, try_policies
 from cohortwatch.studies.surveillance import SurveillanceDesign, simulate
 
-LOCAL_FIT = SimpleNamespace(summary=SimpleNamespace(borrowed=False))
+LOCAL_FIT = SimpleNamespace(spec=SimpleNamespace(by_class=False), summary=SimpleNamespace(borrowed=False))
 
 
 class Exponential:

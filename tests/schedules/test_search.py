@@ -73,19 +73,19 @@ def test_the_dynamic_programme_equals_brute_force(trade_off, longest):
         trade_off=trade_off,
     )
     people = varied(planning, 12)
-    best, outlook = Best().plan(people), people.outlook
+    best, conditional = Best().plan(people), people.conditional
 
     def loss(cost):
-        return cost.biopsies + trade_off * cost.delay * (1 - outlook.free[-1])
+        return cost.biopsies + trade_off * cost.delay * (1 - conditional.survival[-1])
 
-    every = np.array([(*some, True) for some in product([False, True], repeat=len(outlook.times) - 1)]).T
+    every = np.array([(*some, True) for some in product([False, True], repeat=len(conditional.times) - 1)]).T
     taken = np.repeat(every[:, :, None], 12, axis=2)
-    allowed, previous = np.ones(taken.shape[1:], dtype=bool), outlook.last
-    for now, time in zip(taken, outlook.times, strict=True):
-        overdue = (time == people.now) & (previous == outlook.last)
+    allowed, previous = np.ones(taken.shape[1:], dtype=bool), conditional.last
+    for now, time in zip(taken, conditional.times, strict=True):
+        overdue = (time == people.now) & (previous == conditional.last)
         allowed &= ~now | ((time - previous > 1 - 1e-6) & ((time - previous < longest + 1e-6) | overdue))
         previous = np.where(now, time, previous)
-    assert loss(best.burden) == pytest.approx(np.where(allowed, loss(burden(outlook, taken)), np.inf).min(axis=0))
+    assert loss(best.burden) == pytest.approx(np.where(allowed, loss(burden(conditional, taken)), np.inf).min(axis=0))
 
 
 def test_a_threshold_schedule_worked_by_hand():

@@ -79,7 +79,7 @@ class Assessment:
 
     @property
     def scheduled(self) -> bool:
-        return self.planning is not None and bool(self.planning.reaches(self.patient.history).item())
+        return self.planning is not None and bool(self.planning.has_room_for_biopsy(self.patient.history).item())
 
     @cached_property
     def decision_state(self) -> DecisionState:

@@ -65,7 +65,7 @@ def monitor(forecasts: Sequence[pd.DataFrame], cohort: Cohort, shares: pd.Series
     """Score the forecasts of consecutive reviews, oldest first, by what `cohort` now knows, and any `case_shares`."""
     if not cohort.timed or not forecasts:
         return Monitoring(reviews=len(forecasts), scored=0, observed=0, expected=0)
-    score = _at_biopsies if cohort.by_biopsy else _over_periods
+    score = _at_biopsies if cohort.observation.interval_censored else _over_periods
     case = 1.0 * (cohort.outcomes["cause"] == cohort.event)
     case = case if shares is None else shares.reindex(case.index).fillna(case)
     until, parts = pd.Series(np.inf, cohort.ids), []

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from cohortwatch.cohort.cohort import NO_EVENT, Cohort
-from cohortwatch.cohort.grades import asks_for_upgrades, rank_at_entry, with_upgrades
 from cohortwatch.cohort.question import Codes, Question
 from cohortwatch.cohort.records import AT_ENTRY, Records
 from cohortwatch.errors import DataError, SpecError, listing
 from cohortwatch.formula import expressions
+from cohortwatch.presets.gleason import rank_at_entry, with_upgrades
 
 
 def ask(records: Records, question: Question) -> Cohort:
@@ -32,7 +32,7 @@ def ask(records: Records, question: Question) -> Cohort:
     )
     for condition in question.include:
         cohort = _eligible(cohort, condition)
-    if asks_for_upgrades(question):
+    if question.asks_for_upgrades:
         cohort = cohort.without(~cohort.ids.isin(rank_at_entry(records.biopsies).index), "no grade at entry")
     cohort = cohort.without(cohort.outcomes["cause"].isna(), "outcome unknown")
     if cohort.outcomes["end"].notna().any():
@@ -68,7 +68,7 @@ def _biopsies(records: Records, question: Question, people: pd.DataFrame) -> tup
     table = _by_subject(records.biopsies, people.index, ["result"])
     owner = people.iloc[table["subject"]]
     keys = "`biopsy_events` or `biopsy_no_event`"
-    results = with_upgrades(table) if asks_for_upgrades(question) else table["result"]
+    results = with_upgrades(table) if question.asks_for_upgrades else table["result"]
     cause = _meanings(results, owner["label"], question.biopsy_events, question.biopsy_no_event, keys)
     table = table.assign(cause=cause, positive=cause.notna() & (cause != NO_EVENT))
     after_end = table["time"] > owner["end"].to_numpy()

@@ -9,6 +9,7 @@ from cohortwatch.base import Frozen
 from cohortwatch.cohort.observation import Observation
 from cohortwatch.errors import listing
 from cohortwatch.formula.expressions import code
+from cohortwatch.presets.gleason import UPGRADE
 
 Codes = tuple[bool | int | float | str, ...]
 
@@ -31,6 +32,10 @@ class Question(Frozen):
     @property
     def observation(self) -> Observation:
         return Observation(tuple(self.biopsy_events))
+
+    @property
+    def asks_for_upgrades(self) -> bool:
+        return any(UPGRADE in results for results in self.biopsy_events.values())
 
     @model_validator(mode="after")
     def _is_unambiguous(self) -> Self:

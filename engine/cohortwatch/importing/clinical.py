@@ -2,8 +2,8 @@
 
 import re
 
-from cohortwatch.cohort.grades import BENIGN, GRADES, RANKS, SEVEN
 from cohortwatch.formula.expressions import code
+from cohortwatch.presets.gleason import BENIGN, GRADES, RANKS, SEVEN
 
 YES_NO = {"yes": 1.0, "y": 1.0, "true": 1.0, "checked": 1.0, "no": 0.0, "n": 0.0, "false": 0.0, "unchecked": 0.0}
 

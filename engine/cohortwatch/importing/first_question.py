@@ -4,7 +4,6 @@ import re
 
 import pandas as pd
 
-from cohortwatch.cohort.grades import RANKS
 from cohortwatch.cohort.mapping import ColumnMapping
 from cohortwatch.cohort.question import Codes, Question
 from cohortwatch.cohort.records import Records
@@ -12,6 +11,7 @@ from cohortwatch.cohort.statuses import means_lost
 from cohortwatch.formula.expressions import code
 from cohortwatch.importing.clinical import grade_rule
 from cohortwatch.importing.sheets import key_of
+from cohortwatch.presets.gleason import RANKS
 from cohortwatch.schedules.protocols import SurveillanceProtocol
 
 PROGRESSION = "progression"

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cohortwatch.base import checked
-from cohortwatch.cohort.grades import GRADES, RANKS, SEVEN
 from cohortwatch.cohort.mapping import ColumnMapping
 from cohortwatch.errors import DataError
 from cohortwatch.importing import dates
@@ -15,6 +14,7 @@ from cohortwatch.importing.sheets import Sheet, filled, key_of
 from cohortwatch.importing.source import Source
 from cohortwatch.importing.values import MOST_CATEGORIES
 from cohortwatch.importing.visits import is_marker
+from cohortwatch.presets.gleason import GRADES, RANKS, SEVEN
 
 # Patterns for a header's words, the likeliest first.
 _HINTS = {

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from cohortwatch.base import DAYS
-from cohortwatch.cohort.grades import RANKS
 from cohortwatch.cohort.mapping import several
 from cohortwatch.errors import DataError
 from cohortwatch.importing import dates
@@ -18,6 +17,7 @@ from cohortwatch.importing.people import Roster
 from cohortwatch.importing.sheets import Mask, distinct, filled
 from cohortwatch.importing.source import Floats, Source, among
 from cohortwatch.importing.values import coding, one_spelling, read_values
+from cohortwatch.presets.gleason import RANKS
 
 _SIGNS = ("<", "<=", "≤", ">", ">=", "≥")
 

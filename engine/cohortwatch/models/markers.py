@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from cohortwatch.base import Frozen
 from cohortwatch.cohort.history import History
@@ -13,6 +12,7 @@ from cohortwatch.errors import DataError, SpecError, listing
 from cohortwatch.formula import formulas
 from cohortwatch.formula.design import Columns, Design, learn_design
 from cohortwatch.formula.expressions import FUNCTIONS
+from cohortwatch.models.distributions import Distribution, distribution_of
 from cohortwatch.models.spec import Marker, Transform
 from cohortwatch.numerics.arrays import Floats, Ints
 
@@ -41,11 +41,11 @@ def values_of(marker: Marker, history: History) -> Values:
     row, time, value, limit = (table[name].to_numpy()[own] for name in ("row", "time", "value", "limit"))
     with np.errstate(all="ignore"):
         y = value if marker.transform == "none" else FUNCTIONS[marker.transform](value)
-    binary = marker.distribution == "binary"
-    if (bad := ~np.isin(y, (0, 1)) if binary else ~np.isfinite(y)).any():
+    distribution = distribution_of(marker)
+    if (bad := ~distribution.is_valid(y)).any():
         remedy = (
-            "a binary marker is 0 or 1. Recode it, or choose another distribution"
-            if binary
+            f"a {marker.distribution} marker is {distribution.allowed}. Recode it, or choose another distribution"
+            if distribution.allowed
             else f"it has no {marker.transform}. Choose another transform, such as log1p, or correct the value"
         )
         raise DataError(
@@ -55,15 +55,23 @@ def values_of(marker: Marker, history: History) -> Values:
     return Values(row, time, y, limit)
 
 
+def untransformed(marker: Marker, y: Floats) -> Floats:
+    return _INVERSES[marker.transform](y)
+
+
 def laboratory_units(marker: Marker, y: Floats) -> Floats:
-    """Undo the transform; a binary marker's log-odds become a probability."""
-    return expit(y) if marker.distribution == "binary" else _INVERSES[marker.transform](y)
+    """From the linear predictor: the link and the transform are undone, so log-odds become a probability."""
+    return untransformed(marker, distribution_of(marker).mean(y))
 
 
 class MarkerDesign(Frozen):
     marker: Marker
     fixed: Design
     random: Design
+
+    @property
+    def distribution(self) -> Distribution:
+        return distribution_of(self.marker)
 
     def matrices(
         self, history: History, row: Ints, time: Floats, extra: Columns | None = None

@@ -5,6 +5,7 @@ import pandas as pd
 
 from cohortwatch.cohort.records import Metadata
 from cohortwatch.models.contract import Fit
+from cohortwatch.models.distributions import distribution_of
 from cohortwatch.present.section import Headline, Section, Table
 from cohortwatch.validation.result import Run
 from cohortwatch.words import interval
@@ -35,9 +36,7 @@ def _table(part: str, rows: pd.DataFrame, fit: Fit, about: Metadata) -> Table:
     frame = rows.drop(columns="part").set_axis(["Term", "Estimate", "Standard error", "95% from", "95% to"], axis=1)
     marker = next((marker for marker in fit.spec.markers if marker.name == part), None)
     if marker:
-        scale = (
-            "log-odds" if marker.distribution == "binary" else "" if marker.transform == "none" else marker.transform
-        )
+        scale = distribution_of(marker).link_name if marker.transform == "none" else marker.transform
         return Table(f"{about.name(part)} over time" + (f" ({scale} scale)" if scale else ""), frame)
     if ratio := fit.spec.ratio:
         with np.errstate(over="ignore"):

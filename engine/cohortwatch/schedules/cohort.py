@@ -65,12 +65,12 @@ class PolicyEvaluation:
         )
         for visit, end, weights, (before, now) in steps:
             times = np.column_stack([before, np.full((len(before), 2), [visit.time, end])])
-            free, area = visit.curves.at(times)
-            undetected = np.where(now, free[:, 1], free[:, 0])
-            biopsies += float(weights @ (now * free[:, 0]))
+            survival, area = visit.curves.at(times)
+            undetected = np.where(now, survival[:, 1], survival[:, 0])
+            biopsies += float(weights @ (now * survival[:, 0]))
             delay += float(weights @ (undetected * (end - visit.time) - (area[:, 2] - area[:, 1])))
         biopsies += float(weights @ undetected)
-        risk = max(1 - float(weights @ free[:, 2]), NEGLIGIBLE)
+        risk = max(1 - float(weights @ survival[:, 2]), NEGLIGIBLE)
         return Expected(biopsies=biopsies, delay=delay / risk)
 
     def matched(self, planning: Planning) -> Planning:
@@ -91,13 +91,13 @@ class PolicyEvaluation:
 
     @cached_property
     def _weights(self) -> list[Floats]:
-        share_free, found = 1.0, []
+        share_surviving, found = 1.0, []
         for visit, end in zip(self.visits, self._ends, strict=True):
             known = np.minimum(visit.history.free_until, visit.time)
-            free, _ = visit.curves.at(np.column_stack([known, np.full((len(known), 2), [visit.time, end])]))
-            weights = 1 / np.maximum(free[:, 0], LEAST_CHANCE)
-            found.append(weights * share_free / max(float(weights @ free[:, 1]), NEGLIGIBLE))
-            share_free = float(found[-1] @ free[:, 2])
+            survival, _ = visit.curves.at(np.column_stack([known, np.full((len(known), 2), [visit.time, end])]))
+            weights = 1 / np.maximum(survival[:, 0], LEAST_CHANCE)
+            found.append(weights * share_surviving / max(float(weights @ survival[:, 1]), NEGLIGIBLE))
+            share_surviving = float(found[-1] @ survival[:, 2])
         return found
 
 
@@ -153,8 +153,8 @@ def next_under_each(
     fit: GivesCurves, history: History, planning: Planning, policies: Sequence[Policy]
 ) -> dict[str, pd.DataFrame]:
     """The table of `next_biopsies` for each policy, by its title."""
-    within = planning.reaches(history)
-    situation = DecisionState.of(fit, history.take(within), planning) if within.any() else None
+    within = planning.has_room_for_biopsy(history)
+    state = DecisionState.of(fit, history.take(within), planning) if within.any() else None
     tables = {}
     for policy in policies:
         protocol = policy.protocol if isinstance(policy, Follow) else planning.protocol
@@ -162,16 +162,16 @@ def next_under_each(
         table = history.rows.assign(last=history.free_until)
         table = table.assign(due=np.maximum(protocol_due, table["as_of"]), basis="protocol", protocol_due=protocol_due)
         table[["risk_today", "biopsies", "biopsies_if_progresses", "delay"]] = np.nan
-        for name, values in (_planned(policy, situation) if situation else {}).items():
+        for name, values in (_planned(policy, state) if state else {}).items():
             table.loc[within, name] = values
         tables[policy.title] = table
     return tables
 
 
-def _planned(policy: Policy, situation: DecisionState) -> dict[str, NDArray]:
-    plans, planning = policy.plan(situation), situation.planning
-    columns = {"risk_today": 1 - situation.outlook.free[0], **vars(plans.burden)}
+def _planned(policy: Policy, state: DecisionState) -> dict[str, NDArray]:
+    plans, planning = policy.plan(state), state.planning
+    columns = {"risk_today": 1 - state.conditional.survival[0], **vars(plans.burden)}
     if isinstance(policy, Follow):
         return columns
-    closing = (plans.next >= planning.horizon - TINY) & (plans.next - situation.last < planning.longest_gap - TINY)
+    closing = (plans.next >= planning.horizon - TINY) & (plans.next - state.last < planning.longest_gap - TINY)
     return columns | {"due": plans.next, "basis": np.where(closing, "horizon", "risk")}

@@ -1,4 +1,7 @@
-"""Risk curves in the form that planning needs, and the biopsies and delay that a schedule can be expected to cost."""
+"""Conditional survival from dynamic predictions, and a schedule's expected biopsies and detection delay.
+
+The expectations are those of Tomer and colleagues (Statistics in Medicine, 2022).
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,11 +19,11 @@ NEGLIGIBLE = 1e-12
 
 @dataclass(frozen=True)
 class Curves:
-    """free: (rows, k) chances of no progression by the shared `times`, given none by `start`; linear in between."""
+    """survival: (rows, k) chances of no progression by the shared `times`, given none by `start`; linear in between."""
 
     times: Floats
     start: Floats
-    free: Floats
+    survival: Floats
 
     @classmethod
     def of(cls, fit: GivesCurves, history: History, horizon: float) -> "Curves":
@@ -28,23 +31,23 @@ class Curves:
         return cls(times, history.free_until, 1 - fit.curves(history, times))
 
     def take(self, rows: Ints | Mask) -> "Curves":
-        return Curves(self.times, self.start[rows], self.free[rows])
+        return Curves(self.times, self.start[rows], self.survival[rows])
 
     def at(self, times: Floats) -> tuple[Floats, Floats]:
         """The chance S of no progression by (rows, n) times, and the integral of S from `start` to them."""
         step = np.clip(np.searchsorted(self.times, times, "right") - 1, 0, len(self.times) - 2)
-        row = np.arange(len(self.free))[:, None]
+        row = np.arange(len(self.survival))[:, None]
         before, after = self._knots[row, step], self._knots[row, step + 1]
         share = np.divide(times - before, after - before, out=np.zeros(before.shape), where=after > before)
-        first = self.free[row, step]
-        free = first + share * (self.free[row, step + 1] - first)
-        return free, self._areas[row, step] + (times - before) * (first + free) / 2
+        first = self.survival[row, step]
+        survival = first + share * (self.survival[row, step + 1] - first)
+        return survival, self._areas[row, step] + (times - before) * (first + survival) / 2
 
-    def outlook(self, last: Floats, times: Floats) -> "ConditionalSurvival":
-        free, area = self.at(np.column_stack([last, times]))
-        scale = np.divide(1, free[:, :1], out=np.zeros((len(last), 1)), where=free[:, :1] > NEGLIGIBLE)
+    def conditional(self, last: Floats, times: Floats) -> "ConditionalSurvival":
+        survival, area = self.at(np.column_stack([last, times]))
+        scale = np.divide(1, survival[:, :1], out=np.zeros((len(last), 1)), where=survival[:, :1] > NEGLIGIBLE)
         return ConditionalSurvival(
-            last, times.T.copy(), (free[:, 1:] * scale).T.copy(), ((area[:, 1:] - area[:, :1]) * scale).T.copy()
+            last, times.T.copy(), (survival[:, 1:] * scale).T.copy(), ((area[:, 1:] - area[:, :1]) * scale).T.copy()
         )
 
     @cached_property
@@ -53,7 +56,7 @@ class Curves:
 
     @cached_property
     def _areas(self) -> Floats:
-        strips = np.diff(self._knots) * (self.free[:, 1:] + self.free[:, :-1]) / 2
+        strips = np.diff(self._knots) * (self.survival[:, 1:] + self.survival[:, :-1]) / 2
         return np.column_stack([np.zeros(len(strips)), strips.cumsum(axis=1)])
 
 
@@ -62,16 +65,16 @@ class ConditionalSurvival:
     """The times at which each person could have a biopsy, after a negative one at `last` (rows,).
 
     times: (n, rows), in order and ending at the horizon; a time may repeat.
-    free: the chance S of no progression by then. area: the integral of S from `last` to then.
+    survival: the chance S of no progression by then. area: the integral of S from `last` to then.
     """
 
     last: Floats
     times: Floats
-    free: Floats
+    survival: Floats
     area: Floats
 
     def take(self, rows: slice) -> "ConditionalSurvival":
-        return ConditionalSurvival(self.last[rows], self.times[:, rows], self.free[:, rows], self.area[:, rows])
+        return ConditionalSurvival(self.last[rows], self.times[:, rows], self.survival[:, rows], self.area[:, rows])
 
 
 @dataclass(frozen=True)
@@ -86,19 +89,19 @@ class Burden:
     delay: Floats
 
 
-def burden(outlook: ConditionalSurvival, taken: Mask) -> Burden:
+def burden(conditional: ConditionalSurvival, taken: Mask) -> Burden:
     """Of the schedules `taken`, (n, ..., rows), each of which ends at the horizon h.
 
     The biopsy at b, after one at a, takes place with chance S(a), and adds the integral of S(a) - S(u) over (a, b) to
     the expected delay. A man who never progresses, with chance S(h), has every biopsy and no delay.
     """
     biopsies, waiting = np.zeros(taken.shape[1:]), np.zeros(taken.shape[1:])
-    last, free_then = outlook.last, np.ones_like(outlook.last)
-    for now, time, free in zip(taken, outlook.times, outlook.free, strict=True):
-        chance = now * free_then
+    last, survival_then = conditional.last, np.ones_like(conditional.last)
+    for now, time, survival in zip(taken, conditional.times, conditional.survival, strict=True):
+        chance = now * survival_then
         biopsies += chance
         waiting += chance * (time - last)
-        last, free_then = np.where(now, time, last), np.where(now, free, free_then)
-    never = outlook.free[-1]
+        last, survival_then = np.where(now, time, last), np.where(now, survival, survival_then)
+    never = conditional.survival[-1]
     risk = np.where(1 - never > NEGLIGIBLE, 1 - never, np.nan)
-    return Burden(biopsies, (biopsies - taken.sum(axis=0) * never) / risk, (waiting - outlook.area[-1]) / risk)
+    return Burden(biopsies, (biopsies - taken.sum(axis=0) * never) / risk, (waiting - conditional.area[-1]) / risk)

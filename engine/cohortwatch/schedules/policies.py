@@ -57,7 +57,7 @@ class Planning(Frozen):
         step = max(self.minimum_gap / 2, self.horizon / MOST_VISITS)
         return distinct(np.append(np.arange(0, self.horizon, step), self.horizon))
 
-    def reaches(self, history: History) -> Mask:
+    def has_room_for_biopsy(self, history: History) -> Mask:
         """Who has room for a biopsy before the closing one, and so a schedule that depends on his risk."""
         earliest = np.maximum(history.as_of, history.free_until + self.minimum_gap)
         return earliest <= self.horizon - self.minimum_gap + TINY
@@ -82,34 +82,34 @@ class DecisionState:
         return self.history.rows["as_of"].to_numpy()
 
     @cached_property
-    def outlook(self) -> ConditionalSurvival:
+    def conditional(self) -> ConditionalSurvival:
         """Today, the coming visits and the horizon. Visits move with a biopsy that was early or late, or else one
         done a week after its visit would rule out the visit a minimum gap later."""
         visits, horizon = self.planning.visits, self.planning.horizon
         late = self.last - visits[np.searchsorted((visits[1:] + visits[:-1]) / 2, self.last)]
         times = np.clip(visits[:-1] + late[:, None], self.now[:, None], horizon)
         coming = times[:, (times > self.now[:, None] + TINY).any(axis=0)]
-        return self.curves.outlook(self.last, np.column_stack([self.now, coming, np.full(len(late), horizon)]))
+        return self.curves.conditional(self.last, np.column_stack([self.now, coming, np.full(len(late), horizon)]))
 
 
 @dataclass(frozen=True)
 class Plans:
     """A schedule for each person. `thresholds` are given where the policy chose one."""
 
-    outlook: ConditionalSurvival
+    conditional: ConditionalSurvival
     taken: Mask
     thresholds: Floats | None = None
 
     @property
     def next(self) -> Floats:
-        return np.where(self.taken, self.outlook.times, np.inf).min(axis=0)
+        return np.where(self.taken, self.conditional.times, np.inf).min(axis=0)
 
     @cached_property
     def burden(self) -> Burden:
-        return burden(self.outlook, self.taken)
+        return burden(self.conditional, self.taken)
 
     def times(self, row: int) -> Floats:
-        return self.outlook.times[self.taken[:, row], row]
+        return self.conditional.times[self.taken[:, row], row]
 
 
 class Best(Frozen):
@@ -121,8 +121,8 @@ class Best(Frozen):
     def title(self) -> str:
         return "Personalised"
 
-    def plan(self, situation: DecisionState) -> Plans:
-        return _best(situation, situation.planning.trade_off)
+    def plan(self, state: DecisionState) -> Plans:
+        return _best(state, state.planning.trade_off)
 
 
 class Threshold(Frozen):
@@ -135,9 +135,9 @@ class Threshold(Frozen):
     def title(self) -> str:
         return f"Risk threshold {self.risk * 100:g}%"
 
-    def plan(self, situation: DecisionState) -> Plans:
-        taken = search.by_threshold(situation.outlook, situation.planning.minimum_gap, np.array([self.risk]))
-        return Plans(situation.outlook, taken[:, 0])
+    def plan(self, state: DecisionState) -> Plans:
+        taken = search.by_threshold(state.conditional, state.planning.minimum_gap, np.array([self.risk]))
+        return Plans(state.conditional, taken[:, 0])
 
 
 class NearestIdeal(Frozen):
@@ -149,13 +149,11 @@ class NearestIdeal(Frozen):
     def title(self) -> str:
         return "Automatic threshold (κ*)"
 
-    def plan(self, situation: DecisionState) -> Plans:
+    def plan(self, state: DecisionState) -> Plans:
         def distance(cost: Burden) -> Floats:
-            return (cost.biopsies_if_progresses - 1) ** 2 + (cost.delay / situation.planning.year) ** 2
+            return (cost.biopsies_if_progresses - 1) ** 2 + (cost.delay / state.planning.year) ** 2
 
-        return Plans(
-            situation.outlook, *search.best_threshold(situation.outlook, situation.planning.minimum_gap, distance)
-        )
+        return Plans(state.conditional, *search.best_threshold(state.conditional, state.planning.minimum_gap, distance))
 
 
 class CappedDelay(Frozen):
@@ -168,12 +166,12 @@ class CappedDelay(Frozen):
     def title(self) -> str:
         return f"Delay within {round(self.years * 12, 1):g} months"
 
-    def plan(self, situation: DecisionState) -> Plans:
+    def plan(self, state: DecisionState) -> Plans:
         def loss(cost: Burden) -> Floats:
-            excess = np.maximum(cost.delay / situation.planning.year - self.years, 0)
+            excess = np.maximum(cost.delay / state.planning.year - self.years, 0)
             return cost.biopsies_if_progresses + search.PENALTY * excess
 
-        return Plans(situation.outlook, *search.best_threshold(situation.outlook, situation.planning.minimum_gap, loss))
+        return Plans(state.conditional, *search.best_threshold(state.conditional, state.planning.minimum_gap, loss))
 
 
 class Follow(Frozen):
@@ -186,15 +184,15 @@ class Follow(Frozen):
     def title(self) -> str:
         return f"{self.protocol.name} protocol"
 
-    def plan(self, situation: DecisionState) -> Plans:
-        protocol, horizon = self.protocol.in_unit(situation.planning.protocol.time_unit), situation.planning.horizon
-        _, rising_since = doubling(protocol.doubling, situation.history)
+    def plan(self, state: DecisionState) -> Plans:
+        protocol, horizon = self.protocol.in_unit(state.planning.protocol.time_unit), state.planning.horizon
+        _, rising_since = doubling(protocol.doubling, state.history)
         # The next biopsy is the protocol's own; a later one gives way to the closing biopsy if too near it.
-        times = [np.clip(protocol.biopsy_after(situation.last, rising_since), situation.now, horizon)]
+        times = [np.clip(protocol.biopsy_after(state.last, rising_since), state.now, horizon)]
         while (times[-1] < horizon).any():
             due = protocol.biopsy_after(times[-1], rising_since)
             times.append(np.where(due > horizon - protocol.minimum_gap + TINY, horizon, due))
-        return given(situation, np.minimum(np.column_stack(times), horizon))
+        return given(state, np.minimum(np.column_stack(times), horizon))
 
 
 Policy = Best | Threshold | NearestIdeal | CappedDelay | Follow
@@ -204,10 +202,10 @@ def uses_risk(policy: Policy) -> bool:
     return not isinstance(policy, Follow)
 
 
-def given(situation: DecisionState, times: Floats) -> Plans:
+def given(state: DecisionState, times: Floats) -> Plans:
     """The schedules with these (rows, n) times, which end at the horizon. A repeated time is one biopsy."""
-    outlook = situation.curves.outlook(situation.last, times)
-    return Plans(outlook, np.diff(outlook.times, axis=0, prepend=-np.inf) > TINY)
+    conditional = state.curves.conditional(state.last, times)
+    return Plans(conditional, np.diff(conditional.times, axis=0, prepend=-np.inf) > TINY)
 
 
 def all_policies(protocol: SurveillanceProtocol, threshold: float = 0.1, cap_years: float = 0.75) -> list[Policy]:
@@ -217,17 +215,18 @@ def all_policies(protocol: SurveillanceProtocol, threshold: float = 0.1, cap_yea
     return [Best(), own, *annual, Threshold(risk=threshold), NearestIdeal(), CappedDelay(years=cap_years)]
 
 
-def frontier(situation: DecisionState, count: int = 80) -> Plans:
-    """For the one person of `situation`, the best schedule at each of `count` trade-offs, fewest biopsies first."""
+def frontier(state: DecisionState, count: int = 80) -> Plans:
+    """For the one person of `state`, the best schedule at each of `count` trade-offs, fewest biopsies first."""
     copies = np.zeros(count, dtype=int)
-    rows = situation.history.take(copies)
-    many = replace(situation, history=rows, curves=situation.curves.take(copies), last=situation.last[copies])
-    low, high = situation.planning.trade_offs
+    rows = state.history.take(copies)
+    many = replace(state, history=rows, curves=state.curves.take(copies), last=state.last[copies])
+    low, high = state.planning.trade_offs
     return _best(many, np.geomspace(low, 10 * high, count))
 
 
-def _best(situation: DecisionState, trade_off: float | Floats) -> Plans:
-    planning, outlook = situation.planning, situation.outlook
+def _best(state: DecisionState, trade_off: float | Floats) -> Plans:
+    planning, conditional = state.planning, state.conditional
     return Plans(
-        outlook, search.best_of_all(outlook, planning.minimum_gap, planning.longest_gap, trade_off / planning.year)
+        conditional,
+        search.best_of_all(conditional, planning.minimum_gap, planning.longest_gap, trade_off / planning.year),
     )

@@ -11,6 +11,7 @@ from cohortwatch.base import DAYS, Frozen, TimeUnit, checked
 from cohortwatch.cohort.history import History
 from cohortwatch.models.spec import Duration
 from cohortwatch.numerics.arrays import Floats
+from cohortwatch.presets import prias
 
 SETTING = "protocol"
 MOST_TIMES = 500
@@ -110,18 +111,8 @@ class SurveillanceProtocol(Frozen):
         return np.maximum(np.minimum(fixed, rising_since), last + self.minimum_gap)
 
 
-_PRIAS_VISITS = {
-    "psa": Timetable(times=tuple(quarter / 4 for quarter in range(9)), then_every=0.5),
-    "dre": Timetable(times=(0,), then_every=0.5),
-}
-PRIAS = SurveillanceProtocol(
-    name="PRIAS",
-    visits=_PRIAS_VISITS,
-    biopsies=Timetable(times=(1, 4, 7, 10), then_every=5),
-    doubling=DoublingRule(marker="psa", within=10),
-    minimum_gap=1,
-)
-ANNUAL = SurveillanceProtocol(name="Annual", visits=_PRIAS_VISITS, biopsies=Timetable(then_every=1), minimum_gap=1)
+PRIAS = SurveillanceProtocol(**prias.PROTOCOL)
+ANNUAL = SurveillanceProtocol(**prias.ANNUAL_PROTOCOL)
 # What schedules are compared with in a cohort whose protocol has no biopsies, or that has no protocol.
 STAND_IN = ANNUAL.model_copy(update={"visits": {}})
 WEEKLY_HCG = SurveillanceProtocol(name="Weekly hCG", time_unit="weeks", visits={"hcg": Timetable(then_every=1)})

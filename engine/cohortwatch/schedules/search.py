@@ -15,23 +15,25 @@ BLOCK = 128
 PENALTY = 1e7
 
 
-def by_threshold(outlook: ConditionalSurvival, gap: float, thresholds: Floats) -> Mask:
+def by_threshold(conditional: ConditionalSurvival, gap: float, thresholds: Floats) -> Mask:
     """(n, thresholds, rows): a biopsy whenever the risk since the one before reaches the threshold."""
-    taken = np.ones((len(outlook.times), len(thresholds), len(outlook.last)), dtype=bool)
+    taken = np.ones((len(conditional.times), len(thresholds), len(conditional.last)), dtype=bool)
     keep = 1 - thresholds[:, None]
-    earliest, limit = outlook.last + gap - TINY, keep
-    for now, time, free in zip(taken[:-1], outlook.times, outlook.free, strict=False):
-        now &= (time >= earliest) & (free <= limit) & (time <= outlook.times[-1] - gap + TINY)
-        earliest, limit = np.where(now, time + (gap - TINY), earliest), np.where(now, free * keep, limit)
+    earliest, limit = conditional.last + gap - TINY, keep
+    for now, time, survival in zip(taken[:-1], conditional.times, conditional.survival, strict=False):
+        now &= (time >= earliest) & (survival <= limit) & (time <= conditional.times[-1] - gap + TINY)
+        earliest, limit = np.where(now, time + (gap - TINY), earliest), np.where(now, survival * keep, limit)
     return taken
 
 
-def best_threshold(outlook: ConditionalSurvival, gap: float, loss: Callable[[Burden], Floats]) -> tuple[Mask, Floats]:
+def best_threshold(
+    conditional: ConditionalSurvival, gap: float, loss: Callable[[Burden], Floats]
+) -> tuple[Mask, Floats]:
     """Each person's threshold schedule of least loss, and its threshold: the smallest, where several tie."""
-    taken, chosen = np.empty(outlook.times.shape, dtype=bool), np.empty(len(outlook.last))
+    taken, chosen = np.empty(conditional.times.shape, dtype=bool), np.empty(len(conditional.last))
     for first in range(0, len(chosen), BLOCK):
         rows = slice(first, first + BLOCK)
-        block = outlook.take(rows)
+        block = conditional.take(rows)
         schedules = by_threshold(block, gap, THRESHOLDS)
         # The loss is NaN for someone at no risk, who needs the highest threshold.
         losses = loss(burden(block, schedules))
@@ -40,19 +42,19 @@ def best_threshold(outlook: ConditionalSurvival, gap: float, loss: Callable[[Bur
     return taken, chosen
 
 
-def best_of_all(outlook: ConditionalSurvival, gap: float, longest: float, weight: float | Floats) -> Mask:
+def best_of_all(conditional: ConditionalSurvival, gap: float, longest: float, weight: float | Floats) -> Mask:
     """(n, rows): the schedule with the least expected biopsies + `weight` x delay, both over all outcomes.
 
-    Both are sums over the intervals between biopsies (see `burden`), so the best way on from each time is found from
-    the horizon backwards. The integral of S is the same for every schedule, and is left out.
+    Both are sums over the intervals between biopsies (see `burden`), so dynamic programming finds the best way on
+    from each time, from the horizon backwards. The integral of S is the same for every schedule, and is left out.
     """
-    times = np.vstack([outlook.last, outlook.times])
-    free = np.vstack([np.ones_like(outlook.last), outlook.free])
-    count, rows = len(times), np.arange(len(outlook.last))
+    times = np.vstack([conditional.last, conditional.times])
+    survival = np.vstack([np.ones_like(conditional.last), conditional.survival])
+    count, rows = len(times), np.arange(len(conditional.last))
     cost, following = np.zeros(times.shape), np.full(times.shape, count - 1)
     for here in range(count - 2, -1, -1):
         wait = times[here + 1 :] - times[here]
-        costs = free[here] * (1 + weight * wait) + cost[here + 1 :]
+        costs = survival[here] * (1 + weight * wait) + cost[here + 1 :]
         costs += PENALTY * np.maximum(wait - longest - TINY, 0) / longest
         costs[wait < gap - TINY] = np.inf
         cost[here] = costs.min(axis=0)

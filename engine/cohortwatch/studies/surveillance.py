@@ -19,12 +19,12 @@ from cohortwatch.models.joint import simulation
 from cohortwatch.models.joint.published import prias
 from cohortwatch.models.joint.result import JointFit
 from cohortwatch.numerics.arrays import Floats, Mask
+from cohortwatch.presets.prias import AGE_MEAN, AGE_SD
 from cohortwatch.schedules.cohort import unmatched
 from cohortwatch.schedules.policies import Follow, Policy, uses_risk
 from cohortwatch.schedules.protocols import PRIAS, TINY, SurveillanceProtocol
 from cohortwatch.schedules.replay import biopsies_under, decision_times, visits_of
 
-AGE_MEAN, AGE_SD = 65.67, 6.82
 ACTIVE, FOUND, LOST = "active", "progressed", "lost"
 NEGATIVE, POSITIVE = "negative", "upgraded"
 DAYS_ASTRAY = 10

@@ -40,7 +40,7 @@ def follow_up_of(cohort: Cohort, subject: Ints, as_of: Floats, horizon: float) -
     cause = cohort.outcomes["cause"].to_numpy()[subject]
     left, right, end = (since(cohort.outcomes[name].to_numpy()[subject]) for name in ("left", "right", "end"))
     start, cleared = since(np.zeros(len(subject))), np.full(len(subject), np.inf)
-    if cohort.by_biopsy:
+    if cohort.observation.interval_censored:
         position = np.full(len(cohort), -1)
         position[subject] = np.arange(len(subject))
         row = position[cohort.biopsies["subject"].to_numpy()]
@@ -49,5 +49,5 @@ def follow_up_of(cohort: Cohort, subject: Ints, as_of: Floats, horizon: float) -
         time = since(cohort.biopsies["time"].to_numpy()[negative], as_of[row])
         np.maximum.at(start, row[time <= 0], time[time <= 0])
         np.minimum.at(cleared, row[time >= horizon], time[time >= horizon])
-    found = np.isin(cause, list(cohort.question.biopsy_events))
+    found = np.isin(cause, cohort.observation.found_by_test)
     return FollowUp(cause == cohort.event, found, cause == NO_EVENT, left, right, end, start, cleared)

@@ -27,11 +27,14 @@ def cumulative_incidence(cohort: Cohort, times: ArrayLike | None = None) -> pd.D
     cause, end = cohort.outcomes["cause"].to_numpy(), cohort.outcomes["end"].to_numpy()
     if times is None:
         times = np.unique(np.r_[0, end[cause != NO_EVENT], end.max()])
-        if cohort.by_biopsy or len(times) > MOST_TIMES:
+        if cohort.observation.interval_censored or len(times) > MOST_TIMES:
             times = np.linspace(min(end.min(), 0), end.max(), MOST_TIMES)
     at = np.atleast_1d(np.asarray(times, dtype=float))
     at_risk = len(end) - np.searchsorted(np.sort(end), at)
-    curves = {name: rest for name, *rest in (_interval_censored if cohort.by_biopsy else _exactly_dated)(cohort, at)}
+    curves = {
+        name: rest
+        for name, *rest in (_interval_censored if cohort.observation.interval_censored else _exactly_dated)(cohort, at)
+    }
     frames = []
     for name in cohort.causes:
         incidence, variance = (np.where(at_risk > 0, values, np.nan) for values in curves[name])

@@ -51,7 +51,7 @@ class ScoredSample:
     risk: Floats
     follow_up: FollowUp
     horizon: float
-    by_biopsy: bool
+    interval_censored: bool
     share: Floats | None = None
 
     def __len__(self) -> int:
@@ -73,7 +73,7 @@ class ScoredSample:
     def _weights(self, follow_up: FollowUp) -> CaseControlWeights:
         if np.isnan(self.horizon) or not len(self):
             return known_status(follow_up.event)
-        if self.by_biopsy:
+        if self.interval_censored:
             return model_free(follow_up, self.horizon, self.risk)
         return ipc_weights(follow_up.end, follow_up.event, follow_up.lost, self.horizon)
 
@@ -124,7 +124,14 @@ def _sample(
         cohort.require_times("Scoring a risk by a date")
     horizon = round(float(horizon), 9)
     follow_up = follow_up_of(cohort, subject, as_of, horizon)
-    return ScoredSample(subject, risk, follow_up, horizon, cohort.by_biopsy, None if share is None else share[subject])
+    return ScoredSample(
+        subject,
+        risk,
+        follow_up,
+        horizon,
+        cohort.observation.interval_censored,
+        None if share is None else share[subject],
+    )
 
 
 def _same(values: Floats, other: Floats | float) -> Mask:

@@ -74,7 +74,7 @@ def calibration_groups(sample: ScoredSample) -> dict[str, Any]:
     group = calibration.risk_groups(sample.risk, 10 if len(sample) >= 100 else 5 if len(sample) >= 50 else 3)
     people = np.bincount(group).astype(float)
     events = np.bincount(
-        group, sample.follow_up.event * (weights.case if sample.by_biopsy else weights.case > 0)
+        group, sample.follow_up.event * (weights.case if sample.interval_censored else weights.case > 0)
     ).round()
     if weights.unknown:
         shares = (_observed(sample, group == number).confidence_interval() for number in range(len(people)))
@@ -99,7 +99,7 @@ def calibration_groups(sample: ScoredSample) -> dict[str, Any]:
 
 def _observed(sample: ScoredSample, member: Mask) -> Measure:
     """A group's own biopsies are too few to place its events in time, so there it borrows the whole sample's."""
-    if sample.by_biopsy:
+    if sample.interval_censored:
         return metrics.ratio(metrics.mean(sample.weights, member, 0), metrics.mean(sample.weights, member, member))
     return metrics.mean(sample.take(member).weights, 1, 0)
 

@@ -1,23 +1,20 @@
-"""Checks of a joint model against its cohort: residuals, and what was observed beside what the model simulates."""
+"""Checks of a joint model against its cohort: quantile residuals, and a posterior predictive check."""
 
 import numpy as np
 import pandas as pd
-from scipy import stats
-from scipy.special import expit
 
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.models.distributions import distribution_of
 from cohortwatch.models.joint.evidence import Evidence
 from cohortwatch.models.joint.likelihood import exposure
 from cohortwatch.models.joint.result import JointFit
 from cohortwatch.models.joint.simulation import simulate
-from cohortwatch.models.markers import values_of
 from cohortwatch.models.spec import Marker
 from cohortwatch.numerics.arrays import Floats
 from cohortwatch.numerics.random_effects.integral import posterior_points
 
 MOST_PEOPLE = 1000
 _SIMULATED, _REPLICATES, _PERIODS, _POINTS = 3000, 200, 8, 256
-_PERCENTILES = {"10th percentile": 0.1, "Median": 0.5, "90th percentile": 0.9}
 
 
 def some_people(cohort: Cohort, rng: np.random.Generator) -> Cohort:
@@ -28,7 +25,7 @@ def some_people(cohort: Cohort, rng: np.random.Generator) -> Cohort:
 def residuals(fit: JointFit, cohort: Cohort, rng: np.random.Generator) -> dict[str, pd.DataFrame]:
     """By marker: `time` and `residual` of each value not beyond a limit. If the model is right they are N(0, 1).
 
-    They are taken from one draw of each person's course, since those from the best-fitting course are too small.
+    They come from one posterior draw of each person's random effects; those at the empirical Bayes estimate shrink.
     Each is the normal quantile of the value's rank under the model; a binary value gets a random rank in its range.
     """
     structure, parameters, history = fit.structure, fit.parameters, cohort.history()
@@ -36,16 +33,15 @@ def residuals(fit: JointFit, cohort: Cohort, rng: np.random.Generator) -> dict[s
     terms, everyone = evidence.terms(parameters), np.arange(len(cohort))
     points, weights = posterior_points(terms, parameters.covariance, structure.rule(_POINTS), everyone)
     effects = points[everyone, :, (weights.cumsum(axis=1)[:, :-1] < rng.random((len(cohort), 1))).sum(axis=1)]
-    found = {}
-    for design, block, place in zip(structure.markers, evidence.markers, evidence.marker_places, strict=True):
-        marker, values = design.marker, values_of(design.marker, history)
-        x = terms.factor[place] * (terms.offset[place] + (terms.z[place] * effects[block.row]).sum(axis=1))
-        if marker.distribution == "binary":
-            residual = -block.sign * stats.norm.ppf(expit(x) * (1 - rng.random(len(x))))
-        else:
-            residual = -x if marker.distribution == "normal" else -stats.norm.ppf(stats.t.cdf(x, marker.df))
-        found[marker.name] = pd.DataFrame({"time": values.time, "residual": residual.clip(-8, 8)})[values.limit == 0]
-    return found
+    by_marker = {}
+    for k, (design, values) in enumerate(zip(structure.markers, evidence.values, strict=True)):
+        x, z = design.matrices(history, values.row, values.time)
+        random_part = (z * effects[values.row, evidence.columns.random[k]]).sum(axis=1)
+        linear_predictor = x @ parameters.fixed[evidence.columns.fixed[k]] + random_part
+        residual = design.distribution.quantile_residuals(values.y, linear_predictor, parameters.scales[k], rng)
+        table = pd.DataFrame({"time": values.time, "residual": residual.clip(-8, 8)})
+        by_marker[design.marker.name] = table[values.limit == 0]
+    return by_marker
 
 
 def against_simulation(fit: JointFit, cohort: Cohort, rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -108,10 +104,7 @@ def _compared(marker: Marker, seen: pd.DataFrame, simulated: Floats, rng: np.ran
     value, limit = seen["value"].to_numpy(), seen["limit"].to_numpy()
     low, high = value[limit < 0].max(initial=-np.inf), value[limit > 0].min(initial=np.inf)
     values = np.r_[value[None], rng.choice(simulated, (_REPLICATES, len(value)))].clip(low, high)
-    if marker.distribution == "binary":
-        statistics = {"Share positive": values.mean(axis=1)}
-    else:
-        statistics = dict(zip(_PERCENTILES, np.quantile(values, list(_PERCENTILES.values()), axis=1), strict=True))
+    statistics = distribution_of(marker).statistics(values)
     time = seen["time"].mean()
     return [
         (marker.name, time, name, one[0], *np.quantile(one[1:], [0.025, 0.975])) for name, one in statistics.items()

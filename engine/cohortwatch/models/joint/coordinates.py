@@ -20,7 +20,6 @@ from cohortwatch.numerics.arrays import Floats, Ints
 _FIXED_SD, _SCALE_SD, _ROOT_SD, _HAZARD_SD, _BASELINE_SD = 10.0, 3.0, 5.0, 3.0, 10.0
 # The second differences of a log baseline hazard are normal, with a gamma-distributed precision that is integrated out.
 _SMOOTHING_SHAPE, _SMOOTHING_RATE = 2.0, 0.2
-_LOG_ODDS_SPREAD = 2.0
 _DEPENDENT = 1e-7
 
 
@@ -108,14 +107,17 @@ class Coordinates:
         precision[diagonal] = 1
         curvature = np.diag(precision)
         for place, penalty in zip(self.baselines, self._penalties, strict=True):
-            pull = penalty @ position[place]
-            shape, rate = _SMOOTHING_SHAPE + (len(penalty) - 2) / 2, _SMOOTHING_RATE + pull @ position[place] / 2
+            penalty_gradient = penalty @ position[place]
+            shape, rate = (
+                _SMOOTHING_SHAPE + (len(penalty) - 2) / 2,
+                _SMOOTHING_RATE + penalty_gradient @ position[place] / 2,
+            )
             density -= shape * np.log(rate)
-            gradient[place] -= shape / rate * pull
+            gradient[place] -= shape / rate * penalty_gradient
             curvature[place, place] += shape / rate * penalty
         return density, gradient, curvature
 
-    def expected_step(self, position: Floats, scores: Scores, likelihood: Likelihood) -> Floats:
+    def em_step(self, position: Floats, scores: Scores, likelihood: Likelihood) -> Floats:
         """An EM step for D and the residual scales, which is safe however far they are from the estimates."""
         row, column, diagonal = self._entries
         whiten, moved = np.linalg.inv(self.scaling), position.copy()
@@ -134,15 +136,18 @@ def all_parameters(likelihood: Likelihood, refit: bool) -> Coordinates:
     A term that the data cannot tell from the others is refused, except in a `refit`, where it is held at zero.
     """
     evidence, structure = likelihood.evidence, likelihood.evidence.structure
-    markers = [_marker(design, block, refit) for design, block in zip(structure.markers, evidence.markers, strict=True)]
+    markers = [
+        _marker_start(design, block, values.y[block.source], refit)
+        for design, block, values in zip(structure.markers, evidence.markers, evidence.values, strict=True)
+    ]
     fixed, fixed_axes, scaling, spread, noise = zip(*markers, strict=True)
-    scaled = np.array([design.marker.distribution != "binary" for design in structure.markers])
+    scaled = np.array([design.distribution.continuous for design in structure.markers])
     origins = [*fixed, np.log(noise) * scaled]
     axes = [*fixed_axes, np.eye(len(scaled))[:, scaled]]
     spreads = [np.full(sum(structure.fixed_sizes), _FIXED_SD), np.full(scaled.sum(), _SCALE_SD)]
     baselines = []
     for cause, block, exposure in zip(structure.causes, evidence.causes, likelihood.exposures, strict=True):
-        centre, scale = _hazard_terms(likelihood, cause, block, np.concatenate(fixed), np.array(spread), refit)
+        centre, scale = _standardisation(likelihood, cause, block, np.concatenate(fixed), np.array(spread), refit)
         start = sum(map(len, spreads))
         baselines.append(slice(start, start + cause.size))
         origins.append(np.r_[np.full(cause.size, _log_rate(exposure)), np.zeros(len(scale))])
@@ -174,23 +179,23 @@ def _log_rate(exposure: Exposure) -> float:
     return float(np.log(max(exposure.happened.sum(), 0.5) / exposure.times().sum()))
 
 
-def _marker(design: MarkerDesign, block: Block, refit: bool) -> tuple[Floats, Floats, Floats, float, float]:
+def _marker_start(
+    design: MarkerDesign, block: Block, y: Floats, refit: bool
+) -> tuple[Floats, Floats, Floats, float, float]:
     """Its starting β, the axes of β and of b, its spread, and its starting residual scale."""
-    name, binary = design.marker.name, design.marker.distribution == "binary"
-    y = block.sign if binary else -block.base
+    name = design.marker.name
+    distribution = design.distribution
     if np.ptp(y) == 0:
         raise DataError(f"The marker '{name}' always has the same value, so it cannot predict. Leave it out.")
-    if binary:
-        share = (y > 0).mean()
-        y = np.full(len(y), np.log(share / (1 - share)))
-    elif np.bincount(block.row).max() < 2:
+    if distribution.continuous and np.bincount(block.row).max() < 2:
         raise DataError(f"Nobody has two values of '{name}', so it has no course. Use it as a covariate instead.")
     if not block.z.shape[1]:
         raise SpecError(f"The marker '{name}' needs something that differs between people. Write random = \"1\".")
     fixed_axes = _whitening(block.x, [] if refit else design.fixed.names, f"the fixed formula of '{name}'")
     random_axes = _whitening(block.z, design.random.names, f"the random formula of '{name}'")
-    fixed = fixed_axes @ (y @ block.x @ fixed_axes) / len(y)
-    spread = _LOG_ODDS_SPREAD if binary else max(float(np.std(y - block.x @ fixed)), 1e-6 * y.std())
+    response = distribution.working_response(y)
+    fixed = fixed_axes @ (response @ block.x @ fixed_axes) / len(y)
+    spread = distribution.spread(y, response - block.x @ fixed)
     # At the origin, half of the spread is between people and half is noise.
     return fixed, fixed_axes * spread, random_axes * spread / np.sqrt(2 * block.z.shape[1]), spread, spread / 2
 
@@ -209,7 +214,7 @@ def _whitening(x: Floats, names: list[str], where: str) -> Floats:
     return axes
 
 
-def _hazard_terms(
+def _standardisation(
     likelihood: Likelihood, cause: Cause, block: Block, fixed: Floats, spread: Floats, refit: bool
 ) -> tuple[Floats, Floats]:
     """The centre and scale of each covariate and association."""

@@ -7,13 +7,11 @@ import numpy as np
 
 from cohortwatch.cohort.history import History
 from cohortwatch.models.joint.structure import Cause, Parameters, Structure, consecutive, expand
-from cohortwatch.models.markers import MarkerDesign, values_of
+from cohortwatch.models.markers import MarkerDesign, Values, values_of
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
 from cohortwatch.numerics.random_effects import terms as kinds
 from cohortwatch.numerics.random_effects.rules import panel_nodes
-from cohortwatch.numerics.random_effects.terms import Terms, censoring_table
-
-_KINDS = {"normal": kinds.NORMAL, "t": kinds.STUDENT, "binary": kinds.LOGISTIC}
+from cohortwatch.numerics.random_effects.terms import Terms
 
 
 class Exposure(NamedTuple):
@@ -29,7 +27,10 @@ class Exposure(NamedTuple):
 
 
 class Block(NamedTuple):
-    """The terms of one marker or cause, sorted by `row`. A term's offset is `base` + x'coefficients."""
+    """The terms of one marker or cause, sorted by `row`. A term's offset is `base` + x'coefficients.
+
+    source: for a marker, the position among its values of the one that the term is of.
+    """
 
     row: Ints
     kind: Ints
@@ -37,6 +38,7 @@ class Block(NamedTuple):
     base: Floats
     x: Floats
     z: Floats
+    source: Ints = np.zeros(0, np.intp)
 
 
 class Evidence:
@@ -44,7 +46,11 @@ class Evidence:
 
     def __init__(self, structure: Structure, history: History, exposures: Sequence[Exposure], order: int) -> None:
         self.structure, self.columns, self.people = structure, structure.columns(), len(history)
-        self.markers = [_marker_block(design, history) for design in structure.markers]
+        self.values = [values_of(design.marker, history) for design in structure.markers]
+        self.markers = [
+            _marker_block(design, history, values)
+            for design, values in zip(structure.markers, self.values, strict=True)
+        ]
         self.causes = [
             _cause_block(structure, cause, history, exposure, order)
             for cause, exposure in zip(structure.causes, exposures, strict=True)
@@ -75,7 +81,7 @@ class Evidence:
         for block, place, own in zip(self.markers, self.marker_places, self.columns.random, strict=True):
             z[place, own] = block.z
         spans = [(own.start, own.stop) for own in self.columns.random] + [(0, effects)] * len(self.causes)
-        df = [design.marker.df if design.marker.distribution == "t" else np.inf for design in self.structure.markers]
+        distributions = [design.distribution for design in self.structure.markers]
         kind = np.concatenate([block.kind for block in blocks])
         censored = (kind == kinds.CENSORED).any()
         return Terms(
@@ -87,19 +93,15 @@ class Evidence:
             offset=np.empty(len(row)),
             z=z,
             columns=np.array(spans, dtype=np.intp),
-            df=np.array(df + [np.inf] * len(self.causes), dtype=float),
-            tables=np.stack([censoring_table(one) for one in df]) if censored else np.empty((0, 0, 3)),
+            df=np.array([one.df for one in distributions] + [np.inf] * len(self.causes), dtype=float),
+            tables=np.stack([one.censoring_table() for one in distributions]) if censored else np.empty((0, 0, 3)),
         )
 
 
-def _marker_block(design: MarkerDesign, history: History) -> Block:
-    values = values_of(design.marker, history)
-    x, z = design.matrices(history, values.row, values.time)
-    kind = np.full(len(x), _KINDS[design.marker.distribution], dtype=np.intp)
-    if design.marker.distribution == "binary":
-        return Block(values.row, kind, 2 * values.y - 1, np.zeros(len(x)), x, z)
-    kind[values.limit != 0] = kinds.CENSORED
-    return Block(values.row, kind, np.where(values.limit < 0, -1.0, 1.0), -values.y, x, z)
+def _marker_block(design: MarkerDesign, history: History, values: Values) -> Block:
+    source, kind, sign, base = design.distribution.terms(values.y, values.limit)
+    x, z = design.matrices(history, values.row[source], values.time[source])
+    return Block(values.row[source], kind, sign, base, x, z, source)
 
 
 def _cause_block(structure: Structure, cause: Cause, history: History, exposure: Exposure, order: int) -> Block:

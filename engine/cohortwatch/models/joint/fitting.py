@@ -6,11 +6,11 @@ from cohortwatch.models.joint.coordinates import all_parameters
 from cohortwatch.models.joint.learning import count_events, learn_structure
 from cohortwatch.models.joint.likelihood import Likelihood
 from cohortwatch.models.joint.notes import notes_on
-from cohortwatch.models.joint.recalibration import adopt
+from cohortwatch.models.joint.published import adopt
 from cohortwatch.models.joint.result import JointFit
 from cohortwatch.models.joint.search import FEWEST_NODES, Searcher
 from cohortwatch.models.joint.spec import JointSpec
-from cohortwatch.models.joint.uncertainty import by_curvature, by_sampling, estimates_only
+from cohortwatch.models.joint.uncertainty import by_laplace, by_sampling, estimates_only
 from cohortwatch.numerics.random_effects.integral import load_kernels
 from cohortwatch.parallel import Progress, part_of, quiet
 
@@ -26,29 +26,29 @@ def fit(
     earlier, sampled = start.search if start else None, spec.inference == "bayes" and start is None
     coordinates = all_parameters(likelihood, refit=start is not None)
     searcher = Searcher(likelihood, coordinates, cohort, part_of(progress, 0, 0.1) if sampled else progress)
-    top = searcher.fit(earlier)
+    optimum = searcher.fit(earlier)
     if earlier:
-        found = estimates_only(top)
+        inference = estimates_only(optimum)
     else:
-        found = by_sampling(top, seed, part_of(progress, 0.1, 1)) if sampled else by_curvature(top, seed)
+        inference = by_sampling(optimum, seed, part_of(progress, 0.1, 1)) if sampled else by_laplace(optimum, seed)
     summary = Summary(
         outcomes=cohort.causes,
         time_unit=cohort.about.time_unit,
         subjects=len(cohort),
         events=count_events(cohort, cohort.event),
-        estimates=found.estimates,
-        log_likelihood=top.log_likelihood,
-        smallest_ess=found.smallest_ess,
-        diagnostics=found.diagnostics | top.diagnostics,
+        estimates=inference.estimates,
+        log_likelihood=optimum.log_likelihood,
+        smallest_ess=inference.smallest_ess,
+        diagnostics=inference.diagnostics | optimum.diagnostics,
         notes=notes_on(likelihood, cohort),
     )
     return JointFit(
         spec=spec,
         summary=summary,
         structure=structure,
-        parameters=found.parameters,
-        draws=found.draws,
-        search=top.search,
+        parameters=inference.parameters,
+        draws=inference.draws,
+        search=optimum.search,
     )
 
 

@@ -5,9 +5,10 @@ import numpy as np
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.errors import DataError, SpecError
 from cohortwatch.formula.design import learn_design
+from cohortwatch.models.distributions import distribution_of
 from cohortwatch.models.joint.likelihood import exposure
 from cohortwatch.models.joint.spec import JointSpec
-from cohortwatch.models.joint.structure import WIDTHS, Cause, Structure
+from cohortwatch.models.joint.structure import Cause, Structure
 from cohortwatch.models.markers import learn_marker
 
 FEWEST_EVENTS = 5
@@ -20,7 +21,8 @@ _EVENTS_FOR_PIECES = (80, 30, 10)
 
 def learn_structure(spec: JointSpec, cohort: Cohort) -> Structure:
     causes = (event_cause(cohort), *competing_causes(cohort))
-    history, markers = cohort.history(), sorted(spec.markers, key=lambda marker: WIDTHS[marker.distribution])
+    history = cohort.history()
+    markers = sorted(spec.markers, key=lambda marker: distribution_of(marker).width)
     structure = Structure(
         markers=tuple(learn_marker(marker, history) for marker in markers),
         covariates=learn_design(spec.covariates, history.covariates, len(cohort)).without_intercept(),
@@ -67,5 +69,5 @@ def _cause(cohort: Cohort, name: str) -> Cause:
     events, shares = exposed.times()[exposed.happened], np.linspace(0, 1, _PANELS + 1)
     panels = (np.r_[0, np.quantile(events, shares[1:-1]), end] + shares * end) / 2
     stride = 2 ** sum(len(events) < fewest for fewest in _EVENTS_FOR_PIECES)
-    by_biopsy = name in cohort.question.biopsy_events
+    by_biopsy = name in cohort.observation.found_by_test
     return Cause(name=name, by_biopsy=by_biopsy, breaks=panels[::stride].tolist(), panels=panels.tolist())

@@ -1,9 +1,13 @@
-"""The marginal log likelihood of a cohort, and its scores by Fisher's identity."""
+"""The marginal log likelihood of a cohort, Σ log ∫ p(markers | b) p(events | b) N(b; 0, D) db, and its scores.
+
+An interval-censored event adds S(left | b) - S(right | b). The integrals are by adaptive quasi-Monte Carlo, and the
+scores by Fisher's identity: each is the posterior mean of the score given b.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import sparse
 
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.models.joint.evidence import Block, Evidence, Exposure
@@ -33,7 +37,7 @@ class Scores(NamedTuple):
 def exposure(cohort: Cohort, cause: str) -> Exposure:
     """A cause that biopsies find is ruled out until the last negative one; any other until follow-up ends."""
     outcomes = cohort.outcomes
-    free = outcomes["left" if cause in cohort.question.biopsy_events else "end"].to_numpy(float).clip(0)
+    free = outcomes["left" if cause in cohort.observation.found_by_test else "end"].to_numpy(float).clip(0)
     happened = (outcomes["cause"] == cause).to_numpy()
     return Exposure(free, np.where(happened, outcomes["right"].to_numpy(float), 0).clip(free), happened)
 
@@ -42,17 +46,19 @@ class Likelihood:
     def __init__(self, structure: Structure, cohort: Cohort, nodes: int) -> None:
         self.exposures = [exposure(cohort, cause.name) for cause in structure.causes]
         self.evidence = evidence = Evidence(structure, cohort.history(), self.exposures, nodes)
-        self.variant = _variants(evidence)
-        self._marker_sums = [_Sums(block, evidence.people) for block in evidence.markers]
-        self._cause_sums = [_Sums(block, evidence.people) for block in evidence.causes]
-        markers = [design.marker for design in structure.markers]
+        self.variant = _rule_variants(evidence)
+        self._marker_sums = [_PersonSums(block, evidence.people) for block in evidence.markers]
+        self._cause_sums = [_PersonSums(block, evidence.people) for block in evidence.causes]
+        distributions = [design.distribution for design in structure.markers]
+        self._scaled = [float(distribution.continuous) for distribution in distributions]
         self._measured = [
-            (block.kind != CENSORED) * float(marker.distribution != "binary")
-            for marker, block in zip(markers, evidence.markers, strict=True)
+            (block.kind != CENSORED) * scaled for scaled, block in zip(self._scaled, evidence.markers, strict=True)
         ]
         self._counts = np.array([measured.sum() for measured in self._measured])
-        peaks = [stats.t.logpdf(0, one.df) if one.distribution == "t" else -np.log(2 * np.pi) / 2 for one in markers]
-        self._constant = self._counts @ peaks
+        self._constant = sum(
+            distribution.log_constant(values.y, values.limit)
+            for distribution, values in zip(distributions, evidence.values, strict=True)
+        )
         columns = evidence.columns
         self._fixed_of_x = np.eye(sum(structure.fixed_sizes))[columns.x_source]
         self._link_of_x, self._link_of_z = (np.eye(evidence.links)[link] for link in (columns.x_link, columns.z_link))
@@ -65,34 +71,33 @@ class Likelihood:
     def scores(self, parameters: Parameters, groups: Groups, modes: Floats | None, each: bool) -> Scores:
         evidence, columns = self.evidence, self.evidence.columns
         terms = evidence.terms(parameters)
-        found = expectations(terms, parameters.covariance, groups, self.variant, modes)
+        posterior = expectations(terms, parameters.covariance, groups, self.variant, modes)
         by_fixed, by_scale, by_hazard = [], [], []
         for k, (block, place) in enumerate(zip(evidence.markers, evidence.marker_places, strict=True)):
-            total, term_score = self._marker_sums[k], found.term_score[place]
+            total, term_score = self._marker_sums[k], posterior.term_score[place]
             stretch = terms.offset[place] * term_score + np.einsum(
-                "ja,ja->j", block.z, found.score_moment[place, columns.random[k]]
+                "ja,ja->j", block.z, posterior.score_moment[place, columns.random[k]]
             )
             by_fixed.append(total(term_score, block.x, each))
-            scaled = float(evidence.structure.markers[k].marker.distribution != "binary")
-            by_scale.append(total(total.ones, (-scaled * stretch - self._measured[k])[:, None], each))
+            by_scale.append(total(total.ones, (-self._scaled[k] * stretch - self._measured[k])[:, None], each))
         fixed = np.concatenate(by_fixed, axis=1)
         for c, (block, place) in enumerate(zip(evidence.causes, evidence.cause_places, strict=True)):
             total, own = self._cause_sums[c], block.x.shape[1] - len(columns.x_link)
-            by_x = total(found.term_score[place], block.x, each)
-            by_z = total(total.ones, block.z * (found.score_moment[place] @ evidence.effect_of_z.T), each)
+            by_x = total(posterior.term_score[place], block.x, each)
+            by_z = total(total.ones, block.z * (posterior.score_moment[place] @ evidence.effect_of_z.T), each)
             fixed += by_x[:, own:] * parameters.hazards[c][own + columns.x_link] @ self._fixed_of_x
             by_alpha = by_x[:, own:] * parameters.fixed[columns.x_source] @ self._link_of_x + by_z @ self._link_of_z
             by_hazard += [by_x[:, :own], by_alpha]
-        squares = found.squares.reshape(evidence.people, -1)
+        squares = posterior.squares.reshape(evidence.people, -1)
         return Scores(
-            found.log_likelihood.sum() + self._constant - self._counts @ np.log(parameters.scales),
-            found.modes,
+            posterior.log_likelihood.sum() + self._constant - self._counts @ np.log(parameters.scales),
+            posterior.modes,
             np.concatenate([fixed, *by_scale, *by_hazard], axis=1),
             squares if each else squares.sum(axis=0, keepdims=True),
         )
 
 
-class _Sums:
+class _PersonSums:
     """Weighted sums of the rows of a block's matrix: for each person, or for all together."""
 
     def __init__(self, block: Block, people: int) -> None:
@@ -107,7 +112,7 @@ class _Sums:
         return self._by_person @ matrix
 
 
-def _variants(evidence: Evidence) -> Ints:
+def _rule_variants(evidence: Evidence) -> Ints:
     """Deals people among the variants of a rule, so that their errors cancel and do not add up.
 
     It goes by their marker values, so that neither ids, nor order, nor the time unit changes a result.

@@ -1,4 +1,8 @@
-"""Risks and marker trajectories, averaged over what a person's history says of his own course."""
+"""Dynamic prediction (Rizopoulos, 2011): risks and marker trajectories given a person's history.
+
+A risk is ∫ F(u | b) p(b | markers so far, no event yet) db. The random effects b are integrated over their posterior,
+not fixed at their empirical Bayes estimate.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -44,7 +48,7 @@ def batches(history: History, steps: int) -> Iterator[Batch]:
 
 
 class TrajectoryPosterior:
-    """The courses that the people of a batch may be on, given their markers and that nothing has happened yet."""
+    """The posterior of the random effects of a batch, given the markers and that nothing has happened yet."""
 
     def __init__(self, structure: Structure, parameters: Parameters, batch: Batch) -> None:
         self.structure, self.parameters, self.batch = structure, parameters, batch
@@ -90,19 +94,19 @@ class SurvivalGrid:
         points, weights = self.posterior.points()
         hazards = [hazard[None] for hazard in self.posterior.parameters.hazards]
         risk = np.zeros((self.causes, len(points), self.steps + 1))
-        for rows, gains in self.gains(points, hazards):
-            risk[:, rows, 1:] = (gains @ weights[rows, :, None].astype(gains.dtype))[..., 0]
+        for rows, increments in self.increments(points, hazards):
+            risk[:, rows, 1:] = (increments @ weights[rows, :, None].astype(increments.dtype))[..., 0]
         risk = risk.cumsum(axis=2)
         # Rounding must not take the causes together over one.
         risk /= np.maximum(risk[:, :, -1:].sum(axis=0), 1)
         return np.take_along_axis(risk, self.wanted[None], axis=2).transpose(1, 2, 0)
 
     def band(self, draws: Sequence[Floats]) -> Floats:
-        """(2, rows, k, causes) 95% limits. Each point of the posterior goes with one draw of the coefficients."""
+        """(2, rows, k, causes) 95% credible intervals. Each point goes with one draw of the coefficients."""
         points, weights = self.posterior.points(BAND_POINTS)
         limits = np.empty((2, len(points), self.wanted.shape[1], self.causes))
-        for rows, gains in self.gains(points, draws):
-            risk = np.pad(gains, ((0, 0), (0, 0), (1, 0), (0, 0))).cumsum(axis=2)
+        for rows, increments in self.increments(points, draws):
+            risk = np.pad(increments, ((0, 0), (0, 0), (1, 0), (0, 0))).cumsum(axis=2)
             risk = np.take_along_axis(risk, self.wanted[None, rows, :, None], axis=2)
             ranks = risk.argsort(axis=3)
             below = np.take_along_axis(weights[None, rows, None], ranks, axis=3).cumsum(axis=3)
@@ -111,7 +115,7 @@ class SurvivalGrid:
                 limits[side, rows] = np.take_along_axis(risk, point, axis=3)[..., 0].transpose(1, 2, 0)
         return limits.clip(0, 1)
 
-    def gains(self, points: Floats, hazards: Sequence[Floats]) -> Iterator[tuple[slice, Floats]]:
+    def increments(self, points: Floats, hazards: Sequence[Floats]) -> Iterator[tuple[slice, Floats]]:
         """For slices of rows, the chance (causes, rows, steps, points) that each cause comes first within each step.
 
         Single precision doubles the speed, and its error is a thousandth of that of the integration.
@@ -131,10 +135,10 @@ class SurvivalGrid:
                 rate += offset.reshape(len(effects), length, -1).astype(np.float32)
                 np.exp(np.minimum(rate, _LARGEST_LOG, out=rate), out=rate)
                 rate.reshape(len(effects), _NODES, self.steps, size).sum(axis=1, out=mass[c])
-            yield rows, _first_events(mass)
+            yield rows, _incidence_increments(mass)
 
 
-def _first_events(mass: Any) -> Any:
+def _incidence_increments(mass: Any) -> Any:
     """Turn each cause's cumulative hazard within each step into its chance of coming first there."""
     total = mass.sum(axis=0)
     lost = -np.expm1(-total)
@@ -168,8 +172,8 @@ def _edges(structure: Structure, batch: Batch, times: Floats) -> tuple[Floats, I
     return edges, place[:, : times.shape[1]]
 
 
-def marker_courses(posterior: TrajectoryPosterior, times: Floats) -> Iterator[tuple[str, tuple[Floats, Floats]]]:
-    """Each marker's name, with the mean and SD (rows, k) of its underlying value at `times` (rows, k)."""
+def marker_trajectories(posterior: TrajectoryPosterior, times: Floats) -> Iterator[tuple[str, tuple[Floats, Floats]]]:
+    """Each marker's name, with the posterior mean and SD (rows, k) of its linear predictor at `times` (rows, k)."""
     points, weights = posterior.points()
     mean = points @ weights[:, :, None]
     covariance = ((points - mean) * weights[:, None]) @ (points - mean).transpose(0, 2, 1)

@@ -7,33 +7,32 @@ import numpy as np
 import pandas as pd
 
 from cohortwatch.base import TimeUnit, per_year
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.errors import DataError, SpecError, listing
 from cohortwatch.formula.design import Design, learn_design
 from cohortwatch.formula.formulas import quoted
 from cohortwatch.models.contract import Estimate, Summary
 from cohortwatch.models.joint.estimates import is_spread, labels, reported
+from cohortwatch.models.joint.learning import competing_causes
+from cohortwatch.models.joint.recalibration import check_markers, recalibrate, with_baselines
 from cohortwatch.models.joint.result import JointFit
 from cohortwatch.models.joint.spec import JointSpec
 from cohortwatch.models.joint.structure import Cause, Parameters, Structure
 from cohortwatch.models.markers import MarkerDesign
 from cohortwatch.models.spec import Marker
-from cohortwatch.paths import ROOT
+from cohortwatch.parallel import Progress
+from cohortwatch.presets.prias import BORROWED, CREDIT, PARAMETERS
 
-SOURCE = ROOT / "data" / "prias_parameters.json"
-CREDIT = "The PRIAS model of Tomer and colleagues (Statistics in Medicine, 2022), fitted to 7,813 men."
-BORROWED = (
-    "Its baseline risk is that of PRIAS, and was miscalibrated in most other centres. Check its calibration on this "
-    "cohort, or recalibrate it, before relying on its risks.",
-    "Its bands show the uncertainty about the patient only, not about the model.",
-)
 # No marker of a cohort has this name, so a DRE that is not recorded stays unobserved.
 UNRECORDED = "DRE, not recorded"
+_ADULT_YEARS = (18, 110)
 _PANEL_YEARS = (0, 0.5, 1.2, 2, 3, 4, 5.2, 7, 9.5, 12.5)
 
 
 def prias(spec: JointSpec | None = None, time_unit: TimeUnit = "years", event: str = "progression") -> JointFit:
     """The model as published. Without `spec`, it reads the markers `psa` and `dre` and the covariate `age`."""
     spec = spec or JointSpec.model_validate({"published": "prias"})
-    given, year = json.loads(SOURCE.read_text(encoding="utf-8")), per_year(time_unit)
+    given, year = json.loads(PARAMETERS.read_text(encoding="utf-8")), per_year(time_unit)
     structure = _structure(given, spec, year, event)
     parameters = _parameters(given, "coefficients", year)
     errors = reported(structure, _parameters(given, "sd", year))
@@ -51,6 +50,32 @@ def prias(spec: JointSpec | None = None, time_unit: TimeUnit = "years", event: s
         notes=(CREDIT, *BORROWED),
     )
     return JointFit(spec=spec, summary=summary, structure=structure, parameters=parameters)
+
+
+def adopt(spec: JointSpec, cohort: Cohort, seed: int, progress: Progress) -> JointFit:
+    """The published model for this cohort. It has no competing exits of its own, so their rates are the cohort's."""
+    model = prias(spec, cohort.about.time_unit, cohort.event)
+    check_markers(model, cohort)
+    _check_age(spec, cohort)
+    if spec.recalibrate:
+        return recalibrate(model, cohort, seed, progress)
+    cohort.require_times("A joint model")
+    first = model.structure.causes[0].model_copy(update={"by_biopsy": cohort.observation.interval_censored})
+    adopted = with_baselines(model, cohort, [first, *competing_causes(cohort)], True, seed, progress)
+    return adopted.model_copy(update={"draws": ()})
+
+
+def _check_age(spec: JointSpec, cohort: Cohort) -> None:
+    if spec.age not in cohort.covariates or cohort.covariates[spec.age].dtype.kind != "f":
+        raise SpecError(
+            f"The published model needs age at entry, and '{spec.age}' is no column of numbers. Set `age` to one of "
+            f"{listing(cohort.covariates.select_dtypes('number'), 20) or 'the columns'}."
+        )
+    if not (adult := cohort.covariates[spec.age].between(*_ADULT_YEARS)).all():
+        raise DataError(
+            f"The published model needs age at entry in years, but '{spec.age}' is not between {_ADULT_YEARS[0]} and "
+            f"{_ADULT_YEARS[1]} for {(~adult).sum()} people. Correct it, or set `age` to another column."
+        )
 
 
 def _structure(given: dict[str, Any], spec: JointSpec, year: float, event: str) -> Structure:

@@ -5,37 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from cohortwatch.base import Frozen
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import SpecError
-from cohortwatch.models.contract import Z95, Summary, risk_table
-from cohortwatch.models.joint.prediction import SurvivalGrid, TrajectoryPosterior, batches, marker_courses
-from cohortwatch.models.joint.spec import JointSpec
-from cohortwatch.models.joint.structure import Parameters, Structure
+from cohortwatch.models.contract import Z95, risk_table
+from cohortwatch.models.joint.model import JointModel
+from cohortwatch.models.joint.prediction import SurvivalGrid, TrajectoryPosterior, batches, marker_trajectories
+from cohortwatch.models.joint.recalibration import recalibrate
 from cohortwatch.models.markers import laboratory_units
-from cohortwatch.numerics.arrays import Array, Floats
+from cohortwatch.numerics.arrays import Floats
 
 TRAJECTORY_COLUMNS = ["row", "marker", "time", "fitted", "lower", "upper"]
 
 
-class WarmStart(Frozen):
-    """Where a fit's search ended, for a refit to start from."""
-
-    position: Array
-    points: int
-    nodes: int
-
-
-class JointFit(Frozen):
-    """draws: for each cause, plausible values of its coefficients; without them, bands take the estimates as known."""
-
-    spec: JointSpec
-    summary: Summary
-    structure: Structure
-    parameters: Parameters
-    draws: tuple[Array, ...] = ()
-    search: WarmStart | None = None
+class JointFit(JointModel):
+    """Gives dynamic predictions: risks that are updated with each person's values and tests so far."""
 
     def predict(self, history: History, horizons: Sequence[float] = (), bands: bool = True) -> pd.DataFrame:
         ahead = np.asarray(horizons, dtype=float)
@@ -67,11 +51,11 @@ class JointFit(Frozen):
         markers, row = self.spec.markers, np.indices(times.shape)[0]
         parts = []
         for batch in batches(history, times.shape[1]):
-            courses = dict(
-                marker_courses(TrajectoryPosterior(self.structure, self.parameters, batch), times[batch.place])
+            trajectories = dict(
+                marker_trajectories(TrajectoryPosterior(self.structure, self.parameters, batch), times[batch.place])
             )
             for marker in markers:
-                mean, sd = courses[marker.name]
+                mean, sd = trajectories[marker.name]
                 values = [laboratory_units(marker, (mean + side * Z95 * sd).ravel()) for side in (0, -1, 1)]
                 columns = [row[batch.place].ravel(), marker.name, times[batch.place].ravel(), *values]
                 parts.append(pd.DataFrame(dict(zip(TRAJECTORY_COLUMNS, columns, strict=True))))
@@ -80,9 +64,6 @@ class JointFit(Frozen):
         return pd.concat(parts).sort_values("row", kind="stable", ignore_index=True)
 
     def recalibrated(self, cohort: Cohort) -> "JointFit":
-        # Fitting builds this type, so it cannot be imported before it.
-        from cohortwatch.models.joint.recalibration import recalibrate
-
         return recalibrate(self, cohort)
 
 

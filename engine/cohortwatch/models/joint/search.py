@@ -10,7 +10,7 @@ from cohortwatch.errors import FitError
 from cohortwatch.models.joint.coordinates import Coordinates
 from cohortwatch.models.joint.estimates import reported
 from cohortwatch.models.joint.likelihood import Groups, Likelihood, Scores
-from cohortwatch.models.joint.result import WarmStart
+from cohortwatch.models.joint.model import WarmStart
 from cohortwatch.numerics.arrays import Floats, Ints
 from cohortwatch.numerics.random_effects.quasi_newton import Iterate, QuasiNewton, information
 from cohortwatch.parallel import Progress
@@ -21,7 +21,7 @@ _AIM, _REFIT_AIM = 0.08, 0.25
 _MOST_POINTS, _MOST_MEAN_POINTS, _MOST_NODES = 32768, 8192, 8
 _MOST_ROUNDS, _MOST_FAILURES, _MOST_STEPS, _EM_STEPS = 14, 5, 100, 3
 _SMALL_COHORT, _MOST_VARIANTS = 400, 512
-# Squared distances from the top, in standard errors.
+# Squared distances from the optimum, in standard errors.
 _NEAR, _CONVERGED = 0.3, 3e-4
 _SIMPLER = (
     "The data say too little about some part of it. Use fewer markers, associations or covariates, simpler trends "
@@ -93,19 +93,19 @@ class Searcher:
     """`likelihood` has FEWEST_NODES in each panel of time."""
 
     def __init__(self, likelihood: Likelihood, coordinates: Coordinates, cohort: Cohort, progress: Progress) -> None:
-        self.coordinates, self.progress, self.ascent, self.share = coordinates, progress, QuasiNewton(), 0.0
+        self.coordinates, self.progress, self.quasi_newton, self.share = coordinates, progress, QuasiNewton(), 0.0
         self._likelihood = cache(
             lambda nodes: likelihood if nodes == FEWEST_NODES else Likelihood(coordinates.structure, cohort, nodes)
         )
         effects = len(coordinates.scaling)
-        # The last top, with its true curvature, which still holds after a small correction.
+        # The last optimum, with its true curvature, which still holds after a small correction.
         self._known: Iterate | None = None
         self.fewest = np.full(len(cohort), 32 if effects <= 8 else 64 if effects <= 16 else 128)
 
     def fit(self, start: WarmStart | None = None) -> Optimum:
-        """Climb, measure the integration error, refine the rules, and repeat. A refit from `start` stops sooner."""
+        """Maximise, measure the integration error, refine the rules, and repeat. A refit from `start` stops sooner."""
         points, nodes = (np.full_like(self.fewest, start.points), start.nodes) if start else (self.fewest, FEWEST_NODES)
-        position, modes = self._approach(start)
+        position, modes = self._starting_point(start)
         aim, failures = _REFIT_AIM if start else _AIM, 0
         for _ in range(_MOST_ROUNDS):
             objective = self._objective(points, nodes)
@@ -113,22 +113,26 @@ class Searcher:
             position, modes = point.position, point.state
             scores = objective.scores(position, modes, True)[1]
             finer, finer_scores = self._objective(4 * points, 2 * nodes).scores(position, modes, True)
-            missed = finer_scores - scores
-            moves = _moves(self.coordinates, position, self.ascent.curvature(point))
-            if converged and _largest(moves @ missed.sum(axis=0)) <= aim:
-                top, curvature = self._finish(objective, point, nodes, refit=start is not None)
+            score_errors = finer_scores - scores
+            to_standard_errors = _error_in_standard_errors(
+                self.coordinates, position, self.quasi_newton.curvature(point)
+            )
+            if converged and _largest(to_standard_errors @ score_errors.sum(axis=0)) <= aim:
+                optimum, curvature = self._finish(objective, point, nodes, refit=start is not None)
                 converged = curvature is not None
                 if curvature is not None:
-                    moves = _moves(self.coordinates, top.position, curvature)
-                    if (error := _largest(moves @ missed.sum(axis=0))) <= aim:
-                        gain = self._log_likelihood(top) - self._log_likelihood(point)
-                        return Optimum(objective, top, curvature, finer.log_likelihood + gain, nodes, error)
+                    to_standard_errors = _error_in_standard_errors(self.coordinates, optimum.position, curvature)
+                    if (error := _largest(to_standard_errors @ score_errors.sum(axis=0))) <= aim:
+                        gain = self._log_likelihood(optimum) - self._log_likelihood(point)
+                        return Optimum(objective, optimum, curvature, finer.log_likelihood + gain, nodes, error)
             failures += not converged
             if failures == _MOST_FAILURES:
                 raise FitError(f"The joint model did not converge. {_SIMPLER}")
-            of_time = (self._objective(points, 2 * nodes).scores(position, modes, True)[1] - scores) @ moves.T
-            nodes = min(nodes + (_largest(of_time.sum(axis=0)) > 0.4 * aim), _MOST_NODES)
-            points = _refined(points, missed @ moves.T - of_time, 0.55 * aim / 2**failures)
+            time_errors = (
+                self._objective(points, 2 * nodes).scores(position, modes, True)[1] - scores
+            ) @ to_standard_errors.T
+            nodes = min(nodes + (_largest(time_errors.sum(axis=0)) > 0.4 * aim), _MOST_NODES)
+            points = _refined(points, score_errors @ to_standard_errors.T - time_errors, 0.55 * aim / 2**failures)
             if points.mean() > _MOST_MEAN_POINTS:
                 break
         raise FitError(f"The joint model cannot be integrated to within a tenth of a standard error. {_SIMPLER}")
@@ -139,21 +143,23 @@ class Searcher:
     def _log_likelihood(self, point: Iterate) -> float:
         return float(point.value - self.coordinates.prior(point.position)[0])
 
-    def _approach(self, start: WarmStart | None) -> tuple[Floats, Floats | None]:
+    def _starting_point(self, start: WarmStart | None) -> tuple[Floats, Floats | None]:
         if start and len(start.position) == self.coordinates.size:
             return start.position, None
         objective = self._objective(self.fewest, FEWEST_NODES)
         position, modes = np.zeros(self.coordinates.size), None
         for _ in range(_EM_STEPS * self.coordinates.free_covariance):
             scores = objective.scores(position, modes, False)[0]
-            position, modes = self.coordinates.expected_step(position, scores, objective.likelihood), scores.modes
+            position, modes = self.coordinates.em_step(position, scores, objective.likelihood), scores.modes
         # The modes are found afresh, since one from a poor start may be the lesser of two.
         return position, None
 
     def _maximise(self, objective: PenalisedLikelihood, point: Iterate, tolerance: float) -> tuple[Iterate, bool]:
         if not np.isfinite(point.value):
             raise FitError("The joint model gives these data no likelihood. Check the markers' units and outliers.")
-        return self.ascent.maximise(objective, point, tolerance, _MOST_STEPS, lambda: self._tick("Searching", 0.02))
+        return self.quasi_newton.maximise(
+            objective, point, tolerance, _MOST_STEPS, lambda: self._tick("Searching", 0.02)
+        )
 
     def _tick(self, step: str, pace: float) -> None:
         self.share += (1 - self.share) * pace
@@ -162,12 +168,12 @@ class Searcher:
     def _finish(
         self, objective: PenalisedLikelihood, point: Iterate, nodes: int, refit: bool
     ) -> tuple[Iterate, Floats | None]:
-        """The top and its curvature, or None for that if there is no maximum.
+        """The optimum and its curvature, or None for that if there is no maximum.
 
         The points that the estimates need grow with the cohort, and those that the curvature needs do not.
         """
         point, converged = self._maximise(objective, point, _CONVERGED)
-        guess = self.ascent.curvature(point)
+        guess = self.quasi_newton.curvature(point)
         if refit or not converged:
             return point, guess if converged else None
         if self._known is not None:
@@ -209,9 +215,9 @@ def derivatives(coordinates: Coordinates, position: Floats) -> Floats:
     return np.array([(at(position + step * axis) - base) / step for axis in np.eye(len(position))]).T
 
 
-def _moves(coordinates: Coordinates, position: Floats, curvature: Floats) -> Floats:
+def _error_in_standard_errors(coordinates: Coordinates, position: Floats, curvature: Floats) -> Floats:
     """Turns an error in the gradient into standard errors of all that is reported, and of the baseline hazards."""
     slopes = np.r_[derivatives(coordinates, position), np.eye(len(position))[np.r_[*coordinates.baselines]]]
     slopes = slopes[slopes.any(axis=1)]
-    moves = np.linalg.solve(curvature, slopes.T).T
-    return moves / np.sqrt((moves * slopes).sum(axis=1))[:, None]
+    to_standard_errors = np.linalg.solve(curvature, slopes.T).T
+    return to_standard_errors / np.sqrt((to_standard_errors * slopes).sum(axis=1))[:, None]

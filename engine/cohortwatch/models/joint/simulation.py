@@ -1,16 +1,15 @@
-"""People simulated from a joint model."""
+"""People simulated from a joint model. Event times are drawn by inverting the cumulative hazard."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from cohortwatch.cohort.history import History
 from cohortwatch.models.joint.result import JointFit
 from cohortwatch.models.joint.structure import Cause, expand
-from cohortwatch.models.markers import laboratory_units
+from cohortwatch.models.markers import untransformed
 from cohortwatch.numerics.arrays import Floats
 
 _STEPS = 200
@@ -44,12 +43,9 @@ def simulate(
         marker, own = design.marker, (visits["marker"] == design.marker.name).to_numpy()
         row = visits["row"].to_numpy(np.intp)[own]
         x, z = design.matrices(people, row, visits["time"].to_numpy(float)[own])
-        mean = x @ parameters.fixed[columns.fixed[k]] + (z * effects[row, columns.random[k]]).sum(axis=1)
-        if marker.distribution == "binary":
-            values[own] = rng.random(len(row)) < expit(mean)
-        else:
-            noise = rng.standard_t(marker.df, len(row)) if marker.distribution == "t" else rng.standard_normal(len(row))
-            values[own] = laboratory_units(marker, mean + parameters.scales[k] * noise)
+        random_part = (z * effects[row, columns.random[k]]).sum(axis=1)
+        linear_predictor = x @ parameters.fixed[columns.fixed[k]] + random_part
+        values[own] = untransformed(marker, design.distribution.draw(linear_predictor, parameters.scales[k], rng))
     needed = rng.exponential(size=(len(people), len(structure.causes)))
     times = np.empty(needed.shape)
     for start in range(0, len(people), _BATCH):
@@ -95,8 +91,8 @@ def _event_times(fit: JointFit, people: History, effects: Floats, needed: Floats
     times = np.empty(needed.shape)
     for c, (cause, hazard) in enumerate(zip(structure.causes, fit.parameters.hazards, strict=True)):
         coefficients, alpha = expand(columns, len(structure.links), hazard, fit.parameters.fixed)
-        own = np.c_[w, x] @ coefficients[cause.size :] + (z * effects[:, columns.z_source][row]) @ alpha
-        log_rate = own.reshape(-1, _STEPS) + cause.basis(middle) @ coefficients[: cause.size]
+        linear_predictor = np.c_[w, x] @ coefficients[cause.size :] + (z * effects[:, columns.z_source][row]) @ alpha
+        log_rate = linear_predictor.reshape(-1, _STEPS) + cause.basis(middle) @ coefficients[: cause.size]
         mass = np.exp(log_rate.clip(-300, 300)) * width
         before = np.c_[np.zeros(len(people)), mass.cumsum(axis=1)]
         step = (before[:, 1:-1] < needed[:, c, None]).sum(axis=1)

@@ -5,22 +5,12 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.models.distributions import distribution_of
 from cohortwatch.models.spec import Marker, Markers, ModelSpec
-
-_PSA_TREND = "ns(time, df=3)"
+from cohortwatch.presets import prias
 
 # What a marker of this name, in lower case, is modelled as unless the user says otherwise.
-PRESETS: dict[str, Marker] = {
-    "psa": Marker(
-        name="psa",
-        transform="log2p1",
-        distribution="t",
-        fixed=_PSA_TREND,
-        random=_PSA_TREND,
-        association=("value", "slope"),
-    ),
-    "dre": Marker(name="dre", distribution="binary"),
-}
+PRESETS = {name: Marker(name=name, **settings) for name, settings in prias.MARKERS.items()}
 
 
 class JointSpec(ModelSpec):
@@ -95,10 +85,10 @@ class JointSpec(ModelSpec):
         for marker in self.markers:
             if len(set(marker.association)) < len(marker.association):
                 raise ValueError(f"an association of '{marker.name}' is listed twice; keep one")
-            if marker.distribution == "binary" and marker.transform != "none":
-                raise ValueError(f"the binary marker '{marker.name}' cannot have a transform; remove it")
+            if not distribution_of(marker).continuous and marker.transform != "none":
+                raise ValueError(f"the {marker.distribution} marker '{marker.name}' cannot have a transform; remove it")
         return self
 
 
 def _is_dre(marker: Marker) -> bool:
-    return marker.distribution == "binary" or marker.name.lower() == "dre"
+    return marker.distribution == PRESETS["dre"].distribution or marker.name.lower() == "dre"

@@ -1,6 +1,6 @@
-"""The form of a joint model, and its parameters.
+"""The form of a shared-parameter joint model (Rizopoulos, 2012), and its parameters.
 
-marker k:  m(t) = x(t)'β + z(t)'b, with every marker's b together N(0, D)
+marker k:  the linear predictor m(t) = x(t)'β + z(t)'b, with every marker's b together N(0, D)
 cause c:   log h(t) = B(t)'spline + w'γ + Σ α × (the value, slope or area of m at t)
 """
 
@@ -19,14 +19,16 @@ from cohortwatch.numerics.arrays import Array, Floats, Ints
 from cohortwatch.numerics.random_effects.rules import Rule, legendre, normal_rule
 
 DEGREE = 3
-# How much wider than its curvature implies a posterior's tails are, in the effects of each kind of marker.
-WIDTHS = {"normal": 1.03, "t": 1.17, "binary": 1.55}
 _AREA_NODES = 7
 _SLOPE_STEP = 1e-5
 
 
 class Cause(Frozen):
-    """breaks: the knots of its log baseline hazard, ends included. panels: where integrals over time are cut."""
+    """A cause-specific hazard.
+
+    by_biopsy: whether it is interval-censored. breaks: the knots of its log baseline hazard, ends included.
+    panels: where integrals over time are cut.
+    """
 
     name: str
     by_biopsy: bool
@@ -44,7 +46,7 @@ class Cause(Frozen):
 
 
 class Parameters(Frozen):
-    """fixed: every marker's β. scales: each marker's residual scale, 1 if binary. covariance: D.
+    """fixed: every marker's β. scales: each marker's residual scale, 1 if it has none. covariance: D.
 
     hazards: for each cause, its spline coefficients, then γ, then α.
     """
@@ -75,7 +77,7 @@ class Features(NamedTuple):
 
 
 class Structure(Frozen):
-    """`markers` are in the order of their WIDTHS. `causes` are those with a hazard, the event of interest first."""
+    """`markers` are in the order of their distributions' `width`. `causes` have a hazard; the event is first."""
 
     markers: tuple[MarkerDesign, ...]
     covariates: Design
@@ -100,8 +102,8 @@ class Structure(Frozen):
         return tuple(len(design.random.names) for design in self.markers)
 
     def rule(self, points: int, variants: int = 1) -> Rule:
-        """An integration rule for the random effects."""
-        widths = [WIDTHS[design.marker.distribution] for design in self.markers]
+        """The adaptive quasi-Monte Carlo rule for the random effects."""
+        widths = [design.distribution.width for design in self.markers]
         return normal_rule(tuple(np.repeat(widths, self.random_sizes).tolist()), points, variants)
 
     def columns(self) -> Columns:

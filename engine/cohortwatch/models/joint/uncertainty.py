@@ -1,4 +1,4 @@
-"""From the top of the penalised likelihood to estimates with intervals: by its curvature, or by sampling."""
+"""From the posterior mode to estimates with intervals: by the Laplace approximation, or by sampling."""
 
 from typing import NamedTuple
 
@@ -25,37 +25,39 @@ class Inference(NamedTuple):
     smallest_ess: float | None = None
 
 
-def estimates_only(top: Optimum) -> Inference:
-    coordinates = top.objective.coordinates
-    parameters = coordinates.parameters(top.point.position)
+def estimates_only(optimum: Optimum) -> Inference:
+    coordinates = optimum.objective.coordinates
+    parameters = coordinates.parameters(optimum.point.position)
     rows = zip(labels(coordinates.structure), reported(coordinates.structure, parameters), strict=True)
     return Inference(parameters, tuple(Estimate(part=part, term=term, estimate=value) for (part, term), value in rows))
 
 
-def by_curvature(top: Optimum, seed: int) -> Inference:
-    """Wald intervals, on the log scale for a spread."""
-    coordinates, position = top.objective.coordinates, top.point.position
-    root = np.linalg.inv(np.linalg.cholesky(top.information))
+def by_laplace(optimum: Optimum, seed: int) -> Inference:
+    """Wald confidence intervals, on the log scale for a spread."""
+    coordinates, position = optimum.objective.coordinates, optimum.point.position
+    root = np.linalg.inv(np.linalg.cholesky(optimum.information))
     errors = np.linalg.norm(derivatives(coordinates, position) @ root.T, axis=1)
-    found = estimates_only(top)
+    inference = estimates_only(optimum)
     half = np.random.default_rng(seed).standard_normal((BAND_POINTS // 2, len(position))) @ root
     # The integration points come in mirrored halves. Equal draws for the two keep the pairing uncorrelated.
     half[1::2] = -half[::2]
     draws = coordinates.hazards(position + np.r_[half, half])
-    aic = 2 * (len(position) - top.log_likelihood) - 2 * np.trace(root @ coordinates.smoothing(position) @ root.T)
-    return Inference(found.parameters, tuple(map(_wald, found.estimates, errors)), draws, {"AIC": aic})
+    aic = 2 * (len(position) - optimum.log_likelihood) - 2 * np.trace(root @ coordinates.smoothing(position) @ root.T)
+    return Inference(inference.parameters, tuple(map(_wald, inference.estimates, errors)), draws, {"AIC": aic})
 
 
-def by_sampling(top: Optimum, seed: int, progress: Progress) -> Inference:
-    """Draws from the posterior with the random effects integrated out. Estimates are posterior means."""
-    objective, coordinates = top.objective, top.objective.coordinates
+def by_sampling(optimum: Optimum, seed: int, progress: Progress) -> Inference:
+    """Draws from the posterior with the random effects integrated out. Posterior means, credible intervals."""
+    objective, coordinates = optimum.objective, optimum.objective.coordinates
 
     def log_posterior(position: Floats) -> tuple[float, Floats]:
         # Always starting from the same modes makes the value a function of the position alone.
-        point = objective(position, top.point.state, False)
+        point = objective(position, optimum.point.state, False)
         return point.value, point.gradient
 
-    posterior = sample(log_posterior, top.point.position, top.information, seed, EFFECTIVE_DRAWS, progress=progress)
+    posterior = sample(
+        log_posterior, optimum.point.position, optimum.information, seed, EFFECTIVE_DRAWS, progress=progress
+    )
     drawn = [coordinates.parameters(position) for position in posterior.draws]
     values = np.array([reported(coordinates.structure, one) for one in drawn])
     chains = values.reshape(*posterior.chains.shape[:2], -1)

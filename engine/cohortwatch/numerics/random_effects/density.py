@@ -139,13 +139,13 @@ def _close_interval(terms: Terms, own: Ints, mass: Floats, slopes: Floats, total
 @kernel
 def normalise(total: Floats) -> float:
     """Turn logs into weights that sum to one, and return the log of what they summed to."""
-    top, mass = total[0], 0.0
+    largest, mass = total[0], 0.0
     for m in range(len(total)):
-        top = total[m] if total[m] > top else top
+        largest = total[m] if total[m] > largest else largest
     for m in range(len(total)):
         # A point far in the tail may have enormous slopes, so its weight must be nothing rather than little.
-        total[m] = 0.0 if total[m] - top < -LARGEST_EXPONENT else exp(total[m] - top)
+        total[m] = 0.0 if total[m] - largest < -LARGEST_EXPONENT else exp(total[m] - largest)
         mass += total[m]
     for m in range(len(total)):
         total[m] /= mass
-    return top + math.log(mass)
+    return largest + math.log(mass)

@@ -1,6 +1,7 @@
-"""Each subject's integral over b ~ N(0, D), by a fixed rule moved to the posterior mode and curvature.
+"""Adaptive quasi-Monte Carlo: each subject's integral over b ~ N(0, D).
 
-numba renews its cache of these kernels only when this file changes, not when a kernel that they call does.
+A fixed lattice rule is moved to the subject's posterior mode and scaled by the curvature there, as in adaptive
+Gauss-Hermite quadrature (Pinheiro and Bates, 1995), but with a number of points that does not grow with the dimension.
 """
 
 import math
@@ -12,7 +13,7 @@ import numpy as np
 from cohortwatch.numerics.arrays import Floats, Ints
 from cohortwatch.numerics.random_effects.density import add_normal_terms, add_other_terms, normalise
 from cohortwatch.numerics.random_effects.mode import find_mode, invert, kernel
-from cohortwatch.numerics.random_effects.moments import average_slopes, correct, weighted_moments
+from cohortwatch.numerics.random_effects.moments import apply_control_variates, average_slopes, weighted_moments
 from cohortwatch.numerics.random_effects.rules import Rule
 from cohortwatch.numerics.random_effects.terms import Terms
 
@@ -44,11 +45,11 @@ def posterior_points(
 ) -> tuple[Floats, Floats]:
     """Points (subjects, q, size) and weights (subjects, size) that stand for the posteriors of those subjects.
 
-    Each of the `passes` after the first moves the rule to the mean and covariance that the one before found.
+    Each of the `passes` after the first moves the rule to the mean and covariance that the one before integrals.
     """
     everyone, q, size = len(terms.first) - 1, len(covariance), rule[1].shape[1]
     shapes = (everyone,), (everyone, q), (len(subjects), q, size), (len(subjects), size), (0, q, q), (0,), (0, q)
-    found = Integrals(*map(np.zeros, shapes))
+    integrals = Integrals(*map(np.zeros, shapes))
     _integrate(
         terms,
         np.linalg.inv(covariance).astype(float),
@@ -57,9 +58,9 @@ def posterior_points(
         np.zeros(everyone, np.intp),
         True,
         passes,
-        found,
+        integrals,
     )
-    return found.points, found.weights
+    return integrals.points, integrals.weights
 
 
 def expectations(
@@ -69,17 +70,17 @@ def expectations(
     everyone, q, count = len(variant), len(covariance), len(terms.kind)
     shapes = (0, q, 0), (0, 0), (everyone, q, q), (count,), (count, q)
     start = np.zeros((everyone, q)) if modes is None else modes.copy()
-    found = Integrals(np.empty(everyone), start, *map(np.empty, shapes))
+    integrals = Integrals(np.empty(everyone), start, *map(np.empty, shapes))
     inverse_root = np.linalg.inv(np.linalg.cholesky(covariance))
     for subjects, rule in groups:
         passes = _PASSES if rule[1].shape[1] >= _ADAPTING_POINTS and len(subjects) <= _FEW_SUBJECTS else 1
-        _integrate(terms, inverse_root.T @ inverse_root, *rule, subjects, variant, modes is None, passes, found)
-    found.log_likelihood[:] += np.log(inverse_root.diagonal()).sum()
-    return found
+        _integrate(terms, inverse_root.T @ inverse_root, *rule, subjects, variant, modes is None, passes, integrals)
+    integrals.log_likelihood[:] += np.log(inverse_root.diagonal()).sum()
+    return integrals
 
 
 @kernel
-def _place(spread: Floats, z: Floats, logs: Floats, d: Floats, total: Floats) -> None:
+def _place_rule(spread: Floats, z: Floats, logs: Floats, d: Floats, total: Floats) -> None:
     """Put the rule's points at d = spread z, and start `total` from the logs of the volumes that they stand for."""
     q, size = z.shape
     volume = 0.0
@@ -145,7 +146,7 @@ def _integrate(
             if attempt:
                 _adapt(moments, root, centre, spread)
             rule = (variant[i] + attempt) % variants
-            _place(spread, z[rule], logs[rule], d, total)
+            _place_rule(spread, z[rule], logs[rule], d, total)
             constant = add_normal_terms(terms, own, precision, centre, d, linear, square, total)
             add_other_terms(terms, own, centre, d, slopes, total)
             out.log_likelihood[i] = constant + normalise(total)
@@ -158,7 +159,7 @@ def _integrate(
                     out.weights[n, m] = total[m]
         else:
             average_slopes(terms, own, centre, d, slopes, total, moments, out.term_score, out.score_moment)
-            correct(
+            apply_control_variates(
                 terms,
                 own,
                 centre,

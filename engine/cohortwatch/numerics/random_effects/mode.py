@@ -1,4 +1,4 @@
-"""A subject's posterior mode and curvature, by Newton's method with step halving."""
+"""A subject's posterior mode (the empirical Bayes estimate) and its curvature, by Newton's method with step halving."""
 
 import math
 
@@ -15,7 +15,7 @@ from cohortwatch.numerics.random_effects.terms import (
     NORMAL,
     STUDENT,
     SURVIVED,
-    TABLE_REACH,
+    TABLE_LIMIT,
     TABLE_STEP,
     Terms,
 )
@@ -43,9 +43,9 @@ def exp(x: float) -> float:
 @kernel
 def look_up(tables: Floats, block: int, x: float) -> tuple[float, float, float]:
     """log F(x) and its two derivatives, expanded about the nearest row of the table."""
-    place = (x + TABLE_REACH) / TABLE_STEP + 0.5
+    place = (x + TABLE_LIMIT) / TABLE_STEP + 0.5
     row = int(min(place, tables.shape[1] - 1.0)) if place > 0 else 0
-    gap = x + TABLE_REACH - row * TABLE_STEP
+    gap = x + TABLE_LIMIT - row * TABLE_STEP
     value, slope, second = tables[block, row, 0], tables[block, row, 1], tables[block, row, 2]
     return value + gap * (slope + gap * second / 2), slope + gap * second, second
 

@@ -60,7 +60,7 @@ def average_slopes(
 
 
 @kernel
-def correct(
+def apply_control_variates(
     terms: Terms,
     own: Ints,
     centre: Floats,
@@ -78,20 +78,20 @@ def correct(
     times the inverse curvature, are what they miss of E[d] and E[d d'], exactly so if the posterior is normal.
     """
     q, z = len(root), terms.z
-    missed, change = np.zeros((q + 1, q)), np.empty((q + 1, q))
+    residual, change = np.zeros((q + 1, q)), np.empty((q + 1, q))
     for a in range(q):
-        missed[a, a] = 1.0
+        residual[a, a] = 1.0
         for c in range(q):
-            missed[q, a] -= precision[a, c] * (centre[c] + moments[q, c])
+            residual[q, a] -= precision[a, c] * (centre[c] + moments[q, c])
             for k in range(q):
-                missed[k, a] -= precision[a, c] * (centre[c] * moments[q, k] + moments[c, k])
+                residual[k, a] -= precision[a, c] * (centre[c] * moments[q, k] + moments[c, k])
     for j in own:
         for a in range(terms.columns[terms.block[j], 0], terms.columns[terms.block[j], 1]):
-            missed[q, a] += z[j, a] * scores_of_terms[j]
+            residual[q, a] += z[j, a] * scores_of_terms[j]
             for k in range(q):
-                missed[k, a] += z[j, a] * score_moments[j, k]
+                residual[k, a] += z[j, a] * score_moments[j, k]
     for k in range(q + 1):
-        solve(root, missed[k], change[k])
+        solve(root, residual[k], change[k])
     for a in range(q):
         for c in range(a + 1):
             change[a, c] = change[c, a] = (change[a, c] + change[c, a]) / 2
@@ -103,10 +103,10 @@ def correct(
         j = own[n]
         at_centre = scores_of_terms[j]
         for c in range(terms.columns[terms.block[j], 0], terms.columns[terms.block[j], 1]):
-            stiffness = term_curvature[n] * z[j, c]
-            at_centre += stiffness * moments[q, c]
-            scores_of_terms[j] -= stiffness * change[q, c]
+            curvature = term_curvature[n] * z[j, c]
+            at_centre += curvature * moments[q, c]
+            scores_of_terms[j] -= curvature * change[q, c]
             for a in range(q):
-                score_moments[j, a] -= stiffness * change[c, a]
+                score_moments[j, a] -= curvature * change[c, a]
         for a in range(q):
             score_moments[j, a] += at_centre * change[q, a] + scores_of_terms[j] * centre[a]

@@ -1,8 +1,7 @@
 """Maximising a penalised likelihood whose value and scores are both integrals with a little error.
 
-The search solves score = 0 by quasi-Newton steps from the outer product of the subjects' scores (BHHH).
-The value only guards
-against long steps, since near the top its error is as large as its changes.
+The search solves score = 0 by quasi-Newton steps from the outer product of the subjects' scores (BHHH). The value only
+guards against long steps, since near the optimum its error is as large as its changes.
 """
 
 from collections import deque
@@ -46,13 +45,13 @@ class QuasiNewton:
     def maximise(
         self, objective: Objective, point: Iterate, tolerance: float, steps: int, tick: Callable[[], None]
     ) -> tuple[Iterate, bool]:
-        """The last point, and whether its squared distance from the top, in standard errors, is under `tolerance`."""
+        """The last point, and whether its squared distance to the optimum, in standard errors, is in `tolerance`."""
         for _ in range(steps):
             step = np.linalg.solve(self.curvature(point), point.gradient)
             if step @ point.gradient < tolerance:
                 return point, True
             tick()
-            reached = _along(objective, point, step / max(1, np.abs(step).max() / _LONGEST_STEP))
+            reached = _line_search(objective, point, step / max(1, np.abs(step).max() / _LONGEST_STEP))
             if reached is None and not self._secants:
                 break
             if reached is None:
@@ -75,12 +74,12 @@ class QuasiNewton:
         return curvature
 
 
-def _along(objective: Objective, point: Iterate, step: Floats) -> Iterate | None:
+def _line_search(objective: Objective, point: Iterate, step: Floats) -> Iterate | None:
     for _ in range(_MOST_HALVINGS):
-        promise = float(step @ point.gradient)
+        predicted_gain = float(step @ point.gradient)
         reached = objective(point.position + step, point.state, True)
-        overshot = step @ reached.gradient < -2 * promise and reached.value < point.value
-        if reached.value > point.value - min(abs(promise) ** 0.5, 1.0) and not overshot:
+        overshot = step @ reached.gradient < -2 * predicted_gain and reached.value < point.value
+        if reached.value > point.value - min(abs(predicted_gain) ** 0.5, 1.0) and not overshot:
             return reached
         step = step / 3
     return None

@@ -1,4 +1,7 @@
-"""The terms of a log likelihood, each a function f(x) of x = factor (offset + z'b) in a subject's effects b."""
+"""The terms of a log likelihood, each a function f(x) of x = factor (offset + z'b) in a subject's effects b.
+
+x is a marker's standardised residual or signed linear predictor, or a log hazard.
+"""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,9 +17,9 @@ LOGISTIC = 2  # -log(1 + exp(-x))
 CENSORED = 3  # log F(x), with F from the block's table
 SURVIVED = 4  # -exp(x): a node of a cumulative hazard
 HAPPENED = 5  # x: the log hazard at an exactly dated event
-INTERVAL = 6  # together, log(1 - exp(-Σ exp(x))): the nodes of the one interval that holds a subject's event
+INTERVAL = 6  # together, log(1 - exp(-Σ exp(x))): the nodes of the interval of an interval-censored event
 
-TABLE_REACH = 30.0
+TABLE_LIMIT = 30.0
 TABLE_STEP = 0.01
 
 
@@ -42,7 +45,7 @@ class Terms(NamedTuple):
 @lru_cache(maxsize=32)
 def censoring_table(df: float) -> Floats:
     """log F and its two derivatives on a grid, for Student's t, or the normal if `df` is infinite."""
-    x = np.linspace(-TABLE_REACH, TABLE_REACH, round(2 * TABLE_REACH / TABLE_STEP) + 1)
+    x = np.linspace(-TABLE_LIMIT, TABLE_LIMIT, round(2 * TABLE_LIMIT / TABLE_STEP) + 1)
     errors, tilt = (stats.norm(), x) if np.isinf(df) else (stats.t(df), (df + 1) * x / (df + x**2))
     value = np.log(errors.cdf(x))
     slope = np.exp(errors.logpdf(x) - value)

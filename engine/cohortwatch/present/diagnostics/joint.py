@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.stats import norm
 
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.models.distributions import Bernoulli, distribution_of
 from cohortwatch.models.joint.checks import MOST_PEOPLE, against_simulation, residuals, some_people
 from cohortwatch.models.joint.result import JointFit
 from cohortwatch.models.spec import Marker
@@ -62,7 +63,7 @@ def _incidence(cohort: Cohort, simulated: pd.DataFrame) -> Chart:
 
 
 def _course(cohort: Cohort, marker: Marker, frame: pd.DataFrame) -> Chart:
-    if marker.distribution == "binary":
+    if isinstance(distribution_of(marker), Bernoulli):
         y: dict[str, Any] = {"axis": percent_axis("Share positive")}
     else:
         logarithmic = marker.transform != "none" and frame[["observed", "lower"]].min().min() > 0

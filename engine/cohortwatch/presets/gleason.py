@@ -2,8 +2,6 @@
 
 import pandas as pd
 
-from cohortwatch.cohort.question import Question
-
 BENIGN = "Benign"
 GRADES = tuple(f"GG{group}" for group in range(1, 6))
 # Without its two patterns, a score of 7 is grade group 2 or 3.
@@ -11,10 +9,6 @@ SEVEN = "Gleason 7"
 RANKS: dict[str, float] = {BENIGN: 0, SEVEN: 2.5} | {name: group for group, name in enumerate(GRADES, 1)}
 # A question lists this among its `biopsy_events`, and every grade under `biopsy_no_event`.
 UPGRADE = "any upgrade"
-
-
-def asks_for_upgrades(question: Question) -> bool:
-    return any(UPGRADE in results for results in question.biopsy_events.values())
 
 
 def rank_at_entry(biopsies: pd.DataFrame) -> pd.Series:

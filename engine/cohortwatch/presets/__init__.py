@@ -1,0 +1,1 @@
+"""What is particular to one disease, as data. Nothing else in the engine knows of one."""
