@@ -13,6 +13,7 @@ from cohortwatch.cohort.history import History
 from cohortwatch.errors import DataError
 from cohortwatch.models.joint.evidence import Evidence, Exposure
 from cohortwatch.models.joint.structure import Parameters, Structure, expand
+from cohortwatch.models.markers import MarkerDesign
 from cohortwatch.numerics.arrays import Floats, Ints
 from cohortwatch.numerics.random_effects.integral import posterior_points
 from cohortwatch.numerics.random_effects.rules import legendre
@@ -172,8 +173,8 @@ def _edges(structure: Structure, batch: Batch, times: Floats) -> tuple[Floats, I
     return edges, place[:, : times.shape[1]]
 
 
-def marker_trajectories(posterior: TrajectoryPosterior, times: Floats) -> Iterator[tuple[str, tuple[Floats, Floats]]]:
-    """Each marker's name, with the posterior mean and SD (rows, k) of its linear predictor at `times` (rows, k)."""
+def marker_trajectories(posterior: TrajectoryPosterior, times: Floats) -> Iterator[tuple[MarkerDesign, Floats, Floats]]:
+    """Each marker, with the posterior mean and variance (rows, k) of its linear predictor at `times` (rows, k)."""
     points, weights = posterior.points()
     mean = points @ weights[:, :, None]
     covariance = ((points - mean) * weights[:, None]) @ (points - mean).transpose(0, 2, 1)
@@ -183,4 +184,4 @@ def marker_trajectories(posterior: TrajectoryPosterior, times: Floats) -> Iterat
         x, z = design.matrices(posterior.batch.history, row, times.ravel())
         z = z.reshape(*times.shape, z.shape[1])
         centre = (x @ fixed).reshape(times.shape) + (z @ mean[:, own])[..., 0]
-        yield design.marker.name, (centre, np.sqrt(((z @ covariance[:, own, own]) * z).sum(axis=2).clip(0)))
+        yield design, centre, ((z @ covariance[:, own, own]) * z).sum(axis=2)

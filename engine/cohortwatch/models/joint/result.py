@@ -8,11 +8,11 @@ import pandas as pd
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import SpecError
-from cohortwatch.models.contract import Z95, risk_table
+from cohortwatch.models.contract import risk_table
 from cohortwatch.models.joint.model import JointModel
 from cohortwatch.models.joint.prediction import SurvivalGrid, TrajectoryPosterior, batches, marker_trajectories
 from cohortwatch.models.joint.recalibration import recalibrate
-from cohortwatch.models.markers import laboratory_units
+from cohortwatch.models.mixed_markers import course_table
 from cohortwatch.numerics.arrays import Floats
 
 TRAJECTORY_COLUMNS = ["row", "marker", "time", "fitted", "lower", "upper"]
@@ -48,17 +48,16 @@ class JointFit(JointModel):
 
     def trajectories(self, history: History, times: Floats) -> pd.DataFrame:
         times = _for_each_row(history, times)
-        markers, row = self.spec.markers, np.indices(times.shape)[0]
+        row = np.indices(times.shape)[0]
         parts = []
         for batch in batches(history, times.shape[1]):
-            trajectories = dict(
-                marker_trajectories(TrajectoryPosterior(self.structure, self.parameters, batch), times[batch.place])
-            )
-            for marker in markers:
-                mean, sd = trajectories[marker.name]
-                values = [laboratory_units(marker, (mean + side * Z95 * sd).ravel()) for side in (0, -1, 1)]
-                columns = [row[batch.place].ravel(), marker.name, times[batch.place].ravel(), *values]
-                parts.append(pd.DataFrame(dict(zip(TRAJECTORY_COLUMNS, columns, strict=True))))
+            posterior = TrajectoryPosterior(self.structure, self.parameters, batch)
+            where = row[batch.place].ravel(), times[batch.place].ravel()
+            tables = {
+                design.marker.name: course_table(design, *where, mean.ravel(), variance.ravel())
+                for design, mean, variance in marker_trajectories(posterior, times[batch.place])
+            }
+            parts += [tables[name] for name in self.spec.marker_names]
         if not parts:
             return pd.DataFrame(columns=TRAJECTORY_COLUMNS)
         return pd.concat(parts).sort_values("row", kind="stable", ignore_index=True)
