@@ -46,7 +46,8 @@ def measure() -> Iterator[Measurement]:
 def _leave_one_out(spec: ClassifierSpec, cohort: Cohort) -> None:
     """The full fit, every refit, and the risk at every visit."""
     fit = classifier.fit(spec, cohort, lean=True)
-    fit.cross_predict(cohort, np.arange(len(cohort)), cohort.history_at_visits(one.name for one in spec.markers), ())
+    visits = cohort.history_at_visits(spec.marker_names)
+    fit.predict_without(cohort, np.arange(len(cohort)), visits, cohort.ids.get_indexer(visits.rows["id"]))
 
 
 def _against_glmmtmb(name: str, times: int) -> Iterator[Measurement]:

@@ -15,8 +15,8 @@ from cohortwatch.jobs import process
 from cohortwatch.models.baseline.spec import CoxSpec
 from cohortwatch.models.registry import complete_cases
 from cohortwatch.models.spec import ModelSpec
+from cohortwatch.present.accuracy.details import Views
 from cohortwatch.present.accuracy.summary import window_title
-from cohortwatch.present.baseline_comparisons import side_by_side, transfer_section
 from cohortwatch.present.cox_against_lda import cox_against_lda
 from cohortwatch.store.cached import fitted_cohort, run_of, scored_cohort
 from cohortwatch.store.runs import RunEntry, has_run
@@ -46,12 +46,7 @@ def _families(view: View) -> None:
     if runs := _runs(view, base, families_beside(base.analysis), "Fit the other families"):
         scored = scored_cohort(view.store, base)
         named = {run.fit.spec.title: run for run in runs}
-        sections.show(
-            view,
-            side_by_side(
-                "Families on the same folds", named, complete_cases(base.fit.spec, scored), _window(view, base)
-            ),
-        )
+        sections.show(view, *Views.of(named, complete_cases(base.fit.spec, scored), _window(view, base)).overview())
 
 
 def _studies(view: View) -> None:
@@ -70,10 +65,10 @@ def _studies(view: View) -> None:
     analyses = across_studies(base.analysis, column, horizon)
     if runs := _runs(view, base, analyses.values(), "Compare the studies"):
         combined = dict(zip(list(analyses)[1:], runs[1:], strict=True))
-        together = side_by_side(
-            "Combining the studies", combined, fitted_cohort(view.store, base), LandmarkWindow(0, horizon)
-        )
-        sections.show(view, transfer_section(runs[0]), together)
+        cohort, window = fitted_cohort(view.store, base), LandmarkWindow(0, horizon)
+        sections.show(view, *Views.of({"Held out": runs[0]}, cohort, window).transfer())
+        st.subheader("Combining the studies", anchor=False)
+        sections.show(view, *Views.of(combined, cohort, window).overview())
 
 
 def _classifiers(view: View) -> None:

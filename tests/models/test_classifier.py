@@ -33,6 +33,10 @@ def cohort():
     return ask(replace(records, measurements=values), simulator.COHORT_QUESTION)
 
 
+def own_fold_out(fit, cohort, folds, history):
+    return fit.predict_without(cohort, folds, history, folds[cohort.ids.get_indexer(history.rows["id"])])
+
+
 def test_probabilities_are_bayes_rule_on_the_dense_normal(cohort):
     prior = {"high-risk cancer": 0.02, "low-risk cancer": 0.1}
     fit = fit_model(spec_of(errors="correlated", prior=prior), cohort)
@@ -71,7 +75,7 @@ def test_cross_prediction_equals_fitting_each_training_set(cohort, settings):
         (np.arange(len(cohort)), [0, 1, 7, *unknown]),
         (np.arange(len(cohort)) % 3, [0, 1, 2]),
     ):
-        fast = fit.cross_predict(cohort, folds, history, ())
+        fast = own_fold_out(fit, cohort, folds, history)
         for fold in checked_folds:
             out = cohort.ids[folds == fold]
             slow = fit_model(spec, cohort.take(folds != fold)).predict(history.take(history.rows["id"].isin(out)))
@@ -84,14 +88,13 @@ def test_a_held_out_risk_ignores_its_own_outcome(cohort):
         cohort, outcomes=cohort.outcomes.assign(cause=cohort.outcomes["cause"].mask(cohort.ids == case, "none"))
     )
     folds, history = np.arange(len(cohort)), cohort.history(ids=[case])
-    one, other = (fit_model(spec_of(), own).cross_predict(own, folds, history, ())["risk"] for own in (cohort, cleared))
+    one, other = (own_fold_out(fit_model(spec_of(), own), own, folds, history)["risk"] for own in (cohort, cleared))
     assert one.to_numpy() == pytest.approx(other, abs=2e-4)
 
 
 def test_learned_knots_are_not_shared_between_folds(cohort):
     fit = fit_model(spec_of([{"name": "bmi", "fixed": "ns(time, 2) * group"}]), cohort)
-    with pytest.raises(FitError, match="fit of its own"):
-        fit.cross_predict(cohort, np.arange(len(cohort)), cohort.history(), ())
+    assert own_fold_out(fit, cohort, np.arange(len(cohort)), cohort.history()) is None
 
 
 def test_someone_without_values_gets_the_prior_and_a_band(cohort):
@@ -157,7 +160,7 @@ def test_one_visit_each_is_discriminant_analysis(cohort):
     within = values - values.groupby(cohort.outcomes["cause"]).transform("mean")
     assert fit.mixed.errors.item() == pytest.approx((within**2).sum() / (len(values) - 3), rel=1e-4)
     assert np.isfinite(fit.predict(first.history())[["risk", "lower", "upper"]]).all(axis=None)
-    assert len(fit.cross_predict(first, np.arange(len(first)), first.history(), ())) == 2 * len(first)
+    assert len(own_fold_out(fit, first, np.arange(len(first)), first.history())) == 2 * len(first)
 
 
 def test_an_unidentified_model_is_refused_with_a_simpler_one():

@@ -69,7 +69,7 @@ def test_the_tolerance_comes_from_the_address(studies, open_page):
 def test_one_press_compares_models(studies, open_page, fits_at_once, tool, button, models):
     page = open_page(studies, "baseline_tools", question="any", tool=tool)
     press(page, button)
-    assert page.dataframe[-1].value["Model"].tolist() == models
+    assert models in [table.value["Model"].tolist() for table in page.dataframe if "Model" in table.value]
 
 
 def test_cox_against_discriminant_analysis_from_an_empty_page(store, open_page, fits_at_once):
@@ -81,8 +81,9 @@ def test_cox_against_discriminant_analysis_from_an_empty_page(store, open_page, 
     page.selectbox(key="classifiers.colon.method").set_value("split")
     press(page, "Compare")
     page.run()
-    measures, terms, risks = (table.value for table in page.dataframe)
-    assert measures["Measure"].tolist()[:3] == ["Sensitivity (%)", "Specificity (%)", "Mean error (%)"]
+    _, rates, gaps, _, terms, risks = (table.value for table in page.dataframe)
+    assert rates["Model"].tolist() == ["Cox model", "Discriminant analysis"]
+    assert list(gaps) == ["Against", "Sensitivity", "Specificity", "Mean error"]
     assert terms["Term"].tolist() == ["I(age >= 65)", "node4"]
     assert risks["People"].astype(int).sum() == 906
 

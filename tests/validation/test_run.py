@@ -9,13 +9,14 @@ from cohortwatch.analysis.plan import Plan
 from cohortwatch.base import checked
 from cohortwatch.errors import FitError, SpecError
 from cohortwatch.models.registry import fit_model
+from cohortwatch.models.resampling import Fitted, held_out
 from cohortwatch.validation import predicting
 from cohortwatch.validation.comparing import Comparison, comparable
 from cohortwatch.validation.folds import assign_folds
 from cohortwatch.validation.ipcw import known_status
 from cohortwatch.validation.metrics import auc, brier
 from cohortwatch.validation.planning import default_plan
-from cohortwatch.validation.predicting import Fitted, held_out, requests_for
+from cohortwatch.validation.predicting import requests_for
 from cohortwatch.validation.run import execute
 from cohortwatch.validation.sample import LandmarkWindow
 
@@ -197,6 +198,6 @@ def test_models_are_compared_on_the_people_and_folds_that_they_share(simulated):
 
 @pytest.mark.slow
 def test_workers_change_no_result(simulated, monkeypatch):
-    monkeypatch.setattr(predicting, "SECONDS_WORTH_SPREADING", 0)
+    monkeypatch.setattr("cohortwatch.models.resampling.SECONDS_WORTH_SPREADING", 0)
     one, two = (execute(analysis(COX, method="bootstrap", resamples=10), simulated(100), workers=n) for n in (1, 2))
     pd.testing.assert_frame_equal(one.validation.metrics, two.validation.metrics)

@@ -9,8 +9,9 @@ import pytest
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.base import checked
 from cohortwatch.cohort.asking import ask
+from cohortwatch.models.resampling import Fitted
 from cohortwatch.studies import screening_cohort as simulator
-from cohortwatch.validation import predicting, training_risks
+from cohortwatch.validation import training_risks
 from cohortwatch.validation.run import execute
 from cohortwatch.validation.screening import CaseDefinition, Rule, folds_of, holding
 from cohortwatch.validation.screening_run import screenings
@@ -55,7 +56,7 @@ def test_own_outcome_and_later_values_change_neither_risks_nor_cutoff(model, pla
     values = cohort.measurements
     cohort = replace(cohort, outcomes=timed, measurements=values[values["time"] < values["id"].map(timed["end"])])
     folds = np.where(turn % 3, -1, 0) if plan["method"] == "split" else turn % plan.get("folds", 80)
-    monkeypatch.setattr(predicting, "assign_folds", lambda *_: folds)
+    monkeypatch.setattr("cohortwatch.validation.folds.assign_folds", lambda *_: folds)
     him = cohort.ids[(folds >= 0) & (cohort.outcomes["cause"] != "none")][0]
     outcomes, values = cohort.outcomes.copy(), cohort.measurements.copy()
     outcomes.loc[him, ["cause", "right"]] = "none", np.inf
@@ -88,8 +89,8 @@ def test_an_external_cohort_is_judged_by_the_development_cohorts_cutoff():
 
 
 def test_cutoffs_take_no_further_refits_and_a_sample_of_a_large_cohort(monkeypatch):
-    refits, refit = [], predicting.Fitted.refit
-    monkeypatch.setattr(predicting.Fitted, "refit", lambda *given: refits.append(1) or refit(*given))
+    refits, refit = [], Fitted.refit
+    monkeypatch.setattr(Fitted, "refit", lambda *given: refits.append(1) or refit(*given))
     monkeypatch.setattr(training_risks, "ENOUGH_PEOPLE", 30)
     table = run_of(cohort_of(2), SPLINE, K_FOLD).validation.tables["training_risks"]
     assert (len(refits), list(table.groupby("block").size())) == (3, [30] * 3)

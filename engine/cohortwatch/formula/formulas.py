@@ -1,5 +1,7 @@
 """A formula as a list of terms. Formulaic parses it; nothing in it is run."""
 
+import ast
+from collections import Counter
 from functools import lru_cache
 from keyword import iskeyword
 from typing import Any
@@ -46,6 +48,32 @@ def variables(formula: str) -> set[str]:
 def quoted(column: str) -> str:
     """A column's name as it is written in a formula."""
     return column if column.isidentifier() and not iskeyword(column) else f"`{column}`"
+
+
+def term_name(term: Term) -> str:
+    return ":".join(term).replace("`", "")
+
+
+def contains(outer: Term, inner: Term) -> bool:
+    """The principle of marginality: selection keeps `age` while `age:sex` or `I(age**2)`, which contain it, stay."""
+    return _powers(inner) < _powers(outer)
+
+
+@lru_cache(maxsize=4096)
+def _powers(term: Term) -> Counter[str]:
+    """How often each factor is multiplied in."""
+    return sum((_factors(expressions.parse(factor)) for factor in term), Counter())
+
+
+def _factors(node: ast.expr) -> Counter[str]:
+    match node:
+        case ast.Call(func=ast.Name(id="I"), args=[inner]):
+            return _factors(inner)
+        case ast.BinOp(left=left, op=ast.Mult(), right=right):
+            return _factors(left) + _factors(right)
+        case ast.BinOp(left=base, op=ast.Pow(), right=ast.Constant(value=int() as power)) if power > 0:
+            return Counter({name: count * power for name, count in _factors(base).items()})
+    return Counter([ast.unparse(node)])
 
 
 def _expression(factor: Any) -> str:

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 from cohortwatch.base import Frozen, TimeUnit
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
+from cohortwatch.formula.design import Design
+from cohortwatch.formula.formulas import Term
 from cohortwatch.models.needs import Need
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.numerics.arrays import Floats, Ints
@@ -18,6 +20,8 @@ from cohortwatch.parallel import Progress
 
 Z95 = 1.959963984540054
 RISK_COLUMNS = ["id", "as_of", "horizon", "outcome", "risk", "lower", "upper"]
+# A further column of a risk table: how far a diagnosis without a grade counts as the event of interest.
+CASE_SHARE = "case_share"
 
 
 class Estimate(Frozen):
@@ -109,6 +113,16 @@ class EndsWithFollowUp(Protocol):
     def follow_up(self) -> float: ...
 
 
+class KeepsTerms(Fit, Protocol):
+    """A fit of the values at entry that tells which terms of its design are left after selection."""
+
+    @property
+    def design(self) -> Design: ...
+
+    @property
+    def kept_terms(self) -> list[Term]: ...
+
+
 @runtime_checkable
 class Recalibrates(Protocol):
     """A fit whose baseline risk can be estimated again with everything else held."""
@@ -117,22 +131,15 @@ class Recalibrates(Protocol):
 
 
 @runtime_checkable
-class Refits(Protocol):
+class PredictsWithout(Protocol):
     """A fit that cross-validates faster than by fitting each training set afresh, with the same result."""
 
-    def cross_predict(self, cohort: Cohort, folds: Ints, history: History, horizons: Sequence[float]) -> pd.DataFrame:
-        """The risk table, without bands, of `history`: each row from a refit without the fold of its person.
+    def predict_without(self, cohort: Cohort, folds: Ints, history: History, left_out: Ints) -> pd.DataFrame | None:
+        """The risk table, without bands, of `history`: each row from a refit without the fold `left_out` for it.
 
-        `folds` has a fold number for each person of `cohort`, the cohort that this fit came from.
+        `folds` has a fold number for each person of `cohort`, the cohort that this fit came from. None where the folds
+        cannot share one design, and so have to be refitted one by one.
         """
-
-
-@runtime_checkable
-class PredictsWithout(Protocol):
-    """Like Refits, for rows that may be about anyone."""
-
-    def predict_without(self, cohort: Cohort, folds: Ints, history: History, left_out: Ints) -> pd.DataFrame:
-        """Each row from a refit without the fold that `left_out` gives for it."""
 
 
 def risk_table(

@@ -12,8 +12,9 @@ from cohortwatch.cohort.cohort import NO_EVENT, Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import FitError, listing
 from cohortwatch.formula.design import Design
+from cohortwatch.formula.formulas import Term, term_name
 from cohortwatch.models.baseline.inputs import entry_design
-from cohortwatch.models.baseline.selection import scatter, stepwise, term_columns, term_name
+from cohortwatch.models.baseline.selection import scatter, stepwise, term_columns
 from cohortwatch.models.baseline.spec import LdaSpec
 from cohortwatch.models.contract import Estimate, Fitter, Summary, risk_table
 from cohortwatch.models.notes import class_notes, sampling_notes
@@ -51,11 +52,11 @@ class LdaFit(Frozen):
             lower, upper = np.minimum(low, risk)[:, None], np.maximum(high, risk)[:, None]
         return self._table(history, risk, lower, upper)
 
-    def cross_predict(self, cohort: Cohort, folds: Ints, history: History, horizons: Sequence[float]) -> pd.DataFrame:
+    def predict_without(self, cohort: Cohort, folds: Ints, history: History, left_out: Ints) -> pd.DataFrame | None:
         """By taking each fold's sums away from the whole cohort's."""
         factors = self.design.factors.values()
         if self.spec.selection != "none" or any(one.kind in ("ns", "poly") or one.centre for one in factors):
-            raise FitError("A model that learns its terms from the data is refitted fold by fold.")
+            return None
         x, group = self.design.matrix(cohort.covariates, len(cohort)), _classes(self.spec, cohort)
         centre, scale = standardisation(x[group >= 0])
         used = self.weights[1:].any(axis=1)
@@ -65,17 +66,22 @@ class LdaFit(Frozen):
         classes = len(self.present)
         wide = np.c_[np.eye(classes)[group], z] * (group >= 0)[:, None]
         whole, risk = wide.T @ wide, np.empty((len(history), classes - 1))
-        people, theirs = pd.Series(folds).groupby(folds).indices, folds[cohort.ids.get_indexer(history.rows["id"])]
-        for fold, rows in pd.Series(theirs).groupby(theirs).indices.items():
+        people = pd.Series(folds).groupby(folds).indices
+        for fold, rows in pd.Series(left_out).groupby(left_out).indices.items():
             rest = whole - wide[people[fold]].T @ wide[people[fold]]
             counts, sums = rest.diagonal()[:classes], rest[:classes, classes:]
             means = sums / np.maximum(counts, 1)[:, None]
             within = rest[classes:, classes:] - sums.T @ means
             if not (counts[self.present].all() and independent(within, 1e-8).all()):
-                raise FitError("A fold holds a whole class or category, so the model is refitted fold by fold.")
+                # The fold holds a whole class or category.
+                return None
             precision = np.asarray(np.linalg.inv(within) * (counts.sum() - self.present.sum()), float)
             risk[rows] = self._probabilities(np.c_[np.ones(len(rows)), asked[rows]], _weights(means, precision, counts))
         return self._table(history, risk)
+
+    @property
+    def kept_terms(self) -> list[Term]:
+        return list(term_columns(self.design, self.weights[1:].any(axis=1)))
 
     def _table(self, history: History, risk: Floats, *limits: Floats | None) -> pd.DataFrame:
         left = (self.spec.horizon or np.nan) - history.rows[["as_of"]].to_numpy()

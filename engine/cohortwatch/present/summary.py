@@ -6,6 +6,7 @@ import pandas as pd
 
 from cohortwatch.base import Frozen, TimeUnit
 from cohortwatch.present import theme
+from cohortwatch.present.accuracy.charts import calibration_groups
 from cohortwatch.present.disclosure import CurvePoint, Disclosure, RiskGroup
 from cohortwatch.present.reports.document import Document
 from cohortwatch.present.section import Chart, Headline, Section, Table
@@ -104,22 +105,21 @@ def _roc(groups: pd.DataFrame) -> Chart:
     flagged = {name: np.r_[0, groups[name][::-1].cumsum()] / groups[name].sum() for name in ("controls", "cases")}
     text = "Higher and further left is better. Few points are drawn, so the curve lies a little under the exact one."
     titles = ("Flagged among those without the event", "Flagged among those with the event")
-    return Chart("ROC curve", text, _against_diagonal(flagged["controls"], flagged["cases"], titles, 1))
+    return Chart("ROC curve", text, _against_diagonal(flagged["controls"], flagged["cases"], titles))
 
 
 def _calibration(groups: pd.DataFrame) -> Chart:
     observed = groups["cases"] / (groups["cases"] + groups["controls"])
-    top = min(1.0, round(1.15 * max(observed.max(), groups["predicted"].max()), 2))
-    chart = _against_diagonal(groups["predicted"], observed, ("Predicted risk", "Share who had the event"), top)
+    chart = calibration_groups(groups[["predicted"]].assign(observed=observed), "risk")
     return Chart("Calibration", "Groups of people by predicted risk. Points near the diagonal are right.", chart)
 
 
-def _against_diagonal(x: pd.Series, y: pd.Series, titles: tuple[str, str], top: float) -> alt.LayerChart:
-    scale = alt.Scale(domain=[0, top])
+def _against_diagonal(x: pd.Series, y: pd.Series, titles: tuple[str, str]) -> alt.LayerChart:
+    scale = alt.Scale(domain=[0, 1])
     axes = {
         "x": alt.X("x:Q", axis=alt.Axis(title=titles[0], format="~%", tickCount=5), scale=scale),
         "y": alt.Y("y:Q", axis=theme.percent_axis(titles[1]), scale=scale),
     }
-    diagonal = alt.Chart(pd.DataFrame({"x": [0, top], "y": [0, top]})).mark_line(color=theme.GREY, strokeDash=[4, 4])
+    diagonal = alt.Chart(pd.DataFrame({"x": [0, 1], "y": [0, 1]})).mark_line(color=theme.GREY, strokeDash=[4, 4])
     points = alt.Chart(pd.DataFrame({"x": x, "y": y})).mark_line(color=theme.BLUE, point={"color": theme.BLUE})
     return (diagonal.encode(**axes) + points.encode(**axes)).properties(height=theme.HEIGHT)

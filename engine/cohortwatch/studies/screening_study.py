@@ -14,9 +14,9 @@ from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.errors import FitError
 from cohortwatch.models.classifier import fitting as classifier
 from cohortwatch.models.classifier.spec import ClassifierSpec
+from cohortwatch.models.resampling import Fitted, Request, held_out
 from cohortwatch.studies import screening_cohort as design
 from cohortwatch.studies.replications import Levels, Replications, Seed, beside_published
-from cohortwatch.validation.predicting import Fitted, Request, held_out
 from cohortwatch.validation.screening import CaseDefinition, Rule, Screening, screening_of
 from cohortwatch.validation.screening_run import subsets_of
 from cohortwatch.validation.screening_tables import auc_of, rates

@@ -12,9 +12,9 @@ import pandas as pd
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.variables import Variable
 from cohortwatch.errors import SpecError
-from cohortwatch.formula import expressions, formulas
+from cohortwatch.formula import expressions
 from cohortwatch.formula.design import Factor
-from cohortwatch.models.baseline.selection import term_columns
+from cohortwatch.models.contract import KeepsTerms
 from cohortwatch.numerics.arrays import Ints
 from cohortwatch.validation.sample import ScoredSample
 
@@ -34,19 +34,10 @@ class Combinations:
     member: Ints
 
 
-def kept_terms(fit: Any) -> list[formulas.Term]:
-    """The terms that a discriminant analysis or a regression uses, after selection."""
-    if fit.spec.family == "lda":
-        used = fit.weights[1:].any(axis=1)
-    else:
-        used = np.any([one.used for models in fit.models for model in models for one in model.causes], axis=0)
-    return list(term_columns(fit.design, used))
-
-
-def combinations(fits: Sequence[Any], cohort: Cohort) -> Combinations:
+def combinations(fits: Sequence[KeepsTerms], cohort: Cohort) -> Combinations:
     """Of the predictors that any of `fits` uses, including the combinations that nobody has."""
     covariates = cohort.covariates
-    factors = {label: fit.design.factors[label] for fit in fits for term in kept_terms(fit) for label in term}
+    factors = {label: fit.design.factors[label] for fit in fits for term in fit.kept_terms for label in term}
     reads = {label: expressions.variables(expressions.parse(label)) for label in factors}
     names = [name for name in covariates if any(name in read for read in reads.values())]
     if not names:

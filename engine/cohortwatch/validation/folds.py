@@ -7,12 +7,11 @@ from cohortwatch.analysis.plan import Plan
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.groups import UNKNOWN, levels_of
 from cohortwatch.errors import SpecError
+from cohortwatch.models.resampling import MOST_BLOCKS, NEVER_HELD_OUT, Fitted, dealing_order
 from cohortwatch.numerics.arrays import Ints
 
-NEVER_HELD_OUT = -1
 MOST_SITES = 200
 MOST_REFITS = 20_000
-MOST_BLOCKS = 10
 
 
 def assign_folds(plan: Plan, cohort: Cohort, seed: int) -> Ints:
@@ -23,13 +22,17 @@ def assign_folds(plan: Plan, cohort: Cohort, seed: int) -> Ints:
         return np.arange(len(cohort))
     if plan.method == "by-site":
         return pd.factorize(sites_of(cohort, plan.site), sort=True)[0]
-    # Dealing out people who are shuffled within each outcome and site gives every fold its share of each.
-    strata = [pd.factorize(one, sort=True)[0] for one in (cohort.values_by(plan.site), cohort.outcomes["cause"])]
-    turn = np.lexsort((np.random.default_rng(seed).random(len(cohort)), *strata)).argsort()
+    turn = dealing_order(cohort, seed, plan.site)
     if plan.method != "split":
         return turn % plan.folds
     held_out = np.floor((turn + 1) * plan.test_share) > np.floor(turn * plan.test_share)
     return np.where(held_out, 0, NEVER_HELD_OUT)
+
+
+def folds_for(fitted: Fitted, plan: Plan) -> Ints:
+    """The folds of the people who were fitted, drawn among all who were eligible."""
+    everyone = fitted.eligible or fitted.cohort
+    return assign_folds(plan, everyone, fitted.seed)[everyone.ids.get_indexer(fitted.cohort.ids)]
 
 
 def blocks_of(folds: Ints) -> Ints:

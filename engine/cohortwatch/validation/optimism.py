@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from cohortwatch.errors import FitError
+from cohortwatch.models.resampling import Failure, Fitted, Request
 from cohortwatch.numerics.arrays import Floats
 from cohortwatch.parallel import Progress
-from cohortwatch.validation.predicting import Fitted, Request
 from cohortwatch.validation.sample import LandmarkWindow, ScoredSample, samples_at
 from cohortwatch.validation.scoring import MEASURES, measure
 
@@ -23,12 +23,12 @@ def optimism(
     """Each measure's `optimism`, with the `resamples` that gave it and those that `failed`; and notes."""
     work = partial(_resample, fitted, request, windows)
     results = list(fitted.repeat(work, range(resamples), workers, progress, "resample"))
-    reasons = Counter(result for result in results if isinstance(result, str))
+    reasons = Counter(result.reason for result in results if isinstance(result, Failure))
     note = f"Bootstrap resamples that could not be fitted, and are left out: {reasons.total()} of {resamples}."
     note += "".join(f" Most often: {reason}" for reason, _ in reasons.most_common(1))
     if 2 * reasons.total() > resamples:
         raise FitError(f"{note} Simplify the model, or choose another validation method.")
-    gaps = pd.DataFrame([result for result in results if not isinstance(result, str)])
+    gaps = pd.DataFrame([result for result in results if not isinstance(result, Failure)])
     table = pd.DataFrame([(name, *window) for window in windows for name in MEASURES], columns=_KEYS)
     # A resample whose risks hardly vary has a slope of any size, which would swamp a mean.
     typical = gaps.mean().mask(table["metric"] == "calibration_slope", gaps.median())

@@ -9,11 +9,12 @@ from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.errors import CohortwatchError, DataError, SpecError
 from cohortwatch.models.comparator import comparator_spec, entry_values_filled
 from cohortwatch.models.registry import FAMILIES, complete_cases, fit_model
+from cohortwatch.models.resampling import Fitted, Request
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.parallel import Progress, part_of, quiet
 from cohortwatch.validation.folds import assign_folds
 from cohortwatch.validation.planning import completed
-from cohortwatch.validation.predicting import Fitted, Request, requests_for, windows_for
+from cohortwatch.validation.predicting import requests_for, windows_for
 from cohortwatch.validation.result import Run, Validation
 from cohortwatch.validation.screening_run import check_screening, with_screening
 from cohortwatch.validation.validate import validate

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.models.contract import CASE_SHARE
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
 from cohortwatch.validation.follow_up import FollowUp, follow_up_of
 from cohortwatch.validation.interval_censoring import model_free
@@ -15,8 +16,6 @@ from cohortwatch.validation.ipcw import CaseControlWeights, ipc_weights, known_s
 
 # The `as_of` of each person's highest risk over all visits, and of the risk at his last visit.
 HIGHEST, LAST = np.nan, np.inf
-# An optional column of a risk table: how far the person's diagnosis, which may have no grade, is the event of interest.
-CASE_SHARE = "case_share"
 
 
 class LandmarkWindow(NamedTuple):

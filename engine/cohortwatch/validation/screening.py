@@ -11,10 +11,11 @@ import pandas as pd
 from cohortwatch.analysis.plan import Plan
 from cohortwatch.cohort.cohort import NO_EVENT, Cohort
 from cohortwatch.errors import SpecError, listing
+from cohortwatch.models.resampling import NEVER_HELD_OUT
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
 from cohortwatch.validation import metrics
-from cohortwatch.validation.folds import NEVER_HELD_OUT, blocks_of
+from cohortwatch.validation.folds import blocks_of
 from cohortwatch.validation.ipcw import known_status
 
 USUAL_SPECIFICITY = 0.8

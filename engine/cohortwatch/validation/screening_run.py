@@ -13,12 +13,13 @@ from cohortwatch.analysis.plan import Plan
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.errors import CohortwatchError, SpecError
 from cohortwatch.models.registry import fit_model
+from cohortwatch.models.resampling import NEVER_HELD_OUT, Fitted, Request, held_out
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.parallel import Progress, part_of, quiet
 from cohortwatch.validation import screening_tables
-from cohortwatch.validation.folds import NEVER_HELD_OUT
+from cohortwatch.validation.folds import folds_for
 from cohortwatch.validation.lead_time import lead_curve, lead_table
-from cohortwatch.validation.predicting import Fitted, Request, held_out, requests_for
+from cohortwatch.validation.predicting import requests_for
 from cohortwatch.validation.result import Validation
 from cohortwatch.validation.screening import CaseDefinition, Rule, Screening, folds_of, screening_of
 from cohortwatch.validation.training_risks import training_risks
@@ -141,7 +142,7 @@ def _visit_risks(
     request = _at_visits(fitted, plan, fitted.cohort if external is None else external)
     if plan.method in ("apparent", "bootstrap", "external"):
         return request.of(fitted.fit), []
-    tables, notes = held_out(fitted, fitted.folds(plan), {"visits": request}, workers, progress)
+    tables, notes = held_out(fitted, folds_for(fitted, plan), {"visits": request}, workers, progress)
     return tables["visits"], notes
 
 
@@ -154,7 +155,7 @@ def _training(
     cohort, outcomes = fitted.cohort, fitted.fit.summary.outcomes
     chosen = [some for size in (1, 2, len(outcomes)) for some in combinations(outcomes, size)]
     targets = {one.name: one for one in (target, *(replace(target, events=some) for some in chosen))}
-    folds = np.full(len(cohort), NEVER_HELD_OUT) if plan.method == "external" else fitted.folds(plan)
+    folds = np.full(len(cohort), NEVER_HELD_OUT) if plan.method == "external" else folds_for(fitted, plan)
     return training_risks(fitted, folds, _at_visits(fitted, plan, cohort), list(targets.values()), workers, progress)
 
 

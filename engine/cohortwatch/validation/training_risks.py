@@ -8,12 +8,10 @@ import pandas as pd
 
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import gather
-from cohortwatch.errors import CohortwatchError
-from cohortwatch.models.contract import PredictsWithout
+from cohortwatch.models.resampling import NEVER_HELD_OUT, Failure, Fitted, Request, slow_route
 from cohortwatch.numerics.arrays import Ints
 from cohortwatch.parallel import Progress, quiet
-from cohortwatch.validation.folds import NEVER_HELD_OUT, blocks_of
-from cohortwatch.validation.predicting import Fitted, Request
+from cohortwatch.validation.folds import blocks_of
 from cohortwatch.validation.screening import CaseDefinition, alarm_risks, in_time, watched_until
 
 # A block's cutoff is learned from a sample of the others, so that the work grows no faster than the cohort.
@@ -38,12 +36,15 @@ def training_risks(
     usable = np.isin(np.arange(len(cohort)), owner) & cohort.classes(targets[0].horizon).notna().to_numpy()
     rows = {block: gather(owner, people)[1] for block, people in _samples(blocks, usable, fitted.seed)}
     rows = {block: own for block, own in rows.items() if len(own)}
-    results = _at_once(fitted, blocks, visits, rows)
-    if results is None:
-        work = partial(_one_block, fitted, blocks, visits, rows)
-        results = list(fitted.repeat(work, list(rows), workers, progress, "cutoff"))
-    notes = [f"No cutoff could be learned for some folds. {why}" for why in results if isinstance(why, str)][:1]
-    tables = [one for one in results if not isinstance(one, str)]
+    quick = _at_once(fitted, blocks, visits, rows) if rows else None
+    if isinstance(quick, pd.DataFrame):
+        return pd.concat(_highest(quick, cohort, targets), ignore_index=True), []
+    work = partial(_one_block, fitted, blocks, visits, rows)
+    results = list(fitted.repeat(work, list(rows), workers, progress, "cutoff"))
+    failures = [one for one in results if isinstance(one, Failure)]
+    notes = [f"No cutoff could be learned for some folds. {failures[0].reason}"] if failures else []
+    notes = notes or ([slow_route(quick)] if quick else [])
+    tables = [one for one in results if not isinstance(one, Failure)]
     if not tables:
         return pd.DataFrame(columns=COLUMNS), notes
     return pd.concat(_highest(pd.concat(tables), cohort, targets), ignore_index=True), notes
@@ -58,17 +59,11 @@ def _samples(blocks: Ints, usable: np.ndarray, seed: int) -> Iterator[tuple[int,
         yield block, np.sort(turn[outside[turn]][: max(ENOUGH_PEOPLE, len(blocks) // len(numbers))])
 
 
-def _at_once(fitted: Fitted, blocks: Ints, visits: Request, rows: dict[int, Ints]) -> list[pd.DataFrame | str] | None:
-    """By the family's own faster route, where it has one that works."""
-    if not (rows and isinstance(fitted.fit, PredictsWithout)) or (blocks == NEVER_HELD_OUT).any():
-        return None
+def _at_once(fitted: Fitted, blocks: Ints, visits: Request, rows: dict[int, Ints]) -> pd.DataFrame | Failure | None:
     block = np.repeat(list(rows), list(map(len, rows.values())))
-    history = visits.history.take(np.concatenate(list(rows.values())))
-    try:
-        risks = fitted.fit.predict_without(fitted.cohort, blocks, history, block)
-    except CohortwatchError:
-        return None
-    return [risks.assign(block=block.repeat(len(risks) // len(block)))]
+    request = Request(visits.history.take(np.concatenate(list(rows.values()))), visits.horizons)
+    risks = fitted.at_once(blocks, request, block)
+    return risks.assign(block=block.repeat(len(risks) // len(block))) if isinstance(risks, pd.DataFrame) else risks
 
 
 def _one_block(fitted: Fitted, blocks: Ints, visits: Request, rows: dict[int, Ints], block: int) -> pd.DataFrame:

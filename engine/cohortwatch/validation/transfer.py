@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from cohortwatch.models.resampling import Failure, Fitted, Request
 from cohortwatch.parallel import Progress
-from cohortwatch.validation.predicting import Fitted, Request
 from cohortwatch.validation.result import METRIC_COLUMNS
 from cohortwatch.validation.sample import LandmarkWindow, samples_at
 from cohortwatch.validation.scoring import metrics_table
@@ -23,11 +23,13 @@ def transfer(
         fitted.repeat(partial(_from, fitted, sites, names, request, windows), names, workers, progress, "site")
     )
     notes = [
-        f"No model of {name} alone. {why}" for name, why in zip(names, results, strict=True) if isinstance(why, str)
+        f"No model of {name} alone. {why.reason}"
+        for name, why in zip(names, results, strict=True)
+        if isinstance(why, Failure)
     ]
     if len(names) < sites.nunique():
         notes.append(f"Only the {MOST_SOURCES} largest sites are used one by one to predict each other.")
-    tables = [table for table in results if not isinstance(table, str)]
+    tables = [table for table in results if not isinstance(table, Failure)]
     empty = pd.DataFrame(columns=[*METRIC_COLUMNS, "fitted_on", "scored_on"])
     return pd.concat(tables, ignore_index=True) if tables else empty, notes
 

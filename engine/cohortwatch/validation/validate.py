@@ -8,15 +8,17 @@ import pandas as pd
 from cohortwatch.analysis.plan import Plan
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.errors import people
+from cohortwatch.models.contract import CASE_SHARE
+from cohortwatch.models.resampling import NEVER_HELD_OUT, Fitted, Request, held_out
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.parallel import Progress, part_of, quiet
 from cohortwatch.validation import metrics as measures
-from cohortwatch.validation.folds import NEVER_HELD_OUT, sites_of
+from cohortwatch.validation.folds import folds_for, sites_of
 from cohortwatch.validation.interval_censoring import model_weighted
 from cohortwatch.validation.optimism import corrected, optimism
-from cohortwatch.validation.predicting import Fitted, Request, held_out, requests_for, windows_for
+from cohortwatch.validation.predicting import requests_for, windows_for
 from cohortwatch.validation.result import METRIC_COLUMNS, Validation
-from cohortwatch.validation.sample import CASE_SHARE, LandmarkWindow, ScoredSample, samples_at
+from cohortwatch.validation.sample import LandmarkWindow, ScoredSample, samples_at
 from cohortwatch.validation.scoring import curve_tables, metrics_table
 from cohortwatch.validation.transfer import transfer
 
@@ -39,7 +41,7 @@ def validate(
         predicted = {name: table.assign(fold=NEVER_HELD_OUT) for name, table in predicted.items()}
     else:
         steps = part_of(progress, 0, 0.7 if plan.method == "by-site" else 1)
-        predicted, notes = held_out(fitted, fitted.folds(plan), requests, workers, steps)
+        predicted, notes = held_out(fitted, folds_for(fitted, plan), requests, workers, steps)
 
     risks = predicted["risks"]
     samples = samples_at(risks, scored, windows)

@@ -25,7 +25,7 @@ def test_without_covariates_the_risk_is_the_share_of_those_whose_status_is_known
 
 def test_the_fast_route_through_folds_equals_refitting(mgus):
     fit, folds = fit_model(LdaSpec(covariates="age * male + mspike", horizon=60), mgus), np.arange(len(mgus)) % 3
-    fast = fit.cross_predict(mgus, folds, mgus.history(0), ())["risk"].to_numpy().reshape(-1, 2)
+    fast = fit.predict_without(mgus, folds, mgus.history(0), folds)["risk"].to_numpy().reshape(-1, 2)
     for fold in range(3):
         slow = fit_model(fit.spec, mgus.take(folds != fold), start=fit).predict(mgus.take(folds == fold).history(0))
         assert_allclose(fast[folds == fold].ravel(), slow["risk"], atol=1e-10)
@@ -33,8 +33,8 @@ def test_the_fast_route_through_folds_equals_refitting(mgus):
 
 @pytest.mark.parametrize("settings", [{"covariates": "ns(age, df=2)"}, {"covariates": "age", "selection": "stepwise"}])
 def test_the_fast_route_declines_what_must_be_learned_in_each_fold(mgus, settings):
-    with pytest.raises(FitError, match="fold by fold"):
-        fit_model(LdaSpec(**settings), mgus).cross_predict(mgus, np.arange(len(mgus)) % 3, mgus.history(0), ())
+    folds = np.arange(len(mgus)) % 3
+    assert fit_model(LdaSpec(**settings), mgus).predict_without(mgus, folds, mgus.history(0), folds) is None
 
 
 def test_a_predictor_that_is_the_class_is_refused(cohort_of):

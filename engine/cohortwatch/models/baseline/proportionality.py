@@ -9,10 +9,11 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.formula.formulas import term_name
 from cohortwatch.models.baseline.imputation import completed
 from cohortwatch.models.baseline.inputs import SurvivalData, studies_of
 from cohortwatch.models.baseline.regression import Regression, Standardised, risk_sets
-from cohortwatch.models.baseline.selection import term_columns, term_name
+from cohortwatch.models.baseline.selection import term_columns
 from cohortwatch.models.baseline.timed import TimedFit
 from cohortwatch.numerics.arrays import Floats, Mask
 from cohortwatch.numerics.linear_algebra import independent

@@ -1,4 +1,4 @@
-"""Selection of terms. A term is kept or dropped whole, and never dropped while an interaction contains it."""
+"""Selection of terms. A term is kept or dropped whole, and never dropped while an interaction or power contains it."""
 
 from collections.abc import Iterable
 
@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from cohortwatch.formula.design import Design
-from cohortwatch.formula.formulas import Term
+from cohortwatch.formula.formulas import Term, contains, term_name
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
 from cohortwatch.numerics.partial_likelihood import Maximum, PartialLikelihood, maximise
 
@@ -21,13 +21,9 @@ def term_columns(design: Design, used: Mask) -> dict[Term, Mask]:
     return {term: own for position, term in enumerate(design.terms) if (own := used & (owner == position)).any()}
 
 
-def term_name(term: Term) -> str:
-    return ":".join(term).replace("`", "")
-
-
 def _outermost(terms: Iterable[Term]) -> list[Term]:
-    sets = {term: set(term) for term in terms}
-    return [term for term, own in sets.items() if not any(own < other for other in sets.values())]
+    listed = list(terms)
+    return [term for term in listed if not any(contains(other, term) for other in listed)]
 
 
 def eliminate(
@@ -92,7 +88,7 @@ def stepwise(terms: dict[Term, Mask], z: Floats, group: Ints) -> set[Term]:
             chosen -= {max(leaving, key=leaving.__getitem__)}
             continue
         waiting = [term for term in terms if term not in chosen]
-        ready = [term for term in waiting if not any(set(other) < set(term) for other in waiting)]
+        ready = [term for term in waiting if not any(contains(term, other) for other in waiting)]
         entering = {term: p_value(term, chosen) for term in ready}
         if entering and min(entering.values()) < DISCRIMINANT_LEVEL:
             chosen |= {min(entering, key=entering.__getitem__)}

@@ -1,7 +1,5 @@
 """Hierarchical backward elimination of fixed terms, in the whole cohort or in all folds at once."""
 
-import ast
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,8 +7,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from cohortwatch.base import Frozen
-from cohortwatch.formula import expressions
-from cohortwatch.formula.formulas import Term
+from cohortwatch.formula.formulas import Term, contains, term_name
 from cohortwatch.models.markers import MarkerDesign
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
 from cohortwatch.numerics.mixed.fitting import Estimates, MixedFitter
@@ -51,7 +48,7 @@ def eliminate(
                 worst = int(own[sample].argmax())
                 present[sample, worst], dropped[sample, candidates[worst].columns], changed[sample] = False, True, True
                 if sample == 0:
-                    term = ":".join(candidates[worst].term).replace("`", "")
+                    term = term_name(candidates[worst].term)
                     removals.append(Removal(marker=marker, term=term, p_value=own[0, worst]))
         if not changed.any():
             break
@@ -64,7 +61,7 @@ def _candidates(designs: Sequence[MarkerDesign]) -> list[_Candidate]:
     for design in designs:
         for term in design.fixed.terms:
             width = len(design.fixed.names_of(term))
-            if term and not any(_powers(term) <= _powers(random) for random in design.random.terms):
+            if term and not any(contains(random, term) or set(term) == set(random) for random in design.random.terms):
                 candidates.append(_Candidate(design.marker.name, term, start + np.arange(width)))
             start += width
     return candidates
@@ -81,20 +78,4 @@ def _p_values(found: Estimates, candidates: list[_Candidate], removable: Mask) -
 
 
 def _within(inner: _Candidate, outer: _Candidate) -> bool:
-    return inner.marker == outer.marker and _powers(inner.term) < _powers(outer.term)
-
-
-def _powers(term: Term) -> Counter[str]:
-    """How often each factor is multiplied in, so that `time` lies within `I(time**2)`."""
-    return sum((_factors(expressions.parse(factor)) for factor in term), Counter())
-
-
-def _factors(node: ast.expr) -> Counter[str]:
-    match node:
-        case ast.Call(func=ast.Name(id="I"), args=[inner]):
-            return _factors(inner)
-        case ast.BinOp(left=left, op=ast.Mult(), right=right):
-            return _factors(left) + _factors(right)
-        case ast.BinOp(left=base, op=ast.Pow(), right=ast.Constant(value=int() as power)) if power > 0:
-            return Counter({name: count * power for name, count in _factors(base).items()})
-    return Counter([ast.unparse(node)])
+    return inner.marker == outer.marker and contains(outer.term, inner.term)

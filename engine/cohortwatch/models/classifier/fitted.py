@@ -9,7 +9,6 @@ from scipy.special import expit, logsumexp, softmax
 from cohortwatch.base import Frozen
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
-from cohortwatch.errors import FitError
 from cohortwatch.models.classifier.elimination import Removal
 from cohortwatch.models.classifier.estimation import estimate
 from cohortwatch.models.classifier.layout import ClassEvidence, ClassLayout, ClassParameters, labelled
@@ -38,13 +37,9 @@ class ClassifierFit(Frozen):
         evidence = self.evidence(history)
         return self._table(history, evidence.probabilities, *(self._limits(evidence) if bands else ()))
 
-    def cross_predict(self, cohort: Cohort, folds: Ints, history: History, horizons: Sequence[float]) -> pd.DataFrame:
-        return self.predict_without(cohort, folds, history, folds[cohort.ids.get_indexer(history.rows["id"])])
-
-    def predict_without(self, cohort: Cohort, folds: Ints, history: History, left_out: Ints) -> pd.DataFrame:
-        """Raises FitError where the folds cannot share one design, and so have to be refitted one by one."""
+    def predict_without(self, cohort: Cohort, folds: Ints, history: History, left_out: Ints) -> pd.DataFrame | None:
         if self.layout.learns_from_data:
-            raise FitError("The formulas learn knots or centres from the data, so each fold needs a fit of its own.")
+            return None
         people = labelled(self.spec, cohort)
         # A fold of people whose class is unknown takes nothing from the fit, so it gets this fit's parameters.
         refitted = pd.Index(np.intersect1d(left_out, folds[people.subject]))

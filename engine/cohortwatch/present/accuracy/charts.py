@@ -28,21 +28,33 @@ def roc(curves: pd.DataFrame, models: Sequence[str]) -> Any:
 def calibration(groups: pd.DataFrame, curves: pd.DataFrame, models: Sequence[str], word: str) -> Any:
     """The first model's groups and band, and every model's smooth curve."""
     columns = ["model", "predicted", "observed", "lower", "upper"]
-    groups, curves = groups.loc[groups["model"] == models[0], columns].round(4), curves[columns].round(4)
-    top = min(1.0, 1.05 * max(groups["upper"].max(), groups["predicted"].max()))
-    x = _share("X", "predicted", f"Predicted {word}", top)
-    observed, lower = (_share("Y", name, "Had the event", top) for name in ("observed", "lower"))
-    color = colour("model", models)
+    groups, curves = groups.loc[groups["model"] == models[0], columns[1:]], curves[columns].round(4)
+    x, observed, lower = _calibration_axes(groups, word)
     band = alt.Chart(curves[curves["model"] == models[0]]).mark_area(opacity=0.12, clip=True, color=PALETTE[0])
-    dots = alt.Chart(groups).encode(x=x)
-    tips = [alt.Tooltip(f"{name}:Q", format=".1%") for name in columns[1:]]
     return alt.layer(
         band.encode(x=x, y=lower, y2="upper:Q"),
-        _diagonal("predicted", "observed", top),
-        alt.Chart(curves[columns[:3]]).mark_line(clip=True).encode(x=x, y=observed, color=color),
-        dots.mark_rule(color=PALETTE[0]).encode(y=lower, y2="upper:Q"),
-        dots.mark_point(color=PALETTE[0], **_DOT).encode(y=observed, tooltip=tips),
+        alt.Chart(curves[columns[:3]]).mark_line(clip=True).encode(x=x, y=observed, color=colour("model", models)),
+        *calibration_groups(groups, word).layer,
     ).properties(height=TALL)
+
+
+def calibration_groups(groups: pd.DataFrame, word: str) -> Any:
+    """`observed` against `predicted`, with bars where there are `lower` and `upper` limits."""
+    x, observed, lower = _calibration_axes(groups, word)
+    dots = alt.Chart(groups.round(4)).encode(x=x)
+    tips = [alt.Tooltip(f"{name}:Q", format=".1%") for name in groups]
+    bars = [dots.mark_rule(color=PALETTE[0]).encode(y=lower, y2="upper:Q")] if "lower" in groups else []
+    points = dots.mark_point(color=PALETTE[0], **_DOT).encode(y=observed, tooltip=tips)
+    return alt.layer(_diagonal("predicted", "observed", _top(groups)), *bars, points).properties(height=HEIGHT)
+
+
+def _top(groups: pd.DataFrame) -> float:
+    return min(1.0, 1.05 * float(groups.max(axis=None)))
+
+
+def _calibration_axes(groups: pd.DataFrame, word: str) -> tuple[Any, Any, Any]:
+    observed, lower = (_share("Y", name, "Had the event", _top(groups)) for name in ("observed", "lower"))
+    return _share("X", "predicted", f"Predicted {word}", _top(groups)), observed, lower
 
 
 def over_time(values: pd.DataFrame, models: Sequence[str], time: str, title: str, ideal: float | None = None) -> Any:

@@ -1,17 +1,21 @@
 """The Accuracy page's views of several models: side by side, over time, at a cutoff, and by group."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from cohortwatch.base import TimeUnit
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.models.contract import CASE_SHARE
 from cohortwatch.present.accuracy import charts
 from cohortwatch.present.accuracy.summary import (
     CASE_CONTROL,
     TOO_FEW,
     WindowMetrics,
+    is_case_control,
     overview,
     too_few,
     window_title,
@@ -21,8 +25,8 @@ from cohortwatch.present.section import Chart, Section, Table
 from cohortwatch.present.theme import PALETTE
 from cohortwatch.validation import metrics as measures
 from cohortwatch.validation.comparing import FLAG_EVERYONE, FLAG_NOBODY, Comparison
-from cohortwatch.validation.result import Validation
-from cohortwatch.validation.sample import CASE_SHARE, LandmarkWindow
+from cohortwatch.validation.result import Run, Validation
+from cohortwatch.validation.sample import LandmarkWindow
 from cohortwatch.words import MISSING, duration, interval, p_value, percent_band
 
 TITLES = {
@@ -39,6 +43,7 @@ TITLES = {
     "negative_predictive_value": "Not flagged who did not",
 }
 _MAIN = ("auc", "c_index", "brier", "calibration_slope", "observed_over_expected")
+_PAIRED_RATES = ("sensitivity", "specificity", "mean_error")
 # What each chart of a metric says, and the value that is marked in it.
 _CHARTS = {
     "auc": ("Higher is better; 0.5 is chance.", None),
@@ -55,6 +60,12 @@ class Views:
     comparison: Comparison
     window: LandmarkWindow
     case_control: bool
+
+    @classmethod
+    def of(cls, runs: Mapping[str, Run], cohort: Cohort, window: LandmarkWindow) -> Self:
+        """Of validated runs by name, the first being the reference, on the cohort that they were scored on."""
+        validations = {name: run.validation for name, run in runs.items() if run.validation}
+        return cls(Comparison(validations, cohort), window, is_case_control(next(iter(runs.values()))))
 
     @property
     def _models(self) -> dict[str, Validation]:
@@ -82,7 +93,7 @@ class Views:
             return
         scores = {name: WindowMetrics.of(one.metrics, self.window) for name, one in self._models.items()}
         main = _lines(({"Model": name}, one) for name, one in scores.items()).drop(columns=["People", "Events"])
-        tables = [Table("Accuracy", main), *self._differences(), *self._weighted(scores), *self._optimism()]
+        tables = [Table("Accuracy", main), *self.differences(), *self._weighted(scores), *self._optimism()]
         notes = [_INTERVALS, *self._open_statuses()]
         yield Section("Side by side" if len(scores) > 1 else "In figures", tables=tables, notes=notes)
         yield self._groups(scores)
@@ -130,6 +141,7 @@ class Views:
             )
         headings = ["Model", "Event, flagged", "Event, missed", "No event, flagged", "No event, not flagged"]
         tables = [Table("Classification", pd.DataFrame(counts, columns=headings)), Table("Rates", pd.DataFrame(rates))]
+        tables += self._rate_differences(cutoff)
         notes = ["The counts are estimates, since some statuses are unknown."] * bool(self._scores.count("unknown"))
         yield Section(title, warnings=self._warnings(uncorrected=True), tables=tables, notes=notes)
         if self.case_control:
@@ -189,7 +201,7 @@ class Views:
         chosen = [one for one in dated if len(dated) == len(landmarks) or one.horizon == self.window.horizon]
         return {one.key: one.as_of for one in chosen}, f"Time of prediction ({self._unit} since entry)"
 
-    def _differences(self) -> Iterator[Table]:
+    def differences(self) -> Iterator[Table]:
         lines = [
             (other, TITLES[metric], interval(gap, low, high, 3), p_value(p), _verdict(metric, gap, low, high))
             for other, metric, gap, low, high, p in self.comparison.differences(self.window).itertuples(index=False)
@@ -197,6 +209,20 @@ class Views:
         if lines:
             frame = pd.DataFrame(lines, columns=["Against", "Measure", "Difference", "p", "The first model is"])
             yield Table("Paired differences on the same people", frame)
+
+    def _rate_differences(self, cutoff: float) -> Iterator[Table]:
+        (_, own), *others = (
+            (name, measures.classification(sample.risk, sample.weights, cutoff))
+            for name, sample in self.comparison.samples(self.window).items()
+        )
+        lines = []
+        for name, theirs in others:
+            gaps = {one: 100 * np.array((own[one] - theirs[one]).confidence_interval()) for one in _PAIRED_RATES}
+            lines.append(
+                {"Against": name} | {TITLES[one]: interval(gap[0], gap[1], gap[2], 1) for one, gap in gaps.items()}
+            )
+        if lines:
+            yield Table("The first model less each other, in percentage points", pd.DataFrame(lines))
 
     def _weighted(self, scores: dict[str, WindowMetrics]) -> Iterator[Table]:
         lines = [

@@ -13,16 +13,18 @@ from cohortwatch.models.binary.fitted import BinaryFit
 from cohortwatch.models.binary.inputs import EVENT
 from cohortwatch.models.mixed_markers import effect_names
 from cohortwatch.numerics.sampler import CHAINS, LARGEST_R_HAT
+from cohortwatch.present.diagnostics.residuals import smoothed_scatter
 from cohortwatch.present.section import Chart, Section, Table
 from cohortwatch.present.theme import BLUE, GREY, HEIGHT, RED, colour
 from cohortwatch.words import outcome_name
 
-MOST_LINES, MOST_POINTS, MOST_DRAW_CHARTS, TIME_GROUPS = 100, 1000, 6, 8
+MOST_LINES = 100
+MOST_DRAW_CHARTS = 6
 
 
 def sections(fit: BinaryFit, cohort: Cohort) -> list[Section]:
-    checks, name = checks_of(fit, cohort), outcome_name(cohort.event)
-    groups = [f"Without {name}", f"With {name}"]
+    checks = checks_of(fit, cohort)
+    groups = _groups(fit)
     outcome, by_outcome = np.array(groups)[checks.event.astype(int)], colour("outcome", groups, (BLUE, RED))
     values = checks.values.assign(outcome=outcome[checks.values["subject"]])
     return [
@@ -30,6 +32,11 @@ def sections(fit: BinaryFit, cohort: Cohort) -> list[Section]:
         Section("What the risk rests on", charts=list(_effects(fit, cohort.about, checks, outcome, by_outcome))),
         _draws(fit, cohort.about),
     ]
+
+
+def _groups(fit: BinaryFit) -> list[str]:
+    name = outcome_name(fit.summary.outcomes[0])
+    return [f"Without {name}", f"With {name}"]
 
 
 def _courses(fit: BinaryFit, about: Metadata, values: pd.DataFrame, by_outcome: alt.Color) -> Iterator[Chart]:
@@ -47,17 +54,11 @@ def _courses(fit: BinaryFit, about: Metadata, values: pd.DataFrame, by_outcome: 
         text = f"The values of {len(people)} people chosen at random, on the scale that the model uses."
         yield Chart(f"{name}, as measured", text, chart.encode(x=x, y=y, color=by_outcome, detail="line:N"))
 
-        few = own["time"].nunique() <= TIME_GROUPS
-        period = own["time"].to_numpy() if few else pd.qcut(own["time"], TIME_GROUPS, labels=False, duplicates="drop")
-        means = own.groupby(["outcome", period])[["time", "residual"]].mean().reset_index("outcome")
-        points = _some(own[["time", "residual", "outcome"]], MOST_POINTS)
-        shared = {"x": x, "y": alt.Y("residual:Q", title=f"Residual of {scale}"), "color": by_outcome}
-        layers = (
-            alt.Chart(points.reset_index(drop=True)).mark_circle(size=14, opacity=0.25).encode(**shared),
-            alt.Chart(means.reset_index(drop=True)).mark_line(point=True, strokeWidth=2.5).encode(**shared),
-        )
+        titles = (f"{about.time_unit.capitalize()} since entry", f"Residual of {scale}")
+        by_group = colour("group", _groups(fit), (BLUE, RED))
+        residuals = smoothed_scatter(own["time"], own["residual"], titles, own["outcome"], by_group)
         text = "Distances from each person's fitted course. If their means (the lines) bend, try a curved trend."
-        yield Chart(f"{name}: residuals", text, alt.layer(*layers, height=HEIGHT))
+        yield Chart(f"{name}: residuals", text, residuals)
 
 
 def _effects(

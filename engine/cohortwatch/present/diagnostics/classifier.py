@@ -7,7 +7,6 @@ from typing import Any
 import altair as alt
 import numpy as np
 import pandas as pd
-from statsmodels.nonparametric.smoothers_lowess import lowess
 
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.models.classifier.checks import ClassResiduals, checks_of, class_courses, varied_covariate, variogram
@@ -15,11 +14,11 @@ from cohortwatch.models.classifier.fitted import ClassifierFit
 from cohortwatch.models.markers import laboratory_units
 from cohortwatch.models.mixed_markers import effect_names
 from cohortwatch.models.spec import Marker
+from cohortwatch.present.diagnostics.residuals import MOST_POINTS, smoothed_scatter
 from cohortwatch.present.section import Chart, Section, Table
 from cohortwatch.present.theme import GREY, HEIGHT, colour
 from cohortwatch.words import outcome_name
 
-MOST_POINTS = 1000
 MOST_IN_MATRIX = 8
 MOST_PEOPLE_IN_MATRIX = 300
 
@@ -165,20 +164,8 @@ def _residuals(fit: ClassifierFit, cohort: Cohort, checks: ClassResiduals) -> Se
 
 
 def _smoothed(fit: ClassifierFit, values: pd.DataFrame, columns: tuple[str, str], titles: Sequence[str]) -> Any:
-    frame = values[["class", *columns]].set_axis(["class", "x", "y"], axis=1)
-    shared: dict[str, Any] = {
-        "x": alt.X("x:Q", title=titles[0]),
-        "y": alt.Y("y:Q", title=titles[1]),
-        "color": _by_class(fit),
-    }
-    layers = [alt.Chart(_named(_some(frame, MOST_POINTS))).mark_circle(size=14, opacity=0.3).encode(**shared)]
-    for name, own in frame.groupby("class"):
-        if len(own) >= 10 and own["x"].nunique() > 2:
-            at = np.unique(own["x"].quantile(np.linspace(0, 0.98, 25), "nearest"))
-            # Without robustness steps, which would pull a smooth of squares below their mean.
-            smooth = pd.DataFrame({"class": name, "x": at, "y": lowess(own["y"], own["x"], 0.75, 0, xvals=at)})
-            layers.append(alt.Chart(_named(smooth.dropna())).mark_line(strokeWidth=2.5).encode(**shared))
-    return alt.layer(*layers, height=HEIGHT)
+    by_class = colour("group", [outcome_name(name) for name in fit.layout.classes])
+    return smoothed_scatter(values[columns[0]], values[columns[1]], titles, values["class"].map(outcome_name), by_class)
 
 
 def _some(frame: pd.DataFrame, most: int) -> pd.DataFrame:

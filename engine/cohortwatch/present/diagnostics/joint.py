@@ -12,12 +12,12 @@ from cohortwatch.models.distributions import Bernoulli, distribution_of
 from cohortwatch.models.joint.checks import MOST_PEOPLE, against_simulation, residuals, some_people
 from cohortwatch.models.joint.result import JointFit
 from cohortwatch.models.spec import Marker
+from cohortwatch.present.diagnostics.residuals import MOST_POINTS, smoothed_scatter
 from cohortwatch.present.section import Chart, Section
-from cohortwatch.present.theme import BLUE, GREY, HEIGHT, ORANGE, colour, percent_axis
+from cohortwatch.present.theme import BLUE, GREY, HEIGHT, colour, percent_axis
 from cohortwatch.validation.incidence import cumulative_incidence
 from cohortwatch.words import outcome_name
 
-_MOST_POINTS = 1000
 _FEWEST_FOLLOWED = 10
 
 
@@ -40,7 +40,7 @@ def sections(fit: JointFit, cohort: Cohort) -> list[Section]:
             "Residuals",
             "How far each value lies from the person's own course, scaled to be standard normal if the model is right.",
             charts=[chart for marker in measured for chart in _residuals(cohort, marker, errors[marker.name])],
-            notes=[f"At most {_MOST_POINTS:,} points are drawn. Values beyond a limit of detection have no residual."],
+            notes=[f"At most {MOST_POINTS:,} points are drawn. Values beyond a limit of detection have no residual."],
         ),
     ]
 
@@ -80,15 +80,9 @@ def _course(cohort: Cohort, marker: Marker, frame: pd.DataFrame) -> Chart:
 
 def _residuals(cohort: Cohort, marker: Marker, frame: pd.DataFrame) -> list[Chart]:
     name, y = cohort.about.name(marker.name), alt.Y("residual:Q", title="Residual (standard deviations)")
-    shown = frame.sample(min(len(frame), _MOST_POINTS), random_state=0).reset_index(drop=True)
-    period = np.searchsorted(frame["time"].quantile(np.arange(1, 12) / 12), frame["time"])
-    means = frame.groupby(period).mean().reset_index(drop=True)
-    over_time = alt.layer(
-        alt.Chart(shown).mark_circle(size=14, opacity=0.3, color=BLUE).encode(x=_time(cohort), y=y),
-        alt.Chart(means).mark_line(color=ORANGE, strokeWidth=2.5).encode(x=_time(cohort), y=y),
-        height=HEIGHT,
-    )
-    rank = np.unique(np.linspace(0, len(frame) - 1, _MOST_POINTS).round().astype(int))
+    titles = (f"{cohort.about.time_unit.capitalize()} since entry", "Residual (standard deviations)")
+    over_time = smoothed_scatter(frame["time"], frame["residual"], titles)
+    rank = np.unique(np.linspace(0, len(frame) - 1, MOST_POINTS).round().astype(int))
     ranked = pd.DataFrame(
         {"expected": norm.ppf((rank + 0.5) / len(frame)), "residual": np.sort(frame["residual"])[rank]}
     )
@@ -96,6 +90,6 @@ def _residuals(cohort: Cohort, marker: Marker, frame: pd.DataFrame) -> list[Char
     shape = base.mark_circle(size=14, color=BLUE).encode(y=y) + base.mark_line(color=GREY).encode(y="expected:Q")
     advice = " Ends that bend away call for t errors." * (marker.distribution == "normal")
     return [
-        Chart(f"{name}: over time", "The line of means should stay near zero; a curve calls for a spline.", over_time),
+        Chart(f"{name}: over time", "The smooth mean should stay near zero; a curve calls for a spline.", over_time),
         Chart(f"{name}: shape", f"The points should follow the line.{advice}", shape),
     ]

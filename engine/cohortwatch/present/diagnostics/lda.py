@@ -6,7 +6,7 @@ from cohortwatch.present.section import Chart, Section
 from cohortwatch.present.term_shares import share_bars
 
 
-def selection_charts(fit: LdaFit) -> list[Chart]:
+def sections(fit: LdaFit, cohort: Cohort) -> list[Section]:
     spec = fit.spec
     if spec.selection != "bootstrap" or not fit.chosen:
         return []
@@ -14,8 +14,5 @@ def selection_charts(fit: LdaFit) -> list[Chart]:
         f"Stepwise discriminant selection on {spec.samples:,} random samples of {spec.sample_share:.0%} of the people. "
         f"A term is kept if it is chosen in at least {spec.keep_share:.0%}."
     )
-    return [Chart("How often each term was chosen", text, share_bars(fit.chosen, "Share of samples"))]
-
-
-def sections(fit: LdaFit, cohort: Cohort) -> list[Section]:
-    return [Section("Selection", charts=charts)] if (charts := selection_charts(fit)) else []
+    chart = Chart("How often each term was chosen", text, share_bars(fit.chosen, "Share of samples"))
+    return [Section("Selection", charts=[chart])]

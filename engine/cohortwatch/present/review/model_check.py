@@ -6,6 +6,7 @@ import pandas as pd
 from cohortwatch.clinic.monitoring import Monitoring
 from cohortwatch.clinic.totals import Totals
 from cohortwatch.present import theme
+from cohortwatch.present.accuracy.charts import calibration_groups
 from cohortwatch.present.section import Chart, Headline, Section
 from cohortwatch.words import interval
 
@@ -67,15 +68,9 @@ def _calibration(found: Monitoring, unit: str) -> Chart | None:
     if len(found.groups) < 2:
         return None
     rows = [(one.expected / one.scored, one.observed / one.scored, *one.limits) for one in found.groups]
-    points = pd.DataFrame(rows, columns=["expected", "observed", "lower", "upper"])
-    top = float(points.max(axis=None)) * 1.05
-    scale = alt.Scale(domain=[0, top])
-    x = alt.X("expected:Q", axis=alt.Axis(title="Predicted", format="~%", tickCount=5), scale=scale)
-    ideal = alt.Chart(pd.DataFrame({"expected": [0, top], "observed": [0, top]}))
-    drawing = _with_limits(points, x, "observed", theme.percent_axis("Observed"), scale)
-    line = ideal.mark_line(color=theme.GREY, strokeDash=[4, 4]).encode(x=x, y="observed:Q")
+    points = pd.DataFrame(rows, columns=["predicted", "observed", "lower", "upper"])
     text = f"The {unit}, grouped by predicted risk. Points on the dashed line are predicted exactly."
-    return Chart("Predicted against observed", text, (drawing + line).properties(height=theme.HEIGHT))
+    return Chart("Predicted against observed", text, calibration_groups(points, "risk"))
 
 
 def _trend(totals: Totals, found: Monitoring) -> Chart | None:
