@@ -10,7 +10,6 @@ from cohortwatch.base import checked
 from cohortwatch.errors import FitError, SpecError
 from cohortwatch.models.registry import fit_model
 from cohortwatch.models.resampling import Fitted, held_out
-from cohortwatch.validation import predicting
 from cohortwatch.validation.comparing import Comparison, comparable
 from cohortwatch.validation.folds import assign_folds
 from cohortwatch.validation.ipcw import known_status
@@ -101,7 +100,7 @@ def failing(monkeypatch):
                 raise FitError("It did not converge.")
             return fit_model(spec, cohort, *settings, **more)
 
-        monkeypatch.setattr(predicting, "fit_model", fit)
+        monkeypatch.setattr("cohortwatch.models.resampling.fit_model", fit)
 
     return arrange
 

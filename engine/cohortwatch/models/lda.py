@@ -81,7 +81,7 @@ class LdaFit(Frozen):
 
     @property
     def kept_terms(self) -> list[Term]:
-        return list(term_columns(self.design, self.weights[1:].any(axis=1)))
+        return list(term_columns(self.design, np.asarray(self.weights[1:].any(axis=1))))
 
     def _table(self, history: History, risk: Floats, *limits: Floats | None) -> pd.DataFrame:
         left = (self.spec.horizon or np.nan) - history.rows[["as_of"]].to_numpy()
