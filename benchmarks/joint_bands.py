@@ -8,8 +8,8 @@ from benchmarks.harness import Measurement
 from cohortwatch.cohort.asking import ask
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.demos import pbc
-from cohortwatch.models.joint import fit
 from cohortwatch.models.joint.coordinates import all_parameters
+from cohortwatch.models.joint.fitting import fit
 from cohortwatch.models.joint.likelihood import Likelihood
 from cohortwatch.models.joint.prediction import SurvivalGrid, TrajectoryPosterior, batches
 from cohortwatch.models.joint.search import FEWEST_NODES, Searcher

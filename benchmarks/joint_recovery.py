@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from benchmarks.harness import Measurement
-from cohortwatch.models import joint
+from cohortwatch.models.joint import fitting as joint
 from cohortwatch.models.joint.estimates import labels, reported
 from cohortwatch.models.joint.published import prias
 from cohortwatch.models.joint.simulation import with_exit

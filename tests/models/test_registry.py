@@ -11,6 +11,7 @@ from cohortwatch.analysis.file import Analysis
 from cohortwatch.base import Frozen, checked
 from cohortwatch.clinic.inputs import review_inputs
 from cohortwatch.clinic.review import scored_review
+from cohortwatch.cohort.asking import ask
 from cohortwatch.demos import pbc
 from cohortwatch.demos.demo import Demo
 from cohortwatch.errors import SpecError
@@ -20,7 +21,6 @@ from cohortwatch.paths import ROOT
 from cohortwatch.store.approvals import approve
 from cohortwatch.store.cached import run_of
 from tests.models.added_family import RateSpec
-from tests.models.test_contract import cohort_of, frames
 
 
 def test_an_added_family_is_in_the_menu_in_validation_and_in_the_review(store, open_page, monkeypatch):
@@ -82,7 +82,7 @@ def test_a_fit_can_hold_fits():
     class Holder(Frozen):
         members: tuple[AnyFit, ...]
 
-    cohort, arrays = cohort_of(*frames()), {}
+    cohort, arrays = ask(pbc.records(), pbc.QUESTIONS["survival"]), {}
     fit = fit_model(CoxSpec(covariates="age"), cohort)
     (read,) = Holder.model_validate_json(Holder(members=[fit]).model_dump_json(context=arrays), context=arrays).members
     np.testing.assert_array_equal(*(one.predict(cohort.history(0), [2])["upper"] for one in (fit, read)))

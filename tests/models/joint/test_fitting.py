@@ -5,7 +5,7 @@ import pytest
 
 from cohortwatch.api.altair_charts import self_contained
 from cohortwatch.errors import DataError, SpecError
-from cohortwatch.models import joint
+from cohortwatch.models.joint import fitting as joint
 from cohortwatch.models.joint.checks import against_simulation, residuals
 from cohortwatch.models.joint.spec import PRESETS, JointSpec
 from cohortwatch.present.diagnostics.joint import sections

@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.integrate import cumulative_trapezoid
 from scipy.special import logsumexp
 
-from cohortwatch.models import joint
+from cohortwatch.models.joint import fitting as joint
 from cohortwatch.models.joint.coordinates import all_parameters
 from cohortwatch.models.joint.learning import learn_structure
 from cohortwatch.models.joint.likelihood import Likelihood

@@ -10,7 +10,7 @@ from cohortwatch.analysis.file import Analysis
 from cohortwatch.base import checked, per_year
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import DataError, SpecError
-from cohortwatch.models import joint
+from cohortwatch.models.joint import fitting as joint
 from cohortwatch.models.joint import simulation
 from cohortwatch.models.joint.published import prias
 from cohortwatch.models.joint.spec import JointSpec
