@@ -10,9 +10,10 @@ from functools import cache
 import streamlit as st
 from starlette.middleware import Middleware
 
-from cohortwatch.access.links import OWNER, active_link, make_link
-from cohortwatch.access.scope import Scope
+from cohortwatch.access.actor import local_actor
+from cohortwatch.access.links import Scope, active_link
 from cohortwatch.access.serving import PUBLIC_URL, Serving, checked_public_url, remember_serving
+from cohortwatch.actions.sharing import make_link
 from cohortwatch.demos.bundle import install_on_first_start
 from cohortwatch.errors import SpecError
 from cohortwatch.store.database import Store
@@ -39,7 +40,7 @@ def main() -> None:
         st.error("You are not signed in, or your link has expired or been revoked.")
     else:
         pages_loaded.wait()
-        navigate(Visitor(store(), link.scope))
+        navigate(Visitor(store(), link.scope.actor))
 
 
 @asynccontextmanager
@@ -47,7 +48,7 @@ async def lifespan(_: st.App) -> AsyncIterator[None]:
     install_on_first_start(store())
     serving = Serving(st.get_option("server.port"), public_url)
     remember_serving(store(), serving)
-    secret = make_link(store(), Scope(role="team", recipient=OWNER), OWNER)
+    secret = make_link(store(), local_actor(), Scope(role="team", recipient="Console sign-in"))
     print(f"\nCohortwatch is running. Sign in with this link, and keep it to yourself:\n\n  {serving.link(secret)}\n")
     print(f"The store is in {store().home}. Stop with Ctrl+C.", flush=True)
     threading.Thread(target=warm_up, daemon=True).start()

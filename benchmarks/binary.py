@@ -8,11 +8,11 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import Measurement, against, reference_case, reference_peer, seconds, within
 from benchmarks.prior_ranks import uniformity
+from cohortwatch.actions.analysis_files import open_cohort
 from cohortwatch.analysis.file import read_analysis
 from cohortwatch.base import checked
 from cohortwatch.cohort.asking import ask
 from cohortwatch.demos.simulated import HCG_MODEL as MODEL
-from cohortwatch.jobs.files import open_cohort
 from cohortwatch.models.binary import fitting as binary
 from cohortwatch.models.binary.spec import BinarySpec
 from cohortwatch.studies.hcg_cohort import QUESTION, WOMEN, simulate

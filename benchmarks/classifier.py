@@ -11,12 +11,12 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.driving import chromium, chromium_path, serving, settle
 from benchmarks.harness import Measurement, against, reference_case, reference_peer, seconds, within
+from cohortwatch.actions.analysis_files import open_cohort
 from cohortwatch.analysis.file import Analysis, read_analysis
 from cohortwatch.base import checked
 from cohortwatch.cohort.asking import ask
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.demos.demo import Demo
-from cohortwatch.jobs.files import open_cohort
 from cohortwatch.models.classifier import fitting as classifier
 from cohortwatch.models.classifier.spec import ClassifierSpec
 from cohortwatch.store.database import Store

@@ -12,12 +12,13 @@ from playwright.sync_api import Page
 
 from benchmarks.driving import COMMAND, chromium, chromium_path, serving, settle
 from benchmarks.harness import Measurement, within
+from cohortwatch.access.actor import local_actor
+from cohortwatch.actions.approving import approve
 from cohortwatch.clinic.inputs import review_inputs
 from cohortwatch.clinic.review import scored_review
 from cohortwatch.demos.demo import Demo
 from cohortwatch.paths import ROOT
 from cohortwatch.schedules.protocols import PRIAS, SETTING
-from cohortwatch.store.approvals import approve
 from cohortwatch.store.cached import run_of
 from cohortwatch.store.database import Store
 from cohortwatch.store.settings import save_setting
@@ -57,7 +58,7 @@ def large_store(home: Path) -> Store:
     demo = Demo("registry", [simulated.records], {"main": simulated.question}, [("main", joint), ("main", cox)])
     run, _ = demo.save(store := Store(home), log=lambda line: None)
     save_setting(store, demo.name, SETTING, PRIAS.model_dump(mode="json"))
-    approve(store, run_of(store, run), "Benchmark")
+    approve(store, local_actor(), run_of(store, run), "Benchmark")
     scored_review(review_inputs(store, demo.name))
     return store
 

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from benchmarks.harness import Measurement, against, reference_case, reference_peer, seconds, within
+from cohortwatch.actions.analysis_files import open_cohort
 from cohortwatch.analysis.file import read_analysis
-from cohortwatch.jobs.files import open_cohort
 from cohortwatch.models.joint import fitting as joint
 from cohortwatch.models.joint.spec import PRESETS, JointSpec
 from cohortwatch.studies.surveillance import PRIAS_SIZED, simulate

@@ -12,16 +12,17 @@ import tomli_w
 
 from benchmarks.driving import COMMAND
 from benchmarks.harness import Measurement, within
+from cohortwatch.access.actor import local_actor
+from cohortwatch.actions.approving import approve
+from cohortwatch.actions.fitting import run_stored
 from cohortwatch.analysis.file import Analysis, CohortSpec
 from cohortwatch.base import checked
 from cohortwatch.clinic.inputs import review_inputs
 from cohortwatch.clinic.review import close_review, review_of
 from cohortwatch.cohort.records import Records
-from cohortwatch.jobs.fitting import run_stored
 from cohortwatch.paths import ROOT
 from cohortwatch.present.review.sections import worklist_section
 from cohortwatch.schedules.protocols import PRIAS, SETTING
-from cohortwatch.store.approvals import approve
 from cohortwatch.store.cached import run_of
 from cohortwatch.store.database import Store
 from cohortwatch.store.settings import save_setting
@@ -74,7 +75,7 @@ def last_month_reviewed(simulated: SimulatedCohort, folder: Path) -> Store:
     inputs = review_inputs(store, NAME)
     model = {"published": "prias", "recalibrate": True}
     analysis = checked(Analysis, {"cohort": CohortSpec.stored(inputs.snapshot.id, inputs.question), "model": model})
-    approve(store, run_of(store, run_stored(store, analysis)), "Benchmark")
+    approve(store, local_actor(), run_of(store, run_stored(store, local_actor(), analysis)), "Benchmark")
     close_review(review_inputs(store, NAME), "Benchmark")
     return store
 

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from benchmarks.harness import Measurement, within
-from cohortwatch.jobs.studies import results_of, run_study
+from cohortwatch.actions.studies import results_of, run_study
 from cohortwatch.store.database import Store
 from cohortwatch.studies.catalogue import STUDIES, Study, settings_of
 from cohortwatch.studies.replications import ERRORS_ALLOWED

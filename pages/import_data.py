@@ -4,13 +4,14 @@ from datetime import date
 
 import streamlit as st
 
+from cohortwatch.actions.loading import mapped_cohorts, mapping_file
+from cohortwatch.actions.upkeep import erase, restore_backup
 from cohortwatch.clinic.changes import changes_between
-from cohortwatch.jobs.upkeep import erase, restore_backup
 from cohortwatch.present.review.sections import changes_section
+from cohortwatch.store.accounts import load_account
 from cohortwatch.store.backup import backup_bytes
 from cohortwatch.store.cached import records_of
-from cohortwatch.store.loads import load_account, mapped_cohorts, mapping_file
-from cohortwatch.store.snapshots import Snapshot, list_snapshots
+from cohortwatch.store.snapshots import Snapshot
 from cohortwatch.words import day
 from pages.forms.loading import MESSAGE, load_files, show_account
 from pages.widgets import address, sections
@@ -24,7 +25,7 @@ def render(visitor: Visitor) -> None:
     task = address.choose("Task", "task", TASKS, radio=True, label_visibility="collapsed")
     if message := st.session_state.pop(MESSAGE, None):
         st.success(plain(message))
-    snapshots = list_snapshots(visitor.store)
+    snapshots = visitor.snapshots()
     titles = {one.cohort: one.about.title for one in sorted(snapshots, key=lambda one: one.loaded_at)[::-1]}
     mapped = mapped_cohorts(visitor.store)
     from_files = {cohort: title for cohort, title in titles.items() if cohort in mapped}
@@ -33,7 +34,8 @@ def render(visitor: Visitor) -> None:
     elif task == "loads":
         _earlier_loads(visitor, from_files, snapshots)
     else:
-        _backup(visitor)
+        if visitor.actor.runs_the_store:
+            _backup(visitor)
         _erasure(visitor, titles)
 
 
@@ -90,8 +92,7 @@ def _backup(visitor: Visitor) -> None:
         sure = st.checkbox("Replace everything in the store with this backup")
         if st.form_submit_button("Restore"):
             if file and sure:
-                said = restore_backup(store, file.getvalue())
-                visitor.audit("restored a backup")
+                said = restore_backup(store, visitor.actor, file.getvalue())
                 st.session_state[MESSAGE] = " ".join(said)
                 st.rerun()
             st.warning("Choose a backup and tick the box.")
@@ -112,8 +113,7 @@ def _erasure(visitor: Visitor, titles: dict[str, str]) -> None:
         again = right.text_input("The id again, since this cannot be undone", autocomplete="off").strip()
         if st.form_submit_button("Erase for good"):
             if label and label == again:
-                said = erase(visitor.store, cohort, label)
-                visitor.audit("erased a person", cohort)
+                said = erase(visitor.store, visitor.actor, cohort, label)
                 address.put("patient", None)
                 st.success(plain(" ".join(said)))
             else:

@@ -20,7 +20,7 @@ from cohortwatch.present.review.reports import patient_report
 from cohortwatch.present.schedules import schedule_section
 from cohortwatch.present.section import Section
 from cohortwatch.schedules.policies import Policy
-from cohortwatch.store.planning import protocol_of
+from cohortwatch.store.settings import protocol_of
 from cohortwatch.validation.result import Run
 from pages.forms.decisions import decision_panel
 from pages.forms.schedule_settings import schedule_settings
@@ -125,7 +125,7 @@ def _show_part(part: str, view: View, assessment: Assessment, policies: list[Pol
 
 def _pick(view: View, run: Run | None, rules: Rules) -> Patient | None:
     cohort, default = view.cohort, None
-    if st.query_params.get("patient") not in (visible := view.scope.visible(cohort.people)):
+    if st.query_params.get("patient") not in (visible := view.actor.visible(cohort.people)):
         markers = run.analysis.model.marker_names if run else []
         default = telling_patient(cohort, visible, markers, rules)
     key = view.pick_patient(default)

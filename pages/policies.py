@@ -5,17 +5,18 @@ from typing import cast
 import pandas as pd
 import streamlit as st
 
+from cohortwatch.actions.policy_trials import PolicyTrial, run_trial
 from cohortwatch.clinic.assessment import BORROWED
+from cohortwatch.clinic.planning import cohort_frontier, expected_of, planning_of
 from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.clinic.rules import load_rules
 from cohortwatch.clinic.standing import under_surveillance
 from cohortwatch.jobs import process
-from cohortwatch.jobs.policies import PolicyTrial, run_trial
 from cohortwatch.models.contract import GivesCurves
 from cohortwatch.present.policies import coming_section, comparison_section, trial_section
 from cohortwatch.schedules.cohort import compared_with, next_under_each
 from cohortwatch.schedules.policies import Planning, Policy
-from cohortwatch.store.planning import cohort_frontier, expected_of, planning_of, protocol_of
+from cohortwatch.store.settings import protocol_of
 from cohortwatch.studies.policies import Trial
 from cohortwatch.validation.result import Run
 from pages.forms.schedule_settings import schedule_settings

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import streamlit as st
 
+from cohortwatch.actions.fitting import start_runs
+from cohortwatch.actions.reviewing import close
 from cohortwatch.clinic.inputs import ReviewInputs, review_inputs
-from cohortwatch.clinic.review import Review, close_review, review_of
+from cohortwatch.clinic.review import Review, review_of
 from cohortwatch.clinic.scoring import score_request
 from cohortwatch.clinic.worklist import REASONS
 from cohortwatch.jobs import process
-from cohortwatch.jobs.fitting import start_runs
 from cohortwatch.present.reports import excel
 from cohortwatch.present.reports.html import html_bytes
 from cohortwatch.present.reports.pdf import pdf_bytes
@@ -67,8 +68,8 @@ def render(view: View) -> None:
 
 def _own_patients(view: View, inputs: ReviewInputs, review: Review) -> None:
     """A clinician's link: their rows, and nothing about the rest of the cohort."""
-    own = view.scope.visible(view.records.people)
-    sites = {*view.scope.sites, *view.records.people.loc[own, "site"]}
+    own = view.actor.visible(view.records.people)
+    sites = {*view.actor.sites, *view.records.people.loc[own, "site"]}
     sections.show(view, Section("", warnings=clinician_alerts(review.totals, sites)))
     _await_scores(view, inputs, review)
     _worklist(view, inputs, review.of_only(own))
@@ -152,7 +153,7 @@ def _model(view: View, inputs: ReviewInputs, review: Review) -> None:
     with st.container(horizontal=True):
         for name, analysis in offers.items():
             if st.button(_OFFERS[name][0], help=_OFFERS[name][1]):
-                address.put("job", start_runs(view.store, [analysis]))
+                address.put("job", start_runs(view.store, view.actor, [analysis]))
                 address.put("candidate", analysis.run_id)
     if job := st.query_params.get("job"):
         jobs.watch(view, job)
@@ -186,6 +187,5 @@ def _reports(view: View, inputs: ReviewInputs, review: Review) -> None:
         by = name_input(view, "Closed by", st.columns(2)[0], "close.by")
         if not st.form_submit_button("Close this review", type="primary"):
             return
-    close_review(inputs, by)
-    view.audit("closed review", view.snapshot.id)
+    close(view.actor, inputs, by)
     st.rerun()

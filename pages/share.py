@@ -2,11 +2,18 @@
 
 import streamlit as st
 
-from cohortwatch.access.links import MOST_DAYS, USUAL_DAYS, list_links, make_link, revoke_link
-from cohortwatch.access.listing import audit_table, links_table
-from cohortwatch.access.scope import Role
+from cohortwatch.access.actor import Role
+from cohortwatch.access.listing import audit_table, links_of, links_table
 from cohortwatch.access.serving import ONLY_HERE, Serving, last_serving
-from cohortwatch.access.sharing import outside_scope, summary_to_share, team_scope
+from cohortwatch.actions.sharing import (
+    MOST_DAYS,
+    USUAL_DAYS,
+    make_link,
+    outside_scope,
+    revoke_link,
+    summary_to_share,
+    team_scope,
+)
 from cohortwatch.clinic.inputs import review_inputs
 from cohortwatch.clinic.review import scored_review
 from cohortwatch.errors import SpecError
@@ -34,8 +41,8 @@ def render(view: View) -> None:
     elif part == "links":
         _links(view)
     else:
-        text = "Who signed in, opened a patient, exported, decided or shared."
-        sections.show(view, Section("", text, tables=[Table("Audit log", audit_table(view.store))]))
+        text = "Who signed in, opened a patient, loaded, fitted, approved, decided, exported, shared or erased."
+        sections.show(view, Section("", text, tables=[Table("Audit log", audit_table(view.store, view.actor))]))
 
 
 def _new_link(view: View) -> None:
@@ -65,7 +72,7 @@ def _new_link(view: View) -> None:
                     if role == "team"
                     else outside_scope(role, recipient, inputs, summary, sites, patients)
                 )
-                _show_link(serving, make_link(view.store, scope, view.scope.recipient, days))
+                _show_link(serving, make_link(view.store, view.actor, scope, days))
             except SpecError as error:
                 st.error(plain(error))
     if role == "team":
@@ -100,10 +107,11 @@ def _whom(view: View) -> tuple[list[str], list[str]]:
 
 
 def _links(view: View) -> None:
-    active = {one.id: f"{one.scope.recipient} ({one.id})" for one in list_links(view.store) if one.state == "active"}
+    links = links_of(view.store, view.actor)
+    active = {one.id: f"{one.scope.recipient} ({one.id})" for one in links if one.state == "active"}
     with st.container(horizontal=True, vertical_alignment="bottom"):
         chosen = st.selectbox("Link to revoke", active, None, active.__getitem__, width=420)
         if st.button("Revoke", disabled=chosen is None) and chosen:
-            revoke_link(view.store, chosen, view.scope.recipient)
+            revoke_link(view.store, view.actor, chosen)
             st.success("Revoked. Its open sessions have ended.")
-    sections.show(view, Section("", tables=[Table("Links", links_table(view.store))]))
+    sections.show(view, Section("", tables=[Table("Links", links_table(view.store, view.actor))]))

@@ -6,8 +6,8 @@ from functools import partial
 
 import streamlit as st
 
+from cohortwatch.actions.studies import Results, from_own_model, own_models, results_of, start_study
 from cohortwatch.errors import SpecError
-from cohortwatch.jobs.studies import Results, from_own_model, own_models, results_of, start_study
 from cohortwatch.present.reports.html import html_bytes
 from cohortwatch.present.section import Section
 from cohortwatch.present.spreadsheets import csv_bytes
@@ -45,13 +45,13 @@ def _choose(visitor: Visitor) -> Study:
     with first:
         titles = {name: kind.title for name, kind in STUDIES.items()}
         name = address.choose("Study", "study", titles, resets=("design", "settings", "part"))
-    models = own_models(visitor.store) if name == "policies" else {}
+    models = own_models(visitor.store, visitor.actor) if name == "policies" else {}
     designs = {key: title for key, (title, _) in STUDIES[name].presets.items()}
     designs |= {run: f"From a stored model: {title}" for run, title in models.items()}
     with second:
         design = address.choose("Design", "design", designs, resets=("settings",))
     if design in models:
-        return _edited(name, design, settings_of(name, **from_own_model(visitor.store, design)))
+        return _edited(name, design, settings_of(name, **from_own_model(visitor.store, visitor.actor, design)))
     return _edited(name, design, settings_of(name, design))
 
 

@@ -1,9 +1,8 @@
 """Cohort summary: the frozen aggregates that a viewer's or clinician's link shows."""
 
-from cohortwatch.access.summaries import frozen_summary
 from pages.widgets.sections import show_summary
 from pages.widgets.view import Visitor
 
 
 def render(visitor: Visitor) -> None:
-    show_summary(visitor, frozen_summary(visitor.store, visitor.scope.cohort, visitor.scope.shared))
+    show_summary(visitor, visitor.shared_summary())

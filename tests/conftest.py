@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from cohortwatch.access.scope import Scope
+from cohortwatch.access.links import Scope
 from cohortwatch.present.theme import skip_chart_checks
 from cohortwatch.store.database import Store
 
@@ -47,7 +47,7 @@ def open_page():
 
     def opened(store, name, scope=TEAM, **parameters):
         (page,) = (page for page in PAGES if name in (page.module, page.path))
-        test = AppTest.from_function(script, args=(page, Visitor(store, scope)), default_timeout=300)
+        test = AppTest.from_function(script, args=(page, Visitor(store, scope.actor)), default_timeout=300)
         test.query_params.update(parameters)
         test.run()
         assert not test.exception, test.exception[0].stack_trace

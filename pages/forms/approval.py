@@ -3,12 +3,13 @@
 import pandas as pd
 import streamlit as st
 
+from cohortwatch.actions.approving import approve, objection
 from cohortwatch.clinic.inputs import ReviewInputs, review_inputs
 from cohortwatch.clinic.predictions import predict_runs
 from cohortwatch.jobs import process
 from cohortwatch.present.review.switching import flag_changes, switch_section
 from cohortwatch.present.section import Section, Table
-from cohortwatch.store.approvals import approval_history, approve, objection
+from cohortwatch.store.approvals import approval_history
 from cohortwatch.store.decisions import LONGEST_NOTE
 from cohortwatch.validation.result import Run
 from cohortwatch.words import day
@@ -74,6 +75,5 @@ def _approval_form(view: View, run: Run) -> None:
     if not by:
         st.error("Say who approves the model.")
         return
-    approve(view.store, run, by, note)
-    view.audit("approved", run.id)
+    approve(view.store, view.actor, run, by, note)
     st.rerun()

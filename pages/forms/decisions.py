@@ -5,17 +5,18 @@ from datetime import timedelta
 
 import streamlit as st
 
+from cohortwatch.actions.reviewing import decide
 from cohortwatch.errors import SpecError
 from cohortwatch.present.review.decided import ACTIONS, decision_section
-from cohortwatch.store.decisions import LONGEST_NAME, LONGEST_NOTE, Decision, record_decision, review_date
+from cohortwatch.store.decisions import LONGEST_NAME, LONGEST_NOTE, Decision, review_date
 from pages.widgets import sections
 from pages.widgets.text import plain
 from pages.widgets.view import View
 
 
 def decision_panel(view: View, patient: str, title: str = "Decisions") -> None:
-    """A patient's decisions so far and a form for another; nothing for a patient outside the visitor's scope."""
-    if patient not in view.scope.visible(view.records.people):
+    """A patient's decisions so far and a form for another; nothing for a patient outside the visitor's reach."""
+    if patient not in view.actor.visible(view.records.people):
         return
     view.audit_opened(patient)
     sections.show(view, replace(decision_section(view.store, view.snapshot.cohort, patient), title=title))
@@ -49,18 +50,17 @@ def _decision_form(view: View, patient: str) -> None:
         return
     decision = Decision(action=action, decided_by=by, note=note, deferred_until=deferred_until)
     try:
-        record_decision(view.store, view.snapshot, patient, decision)
+        decide(view.store, view.actor, view.snapshot, patient, decision)
     except SpecError as error:
         st.error(plain(error))
         return
-    view.audit("decided", patient=patient)
     st.session_state.update({"decisions recorded": saved + 1, "decision just recorded": True, "signed by": by})
     st.rerun()
 
 
 def name_input(view: View, label: str, where: st.delta_generator.DeltaGenerator, key: str) -> str:
-    """The team types a name, which is remembered. Anyone else signs as the recipient of their link."""
-    if not view.is_team:
-        where.text_input(label, view.scope.recipient, disabled=True, key=key)
-        return view.scope.recipient
+    """The team types a name, which is remembered. Anyone else, and anyone verified, signs as themselves."""
+    if not view.actor.signs_for_others:
+        where.text_input(label, view.actor.name, disabled=True, key=key)
+        return view.actor.name
     return where.text_input(label, st.session_state.get("signed by", ""), max_chars=LONGEST_NAME, key=key).strip()

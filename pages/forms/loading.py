@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
+from cohortwatch.actions import loading
 from cohortwatch.cohort.mapping import ColumnMapping, several
 from cohortwatch.cohort.question import Question
 from cohortwatch.errors import DataError, SpecError, listing
@@ -24,7 +25,6 @@ from cohortwatch.importing.values import UnknownUnit
 from cohortwatch.present.account import account_section, preview_section, query_list
 from cohortwatch.present.spreadsheets import csv_bytes
 from cohortwatch.schedules import protocols
-from cohortwatch.store import loads
 from cohortwatch.store.snapshots import list_snapshots
 from pages.forms.mapping import columns_form, files_form
 from pages.forms.question import question_form
@@ -67,7 +67,7 @@ def load_files(visitor: Visitor, titles: dict[str, str]) -> None:
         st.session_state.pop(_MEMORY, None)
         st.info("Add every file of the extract. Nothing is stored until you have seen what was read and pressed Load.")
         return
-    saved = loads.saved_mapping(visitor.store, cohort) if cohort else None
+    saved = loading.saved_mapping(visitor.store, cohort) if cohort else None
     ids, labelled = (several(saved.mapping.id), saved.mapping.value_labels) if saved else ((), False)
     if not saved and any(extension(file.name) in STATISTICAL for file in files):
         labelled = st.toggle("Read value labels in place of their codes")
@@ -105,7 +105,7 @@ class _Load:
     key: str
 
     def by_saved(self, saved: SavedMapping) -> None:
-        question = loads.main_question(self.visitor.store, self.cohort)
+        question = loading.main_question(self.visitor.store, self.cohort)
         if reading := self._read_asking(saved.for_sheets(self.sheets), question):
             self._finish(reading, {})
 
@@ -130,7 +130,7 @@ class _Load:
         sections.show(self.visitor, preview_section(first.records))
 
         st.subheader("The question", anchor=False)
-        earlier = loads.main_question(store, self.cohort)
+        earlier = loading.main_question(store, self.cohort)
         columns = hash((mapping.outcome, mapping.biopsy_result, mapping.biopsy_scale))
         question = question_form(
             first.records, earlier or propose_question(first.records, mapping), f"{self.key}.{columns}"
@@ -141,7 +141,7 @@ class _Load:
             question = question.model_copy(update={"title": question.causes[0][:1].upper() + question.causes[0][1:]})
         if earlier and question != earlier:
             st.warning("This replaces the cohort's main question, so its models have to be fitted and approved again.")
-        settings = loads.with_main_question(store, self.cohort, question) | ({} if saved else self._protocol(first))
+        settings = loading.with_main_question(store, self.cohort, question) | ({} if saved else self._protocol(first))
         self._finish(self._read("asked", first.mapping, question), settings)
 
     def _kept(self, saved: SavedMapping | None) -> dict[str, Any]:
@@ -154,7 +154,7 @@ class _Load:
         store = self.visitor.store
         inputs = (self.key, mapping, question, self.cutoff, store.generation())
         return _remember(
-            name, inputs, lambda: loads.read_extract(store, self.cohort, mapping, question, self.sheets, self.cutoff)
+            name, inputs, lambda: loading.read_extract(store, self.cohort, mapping, question, self.sheets, self.cutoff)
         )
 
     def _read_asking(self, mapping: ColumnMapping, question: Question | None) -> Reading | None:
@@ -191,19 +191,18 @@ class _Load:
         store = self.visitor.store
         show_account(self.visitor, reading.account)
         accepted = True
-        if codes := loads.new_codes(store, self.cohort, reading.records):
+        if codes := loading.new_codes(store, self.cohort, reading.records):
             st.warning(plain(" ".join(codes)))
             accepted = st.checkbox("These codes are right", key=f"{self.key}.codes")
         if not self.title:
             st.info("Give the cohort a name, at the top of the page.")
         if not st.button("Load", type="primary", disabled=not (accepted and self.title), icon=":material/upload:"):
             return
-        cohort = self.cohort or loads.cohort_name(self.title)
+        cohort = self.cohort or loading.cohort_name(self.title)
         if not self.cohort and list_snapshots(store, cohort):
             raise SpecError(f"There is a cohort called '{cohort}' already. Choose another name.")
         with st.spinner("Saving"):
-            loaded = loads.save_load(store, cohort, reading, self.title, settings)
-        self.visitor.audit("loaded", f"{cohort} {loaded.snapshot}")
+            loaded = loading.save_load(store, self.visitor.actor, cohort, reading, self.title, settings)
         st.session_state[MESSAGE] = (
             "Loaded, and the mapping is saved for next month." if loaded.new else "The store has these data already."
         )

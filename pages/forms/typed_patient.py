@@ -59,7 +59,7 @@ def _covariate(view: View, name: str, key: str) -> float | str | None:
         return st.selectbox(label, (0.0, 1.0), None, variable.word, key=f"{key}.covariate.{name}")
     if values.dtype == float:
         return st.number_input(label, value=None, format="%g", step=1.0, key=f"{key}.covariate.{name}")
-    levels = sorted(values[view.scope.visible(view.cohort.people)].dropna().unique())
+    levels = sorted(values[view.actor.visible(view.cohort.people)].dropna().unique())
     return st.selectbox(label, levels, index=None, key=f"{key}.covariate.{name}")
 
 

@@ -16,8 +16,8 @@ from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 
 from cohortwatch.access.links import Link, active_link, link_for
 from cohortwatch.access.serving import LOOPBACK
+from cohortwatch.store.audit import record
 from cohortwatch.store.database import Store, now
-from cohortwatch.store.links import record
 
 LINK_HEADER = "x-cohortwatch-link"
 HEADERS = {
@@ -87,7 +87,7 @@ class Gate:
         if link is None:
             fields = (f'<input type="hidden" name="{escape(name)}" value="{escape(value)}">' for name, value in kept)
             return HTMLResponse(_SIGN_IN.format(kept="".join(fields)), 401)
-        if link.scope.role != "team" and not self._open_to(link, path):
+        if not link.scope.actor.runs_the_store and not self._open_to(link, path):
             return PlainTextResponse("Your link does not reach this.", 403)
         return None
 
@@ -99,7 +99,7 @@ class Gate:
         return "_stcore" not in path or path in _FOR_EVERY_ROLE
 
     def _sign_in(self, request: HTTPConnection, link: Link, secret: str, path: str, kept: list) -> Response:
-        record(self.store, link.scope.recipient, "signed in", f"link {link.id}")
+        record(self.store, link.scope.actor.did("signed in", f"link {link.id}", link.scope.cohort))
         response = RedirectResponse(f"{path}?{urlencode(kept)}".rstrip("?"), 303)
         seconds = int((link.expires_at - now()).total_seconds())
         secure = request.headers["host"].lower() == self.public_host

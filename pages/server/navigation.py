@@ -8,11 +8,10 @@ from importlib import import_module
 
 import streamlit as st
 
-from cohortwatch.access.summaries import frozen_summary
 from cohortwatch.errors import CohortwatchError
 from cohortwatch.present.summary import accuracy_sections
 from cohortwatch.store.settings import load_questions
-from cohortwatch.store.snapshots import Snapshot, list_snapshots
+from cohortwatch.store.snapshots import Snapshot
 from cohortwatch.words import RESEARCH_USE, day
 from pages.widgets import address, sections
 from pages.widgets.text import plain
@@ -72,7 +71,7 @@ def navigate(visitor: Visitor) -> None:
     """Only the pages of the visitor's role exist in this session, so no address or message reaches another."""
     groups: dict[str, list] = {}
     for page in PAGES:
-        if visitor.scope.role in page.roles:
+        if visitor.actor.role in page.roles:
             entry = st.Page(
                 partial(open_page, page, visitor),
                 title=page.title,
@@ -101,12 +100,12 @@ def open_page(page: Page, visitor: Visitor) -> None:
         if view:
             import_module(f"pages.{page.module}").render(view)
         if page.module == "patient" and not visitor.is_team:
-            summary = frozen_summary(visitor.store, visitor.scope.cohort, visitor.scope.shared)
+            summary = visitor.shared_summary()
             sections.show(visitor, *accuracy_sections(summary, st.query_params.get("run")))
     except CohortwatchError as error:
         # A message may name any patient of the cohort.
         st.error(plain(error) if visitor.is_team else "This cannot be shown. Please tell whoever sent you the link.")
-    who = "" if visitor.is_team else f"Shared with {visitor.scope.recipient}. "
+    who = "" if visitor.is_team else f"Shared with {visitor.actor.name}. "
     st.sidebar.caption(plain(who + RESEARCH_USE))
 
 
@@ -122,7 +121,7 @@ def _heading(page: Page, visitor: Visitor) -> Visitor | None:
     if not page.needs_cohort:
         st.title(page.title, anchor=False)
         return visitor
-    snapshots = list_snapshots(visitor.store, None if visitor.is_team else visitor.scope.cohort)
+    snapshots = visitor.snapshots()
     title, *menus = st.columns([3, 4, 4, 2.6], vertical_alignment="bottom") if visitor.is_team else [st.container()]
     title.title(page.title, anchor=False)
     if not snapshots:
@@ -131,7 +130,7 @@ def _heading(page: Page, visitor: Visitor) -> Visitor | None:
     if visitor.is_team:
         snapshot, name = _choose(visitor, snapshots, menus)
     else:
-        snapshot, name = snapshots[-1], str(visitor.scope.question)
+        snapshot, name = snapshots[-1], str(visitor.actor.question)
         st.caption(
             plain(snapshot.about.title + (f", data to {day(cutoff)}" if (cutoff := snapshot.about.cutoff) else ""))
         )
@@ -143,7 +142,7 @@ def _heading(page: Page, visitor: Visitor) -> Visitor | None:
         st.badge("Simulated data: no real patients", icon=":material/science:", color="orange")
     if question.caveat:
         st.caption(f":material/info: {plain(question.caveat)}")
-    return View(visitor.store, visitor.scope, snapshot, name, question)
+    return View(visitor.store, visitor.actor, snapshot, name, question)
 
 
 def _choose(visitor: Visitor, snapshots: list[Snapshot], menus: list) -> tuple[Snapshot, str]:

@@ -3,8 +3,8 @@
 import threading
 from importlib import import_module
 
+from cohortwatch.actions.fitting import load_families
 from cohortwatch.jobs.process import keep_spare
-from cohortwatch.models.registry import FAMILIES
 from cohortwatch.present.theme import skip_chart_checks
 from pages.server.navigation import PAGES
 
@@ -19,6 +19,5 @@ def warm_up() -> None:
             import_module(f"pages.{page.module}")
     finally:
         pages_loaded.set()
-    for family in FAMILIES.values():
-        family.load()
-    keep_spare()
+    load_families()
+    keep_spare(load_families)

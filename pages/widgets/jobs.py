@@ -2,9 +2,9 @@
 
 import streamlit as st
 
+from cohortwatch.actions.fitting import start_runs
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.jobs import process
-from cohortwatch.jobs.fitting import start_runs
 from cohortwatch.store.runs import has_run
 from pages.widgets import address
 from pages.widgets.text import plain
@@ -36,7 +36,7 @@ def start_fitting(view: View, analyses: list[Analysis]) -> None:
     if all(has_run(view.store, analysis.run_id) for analysis in analyses):
         address.put("run", analyses[0].run_id)
     else:
-        address.put("job", f"{start_runs(view.store, analyses)}.{analyses[0].run_id}")
+        address.put("job", f"{start_runs(view.store, view.actor, analyses)}.{analyses[0].run_id}")
 
 
 def follow_fitting(view: View) -> None:

@@ -1,4 +1,4 @@
-"""What a page is given: the selected cohort, snapshot and question, as far as the visitor's scope reaches."""
+"""What a page is given: the selected cohort, snapshot and question, as far as the visitor may see them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,14 +7,16 @@ from functools import cached_property
 import pandas as pd
 import streamlit as st
 
-from cohortwatch.access.scope import Scope
+from cohortwatch.access.actor import Actor
+from cohortwatch.access.summaries import frozen_summary
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Records
+from cohortwatch.present.summary import SharedSummary
 from cohortwatch.store.approvals import approved_run
+from cohortwatch.store.audit import record
 from cohortwatch.store.cached import cohort_of, records_of, run_of
 from cohortwatch.store.database import Store
-from cohortwatch.store.links import record
 from cohortwatch.store.runs import RunEntry, list_runs
 from cohortwatch.store.snapshots import Snapshot, list_snapshots
 from cohortwatch.validation.result import Run
@@ -28,15 +30,30 @@ class Visitor:
     """What a page that needs no cohort is given."""
 
     store: Store
-    scope: Scope
+    actor: Actor
 
     @property
     def is_team(self) -> bool:
-        return self.scope.role == "team"
+        return self.actor.is_team
+
+    @property
+    def own_cohort(self) -> str | None:
+        """The one cohort of someone outside the team."""
+        return self.actor.cohorts[0] if self.actor.cohorts and not self.is_team else None
+
+    def snapshots(self) -> list[Snapshot]:
+        """Those of every cohort within reach, oldest first."""
+        return [one for one in list_snapshots(self.store) if self.actor.reaches(one.cohort)]
+
+    def shared_summary(self) -> SharedSummary:
+        return frozen_summary(self.store, self.own_cohort, self.actor.summary)
 
     def audit(self, action: str, subject: str = "", patient: str | None = None) -> None:
         """Record that this visitor did something."""
-        record(self.store, self.scope.recipient, action, subject, patient)
+        record(self.store, self.actor.did(action, subject, self._cohort_in_view(), patient))
+
+    def _cohort_in_view(self) -> str | None:
+        return self.own_cohort
 
 
 @dataclass(frozen=True)
@@ -59,9 +76,12 @@ class View(Visitor):
         entries = list_runs(self.store, self.snapshot.cohort)
         return [entry for entry in entries if entry.analysis.cohort.question == self.question]
 
+    def _cohort_in_view(self) -> str:
+        return self.snapshot.cohort
+
     def visible(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Those of the rows, by their column `id`, that this visitor may see."""
-        return rows[rows["id"].isin(self.scope.visible(self.records.people))]
+        return rows[rows["id"].isin(self.actor.visible(self.records.people))]
 
     def run_titles(self, suits: Callable[[RunEntry], bool] = lambda entry: True) -> dict[str, str]:
         """Outside the team, only the approved run is on offer."""
@@ -95,7 +115,7 @@ class View(Visitor):
     def pick_patient(self, default: str | None = None) -> str | None:
         """A menu of the people in the cohort whom this visitor may see; None if there is nobody."""
         people = self.cohort.people
-        labels = people.loc[self.scope.visible(people), "label"].sort_values(key=lambda text: text.str.zfill(40))
+        labels = people.loc[self.actor.visible(people), "label"].sort_values(key=lambda text: text.str.zfill(40))
         if labels.empty:
             return None
         if (asked := st.query_params.get("patient")) and asked not in labels.index:

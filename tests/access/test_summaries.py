@@ -6,8 +6,8 @@ from click.testing import CliRunner
 from pypdf import PdfReader
 
 from cohortwatch.access.links import link_for
-from cohortwatch.access.sharing import summary_to_share
 from cohortwatch.access.summaries import frozen_summary
+from cohortwatch.actions.sharing import summary_to_share
 from cohortwatch.cli import cohortwatch
 from cohortwatch.clinic.inputs import review_inputs
 from cohortwatch.clinic.worklist import REASONS
@@ -68,7 +68,7 @@ def test_the_command_makes_a_frozen_link_lists_revokes_and_audits_it(store):
     assert "nobody else can open" in made.stderr
     secret = made.stdout.strip().partition("?secret=")[2]
     link = link_for(store, secret)
-    assert len(link.scope.visible(latest(store).records().people)) == 31
+    assert len(link.scope.actor.visible(latest(store).records().people)) == 31
     assert not any(secret.encode() in path.read_bytes() for path in store.home.rglob("*") if path.is_file())
 
     previewed = summary_to_share(latest(store), None, 10)

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.driving import settle
-from cohortwatch.store.loads import saved_mapping
+from cohortwatch.actions.loading import saved_mapping
 from cohortwatch.store.snapshots import list_snapshots, load_records
 
 pytestmark = pytest.mark.slow

@@ -20,9 +20,12 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from benchmarks.driving import serving, settle
-from cohortwatch.access.links import link_for, make_link, revoke_link
+from cohortwatch.access.actor import local_actor
+from cohortwatch.access.links import link_for
 from cohortwatch.access.listing import audit_table
-from cohortwatch.access.sharing import outside_scope, summary_to_share, team_scope
+from cohortwatch.actions.approving import approve
+from cohortwatch.actions.fitting import start_runs
+from cohortwatch.actions.sharing import make_link, outside_scope, revoke_link, summary_to_share, team_scope
 from cohortwatch.analysis.file import Analysis, CohortSpec
 from cohortwatch.base import checked
 from cohortwatch.clinic.inputs import review_inputs
@@ -30,9 +33,7 @@ from cohortwatch.clinic.review import review_of
 from cohortwatch.cohort.variables import Variable
 from cohortwatch.demos.demo import Demo
 from cohortwatch.jobs import process
-from cohortwatch.jobs.fitting import start_runs
 from cohortwatch.schedules.protocols import PRIAS, SETTING
-from cohortwatch.store.approvals import approve
 from cohortwatch.store.cached import run_of
 from cohortwatch.store.database import Store
 from cohortwatch.store.settings import save_setting
@@ -68,7 +69,7 @@ def basis(tmp_path_factory):
     analysis = {"model": {"published": "prias"}, "validate": {"method": "apparent", "as_of": [1], "horizons": [3]}}
     (run,) = Demo("canary", [records], {"main": question}, [("main", analysis)]).save(store)
     save_setting(store, "canary", SETTING, PRIAS.model_dump(mode="json"))
-    approve(store, run_of(store, run), "Tester")
+    approve(store, local_actor(), run_of(store, run), "Tester")
     return review_inputs(store, "canary")
 
 
@@ -85,9 +86,9 @@ def summary_of(basis):
 
 def secret_for(basis, role, days=1, **reach):
     if role == "team":
-        return make_link(basis.store, team_scope("A team member"), "Tester", days)
+        return make_link(basis.store, local_actor(), team_scope("A team member"), days)
     scope = outside_scope(role, f"A {role}", basis, summary_of(basis), **reach)
-    return make_link(basis.store, scope, "Tester", days)
+    return make_link(basis.store, local_actor(), scope, days)
 
 
 def keys_at(basis, site):
@@ -182,7 +183,7 @@ def test_a_clinician_receives_only_the_named_patients(basis, server, serve, page
     totals = review_of(basis).totals
     counts = (len(basis.cohort()), *(count for count in totals.people.values() if count > 31 and count % 5))
     assert not [count for count in counts if any(re.search(rf"(?<![\w.]){count}(?!\w|\.\d)", one) for one in wire.read)]
-    log = audit_table(basis.store).query("Who == 'A clinician'")
+    log = audit_table(basis.store, local_actor()).query("Who == 'A clinician'")
     assert {"signed in", "opened patient", "exported"} <= set(log["Did"])
     assert not log["Patient"].str.contains("Far").any()
     assert set(log.query("What == 'One-page PDF'")["Patient"].str[:10]) == {"CANARYNear"}
@@ -195,7 +196,7 @@ def test_revoking_a_link_ends_its_open_session(basis, server, page):
     # The browser leaves for the sign-in page and may never report its socket's closing, so a second client watches.
     address, headers = f"{server.url.replace('http', 'ws')}/_stcore/stream", {"Cookie": cookie_for(server, secret)}
     with connect(address, additional_headers=headers, proxy=None) as socket:
-        revoke_link(basis.store, link_for(basis.store, secret).id, "Tester")
+        revoke_link(basis.store, local_actor(), link_for(basis.store, secret).id)
         with pytest.raises(ConnectionClosed):
             while True:
                 socket.recv(60)
@@ -237,7 +238,9 @@ def test_twenty_people_browsing_during_a_fit_each_get_their_own_view(basis, serv
     cookies = [cookie_for(server, secret_for(basis, "clinician", patients=[label])) for label in labels]
     tables = {"model": {"markers": [{"name": "psa", "transform": "log2p1"}]}, "validate": {"method": "bootstrap"}}
     job = start_runs(
-        basis.store, [checked(Analysis, {"cohort": CohortSpec.stored(basis.snapshot.id, basis.question), **tables})]
+        basis.store,
+        local_actor(),
+        [checked(Analysis, {"cohort": CohortSpec.stored(basis.snapshot.id, basis.question), **tables})],
     )
     with ThreadPoolExecutor(20) as pool:
         views = list(

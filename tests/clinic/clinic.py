@@ -5,6 +5,8 @@ from datetime import date
 
 import pandas as pd
 
+from cohortwatch.access.actor import local_actor
+from cohortwatch.actions.approving import approve
 from cohortwatch.analysis.file import Analysis, CohortSpec
 from cohortwatch.base import checked
 from cohortwatch.clinic.inputs import review_inputs
@@ -13,7 +15,6 @@ from cohortwatch.cohort.records import Metadata, make_records
 from cohortwatch.models.joint.simulation import with_hazard_times
 from cohortwatch.models.registry import fit_model
 from cohortwatch.schedules.protocols import SETTING, SurveillanceProtocol, Timetable
-from cohortwatch.store.approvals import approve
 from cohortwatch.store.cached import cohort_of, records_of
 from cohortwatch.store.runs import save_run
 from cohortwatch.store.settings import save_question, save_setting
@@ -110,7 +111,7 @@ def stored_run(store, snapshot, hazard=1, borrowed=False):
 
 
 def approved(store, snapshot, hazard=1):
-    approve(store, run := stored_run(store, snapshot, hazard), "Team")
+    approve(store, local_actor(), run := stored_run(store, snapshot, hazard), "Team")
     return run
 
 

@@ -7,21 +7,25 @@ import pandas as pd
 import pytest
 from pypdf import PdfReader
 
+from cohortwatch.access.actor import local_actor
+from cohortwatch.actions.approving import approve
+from cohortwatch.actions.exporting import write_patient_report, write_reports
+from cohortwatch.actions.fitting import run_stored
+from cohortwatch.actions.reviewing import decide
+from cohortwatch.actions.upkeep import erase
 from cohortwatch.clinic.inputs import review_inputs
 from cohortwatch.clinic.predictions import predict_snapshot
 from cohortwatch.clinic.review import close_review, review_of, scored_review
 from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.clinic.rules import save_rules
 from cohortwatch.errors import SpecError
-from cohortwatch.jobs.fitting import run_stored
-from cohortwatch.present.review.reports import cohort_report, write_patient_report, write_reports
+from cohortwatch.present.review.reports import cohort_report
 from cohortwatch.present.review.switching import flag_changes, renewals
 from cohortwatch.present.section import cells
 from cohortwatch.schedules.protocols import ANNUAL, SETTING
-from cohortwatch.store.approvals import approval_history, approve, approved_run
+from cohortwatch.store.approvals import approval_history, approved_run
 from cohortwatch.store.cached import run_of
-from cohortwatch.store.decisions import Decision, load_decisions, record_decision
-from cohortwatch.store.erasure import erase_person
+from cohortwatch.store.decisions import Decision, load_decisions
 from cohortwatch.store.settings import save_setting
 from cohortwatch.validation.result import Validation
 from cohortwatch.words import RESEARCH_USE
@@ -37,9 +41,9 @@ def busy(cutoff):
     return extract
 
 
-def decide(store, man, **more):
+def decide_for(store, man, **more):
     decision = Decision(action="Book a biopsy", decided_by="Team", note=NOTE, **more)
-    record_decision(store, latest(store).snapshot, key_of(store, man), decision)
+    decide(store, local_actor(), latest(store).snapshot, key_of(store, man), decision)
 
 
 def shown(store, snapshot):
@@ -54,10 +58,10 @@ def shown(store, snapshot):
 def test_a_closed_review_shows_the_same_whatever_happens_later(store):
     approved(store, june := load(store, Extract(JUNE)))
     august = load(store, busy(AUGUST))
-    decide(store, "A00")
+    decide_for(store, "A00")
     close_review(latest(store), "Team")
     before = shown(store, august)
-    decide(store, "A01")
+    decide_for(store, "A01")
     load(store, Extract(date(2025, 7, 31)))
     load(store, Extract(SEPTEMBER))
     approved(store, june, hazard=3)
@@ -71,10 +75,10 @@ def test_a_closed_review_shows_the_same_whatever_happens_later(store):
 
 def test_erasure_takes_the_rows_of_a_closed_review_and_leaves_its_totals(store):
     approved(store, load(store, busy(JUNE)))
-    decide(store, "A00")
+    decide_for(store, "A00")
     close_review(latest(store), "Team")
     key, totals = key_of(store, "A00"), review_of(latest(store)).totals
-    erase_person(store, "clinic", "A00")
+    erase(store, local_actor(), "clinic", "A00")
     review = review_of(latest(store))
     assert review.totals == totals and totals.attention == 2
     assert key not in {*review.reasons["id"], *review.scores["id"], *review.decisions["id"]}
@@ -95,12 +99,12 @@ def test_later_reviews_score_only_forecasts_made_since_the_model_was_fitted(stor
 
 def test_decisions_accumulate_and_bad_ones_are_refused(store):
     load(store, Extract(JUNE))
-    decide(store, "A00", deferred_until=AUGUST)
-    decide(store, "A00")
+    decide_for(store, "A00", deferred_until=AUGUST)
+    decide_for(store, "A00")
     with pytest.raises(SpecError, match="must end after 2025-06-30"):
-        decide(store, "A00", deferred_until=JUNE)
+        decide_for(store, "A00", deferred_until=JUNE)
     with pytest.raises(SpecError, match="not in this cohort"):
-        record_decision(store, latest(store).snapshot, "nobody", Decision(action="a", decided_by="b"))
+        decide(store, local_actor(), latest(store).snapshot, "nobody", Decision(action="a", decided_by="b"))
     assert list(load_decisions(store, "clinic", key_of(store, "A00"))["deferred_until"].notna()) == [True, False]
 
 
@@ -114,9 +118,9 @@ def test_approvals_keep_their_history_and_a_borrowed_model_needs_a_local_check(s
     checked = Validation("k-fold", pd.DataFrame(), pd.DataFrame(), metrics)
     for validation in (None, replace(checked, method="external"), replace(checked, metrics=metrics.assign(estimate=0))):
         with pytest.raises(SpecError, match="recalibrate"):
-            approve(store, replace(borrowed, validation=validation), "Team")
+            approve(store, local_actor(), replace(borrowed, validation=validation), "Team")
     assert approved_run(store, "clinic", QUESTION) == second.id
-    approve(store, replace(borrowed, validation=checked), "Team")
+    approve(store, local_actor(), replace(borrowed, validation=checked), "Team")
     assert approved_run(store, "clinic", QUESTION) == borrowed.id
 
 
@@ -138,7 +142,7 @@ def test_recalibration_follows_the_events_of_the_new_snapshot(store):
     snapshot = load(store, august)
     offers = renewals(latest(store))
     assert {one.cohort.snapshot for one in offers.values()} == {snapshot}
-    new = run_of(store, run_stored(store, offers["recalibrate"]))
+    new = run_of(store, run_stored(store, local_actor(), offers["recalibrate"]))
     entry = latest(store).cohort().history(0.0)
     old_risk, new_risk = (RiskModel.stored(store, one.id).event_risks(entry, 1)["risk"].mean() for one in (run, new))
     assert old_risk < 0.2 and new_risk == pytest.approx(0.5, abs=0.1)
@@ -147,9 +151,9 @@ def test_recalibration_follows_the_events_of_the_new_snapshot(store):
 def test_reports_carry_their_source_and_keep_notes_as_text(store, tmp_path):
     run = approved(store, load(store, Extract(JUNE)))
     snapshot = load(store, busy(AUGUST))
-    decide(store, "A00")
-    pdf, html, excel = write_reports(latest(store), scored_review(latest(store)), tmp_path)
-    (patient,) = PdfReader(write_patient_report(latest(store), "A00", tmp_path)).pages
+    decide_for(store, "A00")
+    pdf, html, excel = write_reports(local_actor(), latest(store), scored_review(latest(store)), tmp_path)
+    (patient,) = PdfReader(write_patient_report(local_actor(), latest(store), "A00", tmp_path)).pages
     sheets = openpyxl.load_workbook(io.BytesIO(excel.read_bytes()))
     values = [cell for sheet in sheets for row in sheet.iter_rows() for cell in row]
     texts = [

@@ -1,15 +1,17 @@
 import pytest
 
-from cohortwatch.access.scope import Scope
+from cohortwatch.access.actor import local_actor
+from cohortwatch.access.links import Scope
+from cohortwatch.actions.approving import approve
 from cohortwatch.clinic.inputs import review_inputs
 from cohortwatch.clinic.predictions import predict_snapshot
 from cohortwatch.clinic.review import scored_review
 from cohortwatch.demos import pbc
 from cohortwatch.demos.demo import Demo
-from cohortwatch.store.approvals import approve, approved_run
+from cohortwatch.store.approvals import approved_run
+from cohortwatch.store.audit import audit_log
 from cohortwatch.store.cached import run_of
 from cohortwatch.store.decisions import load_decisions
-from cohortwatch.store.links import audit_log
 from tests.clinic.clinic import AUGUST, JUNE, QUESTION, Extract, approved, key_of, latest, load, stored_run
 
 PARTS = ("worklist", "changes", "model", "report", "settings")
@@ -31,7 +33,7 @@ def test_every_part_works_with_one_snapshot_and_no_dates(store, open_page, famil
     records = pbc.records()
     analyses = [("survival", {"model": {"family": family, "covariates": "age"}})] if family else []
     for run in Demo("pbc", [records], pbc.QUESTIONS, analyses).save(store):
-        approve(store, run_of(store, run), "Team")
+        approve(store, local_actor(), run_of(store, run), "Team")
         # A Cox model gives no risk from a tenth of the horizon before the last death.
         end, status = records.people["end"], records.people["status"]
         beyond = ((status == "alive") & (end + 0.1 > end[status != "alive"].max())).sum() * (family == "cox")
@@ -56,7 +58,7 @@ def test_a_clinician_sees_and_decides_for_their_own_patients_only(store, open_pa
     assert load_decisions(store, "clinic")[["id", "decided_by"]].to_numpy().tolist() == [
         [key_of(store, "B00"), "Site B"]
     ]
-    assert audit_log(store)[["who", "action", "patient"]].to_numpy().tolist() == [
+    assert audit_log(store).dropna(subset="patient")[["who", "action", "patient"]].to_numpy().tolist() == [
         ["Site B", action, "B00"] for action in ("decided", "opened patient")
     ]
 

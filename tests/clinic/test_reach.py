@@ -4,6 +4,8 @@ import pandas as pd
 import pytest
 
 import cohortwatch as cw
+from cohortwatch.access.actor import local_actor
+from cohortwatch.actions.approving import approve
 from cohortwatch.clinic.assessment import assess
 from cohortwatch.clinic.patient import Patient
 from cohortwatch.clinic.review import close_review, review_of, scored_review
@@ -12,7 +14,6 @@ from cohortwatch.clinic.standing import under_surveillance
 from cohortwatch.demos.demo import Demo
 from cohortwatch.present.review.reports import cohort_report
 from cohortwatch.present.review.sections import summary_section
-from cohortwatch.store.approvals import approve
 from cohortwatch.store.cached import run_of
 from cohortwatch.studies.surveillance import SurveillanceDesign, simulate
 from tests.clinic.clinic import AUGUST, JUNE, LAST_EVENT_DAY, QUESTION, Extract, approved, key_of, latest, load
@@ -51,7 +52,7 @@ def test_a_review_closes_when_the_horizon_is_past_a_cox_models_follow_up_for_eve
     june = Extract(JUNE)
     model = {"model": {"family": "cox", "covariates": "1"}}
     (run,) = Demo("clinic", [june.records()], {"main": QUESTION}, [("main", model)]).save(store)
-    approve(store, run_of(store, run), "Team")
+    approve(store, local_actor(), run_of(store, run), "Team")
     save_rules(store, "clinic", "main", {"horizon": 20})
     load(store, followed_for(Extract(AUGUST), dict.fromkeys(june.people.index.drop("A99"), days)))
     close_review(latest(store), "Team")

@@ -4,6 +4,8 @@ from datetime import date
 import pandas as pd
 import pytest
 
+from cohortwatch.access.actor import local_actor
+from cohortwatch.actions.reviewing import decide
 from cohortwatch.clinic import crossings, worklist
 from cohortwatch.clinic.review import close_review, review_of, scored_review
 from cohortwatch.clinic.rules import Rules, load_rules, save_rules
@@ -11,7 +13,7 @@ from cohortwatch.clinic.silent_sites import SilentSite
 from cohortwatch.clinic.standing import ACTIVE, standing
 from cohortwatch.cohort.asking import ask
 from cohortwatch.schedules.protocols import SETTING, WEEKLY_HCG
-from cohortwatch.store.decisions import Decision, record_decision
+from cohortwatch.store.decisions import Decision
 from cohortwatch.store.settings import save_setting
 from tests.clinic.clinic import (
     AUGUST,
@@ -137,7 +139,7 @@ def test_a_deferral_starts_at_the_next_review_and_ends_with_a_reminder(store):
 
     review_to(JUNE)
     decision = Decision(action="Book a biopsy", decided_by="Team", deferred_until=date(2025, 9, 15))
-    record_decision(store, latest(store).snapshot, key_of(store, "A00"), decision)
+    decide(store, local_actor(), latest(store).snapshot, key_of(store, "A00"), decision)
     assert review_to(JUNE) == [("A00", worklist.BIOPSY_OVERDUE, "")]
     assert review_to(AUGUST) == [("A00", worklist.BIOPSY_OVERDUE, worklist.DEFERRED)]
     assert review_to(SEPTEMBER) == [("A00", worklist.BIOPSY_OVERDUE, ""), ("A00", worklist.DEFERRAL_ENDED, "")]
@@ -146,7 +148,7 @@ def test_a_deferral_starts_at_the_next_review_and_ends_with_a_reminder(store):
 def test_no_deferral_hides_a_new_crossing(store):
     approved(store, load(store, Extract(JUNE)))
     decision = Decision(action="Continue surveillance", decided_by="Team", deferred_until=date(2026, 6, 1))
-    record_decision(store, latest(store).snapshot, key_of(store, "A00"), decision)
+    decide(store, local_actor(), latest(store).snapshot, key_of(store, "A00"), decision)
     august = Extract(AUGUST)
     august.psa |= {("A00", day): 5 * 2 ** (day / 200) for day in august.days_of("A00")}
     load(store, august)

@@ -2,10 +2,11 @@
 
 import pytest
 
+from cohortwatch.access.actor import local_actor
+from cohortwatch.actions.fitting import run_stored
 from cohortwatch.cohort.records import Metadata, make_records
 from cohortwatch.demos import colon, trials
 from cohortwatch.demos.demo import Demo
-from cohortwatch.jobs.fitting import run_stored
 from cohortwatch.store.database import Store
 from cohortwatch.studies.trials_cohort import simulate
 
@@ -25,8 +26,8 @@ def studies(tmp_path_factory):
 def fits_at_once(monkeypatch):
     """Runs are made in this process, which spares each test the start of another."""
 
-    def start_runs(store, analyses):
-        return "".join(run_stored(store, analysis) for analysis in analyses)
+    def start_runs(store, actor, analyses):
+        return "".join(run_stored(store, local_actor(), analysis) for analysis in analyses)
 
     monkeypatch.setattr("pages.widgets.jobs.start_runs", start_runs)
 

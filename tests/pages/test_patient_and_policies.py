@@ -6,11 +6,13 @@ import pandas as pd
 import pytest
 from pypdf import PdfReader
 
-from cohortwatch.access.scope import Scope
+from cohortwatch.access.links import Scope
 from cohortwatch.access.summaries import freeze, run_summary
+from cohortwatch.actions.policy_trials import PolicyTrial, run_trial
 from cohortwatch.base import DAYS
 from cohortwatch.clinic.assessment import Assessment, assess, awaited_biopsies
 from cohortwatch.clinic.patient import Patient
+from cohortwatch.clinic.planning import planning_of
 from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.clinic.rules import Rules
 from cohortwatch.clinic.typed_patient import typed_patient
@@ -18,7 +20,6 @@ from cohortwatch.cohort.asking import ask
 from cohortwatch.demos import pbc
 from cohortwatch.demos.demo import Demo
 from cohortwatch.errors import DataError
-from cohortwatch.jobs.policies import PolicyTrial, run_trial
 from cohortwatch.models.joint.published import prias
 from cohortwatch.models.target import Target
 from cohortwatch.parallel import quiet
@@ -35,7 +36,6 @@ from cohortwatch.schedules.policies import all_policies
 from cohortwatch.schedules.protocols import PRIAS, SETTING
 from cohortwatch.store.cached import cohort_of, records_of, run_of
 from cohortwatch.store.database import Store
-from cohortwatch.store.planning import planning_of
 from cohortwatch.store.settings import save_setting
 from cohortwatch.store.snapshots import list_snapshots
 from cohortwatch.studies.policies import Trial

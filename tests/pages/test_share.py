@@ -1,5 +1,5 @@
 from cohortwatch.access.links import list_links
-from cohortwatch.access.sharing import outside_scope, summary_to_share
+from cohortwatch.actions.sharing import outside_scope, summary_to_share
 from cohortwatch.present.summary import SharedAccuracy
 from tests.clinic.clinic import approved, latest, load
 from tests.clinic.test_page import one, overdue

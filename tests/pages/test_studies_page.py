@@ -2,8 +2,9 @@ import json
 
 import pytest
 
+from cohortwatch.access.actor import local_actor
+from cohortwatch.actions.studies import from_own_model, own_models, results_of, run_study
 from cohortwatch.demos.demo import Demo
-from cohortwatch.jobs.studies import from_own_model, own_models, results_of, run_study
 from cohortwatch.studies.catalogue import settings_of
 from cohortwatch.studies.surveillance import SurveillanceDesign, simulate
 
@@ -36,9 +37,9 @@ def test_the_policy_study_starts_from_a_stored_model(store, open_page):
     model = {"markers": [{"name": "psa", "transform": "log2p1"}], "covariates": "age + log(psa_at_entry + 1)"}
     analyses = [("q", {"model": model}), ("q", {"model": {"family": "cox", "covariates": "age"}})]
     run, _ = Demo("c", [simulated.records], {"q": simulated.question}, analyses).save(store)
-    assert list(own_models(store)) == [run]
+    assert list(own_models(store, local_actor())) == [run]
     changes = {"replications": 2, "men": 60, "sensitivity": 0.8}
-    study = settings_of("policies", **(from_own_model(store, run) | changes))
+    study = settings_of("policies", **(from_own_model(store, local_actor(), run) | changes))
     run_study(store, settings_of("policies", **json.loads(study.model_dump_json())))
     results = results_of(store, study)
     assert not results.failures

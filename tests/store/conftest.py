@@ -2,9 +2,10 @@ from datetime import date
 
 import pytest
 
+from cohortwatch.access.actor import local_actor
+from cohortwatch.actions import loading
 from cohortwatch.cohort.mapping import ColumnMapping
 from cohortwatch.cohort.question import Question
-from cohortwatch.store import loads
 
 SUBJECTS = "id,entry,exit,status,sex\nKEPT-1,13/01/2020,,alive,m\nGONE-2,01/02/2020,01/02/2021,dead,f\n"
 VISITS = "id,date,psa\nKEPT-1,20/01/2020,4 ng/mL\nGONE-2,01/03/2020,5 ng/mL\nGONE-2,01/04/2020,SECRET\nSTRAY-3,,1\n"
@@ -32,5 +33,7 @@ def first(store, extract):
     keys = {"time": "date", "entry": "entry", "end": "exit", "outcome": "status", "date_order": {"exit": "dmy"}}
     mapping = ColumnMapping(subjects="people-jan.csv", visits="lab-jan.csv", **keys).beside(extract("jan"))
     question = Question(events={"death": ("dead",)}, no_event=("alive",))
-    reading = loads.read_extract(store, "as", mapping, question, cutoff=date(2021, 3, 1))
-    return loads.save_load(store, "as", reading, "Surveillance", loads.with_main_question(store, "as", question))
+    reading = loading.read_extract(store, "as", mapping, question, cutoff=date(2021, 3, 1))
+    return loading.save_load(
+        store, local_actor(), "as", reading, "Surveillance", loading.with_main_question(store, "as", question)
+    )

@@ -1,7 +1,7 @@
 from click.testing import CliRunner
 
+from cohortwatch.actions.loading import mapping_file
 from cohortwatch.cli import cohortwatch
-from cohortwatch.store.loads import mapping_file
 from cohortwatch.store.snapshots import list_snapshots, load_records
 
 

@@ -6,14 +6,16 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from cohortwatch.access.links import list_links, make_link
-from cohortwatch.access.scope import Scope
+from cohortwatch.access.actor import local_actor
+from cohortwatch.access.links import Scope, list_links
+from cohortwatch.actions.reviewing import decide
+from cohortwatch.actions.sharing import make_link
+from cohortwatch.actions.upkeep import erase
 from cohortwatch.cli import cohortwatch
 from cohortwatch.clinic import scoring
 from cohortwatch.clinic.review import close_review
-from cohortwatch.jobs.upkeep import erase
-from cohortwatch.store.decisions import Decision, record_decision
-from cohortwatch.store.links import record
+from cohortwatch.store.audit import record
+from cohortwatch.store.decisions import Decision
 from tests.clinic.clinic import AUGUST, JUNE, Extract, approved, key_of, latest, load
 
 MAN = "WITHDRAWN-7"
@@ -32,10 +34,10 @@ def key(store):
 
     approved(store, load(store, extract(JUNE)))
     key = key_of(store, MAN)
-    record_decision(store, latest(store).snapshot, key, Decision(action="Call", decided_by="Team", note=MAN))
+    decide(store, local_actor(), latest(store).snapshot, key, Decision(action="Call", decided_by="Team", note=MAN))
     close_review(latest(store), "Team")
-    make_link(store, Scope(role="clinician", recipient="GP", cohort="clinic", patients=(key, "other")), "Team")
-    record(store, "Team", "opened patient", patient=key)
+    make_link(store, local_actor(), Scope(role="clinician", recipient="GP", cohort="clinic", patients=(key, "other")))
+    record(store, local_actor().did("opened patient", patient=key))
     load(store, extract(AUGUST))
     return key
 
@@ -53,8 +55,8 @@ def traces(store, key):
 def test_nothing_is_left_and_closed_totals_stay(store, key, open_page):
     assert traces(store, key) > {"persons", "decisions", "links", "audit", "store.duckdb"}
     closed = store.rows("FROM reviews")
-    erase(store, "clinic", MAN)
-    record(store, "Team", "opened patient", patient=key)
+    erase(store, local_actor(), "clinic", MAN)
+    record(store, local_actor().did("opened patient", patient=key))
     assert not traces(store, key)
     assert store.rows("FROM reviews") == closed
     assert list_links(store)[0].scope.patients == ("other",)
@@ -65,7 +67,7 @@ def test_a_review_that_is_running_does_not_write_the_person_back(store, key, mon
     monitor = scoring.monitor
 
     def erasing_meanwhile(*arguments):
-        erase(store, "clinic", MAN)
+        erase(store, local_actor(), "clinic", MAN)
         return monitor(*arguments)
 
     monkeypatch.setattr(scoring, "monitor", erasing_meanwhile)

@@ -6,10 +6,12 @@ from datetime import date
 import pandas as pd
 import pytest
 
+from cohortwatch.access.actor import local_actor
+from cohortwatch.actions import loading
 from cohortwatch.cohort.mapping import ColumnMapping
 from cohortwatch.errors import DataError
 from cohortwatch.paths import ROOT
-from cohortwatch.store import loads
+from cohortwatch.store.accounts import load_account
 from cohortwatch.store.database import Store
 from cohortwatch.store.migrations import latest_format
 from cohortwatch.store.snapshots import list_snapshots, load_records
@@ -23,7 +25,7 @@ def content(store):
 
 def test_next_month_loads_by_the_saved_mapping_whatever_the_files_are_called(store, first, extract):
     # No date in the laboratory file now shows its order, which January's did.
-    loaded = loads.load_extract(store, "as", [extract("feb", NEW_VALUE, ("20/01", "01/02"))])
+    loaded = loading.load_extract(store, local_actor(), "as", [extract("feb", NEW_VALUE, ("20/01", "01/02"))])
     assert [one.id for one in list_snapshots(store)] == [first.snapshot, loaded.snapshot]
     january, february = (load_records(store, one.snapshot) for one in (first, loaded))
     assert (february.about.title, february.about.cutoff) == ("Surveillance", date(2021, 3, 2))
@@ -33,7 +35,7 @@ def test_next_month_loads_by_the_saved_mapping_whatever_the_files_are_called(sto
 
 def test_the_same_files_again_change_nothing(store, first, tmp_path):
     before = content(store)
-    again = loads.load_extract(store, "as", [tmp_path / "jan"])
+    again = loading.load_extract(store, local_actor(), "as", [tmp_path / "jan"])
     assert (again.snapshot, again.new) == (first.snapshot, False)
     assert content(store) == before
 
@@ -41,15 +43,17 @@ def test_the_same_files_again_change_nothing(store, first, tmp_path):
 def test_files_without_dates_are_dated_once(store, tmp_path):
     (tmp_path / "a.csv").write_text("id,age\n1,60\n")
     mapping = ColumnMapping(subjects=str(tmp_path / "a.csv"))
-    dated = loads.save_load(store, "x", loads.read_extract(store, "x", mapping, None, cutoff=date(2020, 1, 1)))
-    assert loads.load_extract(store, "x", [tmp_path / "a.csv"]).snapshot == dated.snapshot
+    dated = loading.save_load(
+        store, local_actor(), "x", loading.read_extract(store, "x", mapping, None, cutoff=date(2020, 1, 1))
+    )
+    assert loading.load_extract(store, local_actor(), "x", [tmp_path / "a.csv"]).snapshot == dated.snapshot
     (tmp_path / "a.csv").write_text("id,age\n1,61\n")
-    loads.load_extract(store, "x", [tmp_path / "a.csv"])
+    loading.load_extract(store, local_actor(), "x", [tmp_path / "a.csv"])
     assert [one.about.cutoff for one in list_snapshots(store)] == [date(2020, 1, 1), date.today()]
 
 
 def test_the_account_is_stored_with_the_snapshot(store, first):
-    stored = loads.load_account(store, first.snapshot)
+    stored = load_account(store, first.snapshot)
     pd.testing.assert_frame_equal(stored.queries, first.account.queries)
     assert stored.sentences() == first.account.sentences()
 
@@ -68,15 +72,15 @@ def test_the_account_is_stored_with_the_snapshot(store, first):
 def test_a_changed_export_stops_by_name_and_leaves_the_store_as_it_was(store, first, extract, change, message):
     before = content(store)
     with pytest.raises(DataError, match=message):
-        loads.load_extract(store, "as", [extract("feb", change)])
+        loading.load_extract(store, local_actor(), "as", [extract("feb", change)])
     assert content(store) == before
 
 
 def test_a_missing_file_or_two_months_at_once_are_refused(store, first, extract, tmp_path):
     with pytest.raises(DataError, match="takes the place of lab-jan"):
-        loads.load_extract(store, "as", [tmp_path / "jan" / "people-jan.csv"])
+        loading.load_extract(store, local_actor(), "as", [tmp_path / "jan" / "people-jan.csv"])
     with pytest.raises(DataError, match="one extract at a time"):
-        loads.load_extract(store, "as", [tmp_path / "jan", extract("feb")])
+        loading.load_extract(store, local_actor(), "as", [tmp_path / "jan", extract("feb")])
 
 
 def python(script, *arguments):
@@ -87,15 +91,17 @@ def test_a_load_killed_midway_loses_nothing(store, first, extract):
     before, folder = content(store), extract("feb", NEW_VALUE)
     script = """
 import sys, time
-from cohortwatch.store import database, loads
-loads._write_account = lambda *_: (print("snapshot written", flush=True), time.sleep(600))
-loads.load_extract(database.Store(), "as", sys.argv[1:])
+from cohortwatch.access.actor import local_actor
+from cohortwatch.actions import loading
+from cohortwatch.store.database import Store
+loading.write_account = lambda *_: (print("snapshot written", flush=True), time.sleep(600))
+loading.load_extract(Store(), local_actor(), "as", sys.argv[1:])
 """
     with python(script, folder) as load:
         assert load.stdout.readline().strip() == b"snapshot written"
         load.kill()
     assert content(store) == before
-    assert loads.load_extract(store, "as", [folder]).new
+    assert loading.load_extract(store, local_actor(), "as", [folder]).new
 
 
 def test_processes_and_threads_share_the_store(store):
@@ -133,10 +139,10 @@ def test_changes_in_one_of_several_files_are_not_passed_over(store, tmp_path):
         return folder
 
     mapping = ColumnMapping(subjects="people.csv", visits=("one.csv", "two.csv"), site="site").beside(month("jan"))
-    loads.save_load(store, "as", loads.read_extract(store, "as", mapping, None))
+    loading.save_load(store, local_actor(), "as", loading.read_extract(store, "as", mapping, None))
     with pytest.raises(DataError, match=r"two.csv has no column 'psa'"):
-        loads.load_extract(store, "as", [month("feb", two="id,time,total psa,lab\na,1,5,x\n")])
+        loading.load_extract(store, local_actor(), "as", [month("feb", two="id,time,total psa,lab\na,1,5,x\n")])
     with pytest.raises(DataError, match="'site' has the new code 'Nord'"):
-        loads.load_extract(store, "as", [month("mar", people="id,site\na,Nord\n")])
-    loaded = loads.load_extract(store, "as", [month("apr", more="id,day,hcg\na,2,6\n")])
+        loading.load_extract(store, local_actor(), "as", [month("mar", people="id,site\na,Nord\n")])
+    loaded = loading.load_extract(store, local_actor(), "as", [month("apr", more="id,day,hcg\na,2,6\n")])
     assert "not loaded: 'more.csv'" in loaded.account.notes[-1]

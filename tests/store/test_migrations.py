@@ -14,22 +14,24 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cohortwatch.access.actor import local_actor
 from cohortwatch.access.links import list_links
 from cohortwatch.access.listing import audit_table
 from cohortwatch.access.serving import last_serving
 from cohortwatch.access.summaries import frozen_summary
+from cohortwatch.actions import loading
+from cohortwatch.actions.studies import results_of
+from cohortwatch.actions.upkeep import erase, restore_backup
 from cohortwatch.clinic.inputs import review_inputs
 from cohortwatch.clinic.review import review_of
 from cohortwatch.errors import DataError
-from cohortwatch.jobs.studies import results_of
 from cohortwatch.models import fit_file
-from cohortwatch.store import loads
+from cohortwatch.store.accounts import load_account
 from cohortwatch.store.approvals import approval_history
-from cohortwatch.store.backup import restore
 from cohortwatch.store.cached import fitted_cohort, records_of, run_of
 from cohortwatch.store.database import Store, opened
 from cohortwatch.store.decisions import load_decisions
-from cohortwatch.store.erasure import REPLACED, erase_person
+from cohortwatch.store.erasure import REPLACED
 from cohortwatch.store.migrations import MIGRATIONS, format_of, latest_format
 from cohortwatch.store.migrations.stored_json import rewrite_json
 from cohortwatch.store.runs import list_runs
@@ -64,7 +66,7 @@ def upgraded(request, released, tmp_path_factory):
     home = tmp_path_factory.mktemp(request.param)
     shutil.copy(released / "store.duckdb", home)
     if request.param == "backup":
-        restore(Store(home, check=False), released / "backup.duckdb")
+        restore_backup(Store(home, check=False), local_actor(), released / "backup.duckdb")
     return Store(home)
 
 
@@ -94,7 +96,7 @@ def test_snapshots_and_their_accounts_are_whole(upgraded, printed):
             "biopsies": len(records.biopsies),
             "sum_of_values": records.measurements["value"].sum(),
             "sum_of_ages": records.covariates["age"].sum(),
-            "queries": loads.load_account(upgraded, one.id).queries,
+            "queries": load_account(upgraded, one.id).queries,
         }
         assert_holds(found, printed["snapshots"][one.id])
 
@@ -139,10 +141,10 @@ def test_links_the_audit_log_and_settings_are_whole(upgraded, printed):
     assert [link.scope.recipient for link in links.values() if link.revoked_at] == ["A leaver"]
     viewer = next(link.scope for link in links.values() if link.scope.role == "viewer")
     assert_holds(frozen_summary(upgraded, viewer.cohort, viewer.shared).model_dump(mode="json"), printed["shared"])
-    assert_holds(audit_table(upgraded).query("Did != 'restored'"), printed["audit"])
+    assert_holds(audit_table(upgraded, local_actor()).query("Did != 'restored a backup'"), printed["audit"])
     inputs = review_inputs(upgraded, "surveillance")
     assert (inputs.rules.threshold, inputs.protocol.has_biopsies, last_serving(upgraded).port) == (0.15, True, 8600)
-    assert loads.mapping_file(upgraded, "surveillance") == printed["mapping"]
+    assert loading.mapping_file(upgraded, "surveillance") == printed["mapping"]
 
 
 def test_a_studys_results_are_still_shown(upgraded, printed):
@@ -158,7 +160,7 @@ def test_the_same_files_make_no_second_snapshot_and_the_erased_stay_out(old_home
         ("surveillance", "december", date(2025, 12, 31)),
         ("surveillance", "december", None),
     ]:
-        assert not loads.load_extract(store, cohort, [released / folder], cutoff).new
+        assert not loading.load_extract(store, local_actor(), cohort, [released / folder], cutoff).new
     assert [one.id for one in list_snapshots(store)] == list(printed["snapshots"])
     assert not store.rows("SELECT 1 FROM persons WHERE cohort = 'surveillance' AND label = ?", printed["erased"])
 
@@ -166,10 +168,10 @@ def test_the_same_files_make_no_second_snapshot_and_the_erased_stay_out(old_home
 def test_what_an_old_restore_replaced_is_erased_from_and_can_be_restored(old_home, released):
     shutil.copy(released / "backup.duckdb", old_home / REPLACED)
     store = Store(old_home)
-    erase_person(store, "exact", "5")
+    erase(store, local_actor(), "exact", "5")
     with opened(old_home / REPLACED) as con:
         assert con.execute("SELECT count(*) FROM persons WHERE cohort = 'exact'").fetchall() == [(119,)]
-    restore(store, old_home / REPLACED)
+    restore_backup(store, local_actor(), old_home / REPLACED)
     assert len(review_inputs(store, "exact").records().people) == 119
 
 

@@ -10,9 +10,9 @@ import statsmodels.formula.api as smf
 from click.testing import CliRunner
 from statsmodels.stats.anova import anova_lm
 
+from cohortwatch.actions.studies import results_of, run_study
 from cohortwatch.cli import cohortwatch
 from cohortwatch.errors import FitError, SpecError
-from cohortwatch.jobs.studies import results_of, run_study
 from cohortwatch.present.studies import design_section, result_sections
 from cohortwatch.store.database import Store
 from cohortwatch.studies import binary_study, policy_study, screening_study

@@ -1,1 +1,1 @@
-"""Who may see and do what: links, scopes and the gate in front of the server."""
+"""Who may see and do what: actors, links and the summaries that leave the team."""

@@ -1,29 +1,46 @@
-"""The links and the audit log as tables."""
+"""The links and the audit log as tables, as far as an actor's cohorts reach."""
 
 import pandas as pd
 
-from cohortwatch.access.links import list_links
-from cohortwatch.access.scope import Scope
+from cohortwatch.access.actor import Actor
+from cohortwatch.access.links import Link, Scope, list_links
+from cohortwatch.store.audit import audit_log
 from cohortwatch.store.database import Store
-from cohortwatch.store.links import audit_log
+
+_AUDIT_COLUMNS = {
+    "happened_at": "Time (UTC)",
+    "who": "Who",
+    "action": "Did",
+    "subject": "What",
+    "cohort": "Cohort",
+    "patient": "Patient",
+}
 
 
-def links_table(store: Store) -> pd.DataFrame:
+def links_of(store: Store, actor: Actor) -> list[Link]:
+    return [link for link in list_links(store) if actor.is_team and actor.reaches(link.scope.cohort)]
+
+
+def links_table(store: Store, actor: Actor) -> pd.DataFrame:
     rows = [
         (one.id, one.scope.recipient, one.scope.role, _reach(one.scope), one.state, one.expires_at.date(), one.made_by)
-        for one in list_links(store)
+        for one in links_of(store, actor)
     ]
     return pd.DataFrame(rows, columns=["Link", "For", "Role", "Reaches", "State", "Expires", "Made by"])
 
 
-def audit_table(store: Store) -> pd.DataFrame:
+def audit_table(store: Store, actor: Actor) -> pd.DataFrame:
     log = audit_log(store)
-    log["happened_at"] = log["happened_at"].dt.strftime("%Y-%m-%d %H:%M:%S")
-    return log.set_axis(["Time (UTC)", "Who", "Did", "What", "Cohort", "Patient"], axis=1).fillna("")
+    log = log.loc[[actor.is_team and actor.reaches(cohort) for cohort in log["cohort"]]]
+    log = log.assign(
+        happened_at=log["happened_at"].dt.strftime("%Y-%m-%d %H:%M:%S"),
+        who=log["who"].mask(log["verified"], log["who"] + " (verified)"),
+    )
+    return log[list(_AUDIT_COLUMNS)].rename(columns=_AUDIT_COLUMNS).fillna("")
 
 
 def _reach(scope: Scope) -> str:
     if scope.role == "team":
-        return "everything"
-    patients = [f"{len(scope.patients)} named patients"] * bool(scope.patients)
+        return scope.cohort or "everything"
+    patients = [f"{len(scope.patients)} named patients"] if scope.patients else []
     return f"{scope.cohort}: " + ", ".join(["summary", *scope.sites, *patients])

@@ -6,12 +6,14 @@ from typing import Any
 
 import pandas as pd
 
+from cohortwatch.access.actor import local_actor
+from cohortwatch.actions.analysis_files import open_cohort
+from cohortwatch.actions.reading import read_cohort
 from cohortwatch.analysis.file import CohortSpec
 from cohortwatch.base import checked
 from cohortwatch.clinic.inputs import review_inputs
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.demos.bundle import install_on_first_start
-from cohortwatch.jobs.files import open_cohort
 from cohortwatch.store.database import Store
 
 
@@ -31,4 +33,5 @@ def stored(cohort: str, question: str | None = None, snapshot: str | None = None
     """A cohort of the store, or a demo such as "pbc" or "prostate": by default its main question and latest data."""
     store = Store()
     install_on_first_start(store)
-    return review_inputs(store, cohort, question, snapshot).cohort().by_label()
+    inputs = review_inputs(store, cohort, question, snapshot)
+    return read_cohort(store, local_actor(), inputs.snapshot.id, inputs.question)

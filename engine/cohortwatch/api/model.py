@@ -9,6 +9,7 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
+from cohortwatch.actions.analysis_files import all_notes, run_file
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.api.altair_charts import by_title
 from cohortwatch.base import checked
@@ -18,7 +19,6 @@ from cohortwatch.clinic.standing import under_surveillance
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import DataError, SpecError, listing
-from cohortwatch.jobs.files import all_notes, run_file
 from cohortwatch.models.registry import complete_cases, covariates_of, proposed_model
 from cohortwatch.present.accuracy.summary import accuracy_section
 from cohortwatch.present.diagnostics import diagnostic_sections

@@ -1,38 +1,29 @@
-"""The `cohortwatch` command. A command's module imports the engine inside its function, so `--help` is quick."""
+"""The `cohortwatch` command. Each command imports the engine inside its function, so `--help` is quick."""
 
 import os
 import sys
-from importlib import import_module
 
 import click
 
+from cohortwatch.cli import app, load, review, run, share, study, upkeep
 from cohortwatch.errors import CohortwatchError
 from cohortwatch.version import __version__
 
-# Each command is the attribute `command` of the module named beside it.
-COMMANDS = {
-    "app": "app",
-    "run": "run",
-    "import": "load",
-    "review": "review",
-    "report": "report",
-    "share": "share",
-    "study": "study",
-    "backup": "backup",
-    "restore": "restore",
-    "erase": "erase",
-}
+COMMANDS = (
+    app.app,
+    run.run,
+    load.load,
+    review.review,
+    review.report,
+    share.share,
+    study.study,
+    upkeep.backup,
+    upkeep.restore,
+    upkeep.erase,
+)
 
 
-class Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        return import_module(f"cohortwatch.cli.{COMMANDS[name]}").command if name in COMMANDS else None
-
-
-@click.group(cls=Commands)
+@click.group(commands=COMMANDS)
 @click.version_option(__version__, prog_name="cohortwatch")
 def cohortwatch() -> None:
     """Risk models, biopsy schedules and monthly reviews for surveillance cohorts.

@@ -10,7 +10,7 @@ import click
 @click.option("--port", type=click.IntRange(0, 65535), help="Default: 8501, or the next free one.")
 @click.option("--public-url", envvar="COHORTWATCH_PUBLIC_URL", help="The https address that others reach the app at.")
 @click.option("--address", default="127.0.0.1", show_default=True, help="Where to listen. Others need --public-url.")
-def command(port: int | None, public_url: str | None, address: str) -> None:
+def app(port: int | None, public_url: str | None, address: str) -> None:
     """Start the dashboard and print a sign-in link."""
     from cohortwatch.access.serving import PUBLIC_URL, checked_public_url
     from cohortwatch.paths import ROOT

@@ -1,4 +1,4 @@
-"""`cohortwatch review`."""
+"""`cohortwatch review` and `report`."""
 
 from datetime import datetime
 from pathlib import Path
@@ -13,7 +13,7 @@ import click
 @click.option("--cutoff", type=click.DateTime(["%Y-%m-%d"]), help="The extract's cut-off; default its latest date.")
 @click.option("--question", help="The question's name; default the cohort's main one.")
 @click.option("--close", "closed_by", metavar="NAME", help="Also close the review, in this name.")
-def command(
+def review(
     cohort: str,
     extract: tuple[Path, ...],
     out: Path,
@@ -26,27 +26,27 @@ def command(
     EXTRACT is this month's files, or their folder, and is read by the cohort's saved mapping. Without it the latest
     snapshot is reviewed.
     """
+    from cohortwatch.access.actor import local_actor
+    from cohortwatch.actions.exporting import write_reports
+    from cohortwatch.actions.loading import cohort_name, load_extract
+    from cohortwatch.actions.reviewing import close
     from cohortwatch.clinic.inputs import review_inputs
-    from cohortwatch.clinic.review import close_review, scored_review
-    from cohortwatch.present.review.reports import write_reports
+    from cohortwatch.clinic.review import scored_review
     from cohortwatch.present.review.sections import alerts
     from cohortwatch.present.theme import skip_chart_checks
     from cohortwatch.store.database import Store
-    from cohortwatch.store.links import record
-    from cohortwatch.store.loads import cohort_name, load_extract
 
     skip_chart_checks()
     if cutoff and not extract:
         raise click.UsageError("--cutoff dates an extract. Name its files, or use `report --snapshot` for an old one.")
-    store, cohort = Store(), cohort_name(cohort)
+    store, actor, cohort = Store(), local_actor(), cohort_name(cohort)
     inputs = review_inputs(store, cohort, question)
     if extract:
-        loaded = load_extract(store, cohort, extract, cutoff.date() if cutoff else None)
+        loaded = load_extract(store, actor, cohort, extract, cutoff.date() if cutoff else None)
         click.echo("\n".join(loaded.account.sentences()) if loaded.new else "These files were loaded before.")
         inputs = review_inputs(store, cohort, question, loaded.snapshot)
     if closed_by is not None and inputs.snapshot.id not in inputs.closed:
-        close_review(inputs, closed_by)
-        record(store, closed_by, "closed review", inputs.snapshot.id)
+        close(actor, inputs, closed_by)
         inputs = review_inputs(store, cohort, question, inputs.snapshot.id)
     review = scored_review(inputs)
     if store.generation() != inputs.generation:
@@ -54,5 +54,32 @@ def command(
     for alert in alerts(review.totals):
         click.echo(f"Warning: {alert}")
     click.echo(f"On the worklist: {review.totals.attention:,}.")
-    for path in write_reports(inputs, review, out):
+    for path in write_reports(actor, inputs, review, out):
+        click.echo(f"Wrote {path}")
+
+
+@click.command("report")
+@click.argument("cohort")
+@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="Folder for the reports.")
+@click.option("--question", help="The question's name; default the cohort's main one.")
+@click.option("--snapshot", help="A snapshot's id or cut-off date (YYYY-MM-DD); default the latest.")
+@click.option("--patient", metavar="ID", help="Write this patient's one-page PDF instead.")
+def report(cohort: str, out: Path, question: str | None, snapshot: str | None, patient: str | None) -> None:
+    """Write a review's PDF, HTML and Excel reports, or one patient's PDF."""
+    from cohortwatch.access.actor import local_actor
+    from cohortwatch.actions.exporting import write_patient_report, write_reports
+    from cohortwatch.actions.loading import cohort_name
+    from cohortwatch.clinic.inputs import review_inputs
+    from cohortwatch.clinic.review import scored_review
+    from cohortwatch.present.theme import skip_chart_checks
+    from cohortwatch.store.database import Store
+
+    skip_chart_checks()
+    inputs = review_inputs(Store(), cohort_name(cohort), question, snapshot)
+    actor = local_actor()
+    if patient:
+        paths = [write_patient_report(actor, inputs, patient, out)]
+    else:
+        paths = write_reports(actor, inputs, scored_review(inputs), out)
+    for path in paths:
         click.echo(f"Wrote {path}")

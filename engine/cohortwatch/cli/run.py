@@ -14,9 +14,9 @@ import click
     metavar="ADDRESS",
     help="Validate on this Dask cluster instead. The cohort's data are sent to it, encrypted only over tls://.",
 )
-def command(analysis: Path, out: Path, workers: int, scheduler: str | None) -> None:
+def run(analysis: Path, out: Path, workers: int, scheduler: str | None) -> None:
     """Fit and validate the model of an analysis file."""
-    from cohortwatch.jobs.files import all_notes, run_file, write_run
+    from cohortwatch.actions.analysis_files import all_notes, run_file, write_run
     from cohortwatch.parallel import cluster
 
     with cluster(scheduler):

@@ -16,7 +16,7 @@ import click
 @click.option("--model", metavar="RUN", help="For policies: draw people from this stored joint model.")
 @click.option("--workers", type=click.IntRange(1, 512), help="Processes; by default one a core.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead.")
-def command(
+def study(
     name: str,
     out: Path | None,
     preset: str,
@@ -31,7 +31,8 @@ def command(
     """
     from joblib import cpu_count
 
-    from cohortwatch.jobs.studies import from_own_model, run_study
+    from cohortwatch.access.actor import local_actor
+    from cohortwatch.actions.studies import from_own_model, run_study
     from cohortwatch.parallel import cluster
     from cohortwatch.present.studies import design_section
     from cohortwatch.store.database import Store
@@ -39,7 +40,7 @@ def command(
 
     if model and name != "policies":
         raise click.UsageError("--model is for the policies study.")
-    own = from_own_model(Store(), model) if model else {}
+    own = from_own_model(Store(), local_actor(), model) if model else {}
     study = settings_of(name, preset, **(own | dict(map(_setting, changes))))
     design = design_section(study)
     click.echo("\n\n".join(map(click.wrap_text, [design.text, *design.warnings])) + "\n")
@@ -59,8 +60,8 @@ def command(
 
 
 def _write(store: Any, study: Any, out: Path) -> None:
+    from cohortwatch.actions.studies import results_of
     from cohortwatch.errors import FitError
-    from cohortwatch.jobs.studies import results_of
     from cohortwatch.present.reports.html import html_bytes
     from cohortwatch.present.section import cells
     from cohortwatch.present.spreadsheets import csv_bytes

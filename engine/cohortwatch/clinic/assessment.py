@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cohortwatch.clinic.patient import TYPED, Patient
+from cohortwatch.clinic.planning import planning_of
 from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.records import Records
@@ -19,7 +20,6 @@ from cohortwatch.schedules.policies import DecisionState, Planning
 from cohortwatch.schedules.protocols import TINY, SurveillanceProtocol, markers_due
 from cohortwatch.store.cached import fitted_cohort
 from cohortwatch.store.database import Store
-from cohortwatch.store.planning import planning_of
 from cohortwatch.validation.result import Run
 from cohortwatch.words import capitalised
 

@@ -21,9 +21,8 @@ from cohortwatch.store.approvals import approved_run
 from cohortwatch.store.cached import cohort_of, records_of
 from cohortwatch.store.database import Store
 from cohortwatch.store.decisions import review_date
-from cohortwatch.store.planning import protocol_of
 from cohortwatch.store.reviews import Closed, closed_reviews
-from cohortwatch.store.settings import load_questions
+from cohortwatch.store.settings import load_questions, protocol_of
 from cohortwatch.store.snapshots import Snapshot, list_snapshots
 from cohortwatch.version import __version__
 

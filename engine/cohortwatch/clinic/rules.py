@@ -8,8 +8,7 @@ from pydantic import Field
 from cohortwatch.base import DAYS, Frozen, checked, per_year
 from cohortwatch.models.spec import Duration
 from cohortwatch.store.database import Store
-from cohortwatch.store.planning import protocol_of
-from cohortwatch.store.settings import load_setting, save_setting
+from cohortwatch.store.settings import load_setting, protocol_of, save_setting
 from cohortwatch.store.snapshots import Snapshot
 
 MOST_DAYS = 36_500

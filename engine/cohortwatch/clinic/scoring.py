@@ -11,6 +11,7 @@ from cohortwatch.clinic import worklist
 from cohortwatch.clinic.crossings import Before, crossings
 from cohortwatch.clinic.inputs import ReviewInputs, review_inputs
 from cohortwatch.clinic.monitoring import Monitoring, monitor
+from cohortwatch.clinic.planning import planning_of
 from cohortwatch.clinic.predictions import predict_snapshot, stored_forecast
 from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.errors import SpecError
@@ -23,7 +24,6 @@ from cohortwatch.store.cached import run_of
 from cohortwatch.store.database import Store
 from cohortwatch.store.decisions import review_date
 from cohortwatch.store.frames import load_frames, save_frames
-from cohortwatch.store.planning import planning_of
 from cohortwatch.store.snapshots import find_snapshot
 
 SCORE_COLUMNS = ["id", "risk", "lower", "upper", "before", "cause", "last_negative", "next_biopsy"]

@@ -1,11 +1,11 @@
 """Node-positive breast cancer: models developed in Rotterdam and validated in a German trial."""
 
+from cohortwatch.actions.fitting import run_stored
 from cohortwatch.analysis.baseline_comparisons import families_beside
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata, Records
 from cohortwatch.cohort.variables import Variable
-from cohortwatch.demos.demo import Demo, records_in_years
-from cohortwatch.jobs.fitting import run_stored
+from cohortwatch.demos.demo import DEMO_TEAM, Demo, records_in_years
 from cohortwatch.store.cached import run_of
 from cohortwatch.store.database import Store
 from cohortwatch.store.snapshots import list_snapshots
@@ -37,4 +37,4 @@ def install(store: Store) -> None:
     analyses = [("relapse", {"model": cox, "validate": external})]
     (run,) = Demo("rotterdam", [records("rotterdam")], QUESTIONS, analyses).save(store)
     for analysis in families_beside(run_of(store, run).analysis):
-        run_stored(store, analysis)
+        run_stored(store, DEMO_TEAM, analysis)

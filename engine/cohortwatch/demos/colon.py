@@ -1,11 +1,11 @@
 """The adjuvant colon cancer trial: Cox and discriminant analysis as classifiers of five-year survival."""
 
+from cohortwatch.actions.fitting import run_stored
 from cohortwatch.analysis.baseline_comparisons import cox_beside
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata, Records
 from cohortwatch.cohort.variables import Variable
-from cohortwatch.demos.demo import Demo, records_in_years
-from cohortwatch.jobs.fitting import run_stored
+from cohortwatch.demos.demo import DEMO_TEAM, Demo, records_in_years
 from cohortwatch.store.cached import run_of
 from cohortwatch.store.database import Store
 
@@ -34,4 +34,4 @@ def install(store: Store) -> None:
     }
     analyses = [("death", {"model": lda, "validate": {"method": "k-fold", "as_of": [0]}})]
     (run,) = Demo("colon", [records()], QUESTIONS, analyses).save(store)
-    run_stored(store, cox_beside(run_of(store, run).analysis))
+    run_stored(store, DEMO_TEAM, cox_beside(run_of(store, run).analysis))

@@ -6,15 +6,18 @@ from typing import Any
 
 import pandas as pd
 
+from cohortwatch.access.actor import Actor
+from cohortwatch.actions.fitting import run_stored
 from cohortwatch.analysis.file import Analysis, CohortSpec
 from cohortwatch.base import DAYS, checked
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata, Records, make_records
-from cohortwatch.jobs.fitting import run_stored
 from cohortwatch.paths import ROOT
 from cohortwatch.store.database import Store
 from cohortwatch.store.settings import save_question
 from cohortwatch.store.snapshots import save_snapshot
+
+DEMO_TEAM = Actor(name="Demo team", role="team")
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Demo:
         for name, tables in self.analyses:
             cohort = CohortSpec.stored(snapshots[fit_on], self.questions[name])
             log(f"{self.name}: fitting a {tables['model'].get('family', 'joint')} model")
-            runs.append(run_stored(store, checked(Analysis, {"cohort": cohort, **tables})))
+            runs.append(run_stored(store, DEMO_TEAM, checked(Analysis, {"cohort": cohort, **tables})))
         return runs
 
 

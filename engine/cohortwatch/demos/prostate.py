@@ -6,19 +6,20 @@ from datetime import date, datetime, time, timedelta
 import numpy as np
 import pandas as pd
 
+from cohortwatch.actions.approving import approve
+from cohortwatch.actions.reviewing import close, decide
 from cohortwatch.clinic import worklist
 from cohortwatch.clinic.inputs import ReviewInputs, review_inputs
-from cohortwatch.clinic.review import close_review, scored_review
+from cohortwatch.clinic.planning import prepare_policies
+from cohortwatch.clinic.review import scored_review
 from cohortwatch.cohort.records import Records
 from cohortwatch.cohort.variables import Variable
-from cohortwatch.demos.demo import Demo
+from cohortwatch.demos.demo import DEMO_TEAM, Demo
 from cohortwatch.models.joint.spec import PRESETS
 from cohortwatch.schedules.protocols import PRIAS, SETTING
-from cohortwatch.store.approvals import approve
 from cohortwatch.store.cached import run_of
 from cohortwatch.store.database import Store
-from cohortwatch.store.decisions import Decision, record_decision, review_date
-from cohortwatch.store.planning import prepare_policies
+from cohortwatch.store.decisions import Decision, review_date
 from cohortwatch.store.settings import save_setting
 from cohortwatch.store.snapshots import list_snapshots
 from cohortwatch.studies.surveillance import (
@@ -31,7 +32,7 @@ from cohortwatch.studies.surveillance import (
     simulate,
 )
 
-NAME, QUESTION, TEAM, SILENT_SITE = "prostate", "progression", "Demo team", "West"
+NAME, QUESTION, SILENT_SITE = "prostate", "progression", "West"
 SEED = 1
 HALF_YEARLY = (date(2023, 12, 31), date(2024, 6, 30), date(2024, 12, 31), date(2025, 6, 30))
 MONTHLY = (date(2025, 9, 30), date(2025, 10, 31), date(2025, 11, 30), date(2025, 12, 31))
@@ -64,7 +65,9 @@ def install(store: Store) -> None:
     analyses = [(QUESTION, {"model": one, "validate": plan}) for one in (model, at_entry)]
     run, _ = Demo(NAME, extracts(simulated), {QUESTION: simulated.question}, analyses).save(store, fit_on=0)
     save_setting(store, NAME, SETTING, PRIAS.model_dump(mode="json"))
-    approve(store, run_of(store, run), TEAM, "First model, for the demonstration.", _meeting(HALF_YEARLY[0]))
+    approve(
+        store, DEMO_TEAM, run_of(store, run), note="First model, for the demonstration.", at=_meeting(HALF_YEARLY[0])
+    )
     for snapshot in list_snapshots(store, NAME)[:-1]:
         _hold_review(review_inputs(store, NAME, QUESTION, snapshot.id))
     scored_review(review_inputs(store, NAME))
@@ -141,9 +144,9 @@ def _hold_review(inputs: ReviewInputs) -> None:
         if on in MONTHLY and reason in _DECISIONS:
             action, note, days = _DECISIONS[reason]
             until = on + timedelta(days=days) if days else None
-            decision = Decision(action=action, decided_by=TEAM, note=note, deferred_until=until)
-            record_decision(inputs.store, inputs.snapshot, patient, decision, _meeting(on))
-    close_review(inputs, TEAM, _meeting(on))
+            decision = Decision(action=action, decided_by=DEMO_TEAM.name, note=note, deferred_until=until)
+            decide(inputs.store, DEMO_TEAM, inputs.snapshot, patient, decision, _meeting(on))
+    close(DEMO_TEAM, inputs, at=_meeting(on))
 
 
 def _meeting(cutoff: date) -> datetime:

@@ -1,11 +1,11 @@
 """Three simulated prostate screening studies, for the calculator and for combining studies."""
 
+from cohortwatch.actions.fitting import run_stored
 from cohortwatch.analysis.baseline_comparisons import across_studies
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata, Records, make_records
 from cohortwatch.cohort.variables import Variable
-from cohortwatch.demos.demo import Demo
-from cohortwatch.jobs.fitting import run_stored
+from cohortwatch.demos.demo import DEMO_TEAM, Demo
 from cohortwatch.store.cached import run_of
 from cohortwatch.store.database import Store
 from cohortwatch.studies.trials_cohort import simulate
@@ -52,4 +52,4 @@ def install(store: Store) -> None:
     ]
     pooled, _ = Demo("trials", [records()], QUESTIONS, analyses).save(store)
     for analysis in across_studies(run_of(store, pooled).analysis, "site", 5).values():
-        run_stored(store, analysis)
+        run_stored(store, DEMO_TEAM, analysis)

@@ -2,18 +2,21 @@
 
 import json
 import os
+import pickle
 import subprocess
 import sys
 import threading
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import psutil
 
-from cohortwatch.models.registry import FAMILIES
+from cohortwatch.errors import CohortwatchError
 from cohortwatch.parallel import Progress
 from cohortwatch.store.database import Store
 
@@ -23,7 +26,8 @@ Work = Callable[[Store, Any, Progress], object]
 SPARE_DELAY = 5
 
 _starting = threading.Lock()
-_spares: list[psutil.Popen] = []
+# A waiting process, and what it did to get ready.
+_spares: list[tuple[psutil.Popen, Callable[[], None]]] = []
 
 
 @dataclass(frozen=True)
@@ -34,30 +38,31 @@ class Status:
 
 
 def start(store: Store, job: str, work: Work, request: Any) -> None:
-    """Run `work(store, request, progress)` unless that job is running. `request` is JSON, with no patient values."""
+    """Run `work(store, request, progress)` unless that job is running. Both are sent pickled, through a pipe."""
     with _starting:
         folder = _folder(store, job)
         if _process(folder):
             return
         folder.mkdir(parents=True, exist_ok=True)
-        task = {"module": work.__module__, "function": work.__name__, "request": request}
-        (folder / "task.json").write_text(json.dumps(task), encoding="utf-8")
-        report(folder, Status("running", 0.0, "Starting"))
-        spare = _spares.pop() if _spares else None
+        _report(folder, Status("running", 0.0, "Starting"))
+        spare, prepare = _spares.pop() if _spares else (None, None)
         child = spare if spare and spare.poll() is None else _spawn()
         with child.stdin:
-            child.stdin.write(json.dumps([str(store.home), str(folder)]).encode())
-        if spare:
+            pickle.dump(partial(_carry_out, store.home, folder, pickle.dumps((work, request))), child.stdin)
+        if prepare:
             # Later, so that its imports do not slow this job.
-            replacement = threading.Timer(SPARE_DELAY, keep_spare)
+            replacement = threading.Timer(SPARE_DELAY, keep_spare, [prepare])
             replacement.daemon = True
             replacement.start()
         (folder / "process.json").write_text(json.dumps([child.pid, child.create_time()]))
 
 
-def keep_spare() -> None:
-    """From now on, keep a process waiting with the models loaded, which saves each job a few seconds."""
-    _spares.append(_spawn(*FAMILIES))
+def keep_spare(prepare: Callable[[], None]) -> None:
+    """From now on, keep a process waiting that has called `prepare`, which saves each job a few seconds."""
+    child = _spawn()
+    pickle.dump(prepare, child.stdin)
+    child.stdin.flush()
+    _spares.append((child, prepare))
 
 
 def status(store: Store, job: str) -> Status | None:
@@ -74,25 +79,47 @@ def status(store: Store, job: str) -> Status | None:
 
 
 def cancel(store: Store, job: str) -> None:
-    folder = _folder(store, job)
+    _cancel(_folder(store, job))
+
+
+def cancel_all(store: Store) -> None:
+    for folder in store.home.glob("jobs/*/"):
+        _cancel(folder)
+
+
+def _cancel(folder: Path) -> None:
     if process := _process(folder):
         with suppress(psutil.NoSuchProcess):
             for one in [process, *process.children(recursive=True)]:
                 one.kill()
             process.wait(10)
-        report(folder, Status("cancelled", message="Cancelled."))
+        _report(folder, Status("cancelled", message="Cancelled."))
 
 
-def report(folder: Path, state: Status) -> None:
+def _carry_out(home: Path, folder: Path, task: bytes) -> None:
+    """In the job's process. The task is unpacked here, so that a fault in importing its code is reported too."""
+    try:
+        work, request = pickle.loads(task)
+        work(Store(home), request, lambda share, step: _report(folder, Status("running", float(share), step)))
+    except CohortwatchError as error:
+        _report(folder, Status("failed", message=str(error)))
+    except Exception:
+        (folder / "log.txt").write_text(traceback.format_exc(), encoding="utf-8")
+        _report(folder, Status("failed", message=f"A fault in Cohortwatch stopped the job. See {folder / 'log.txt'}."))
+    else:
+        _report(folder, Status("done", 1.0))
+
+
+def _report(folder: Path, state: Status) -> None:
     draft = folder / f"status.{os.getpid()}"
     draft.write_text(json.dumps(asdict(state)), encoding="utf-8")
     draft.replace(folder / "status.json")
 
 
-def _spawn(*families: str) -> psutil.Popen:
+def _spawn() -> psutil.Popen:
     return psutil.Popen(
         # -P keeps the files of the working folder from standing in for modules.
-        [sys.executable, "-P", "-m", "cohortwatch.jobs", *families],
+        [sys.executable, "-P", "-m", "cohortwatch.jobs"],
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,

@@ -3,13 +3,10 @@
 from datetime import datetime
 
 from cohortwatch.analysis.file import Analysis
-from cohortwatch.base import Frozen, checked
+from cohortwatch.base import Frozen
 from cohortwatch.cohort.question import Question
-from cohortwatch.errors import SpecError
-from cohortwatch.store.database import Store, insert_row, now
+from cohortwatch.store.database import Store, insert_row
 from cohortwatch.store.decisions import Name, Note
-from cohortwatch.store.snapshots import find_snapshot
-from cohortwatch.validation.result import Run
 
 
 class Approval(Frozen):
@@ -39,25 +36,6 @@ def approved_run(store: Store, cohort: str, question: Question) -> str | None:
     return history[-1].run if history else None
 
 
-def objection(run: Run) -> str | None:
-    """Why a run cannot be approved, if it cannot."""
-    validation = run.validation
-    local = validation.metrics if validation and validation.method != "external" else None
-    checked_here = local is not None and local.loc[local["metric"] == "enough", "estimate"].any()
-    if run.fit.summary.borrowed and not checked_here:
-        return (
-            "This is a published model whose risks have not been checked on this cohort, and elsewhere they were often "
-            "too high or too low. Validate it here, with enough events to judge it by, or recalibrate it."
-        )
-    return None
-
-
-def approve(store: Store, run: Run, by: str, note: str = "", at: datetime | None = None) -> None:
-    """Put a stored run in force for its cohort and question."""
-    if reason := objection(run):
-        raise SpecError(reason)
-    values = {"run": run.id, "approved_at": at or now(), "approved_by": by, "note": note}
-    approval = checked(Approval, values, "The approval")
-    cohort = find_snapshot(store, str(run.analysis.cohort.snapshot)).cohort
+def save_approval(store: Store, cohort: str, approval: Approval) -> None:
     with store.transaction() as con:
         insert_row(con, "approvals", {"cohort": cohort, **dict(approval)})

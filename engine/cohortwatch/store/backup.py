@@ -7,6 +7,7 @@ import duckdb
 import pandas as pd
 
 from cohortwatch.errors import DataError
+from cohortwatch.store.audit import AuditEntry, write_entry
 from cohortwatch.store.database import DRAFT, Store, copy_database, discard, now, opened, upgrade, write_ahead_log
 from cohortwatch.store.erasure import INCOMING, REPLACED, delete_erased
 
@@ -37,7 +38,7 @@ def backup_bytes(store: Store) -> bytes:
             discard(draft)
 
 
-def restore(store: Store, source: Path | bytes) -> list[str]:
+def restore(store: Store, source: Path | bytes, entry: AuditEntry) -> list[str]:
     """Replace the store's content by a backup's, and say what was done. The replaced file is kept beside it."""
     incoming, draft = store.home / INCOMING, store.home / DRAFT
     with store.locked():
@@ -50,7 +51,7 @@ def restore(store: Store, source: Path | bytes) -> list[str]:
             else:
                 raise DataError(f"There is no file {source}. Check the name and the folder.")
             present = _present(store)
-            _bring_up_to_date(incoming, present)
+            _bring_up_to_date(incoming, present, entry)
             copy_database(incoming, draft)
             if store.path.exists():
                 discard(store.home / REPLACED)
@@ -77,7 +78,7 @@ def _present(store: Store) -> dict[str, pd.DataFrame]:
         return {}
 
 
-def _bring_up_to_date(path: Path, present: dict[str, pd.DataFrame]) -> None:
+def _bring_up_to_date(path: Path, present: dict[str, pd.DataFrame], entry: AuditEntry) -> None:
     with opened(path) as con:
         con.execute("SELECT format FROM store, snapshots LIMIT 0")
     upgrade(path)
@@ -89,6 +90,7 @@ def _bring_up_to_date(path: Path, present: dict[str, pd.DataFrame]) -> None:
             if len(rows):
                 con.execute(f"INSERT INTO {table} BY NAME SELECT * FROM present EXCEPT ALL SELECT * FROM {table}")
         delete_erased(con)
+        write_entry(con, entry)
         # From the clock, since the generation of a damaged store is unknown and must not come round again.
         con.execute("UPDATE store SET generation = epoch_us(?::TIMESTAMP)", [now()])
         con.commit()

@@ -33,6 +33,7 @@ Connection = duckdb.DuckDBPyConnection
 # An open file locks other processes out, so it is opened for each operation, by one thread at a time.
 _turn = threading.RLock()
 _attached: dict[Path, str] = {}
+_transactions: dict[Path, Connection] = {}
 _aliases = count()
 
 
@@ -81,15 +82,25 @@ class Store:
     @contextmanager
     def connection(self) -> Iterator[Connection]:
         """Calls made inside the block share its one opening of the file. Others wait, so keep it to a few reads."""
-        with self.locked(), opened(self.path) as con:
-            yield con
+        with self.locked():
+            if self.path in _transactions:
+                yield _transactions[self.path]
+            else:
+                with opened(self.path) as con:
+                    yield con
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
-        """All of the block's writes, or none."""
+        """All of the block's writes, or none. Calls made inside the block are part of it."""
         with self.connection() as con:
-            con.begin()
-            yield con
+            if self.path in _transactions:
+                yield con
+                return
+            _transactions[self.path] = con.begin()
+            try:
+                yield con
+            finally:
+                del _transactions[self.path]
             con.commit()
 
     def rows(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:

@@ -30,12 +30,9 @@ def review_date(snapshot: Snapshot) -> date:
     return snapshot.about.cutoff or snapshot.loaded_at.date()
 
 
-def record_decision(
+def save_decision(
     store: Store, snapshot: Snapshot, person_key: str, decision: Decision, at: datetime | None = None
 ) -> None:
-    """Add a decision that was made on the data of `snapshot`."""
-    if decision.deferred_until and decision.deferred_until <= review_date(snapshot):
-        raise SpecError(f"A deferral must end after {review_date(snapshot)}, the date of the data. Choose a later day.")
     with store.transaction() as con:
         known = "SELECT 1 FROM persons WHERE cohort = ? AND person_key = ?"
         if not con.execute(known, [snapshot.cohort, person_key]).fetchall():

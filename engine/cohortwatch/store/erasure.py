@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from cohortwatch.errors import DataError
+from cohortwatch.store.audit import AuditEntry, write_entry
 from cohortwatch.store.database import (
     DRAFT,
     Connection,
@@ -35,11 +36,11 @@ def check_erasable(store: Store, cohort: str, label: str) -> None:
             raise DataError(f"The cohort '{cohort}' has nobody with that id. Ids are text, so 007 is not 7.")
 
 
-def erase_person(store: Store, cohort: str, label: str) -> None:
+def erase_person(store: Store, cohort: str, label: str, entry: AuditEntry) -> None:
     """Remove the person with this hospital id from every table, saved frame and file in the store's folder."""
     with store.locked():
         check_erasable(store, cohort, label)
-        _erase_from(store.path, cohort, label)
+        _erase_from(store.path, cohort, label, entry)
         if (replaced := store.home / REPLACED).exists():
             try:
                 _erase_from(replaced, cohort, label)
@@ -51,7 +52,7 @@ def erase_person(store: Store, cohort: str, label: str) -> None:
             shutil.rmtree(jobs)
 
 
-def _erase_from(path: Path, cohort: str, label: str) -> None:
+def _erase_from(path: Path, cohort: str, label: str, entry: AuditEntry | None = None) -> None:
     upgrade(path)
     with opened(path) as con:
         con.begin()
@@ -60,6 +61,8 @@ def _erase_from(path: Path, cohort: str, label: str) -> None:
                 con, "erasures", {"cohort": cohort, "fingerprint": fingerprint(cohort, label), "erased_at": now()}
             )
         delete_erased(con)
+        if entry:
+            write_entry(con, entry)
         con.execute("UPDATE store SET generation = generation + 1")
         con.commit()
     draft = path.with_name(DRAFT)

@@ -3,7 +3,9 @@
 import json
 from typing import Any
 
+from cohortwatch.base import TimeUnit
 from cohortwatch.cohort.question import Question
+from cohortwatch.schedules import protocols
 from cohortwatch.store.database import Store, insert_row
 
 
@@ -26,3 +28,11 @@ def load_questions(store: Store, cohort: str) -> dict[str, Question]:
 def save_question(store: Store, cohort: str, name: str, question: Question) -> None:
     questions = load_setting(store, cohort, "questions", {}) | {name: question.model_dump(mode="json")}
     save_setting(store, cohort, "questions", questions)
+
+
+def protocol_of(store: Store, cohort: str, unit: TimeUnit) -> protocols.SurveillanceProtocol | None:
+    return protocols.read_protocol(load_setting(store, cohort, protocols.SETTING), unit)
+
+
+def cohorts_with(store: Store, setting: str) -> list[str]:
+    return [name for (name,) in store.rows("SELECT cohort FROM settings WHERE name = ? ORDER BY 1", setting)]

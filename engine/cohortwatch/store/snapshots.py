@@ -165,3 +165,14 @@ def person_keys(con: Connection, cohort: str, labels: pd.Series) -> pd.Series:
 
 def _known_keys(con: Connection, cohort: str) -> dict[str, str]:
     return dict(con.execute("SELECT label, person_key FROM persons WHERE cohort = ?", [cohort]).fetchall())
+
+
+def codes_met(store: Store, cohort: str) -> pd.DataFrame:
+    """The `name` of each covariate, and of the site, with every `text` that it has had in any snapshot."""
+    return store.frame(
+        "SELECT DISTINCT name, text FROM ("
+        "SELECT snapshot, name, text FROM covariates WHERE text IS NOT NULL OR number IS NOT NULL "
+        "UNION SELECT snapshot, 'site', site FROM people WHERE site <> ''"
+        ") JOIN snapshots ON snapshot = id WHERE cohort = ?",
+        cohort,
+    )

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from cohortwatch.clinic.assessment import assess
 from cohortwatch.clinic.inputs import ReviewInputs
@@ -12,9 +11,6 @@ from cohortwatch.cohort.question import Question
 from cohortwatch.errors import SpecError
 from cohortwatch.present.patient.report import patient_sections
 from cohortwatch.present.reports.document import Document
-from cohortwatch.present.reports.excel import excel_bytes
-from cohortwatch.present.reports.html import html_bytes
-from cohortwatch.present.reports.pdf import pdf_bytes
 from cohortwatch.present.review import sections
 from cohortwatch.present.review.appendix import appendix_section
 from cohortwatch.present.review.decided import decision_section
@@ -22,7 +18,6 @@ from cohortwatch.present.review.model_check import model_check_section
 from cohortwatch.present.section import Section
 from cohortwatch.store.cached import fitted_cohort, records_of, run_of
 from cohortwatch.store.database import Store
-from cohortwatch.store.links import record
 from cohortwatch.store.snapshots import Snapshot
 from cohortwatch.validation.result import Run
 from cohortwatch.words import day, model_title
@@ -91,18 +86,8 @@ def patient_report(
     )
 
 
-def write_reports(inputs: ReviewInputs, review: Review, folder: Path) -> list[Path]:
-    report = cohort_report(inputs, review)
-    files = {
-        "review.pdf": pdf_bytes(report),
-        "review.html": html_bytes(report),
-        "worklist.xlsx": excel_bytes(worklist_report(inputs, review)),
-    }
-    return [_write(inputs, folder / file_name(inputs, name), data) for name, data in files.items()]
-
-
-def write_patient_report(inputs: ReviewInputs, label: str, folder: Path) -> Path:
-    """The Patient page's PDF under the approved model, for the patient with this hospital id."""
+def report_by_id(inputs: ReviewInputs, label: str) -> tuple[str, Document]:
+    """The key of the patient with this hospital id, and their page under the approved model."""
     store, cohort = inputs.store, inputs.cohort()
     keys = cohort.ids[cohort.people["label"] == label.strip()]
     if keys.empty:
@@ -110,8 +95,7 @@ def write_patient_report(inputs: ReviewInputs, label: str, folder: Path) -> Path
     run = run_of(store, inputs.run) if inputs.run else None
     patient = Patient.of(cohort, keys[0], inputs.rules)
     shown = patient_sections(assess(store, patient, run, inputs.protocol, inputs.rules.horizon))
-    report = patient_report(store, inputs.snapshot, inputs.question, keys[0], shown, run)
-    return _write(inputs, folder / file_name(inputs, f"patient-{keys[0]}.pdf"), pdf_bytes(report), keys[0])
+    return keys[0], patient_report(store, inputs.snapshot, inputs.question, keys[0], shown, run)
 
 
 def file_name(inputs: ReviewInputs, ending: str) -> str:
@@ -119,11 +103,3 @@ def file_name(inputs: ReviewInputs, ending: str) -> str:
     parts = [inputs.snapshot.cohort, inputs.question_name, inputs.snapshot.about.cutoff, inputs.snapshot.id[:6]]
     stem = "-".join(str(part)[:40] for part in parts if part)
     return "".join(letter if letter.isalnum() else "-" for letter in stem) + f"-{ending}"
-
-
-def _write(inputs: ReviewInputs, path: Path, data: bytes, patient: str | None = None) -> Path:
-    """Reports name patients, so a folder made for them is its owner's alone."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path.write_bytes(data)
-    record(inputs.store, "Command line", "exported", "patient.pdf" if patient else path.name, patient)
-    return path

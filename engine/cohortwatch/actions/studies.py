@@ -12,17 +12,18 @@ from typing import Any
 import pandas as pd
 from joblib import cpu_count
 
+from cohortwatch.access.actor import Actor
+from cohortwatch.actions.policy_trials import population_of
 from cohortwatch.base import per_year
 from cohortwatch.errors import SpecError
 from cohortwatch.jobs import process
-from cohortwatch.jobs.policies import population_of
 from cohortwatch.parallel import Progress, cluster, quiet
 from cohortwatch.schedules.cohort import compared_with, default_horizon
 from cohortwatch.store.cached import fitted_cohort, run_of
 from cohortwatch.store.database import Store
 from cohortwatch.store.frames import load_frames, save_frames
-from cohortwatch.store.planning import protocol_of
 from cohortwatch.store.runs import list_runs
+from cohortwatch.store.settings import protocol_of
 from cohortwatch.store.snapshots import find_snapshot, list_snapshots
 from cohortwatch.studies.catalogue import STUDIES, Study, name_of, settings_of
 from cohortwatch.studies.policy_study import OwnModel
@@ -100,9 +101,9 @@ def study_job(store: Store, request: dict, progress: Progress) -> None:
         run_study(store, settings_of(request["name"], **request["settings"]), cpu_count(), progress)
 
 
-def own_models(store: Store) -> dict[str, str]:
+def own_models(store: Store, actor: Actor) -> dict[str, str]:
     """The stored runs that the policy study can start from, with their titles."""
-    abouts = {snapshot.cohort: snapshot.about for snapshot in list_snapshots(store)}
+    abouts = {snapshot.cohort: snapshot.about for snapshot in list_snapshots(store) if actor.reaches(snapshot.cohort)}
     return {
         entry.id: f"{about.title}. {model_title(entry.analysis, about)} #{entry.id[:4]}"
         for cohort, about in abouts.items()
@@ -111,9 +112,9 @@ def own_models(store: Store) -> dict[str, str]:
     }
 
 
-def from_own_model(store: Store, run_id: str) -> dict[str, Any]:
+def from_own_model(store: Store, actor: Actor, run_id: str) -> dict[str, Any]:
     """The policy study's settings for a stored run: its cohort's size, protocol and horizon."""
-    if run_id not in (models := own_models(store)):
+    if run_id not in (models := own_models(store, actor)):
         choices = "; ".join(f"{id} ({title})" for id, title in models.items())
         remedy = f"Choose among: {choices}." if choices else "Fit one on the Models page."
         raise SpecError(f"'{run_id}' is no stored joint model of an event found by biopsy. {remedy}")

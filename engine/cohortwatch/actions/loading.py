@@ -8,24 +8,28 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import tomli_w
 
+from cohortwatch.access.actor import Actor
+from cohortwatch.analysis.file import CohortSpec, read_toml
+from cohortwatch.base import checked
 from cohortwatch.cohort.mapping import ColumnMapping
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata, Records
 from cohortwatch.errors import DataError, SpecError, listing
 from cohortwatch.formula.expressions import code
-from cohortwatch.importing.account import QUERIES, Account
+from cohortwatch.importing.account import Account
 from cohortwatch.importing.extracts import SavedMapping, sheets_in
 from cohortwatch.importing.load import Reading, read_files
 from cohortwatch.importing.sheets import Sheet
 from cohortwatch.importing.source import Withheld
 from cohortwatch.importing.values import MOST_CATEGORIES
-from cohortwatch.store.database import Connection, Store, insert, insert_row
+from cohortwatch.store.accounts import write_account
+from cohortwatch.store.audit import record
+from cohortwatch.store.database import Connection, Store
 from cohortwatch.store.erased import erased_among
-from cohortwatch.store.settings import load_questions, load_setting
-from cohortwatch.store.snapshots import holding, list_snapshots, person_keys, write_snapshot
+from cohortwatch.store.settings import cohorts_with, load_questions, load_setting, save_setting
+from cohortwatch.store.snapshots import codes_met, holding, list_snapshots, write_snapshot
 
 SETTING = "mapping"
 
@@ -47,7 +51,7 @@ def cohort_name(title: str) -> str:
 
 
 def mapped_cohorts(store: Store) -> list[str]:
-    return [name for (name,) in store.rows("SELECT cohort FROM settings WHERE name = ? ORDER BY 1", SETTING)]
+    return cohorts_with(store, SETTING)
 
 
 def saved_mapping(store: Store, cohort: str) -> SavedMapping:
@@ -69,9 +73,15 @@ def mapping_file(store: Store, cohort: str) -> str:
 
 
 def load_extract(
-    store: Store, cohort: str, paths: Sequence[Path], cutoff: date | None = None, accept_new_codes: bool = False
+    store: Store,
+    actor: Actor,
+    cohort: str,
+    paths: Sequence[Path],
+    cutoff: date | None = None,
+    accept_new_codes: bool = False,
 ) -> Loaded:
     """Load this month's files, or a folder of them, by the cohort's saved mapping and main question."""
+    actor.require_team("load data", cohort)
     saved = saved_mapping(store, cohort)
     sheets = sheets_in(paths, saved.mapping)
     reading = read_extract(store, cohort, saved.for_sheets(sheets), main_question(store, cohort), sheets, cutoff)
@@ -80,7 +90,20 @@ def load_extract(
             f"{' '.join(codes)} Correct the data or, if they are right, accept them on the Import page or with "
             "`cohortwatch import --accept-new-codes`."
         )
-    return save_load(store, cohort, reading)
+    return save_load(store, actor, cohort, reading)
+
+
+def load_by_file(store: Store, actor: Actor, title: str, path: Path, cutoff: date | None = None) -> Loaded:
+    """Load the files that the `[cohort]` table of a TOML file names, and save its mapping and question."""
+    spec = checked(CohortSpec, read_toml(path).get("cohort", {}), f"The [cohort] table of {path.name}")
+    cohort = cohort_name(title)
+    actor.require_team("load data", cohort)
+    earlier = main_question(store, cohort)
+    if (question := spec.question if spec.question.causes else earlier) is None:
+        raise SpecError(f"{path.name} does not say what counts as the event. Add `events` or `biopsy_events`.")
+    reading = read_extract(store, cohort, spec.beside(path.parent), question, cutoff=cutoff)
+    settings = with_main_question(store, cohort, question)
+    return save_load(store, actor, cohort, reading, None if earlier else title, settings)
 
 
 def main_question(store: Store, cohort: str) -> Question | None:
@@ -123,13 +146,7 @@ def _withheld(store: Store, cohort: str) -> Withheld:
 
 def new_codes(store: Store, cohort: str, records: Records) -> list[str]:
     """A sentence for the site, and each categorical covariate, if it has a value which no earlier snapshot had."""
-    met = store.frame(
-        "SELECT DISTINCT name, text FROM ("
-        "SELECT snapshot, name, text FROM covariates WHERE text IS NOT NULL OR number IS NOT NULL "
-        "UNION SELECT snapshot, 'site', site FROM people WHERE site <> ''"
-        ") JOIN snapshots ON snapshot = id WHERE cohort = ?",
-        cohort,
-    )
+    met = codes_met(store, cohort)
     coded = {"site": records.people["site"].replace({"": None})} | dict(
         records.covariates.select_dtypes(object).items()
     )
@@ -143,19 +160,27 @@ def new_codes(store: Store, cohort: str, records: Records) -> list[str]:
 
 
 def save_load(
-    store: Store, cohort: str, reading: Reading, title: str | None = None, settings: dict[str, Any] | None = None
+    store: Store,
+    actor: Actor,
+    cohort: str,
+    reading: Reading,
+    title: str | None = None,
+    settings: dict[str, Any] | None = None,
 ) -> Loaded:
     """Save a reading as a snapshot, and its mapping for next month. `settings` are saved with them."""
+    actor.require_team("load data", cohort)
     mapping = reading.mapping.model_copy(update={"cutoff": None})
     saved = SavedMapping(mapping=mapping, headers=reading.headers, needed=reading.needed)
     records = _described(reading.records, title=title or reading.records.about.title)
     with store.transaction() as con:
         snapshot, new = write_snapshot(con, cohort, records if reading.mapping.cutoff else _dated(con, cohort, records))
         if new:
-            _write_account(con, cohort, snapshot, reading.account)
+            write_account(con, cohort, snapshot, reading.account)
         for name, value in {SETTING: saved.model_dump(exclude_defaults=True), **(settings or {})}.items():
-            if json.loads(text := json.dumps(value)) != load_setting(store, cohort, name):
-                insert_row(con, "settings", {"cohort": cohort, "name": name, "value": text}, "REPLACE")
+            if json.loads(json.dumps(value)) != load_setting(store, cohort, name):
+                save_setting(store, cohort, name, value)
+        if new:
+            record(store, actor.did("loaded", f"snapshot {snapshot}", cohort))
     return Loaded(snapshot, reading.account, new)
 
 
@@ -167,28 +192,3 @@ def _dated(con: Connection, cohort: str, records: Records) -> Records:
     """With no cut-off given, data keep that of their first load: their latest date or, without dates, that day."""
     same = holding(con, cohort, records)
     return _described(records, cutoff=same[0].about.cutoff if same else records.about.cutoff or date.today())
-
-
-def _write_account(con: Connection, cohort: str, snapshot: str, account: Account) -> None:
-    """Even an id that matches nobody gets a key, so that erasure finds its rows."""
-    queries = account.queries[~account.queries["id"].isin(erased_among(con, cohort, account.queries["id"].unique()))]
-    keys = person_keys(con, cohort, queries["id"][queries["id"] != ""]).astype(object)
-    insert(con, "queries", queries.assign(snapshot=snapshot, person_key=keys).drop(columns="id"))
-    totals = account.totals.to_json(orient="records")
-    insert_row(con, "accounts", {"snapshot": snapshot, "totals": totals, "notes": json.dumps(account.notes)})
-
-
-def load_account(store: Store, snapshot: str) -> Account | None:
-    """None for a snapshot that did not come from files."""
-    with store.connection():
-        found = store.rows("SELECT totals, notes FROM accounts WHERE snapshot = ?", snapshot)
-        queries = store.frame(
-            "SELECT coalesce(label, '') AS id, queries.* FROM queries LEFT JOIN persons USING (person_key) "
-            "WHERE snapshot = ? ORDER BY queries.rowid",
-            snapshot,
-        )
-    return (
-        Account(pd.DataFrame(json.loads(found[0][0])), queries[QUERIES], tuple(json.loads(found[0][1])))
-        if found
-        else None
-    )

@@ -1,16 +1,58 @@
-"""From what a team lead asks to share to a link's scope."""
+"""Sharing: making and revoking links, and writing the summary that may leave the team."""
 
+import secrets
 from collections.abc import Sequence
+from datetime import timedelta
+from pathlib import Path
 
-from cohortwatch.access.scope import Role, Scope
+from cohortwatch.access.actor import Actor, Role
+from cohortwatch.access.links import Scope, list_links, secret_hash
 from cohortwatch.access.summaries import freeze, review_summary, run_summary
 from cohortwatch.clinic.inputs import ReviewInputs
 from cohortwatch.errors import SpecError, listing
 from cohortwatch.present.disclosure import Disclosure
-from cohortwatch.present.summary import SharedSummary
+from cohortwatch.present.reports.html import html_bytes
+from cohortwatch.present.reports.pdf import pdf_bytes
+from cohortwatch.present.summary import SharedSummary, summary_document
+from cohortwatch.store.audit import record
 from cohortwatch.store.cached import run_of
+from cohortwatch.store.database import Store, now
 from cohortwatch.store.decisions import LONGEST_NAME
+from cohortwatch.store.links import add_link, mark_revoked
 from cohortwatch.store.runs import list_runs
+
+USUAL_DAYS = 30
+MOST_DAYS = 366
+
+
+def make_link(store: Store, actor: Actor, scope: Scope, days: float = USUAL_DAYS) -> str:
+    """Make a link and return its secret, which cannot be shown again. Nobody can grant more than they have."""
+    actor.require_team("make this link", scope.cohort)
+    if not 0 < days <= MOST_DAYS:
+        raise SpecError(f"A link lasts from 1 to {MOST_DAYS} days. Choose a number in that range.")
+    id, secret = secrets.token_hex(4), secrets.token_urlsafe(32)
+    with store.transaction():
+        add_link(store, id, secret_hash(secret), scope.model_dump_json(), actor.name, now() + timedelta(days=days))
+        record(store, actor.did("shared", f"{scope.role} link {id} for {scope.recipient}", scope.cohort))
+    return secret
+
+
+def revoke_link(store: Store, actor: Actor, id: str) -> None:
+    if (link := next((link for link in list_links(store) if link.id == id), None)) is None:
+        raise SpecError(f"There is no link '{id}'. List the links to find its id.")
+    actor.require_team("revoke this link", link.scope.cohort)
+    with store.transaction():
+        mark_revoked(store, id)
+        record(store, actor.did("revoked", f"link {id}", link.scope.cohort))
+
+
+def write_summary(store: Store, actor: Actor, cohort: str, summary: SharedSummary, out: Path) -> None:
+    """What a viewer sees, as one offline file: a PDF if it is so named, or else a web page."""
+    actor.require_team("share its summary", cohort)
+    render = pdf_bytes if out.suffix.lower() == ".pdf" else html_bytes
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_bytes(render(summary_document(summary)))
+    record(store, actor.did("exported", f"shared summary {out.name}", cohort))
 
 
 def summary_to_share(inputs: ReviewInputs, run: str | None, threshold: int) -> SharedSummary:

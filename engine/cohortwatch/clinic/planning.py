@@ -1,4 +1,4 @@
-"""A stored cohort's protocol, and what is worked out once for a run's schedules: their defaults and their costs."""
+"""What is worked out once for a run's schedules: their defaults and their costs."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -7,23 +7,18 @@ from typing import TypeVar, cast
 import numpy as np
 import pandas as pd
 
-from cohortwatch.base import Frozen, TimeUnit, short_id
+from cohortwatch.base import Frozen, short_id
 from cohortwatch.models.contract import GivesCurves
 from cohortwatch.schedules.cohort import Expected, PolicyEvaluation, default_planning
 from cohortwatch.schedules.policies import Best, Planning, Policy, all_policies
-from cohortwatch.schedules.protocols import SETTING, SurveillanceProtocol, read_protocol
+from cohortwatch.schedules.protocols import SurveillanceProtocol
 from cohortwatch.store.cached import fitted_cohort, run_of
 from cohortwatch.store.database import Store
 from cohortwatch.store.frames import load_frames, save_frames
-from cohortwatch.store.settings import load_setting
 
 FRONTIER_POINTS = 16
 
 Result = TypeVar("Result", bound=Frozen)
-
-
-def protocol_of(store: Store, cohort: str, unit: TimeUnit) -> SurveillanceProtocol | None:
-    return read_protocol(load_setting(store, cohort, SETTING), unit)
 
 
 def planning_of(store: Store, run_id: str, protocol: SurveillanceProtocol) -> Planning:

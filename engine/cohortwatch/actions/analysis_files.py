@@ -26,10 +26,12 @@ def open_cohort(spec: CohortSpec, folder: Path, spellings: Iterable[str] = ()) -
     if spec.snapshot is None:
         reading = read_files(spec.beside(folder), question=spec.question, spellings=spellings)
         return ask(reading.records, spec.question), reading.account
-    from cohortwatch.store.cached import cohort_of
+    # An analysis of files needs no store, and is spared the time that importing it takes.
+    from cohortwatch.access.actor import local_actor
+    from cohortwatch.actions.reading import read_cohort
     from cohortwatch.store.database import Store
 
-    return cohort_of(Store(), spec.snapshot, spec.question).by_label(), None
+    return read_cohort(Store(), local_actor(), spec.snapshot, spec.question), None
 
 
 def run_file(path: Path, workers: int = 1) -> tuple[Run, Cohort, pd.DataFrame]:

@@ -1,0 +1,76 @@
+"""Running analyses of stored cohorts, and saving the runs."""
+
+from collections.abc import Sequence
+
+from joblib import cpu_count
+
+from cohortwatch.access.actor import Actor
+from cohortwatch.analysis.file import Analysis
+from cohortwatch.base import short_id
+from cohortwatch.errors import SpecError
+from cohortwatch.jobs import process
+from cohortwatch.models.contract import Recalibrates
+from cohortwatch.models.registry import FAMILIES, complete_cases
+from cohortwatch.parallel import Progress, quiet
+from cohortwatch.store.audit import record
+from cohortwatch.store.cached import cohort_of, run_of
+from cohortwatch.store.database import Store
+from cohortwatch.store.runs import has_run, save_run
+from cohortwatch.store.snapshots import find_snapshot
+from cohortwatch.validation.result import Run
+from cohortwatch.validation.run import execute
+
+
+def run_stored(store: Store, actor: Actor, analysis: Analysis, workers: int = 1, progress: Progress = quiet) -> str:
+    """The id of the analysis's run, which is made unless the store has it."""
+    name = _require_team(store, actor, analysis)
+    if has_run(store, analysis.run_id):
+        return analysis.run_id
+    own, other = analysis.cohort, analysis.external
+    cohort = cohort_of(store, str(own.snapshot), own.question)
+    external = cohort_of(store, str(other.snapshot), other.question) if other else None
+    if analysis.recalibrates:
+        base = run_of(store, analysis.recalibrates).fit
+        if not isinstance(base, Recalibrates):
+            raise SpecError("That model cannot be recalibrated. Fit it again instead.")
+        run = Run(analysis.run_id, analysis, base.recalibrated(complete_cases(analysis.model, cohort)))
+    else:
+        run = execute(analysis, cohort, external, workers, progress)
+    with store.transaction():
+        save_run(store, run)
+        record(store, actor.did("fitted", f"model {run.id}", name))
+    return run.id
+
+
+def start_runs(store: Store, actor: Actor, analyses: Sequence[Analysis]) -> str:
+    """Run analyses one after another in the background, and return the job's name."""
+    for analysis in analyses:
+        _require_team(store, actor, analysis)
+    job = short_id("".join(analysis.run_id for analysis in analyses))
+    process.start(store, job, run_all, (actor, list(analyses)))
+    return job
+
+
+def run_all(store: Store, request: tuple[Actor, list[Analysis]], progress: Progress) -> None:
+    actor, analyses = request
+    for done, analysis in enumerate(analyses):
+
+        def overall(share: float, step: str, done: int = done) -> None:
+            which = f"Model {done + 1} of {len(analyses)}: " if len(analyses) > 1 else ""
+            progress((done + share) / len(analyses), which + step)
+
+        run_stored(store, actor, analysis, cpu_count(), overall)
+
+
+def load_families() -> None:
+    """Import every family and compile its kernels, ahead of the first fit."""
+    for family in FAMILIES.values():
+        family.load()
+
+
+def _require_team(store: Store, actor: Actor, analysis: Analysis) -> str:
+    """The name of the analysis's cohort, if the actor may use it and any that it is validated on."""
+    cohorts = [find_snapshot(store, str(spec.snapshot)).cohort for spec in (analysis.cohort, analysis.external) if spec]
+    for cohort in cohorts:
+        actor.require_team("fit a model to it", cohort)
+    return cohorts[0]
