@@ -38,6 +38,12 @@ class Estimate(Frozen):
     def wald(cls, part: str, term: str, estimate: float, se: float) -> "Estimate":
         return cls(part=part, term=term, estimate=estimate, se=se, lower=estimate - Z95 * se, upper=estimate + Z95 * se)
 
+    @classmethod
+    def log_wald(cls, part: str, term: str, estimate: float, se: float) -> "Estimate":
+        """Of a positive quantity, such as an SD: the confidence interval is symmetric on the log scale."""
+        factor = np.exp(Z95 * se / estimate)
+        return cls(part=part, term=term, estimate=estimate, se=se, lower=estimate / factor, upper=estimate * factor)
+
 
 class Summary(Frozen):
     """What is reported of any fit. A fit that does not converge raises FitError, so it never has one."""

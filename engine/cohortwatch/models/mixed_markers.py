@@ -69,8 +69,7 @@ def _sd(part: str, term: str, sd: float, variance_se: float) -> Estimate:
     """With an interval on the log scale, unless the variance is too near zero for that to mean anything."""
     if not 0 < variance_se < sd**2:
         return Estimate(part=part, term=term, estimate=sd)
-    factor = np.exp(Z95 * variance_se / (2 * sd**2))
-    return Estimate(part=part, term=term, estimate=sd, se=variance_se / (2 * sd), lower=sd / factor, upper=sd * factor)
+    return Estimate.log_wald(part, term, sd, variance_se / (2 * sd))
 
 
 def _refusal(refusal: Unidentified, design: MarkerDesign) -> str:

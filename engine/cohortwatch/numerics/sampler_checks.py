@@ -10,6 +10,11 @@ from scipy.stats import rankdata
 from cohortwatch.numerics.arrays import Floats
 
 
+def posterior_summary(draws: Floats, ddof: int = 1) -> Floats:
+    """(4, parameters) the mean, SD and 95% credible limits of `draws` (draws, parameters)."""
+    return np.array([draws.mean(axis=0), draws.std(axis=0, ddof=ddof), *np.quantile(draws, [0.025, 0.975], axis=0)])
+
+
 def r_hat(chains: Floats) -> Floats:
     """Split R-hat: the larger of those for the draws and for their distances from the median."""
     folded = np.abs(chains - np.median(chains, axis=(0, 1)))

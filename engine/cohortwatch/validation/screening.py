@@ -130,8 +130,7 @@ class Screening:
 
     def alarms(self, cutoffs: Floats | float) -> "Alarms":
         cutoffs = np.broadcast_to(cutoffs, self.actual.shape)
-        over = np.flatnonzero(self.risk >= cutoffs[self.person])
-        first = over[np.diff(self.person[over], prepend=-1) > 0]
+        first = first_alarms(self.person, self.risk, cutoffs[self.person])
         who, (time, risk) = self.person[first], np.full((2, len(self.ids)), np.nan)
         last = np.flatnonzero(np.diff(self.person, append=-1))
         risk[self.person[last]] = self.risk[last]
@@ -246,3 +245,9 @@ def folds_of(risks: pd.DataFrame) -> pd.Series:
     """The fold of each person in a risk table, by id."""
     people = risks.drop_duplicates("id")
     return pd.Series(np.asarray(people.get("fold", NEVER_HELD_OUT)), index=pd.Index(people["id"]), dtype=int)
+
+
+def first_alarms(person: Ints, risk: Floats, cutoff: Floats | float) -> Ints:
+    """Among visits sorted by person and time, each person's first with a risk at or above the cutoff, if he has one."""
+    over = np.flatnonzero(risk >= cutoff)
+    return over[np.diff(person[over], prepend=-1) > 0]

@@ -12,6 +12,7 @@ from cohortwatch.models.contract import Z95, Estimate
 from cohortwatch.models.notes import class_notes, limit_notes, sampling_notes, unmeasured_notes
 from cohortwatch.numerics.arrays import Floats
 from cohortwatch.numerics.derivatives import jacobian
+from cohortwatch.numerics.sampler_checks import posterior_summary
 from cohortwatch.numerics.shared_logistic.parameters import ParameterLayout
 
 ENOUGH_A_COEFFICIENT = 10
@@ -64,7 +65,7 @@ def _from_posterior(layout: ParameterLayout, found: BinaryEstimates) -> Floats:
     """Each parameter's estimate, standard error and limits: (4, d)."""
     count = min(len(stage.draws) for stage in found.posteriors)
     draws = layout.natural(layout.readable(np.hstack([stage.thinned(count) for stage in found.posteriors])))
-    return np.array([draws.mean(axis=0), draws.std(axis=0, ddof=1), *np.quantile(draws, [0.025, 0.975], axis=0)])
+    return posterior_summary(draws)
 
 
 def _from_curvature(layout: ParameterLayout, found: BinaryEstimates) -> Floats:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag, qr, solve_triangular
+from scipy.linalg import block_diag
 
 from cohortwatch.errors import DataError, SpecError
 from cohortwatch.models.joint.evidence import Block, Exposure
@@ -16,11 +16,11 @@ from cohortwatch.models.joint.likelihood import Likelihood, Scores
 from cohortwatch.models.joint.structure import Cause, Parameters, Structure, consecutive
 from cohortwatch.models.markers import MarkerDesign
 from cohortwatch.numerics.arrays import Floats, Ints
+from cohortwatch.numerics.linear_algebra import from_log_cholesky, to_log_cholesky, whitening
 
 _FIXED_SD, _SCALE_SD, _ROOT_SD, _HAZARD_SD, _BASELINE_SD = 10.0, 3.0, 5.0, 3.0, 10.0
 # The second differences of a log baseline hazard are normal, with a gamma-distributed precision that is integrated out.
 _SMOOTHING_SHAPE, _SMOOTHING_RATE = 2.0, 0.2
-_DEPENDENT = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,11 +61,8 @@ class Coordinates:
         return len(self.spread) + len(self._entries[0])
 
     def root(self, position: Floats) -> Floats:
-        row, column, _ = self._entries
-        root = np.eye(len(self.scaling))
-        entries = position[len(self.spread) :]
-        root[row, column] = np.where(row == column, np.exp(entries), entries)
-        return root
+        size = len(self.scaling)
+        return from_log_cholesky(position[len(self.spread) :], size) if self.free_covariance else np.eye(size)
 
     def parameters(self, position: Floats) -> Parameters:
         linear = self.origin + self.axes @ position[: len(self.spread)]
@@ -119,12 +116,10 @@ class Coordinates:
 
     def em_step(self, position: Floats, scores: Scores, likelihood: Likelihood) -> Floats:
         """An EM step for D and the residual scales, which is safe however far they are from the estimates."""
-        row, column, diagonal = self._entries
         whiten, moved = np.linalg.inv(self.scaling), position.copy()
         squares = whiten @ scores.squares.reshape(whiten.shape) @ whiten.T
         values, vectors = np.linalg.eigh(squares / likelihood.evidence.people)
-        moved[len(self.spread) :] = np.linalg.cholesky(vectors * values.clip(1e-4) @ vectors.T)[row, column]
-        moved[diagonal] = np.log(moved[diagonal])
+        moved[len(self.spread) :] = to_log_cholesky(vectors * values.clip(1e-4) @ vectors.T)
         ratio = 1 + scores.linear[0, self._places[1]] / likelihood.values_a_marker.clip(1)
         moved[: len(self.spread)] += np.log(ratio.clip(0.01)) / 2 @ self.axes[self._places[1]]
         return moved
@@ -202,15 +197,10 @@ def _marker_start(
 
 def _whitening(x: Floats, names: list[str], where: str) -> Floats:
     """A such that x A has orthogonal columns of unit mean square. A dependent column is refused if it has a name."""
-    size = x.shape[1]
-    triangle = qr(np.r_[x, np.zeros((size, size))] / np.sqrt(len(x)), mode="r")[0][:size]
-    kept = np.flatnonzero(np.abs(triangle.diagonal()) > _DEPENDENT * np.linalg.norm(triangle, axis=0))
-    if len(kept) < size and names:
-        name = names[min(set(range(size)) - set(kept))]
+    axes, kept = whitening(x)
+    if names and not kept.all():
+        name = names[kept.argmin()]
         raise SpecError(f"In {where}, '{name}' is constant or follows from the other terms. Leave it out.")
-    triangle = qr(triangle[:, kept], mode="r")[0][: len(kept)]
-    axes = np.zeros((size, size))
-    axes[np.ix_(kept, kept)] = solve_triangular(triangle, np.diag(np.sign(triangle.diagonal())))
     return axes
 
 

@@ -118,4 +118,5 @@ def _cause_block(structure: Structure, cause: Cause, history: History, exposure:
     by_row = np.argsort(row, kind="stable")
     row, time, weight, kind = row[by_row], time[by_row], weight[by_row], kind[by_row]
     w, x, z = structure.features(history, row, time)
-    return Block(row, kind, np.ones(len(row)), np.log(weight), np.concatenate([cause.basis(time), w, x], axis=1), z)
+    baseline = structure.baseline(cause, history, row, time)
+    return Block(row, kind, np.ones(len(row)), np.log(weight), np.concatenate([baseline, w, x], axis=1), z)

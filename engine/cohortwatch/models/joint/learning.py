@@ -27,6 +27,7 @@ def learn_structure(spec: JointSpec, cohort: Cohort) -> Structure:
         markers=tuple(learn_marker(marker, history) for marker in markers),
         covariates=learn_design(spec.covariates, history.covariates, len(cohort)).without_intercept(),
         causes=causes,
+        clock=cohort.clock,
     )
     if (effects := sum(structure.random_sizes)) > MOST_EFFECTS:
         raise SpecError(

@@ -81,9 +81,10 @@ class SurvivalGrid:
         nodes, weights = legendre(_NODES)
         left, width = edges[:, None, :-1], np.diff(edges)[:, None]
         time = (left + width * nodes[:, None]).ravel()
-        w, x, z = structure.features(batch.history, np.arange(rows).repeat(_NODES * self.steps), time)
+        row = np.arange(rows).repeat(_NODES * self.steps)
+        w, x, z = structure.features(batch.history, row, time)
         self.z = z.reshape(rows, _NODES * self.steps, z.shape[1]).astype(np.float32)
-        self.x = [(cause.basis(time), w, x) for cause in structure.causes[:causes]]
+        self.x = [(structure.baseline(cause, batch.history, row, time), w, x) for cause in structure.causes[:causes]]
         with np.errstate(divide="ignore"):
             self.log_weights = [
                 np.log(width * weights[:, None] * (left >= start[:, None, None])).reshape(-1, 1)

@@ -12,6 +12,7 @@ from cohortwatch.models.joint.estimates import reported
 from cohortwatch.models.joint.likelihood import Groups, Likelihood, Scores
 from cohortwatch.models.joint.model import WarmStart
 from cohortwatch.numerics.arrays import Floats, Ints
+from cohortwatch.numerics.derivatives import jacobian
 from cohortwatch.numerics.random_effects.quasi_newton import Iterate, QuasiNewton, information
 from cohortwatch.parallel import Progress
 
@@ -207,12 +208,7 @@ def _largest(values: Floats) -> float:
 
 def derivatives(coordinates: Coordinates, position: Floats) -> Floats:
     """Of the reported parameters (rows) by the coordinates (columns)."""
-
-    def at(moved: Floats) -> Floats:
-        return reported(coordinates.structure, coordinates.parameters(moved))
-
-    base, step = at(position), 1e-6
-    return np.array([(at(position + step * axis) - base) / step for axis in np.eye(len(position))]).T
+    return jacobian(lambda moved: reported(coordinates.structure, coordinates.parameters(moved)), position)
 
 
 def _error_in_standard_errors(coordinates: Coordinates, position: Floats, curvature: Floats) -> Floats:

@@ -87,15 +87,17 @@ def _event_times(fit: JointFit, people: History, effects: Floats, needed: Floats
     structure, columns, width = fit.structure, fit.structure.columns(), until / _STEPS
     middle, everyone = (np.arange(_STEPS) + 0.5) * width, np.arange(len(people))
     row = everyone.repeat(_STEPS)
-    w, x, z = structure.features(people, row, np.tile(middle, len(people)))
+    time = np.tile(middle, len(people))
+    w, x, z = structure.features(people, row, time)
     times = np.empty(needed.shape)
     for c, (cause, hazard) in enumerate(zip(structure.causes, fit.parameters.hazards, strict=True)):
         coefficients, alpha = expand(columns, len(structure.links), hazard, fit.parameters.fixed)
         linear_predictor = np.c_[w, x] @ coefficients[cause.size :] + (z * effects[:, columns.z_source][row]) @ alpha
-        log_rate = linear_predictor.reshape(-1, _STEPS) + cause.basis(middle) @ coefficients[: cause.size]
+        baseline = structure.baseline(cause, people, row, time) @ coefficients[: cause.size]
+        log_rate = (linear_predictor + baseline).reshape(-1, _STEPS)
         mass = np.exp(log_rate.clip(-300, 300)) * width
         before = np.c_[np.zeros(len(people)), mass.cumsum(axis=1)]
         step = (before[:, 1:-1] < needed[:, c, None]).sum(axis=1)
-        time = (step + (needed[:, c] - before[everyone, step]) / mass[everyone, step]) * width
-        times[:, c] = np.where(time <= until, time, np.inf)
+        onset = (step + (needed[:, c] - before[everyone, step]) / mass[everyone, step]) * width
+        times[:, c] = np.where(onset <= until, onset, np.inf)
     return times

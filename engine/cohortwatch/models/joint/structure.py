@@ -1,7 +1,7 @@
 """The form of a shared-parameter joint model (Rizopoulos, 2012), and its parameters.
 
 marker k:  the linear predictor m(t) = x(t)'β + z(t)'b, with every marker's b together N(0, D)
-cause c:   log h(t) = B(t)'spline + w'γ + Σ α × (the value, slope or area of m at t)
+cause c:   log h(t) = B(origin + t)'spline + w'γ + Σ α × (the value, slope or area of m at t)
 """
 
 from functools import cached_property
@@ -11,6 +11,7 @@ import numpy as np
 from scipy.interpolate import BSpline
 
 from cohortwatch.base import Frozen
+from cohortwatch.cohort.clock import Clock
 from cohortwatch.cohort.history import History
 from cohortwatch.formula.design import Design
 from cohortwatch.models.markers import MarkerDesign
@@ -82,6 +83,7 @@ class Structure(Frozen):
     markers: tuple[MarkerDesign, ...]
     covariates: Design
     causes: tuple[Cause, ...]
+    clock: Clock = Clock()
 
     @property
     def span(self) -> float:
@@ -114,6 +116,10 @@ class Structure(Frozen):
             return np.array(pairs, dtype=np.intp).reshape(-1, 2).T
 
         return Columns(fixed, random, *linked(fixed), *linked(random))
+
+    def baseline(self, cause: Cause, history: History, row: Ints, time: Floats) -> Floats:
+        """The basis of a cause's log baseline hazard for those rows, at those times since entry."""
+        return cause.basis(self.clock.origins(history.covariates)[row] + time)
 
     def features(self, history: History, row: Ints, time: Floats) -> Features:
         pairs = [(np.empty((len(row), 0)), np.empty((len(row), 0)))]

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cohortwatch.models.contract import Z95, Estimate
+from cohortwatch.models.contract import Estimate
 from cohortwatch.models.joint.estimates import is_spread, labels, reported
 from cohortwatch.models.joint.prediction import BAND_POINTS
 from cohortwatch.models.joint.search import Optimum, derivatives
 from cohortwatch.models.joint.structure import Parameters
 from cohortwatch.numerics.arrays import Floats
 from cohortwatch.numerics.sampler import sample
-from cohortwatch.numerics.sampler_checks import bulk_ess, r_hat
+from cohortwatch.numerics.sampler_checks import bulk_ess, posterior_summary, r_hat
 from cohortwatch.parallel import Progress
 
 EFFECTIVE_DRAWS = 1000
@@ -61,7 +61,7 @@ def by_sampling(optimum: Optimum, seed: int, progress: Progress) -> Inference:
     drawn = [coordinates.parameters(position) for position in posterior.draws]
     values = np.array([reported(coordinates.structure, one) for one in drawn])
     chains = values.reshape(*posterior.chains.shape[:2], -1)
-    rows = zip(values.mean(axis=0), values.std(axis=0), *np.quantile(values, [0.025, 0.975], axis=0), strict=True)
+    rows = posterior_summary(values, ddof=0).T
     estimates = tuple(
         Estimate(part=part, term=term, estimate=mean, se=sd, lower=lower, upper=upper)
         for (part, term), (mean, sd, lower, upper) in zip(labels(coordinates.structure), rows, strict=True)
@@ -79,7 +79,4 @@ def by_sampling(optimum: Optimum, seed: int, progress: Progress) -> Inference:
 
 
 def _wald(row: Estimate, se: float) -> Estimate:
-    if not is_spread(row.term):
-        return Estimate.wald(row.part, row.term, row.estimate, se)
-    factor = np.exp(Z95 * se / row.estimate)
-    return row.model_copy(update={"se": float(se), "lower": row.estimate / factor, "upper": row.estimate * factor})
+    return (Estimate.log_wald if is_spread(row.term) else Estimate.wald)(row.part, row.term, row.estimate, se)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cohortwatch.numerics.arrays import Floats
+from cohortwatch.numerics.derivatives import damped_bfgs, observed_information
 
 _MEMORY = 20
 _LONGEST_STEP = 1.0
@@ -63,14 +64,9 @@ class QuasiNewton:
 
     def curvature(self, point: Iterate) -> Floats:
         """The outer product, after a BFGS update for each recent step. Powell's damping keeps it positive definite."""
-        curvature = point.outer_product.copy()
+        curvature = point.outer_product
         for step, change in self._secants:
-            expected = curvature @ step
-            size, found = step @ expected, step @ change
-            if found < 0.2 * size:
-                change = expected + (change - expected) * 0.8 * size / (size - found)
-                found = 0.2 * size
-            curvature += change[:, None] * (change / found) - expected[:, None] * (expected / size)
+            curvature = damped_bfgs(curvature, step, change)
         return curvature
 
 
@@ -87,12 +83,10 @@ def _line_search(objective: Objective, point: Iterate, step: Floats) -> Iterate 
 
 def information(objective: Objective, point: Iterate, guess: Floats, tick: Callable[[], None]) -> Floats:
     """Minus the Hessian, from differences of the gradient along directions that `guess` makes uncorrelated."""
-    root = np.linalg.cholesky(guess)
-    directions = np.linalg.inv(root)
-    base = objective(point.position, point.state, False).gradient
-    changes = np.empty(guess.shape)
-    for j, direction in enumerate(directions):
+
+    def score(position: Floats) -> Floats:
         tick()
-        changes[j] = base - objective(point.position + _DIFFERENCE * direction, point.state, False).gradient
-    whitened = changes @ directions.T / _DIFFERENCE
-    return root @ (whitened + whitened.T) @ root.T / 2
+        return objective(position, point.state, False).gradient
+
+    hessian = observed_information(score, point.position, np.linalg.inv(np.linalg.cholesky(guess)).T, _DIFFERENCE)
+    return (hessian + hessian.T) / 2

@@ -13,7 +13,7 @@ from cohortwatch.present.section import Chart, Headline, Section
 from cohortwatch.present.theme import GREY, HEIGHT, ORANGE, RED, percent_axis, tooltips
 from cohortwatch.validation.planning import completed
 from cohortwatch.validation.result import Run
-from cohortwatch.validation.screening import CaseDefinition, Rule, alarm_risks
+from cohortwatch.validation.screening import CaseDefinition, Rule, alarm_risks, first_alarms
 from cohortwatch.validation.screening_run import name_of
 from cohortwatch.words import capitalised, duration, percent, prediction_name
 
@@ -33,7 +33,7 @@ def patient_section(run: Run, model: RiskModel, cohort: Cohort, patient: Patient
         return None
     times, risk, by_event = times[shown], risk[shown], by_event[shown]
     own = _cutoff(run, patient.key if held_out else None)
-    first = int(np.argmax(risk >= own)) if (risk >= own).any() else None
+    first = min(first_alarms(np.zeros(len(risk), np.intp), risk, own).tolist(), default=None)
 
     name = prediction_name(model.target, " or ".join(cases.events), cohort.about.time_unit, visits["horizon"].max())
     text = f"The {name}, as it stood at each visit with only the results known by then."
