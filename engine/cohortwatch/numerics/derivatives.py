@@ -24,7 +24,7 @@ def observed_information(score: Callable[[Floats], Floats], point: Floats, root:
 
     The steps follow the columns of `root`, a square root of a guess at the covariance, so `step` is in standard errors.
     """
-    return -np.linalg.solve(root.T, jacobian(score, point, step, root.T).T).T
+    return -jacobian(score, point, step, root.T) @ np.linalg.inv(root)
 
 
 def damped_bfgs(hessian: Floats, step: Floats, change: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """Rank checks, whitening and the log-Cholesky form of a covariance."""
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import qr, solve_triangular
 
 from cohortwatch.numerics.arrays import Floats, Mask
 
@@ -24,11 +24,11 @@ def whitening(x: Floats) -> tuple[Floats, Mask]:
     One that follows from those before it is not used: its row and column of A are zero.
     """
     size = x.shape[1]
-    triangle = np.linalg.qr(np.r_[x, np.zeros((size, size))] / np.sqrt(len(x)), mode="r")
+    triangle = qr(np.r_[x, np.zeros((size, size))] / np.sqrt(len(x)), mode="r")[0][:size]
     kept = np.abs(triangle.diagonal()) > _DEPENDENT * np.linalg.norm(triangle, axis=0)
-    triangle = np.linalg.qr(triangle[:, kept], mode="r")
+    triangle = qr(triangle[:, kept], mode="r")[0][: kept.sum()]
     axes = np.zeros((size, size))
-    axes[np.ix_(kept, kept)] = solve_triangular(triangle, np.diag(np.sign(triangle.diagonal())))
+    axes[np.ix_(kept, kept)] = solve_triangular(triangle, np.eye(len(triangle)))
     return axes, kept
 
 

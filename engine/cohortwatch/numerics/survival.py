@@ -74,7 +74,7 @@ class RiskSets:
     def _by_position(self, position: Ints, weight: Floats | Mask | None, x: Floats | None) -> Floats:
         size = len(self.times) + 1
         if x is None:
-            return np.bincount(position, weight, size)
+            return np.bincount(position, weight, size).astype(float, copy=False)
         return csc_array((weight, position, np.arange(len(x) + 1)), shape=(size, len(x))) @ x
 
 

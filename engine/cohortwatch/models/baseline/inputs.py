@@ -1,6 +1,7 @@
 """A cohort's values at entry as a matrix, and its outcomes as arrays."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -51,7 +52,7 @@ class SurvivalData:
         )
 
     def take(self, which: Ints | Mask) -> "SurvivalData":
-        arrays = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        arrays: dict[str, Any] = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         return replace(self, **{name: value[which] for name, value in arrays.items()})
 
     def in_fixed_order(self) -> "SurvivalData":

@@ -201,7 +201,8 @@ def _whitening(x: Floats, names: list[str], where: str) -> Floats:
     if names and not kept.all():
         name = names[kept.argmin()]
         raise SpecError(f"In {where}, '{name}' is constant or follows from the other terms. Leave it out.")
-    return axes
+    # QR's signs depend on the first rows, and a refit starts from another sample's position.
+    return axes * np.sign(axes.diagonal())
 
 
 def _standardisation(
