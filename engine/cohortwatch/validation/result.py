@@ -15,7 +15,7 @@ METRIC_COLUMNS = ["metric", "as_of", "horizon", "estimate", "lower", "upper"]
 class Validation:
     """method: the plan's; "apparent" and "bootstrap" risks are in sample.
 
-    risks: the risk table that was scored, with each person's `fold`.
+    risks: the risk table that was scored, out-of-fold unless `in_sample`, with each person's `fold`.
     visit_risks: likewise at every visit, at the plan's first horizon, for lead time; empty for a baseline family.
     metrics: METRIC_COLUMNS, for the event of interest.
     tables: further results by name.
