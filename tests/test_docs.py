@@ -3,6 +3,7 @@
 import re
 import shlex
 import tomllib
+from importlib.util import find_spec
 
 import click
 import pytest
@@ -63,3 +64,9 @@ def test_every_key_of_an_analysis_file_is_documented():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_glossary_names_modules_that_exist():
+    modules = re.findall(r"`([\w.]+)` \|$", (ROOT / "docs/glossary.md").read_text(encoding="utf-8"), re.M)
+    assert modules
+    assert [module for module in modules if not find_spec(f"cohortwatch.{module}")] == []
