@@ -2,9 +2,10 @@
 
 import streamlit as st
 
+from cohortwatch.actions.settings import add_question
 from cohortwatch.present.characteristics import OUTCOME, characteristics, groupings_with_outcome, members
 from cohortwatch.present.cohort import incidence_section, overview, trajectories
-from cohortwatch.store.settings import load_questions, save_question
+from cohortwatch.store.settings import load_questions
 from pages.forms.question import question_form
 from pages.widgets import address, sections
 from pages.widgets.view import View
@@ -50,8 +51,6 @@ def _edit_question(view: View) -> None:
         if any(question.title == one.title for one in taken.values()):
             conditions = ", ".join(one for one in question.include if one not in view.question.include)
             question = question.model_copy(update={"title": f"{question.title} ({conditions or len(taken) + 1})"})
-        name = f"question-{len(taken) + 1}"
-        save_question(view.store, view.snapshot.cohort, name, question)
-        address.put("question", name)
+        address.put("question", add_question(view.store, view.actor, view.snapshot.cohort, question))
         address.put("run", None)
         st.rerun()

@@ -5,11 +5,10 @@ from datetime import date
 import streamlit as st
 
 from cohortwatch.actions.loading import mapped_cohorts, mapping_file
-from cohortwatch.actions.upkeep import erase, restore_backup
+from cohortwatch.actions.upkeep import backup_to_download, erase, restore_backup
 from cohortwatch.clinic.changes import changes_between
 from cohortwatch.present.review.sections import changes_section
 from cohortwatch.store.accounts import load_account
-from cohortwatch.store.backup import backup_bytes
 from cohortwatch.store.cached import records_of
 from cohortwatch.store.snapshots import Snapshot
 from cohortwatch.words import day
@@ -82,7 +81,7 @@ def _backup(visitor: Visitor) -> None:
             visitor,
             "Download a backup",
             f"cohortwatch-{date.today()}.duckdb",
-            lambda: backup_bytes(store),
+            lambda: backup_to_download(store, visitor.actor),
             "application/octet-stream",
         )
     with right, st.form("restore", clear_on_submit=True, border=False):

@@ -5,13 +5,14 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
+from cohortwatch.actions.settings import change_protocol, change_rules
 from cohortwatch.base import checked
 from cohortwatch.clinic.inputs import ReviewInputs
-from cohortwatch.clinic.rules import MOST_DAYS, save_rules
+from cohortwatch.clinic.rules import MOST_DAYS
 from cohortwatch.clinic.standing import leaving_statuses, other_statuses
 from cohortwatch.errors import SpecError, listing
 from cohortwatch.schedules.protocols import PRESETS, SETTING, SurveillanceProtocol, Timetable, read_protocol
-from cohortwatch.store.settings import load_setting, save_setting
+from cohortwatch.store.settings import load_setting
 from pages.widgets.text import plain
 from pages.widgets.view import View
 
@@ -36,7 +37,6 @@ def review_settings(view: View, inputs: ReviewInputs) -> None:
             st.error(plain(error))
             continue
         if saved:
-            view.audit(f"changed the {title.lower()}", view.snapshot.cohort)
             st.session_state["review settings saved"] = True
             st.rerun()
 
@@ -64,7 +64,7 @@ def _rules_form(view: View, inputs: ReviewInputs) -> bool:
         raise SpecError("The risk threshold must be between 0 and 100%.")
     changed = {name: value for name, value in values.items() if value != getattr(rules, name)}
     changed |= {"left": statuses} if set(statuses) != set(left) else {}
-    save_rules(view.store, view.snapshot.cohort, view.question_name, changed)
+    change_rules(view.store, view.actor, view.snapshot.cohort, view.question_name, changed)
     return True
 
 
@@ -96,7 +96,7 @@ def _protocol_form(view: View, inputs: ReviewInputs) -> bool:
     protocol = checked(SurveillanceProtocol, values | {"visits": _timetables(visits)}, "The protocol")
     if absent := sorted(protocol.markers - set(markers)):
         raise SpecError(f"The cohort has no marker {listing(absent)}. Choose one of its own for the doubling rule.")
-    save_setting(view.store, view.snapshot.cohort, SETTING, protocol.model_dump(mode="json"))
+    change_protocol(view.store, view.actor, view.snapshot.cohort, protocol)
     return True
 
 

@@ -6,9 +6,10 @@ from click.testing import CliRunner
 from cohortwatch.access.actor import Actor, NotAllowed, local_actor
 from cohortwatch.access.links import Scope, list_links
 from cohortwatch.access.listing import audit_table, links_table
-from cohortwatch.actions import approving, exporting, fitting, loading, reading, reviewing, sharing, upkeep
+from cohortwatch.actions import approving, exporting, fitting, loading, reading, reviewing, settings, sharing, upkeep
 from cohortwatch.analysis.file import Analysis, CohortSpec
 from cohortwatch.cli import cohortwatch
+from cohortwatch.schedules.protocols import PRESETS
 from cohortwatch.store.approvals import approved_run
 from cohortwatch.store.audit import audit_log
 from cohortwatch.store.decisions import Decision, load_decisions
@@ -40,11 +41,15 @@ def test_nobody_acts_beyond_their_role_or_reach(store, run, tmp_path):
         lambda actor: exporting.write_patient_report(actor, inputs, "A00", tmp_path),
         lambda actor: sharing.make_link(store, actor, Scope(recipient="Friend", cohort="clinic")),
         lambda actor: sharing.revoke_link(store, actor, list_links(store)[0].id),
+        lambda actor: settings.add_question(store, actor, "clinic", QUESTION),
+        lambda actor: settings.change_rules(store, actor, "clinic", "main", {"threshold": 0.5}),
+        lambda actor: settings.change_protocol(store, actor, "clinic", PRESETS["prias"]),
         lambda actor: upkeep.erase(store, actor, "clinic", "A00"),
     ]
     in_the_store = [
         lambda actor: sharing.make_link(store, actor, sharing.team_scope("Friend")),
         lambda actor: upkeep.back_up(store, actor, tmp_path / "backup"),
+        lambda actor: upkeep.backup_to_download(store, actor),
         lambda actor: upkeep.restore_backup(store, actor, b""),
     ]
     refused = [(actor, action) for actor in (ELSEWHERE, CLINICIAN, VIEWER) for action in in_the_cohort + in_the_store]
@@ -83,7 +88,7 @@ def test_commands_act_as_the_systems_user(store, run, tmp_path):
     for command in (
         ["share", "link", "A colleague", "--role", "team"],
         ["backup", tmp_path / "backup"],
-        ["erase", "clinic", "--id", "A00", "--yes"],
+        ["erase", "Clinic", "--id", "A00", "--yes"],
         ["restore", tmp_path / "backup", "--yes"],
     ):
         assert CliRunner().invoke(cohortwatch, list(map(str, command)), catch_exceptions=False).exit_code == 0
@@ -91,6 +96,28 @@ def test_commands_act_as_the_systems_user(store, run, tmp_path):
     assert log["Did"].tolist() == ["fitted", "shared", "backed up", "erased a person", "restored a backup"]
     assert log["Cohort"].tolist() == ["clinic", "", "", "clinic", ""]
     assert set(log["Who"]) == {local_actor().name}
+
+
+def test_what_decides_the_worklist_is_not_changed_unrecorded(store):
+    load(store, Extract(JUNE))
+    name = settings.add_question(store, HERE, "clinic", QUESTION)
+    settings.change_rules(store, HERE, "clinic", name, {"threshold": 0.5})
+    settings.change_protocol(store, HERE, "clinic", PRESETS["prias"])
+    assert audit_table(store, HERE)[::-1][["Did", "What"]].to_numpy().tolist() == [
+        ["added a question", "question-2"],
+        ["changed the rules", "question question-2: threshold = 0.5"],
+        ["changed the protocol", PRESETS["prias"].name],
+    ]
+
+
+def test_the_same_data_under_another_question_are_audited(store, tmp_path):
+    (tmp_path / "people.csv").write_text("id,end,status\n1,2,died\n2,3,moved\n3,4,well\n")
+    columns = '[cohort]\nsubjects = "people.csv"\nend = "end"\noutcome = "status"\n'
+    for event, other in (("died", "moved"), ("died", "moved"), ("moved", "died")):
+        question = f'events = {{ exit = ["{event}"] }}\nno_event = ["well", "{other}"]\n'
+        (tmp_path / "clinic.toml").write_text(columns + question)
+        loading.load_by_file(store, HERE, "Clinic", tmp_path / "clinic.toml")
+    assert audit_table(store, HERE)["Did"].tolist() == ["changed the questions", "loaded"]
 
 
 def test_a_team_member_held_to_a_cohort_is_shown_no_other(store, open_page):

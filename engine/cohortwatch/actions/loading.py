@@ -176,11 +176,14 @@ def save_load(
         snapshot, new = write_snapshot(con, cohort, records if reading.mapping.cutoff else _dated(con, cohort, records))
         if new:
             write_account(con, cohort, snapshot, reading.account)
-        for name, value in {SETTING: saved.model_dump(exclude_defaults=True), **(settings or {})}.items():
-            if json.loads(json.dumps(value)) != load_setting(store, cohort, name):
-                save_setting(store, cohort, name, value)
-        if new:
             record(store, actor.did("loaded", f"snapshot {snapshot}", cohort))
+        for name, value in {SETTING: saved.model_dump(exclude_defaults=True), **(settings or {})}.items():
+            before = load_setting(store, cohort, name)
+            if json.loads(json.dumps(value)) != before:
+                save_setting(store, cohort, name, value)
+                # A cohort's first settings are part of its first load. The mapping also holds the files' names.
+                if not new or (before is not None and name != SETTING):
+                    record(store, actor.did(f"changed the {name}", f"with snapshot {snapshot}", cohort))
     return Loaded(snapshot, reading.account, new)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from cohortwatch.access.actor import Actor
 from cohortwatch.jobs import process
 from cohortwatch.store.audit import record
-from cohortwatch.store.backup import backup, restore
+from cohortwatch.store.backup import backup, backup_bytes, restore
 from cohortwatch.store.database import Store
 from cohortwatch.store.erasure import check_erasable, cohorts_holding, erase_person
 
@@ -29,6 +29,13 @@ def back_up(store: Store, actor: Actor, target: Path) -> None:
     actor.require_team("back the store up")
     backup(store, target)
     record(store, actor.did("backed up", target.name))
+
+
+def backup_to_download(store: Store, actor: Actor) -> bytes:
+    actor.require_team("back the store up")
+    content = backup_bytes(store)
+    record(store, actor.did("backed up", "a download"))
+    return content
 
 
 def restore_backup(store: Store, actor: Actor, source: Path | bytes) -> list[str]:
