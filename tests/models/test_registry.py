@@ -7,18 +7,18 @@ import sys
 import numpy as np
 import pytest
 
+from cohortwatch.actions.approving import approve
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.base import Frozen, checked
 from cohortwatch.clinic.inputs import review_inputs
 from cohortwatch.clinic.review import scored_review
 from cohortwatch.cohort.asking import ask
 from cohortwatch.demos import pbc
-from cohortwatch.demos.demo import Demo
+from cohortwatch.demos.demo import DEMO_TEAM, Demo
 from cohortwatch.errors import SpecError
 from cohortwatch.models.baseline.spec import CoxSpec
 from cohortwatch.models.registry import FAMILIES, AnyFit, Family, fit_model
 from cohortwatch.paths import ROOT
-from cohortwatch.store.approvals import approve
 from cohortwatch.store.cached import run_of
 from tests.models.added_family import RateSpec
 
@@ -36,7 +36,7 @@ def test_an_added_family_is_in_the_menu_in_validation_and_in_the_review(store, o
     assert run.validation.risks["fold"].nunique() == 3
     assert (run.validation.metrics.query("metric == 'auc'")["estimate"] > 0.5).all()
 
-    approve(store, run, "Team")
+    approve(store, DEMO_TEAM, run)
     assert scored_review(review_inputs(store, "pbc")).totals.scored > 100
     assert not open_page(store, "review").error
 

@@ -112,6 +112,14 @@ class GivesTrajectories(Protocol):
 
 
 @runtime_checkable
+class DiscountsValues(Protocol):
+    """A fit that takes a value far from a person's course for an error, so that its risk may falsely reassure."""
+
+    def discounted(self, history: History) -> pd.DataFrame:
+        """`row`, `marker`, `time`, `value` of each row's latest values that it discounts. Repeat those tests."""
+
+
+@runtime_checkable
 class EndsWithFollowUp(Protocol):
     """A fit that gives no risk past `follow_up`, a time since entry."""
 

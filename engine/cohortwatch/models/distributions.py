@@ -128,6 +128,24 @@ class LocationScale:
         return dict(zip(_PERCENTILES, np.quantile(samples, list(_PERCENTILES.values()), axis=1), strict=True))
 
 
+@dataclass(frozen=True)
+class LogisticErrors(LocationScale):
+    """y = η + scale × a logistic error. The density is log-concave, so a higher value never gives a lower η."""
+
+    def log_constant(self, y: Floats, limit: Ints) -> float:
+        return 0.0
+
+    def censoring_table(self) -> Floats:
+        return terms.logistic_censoring_table()
+
+    def draw(self, linear_predictor: Floats, scale: float, rng: np.random.Generator) -> Floats:
+        return rng.logistic(linear_predictor, scale)
+
+    def quantile_residuals(self, y: Floats, linear_predictor: Floats, scale: float, rng: np.random.Generator) -> Floats:
+        standard = (y - linear_predictor) / scale
+        return -np.sign(standard) * stats.norm.ppf(expit(-np.abs(standard)))
+
+
 class Bernoulli:
     """logit P(y = 1) = η."""
 
@@ -173,6 +191,7 @@ class Bernoulli:
 _DISTRIBUTIONS: dict[str, Callable[[Marker], Distribution]] = {
     "normal": lambda marker: LocationScale(terms.NORMAL, np.inf, 1.03, "residual sd"),
     "t": lambda marker: LocationScale(terms.STUDENT, marker.df, 1.17, "residual scale"),
+    "logistic": lambda marker: LogisticErrors(terms.ROBUST, np.inf, 1.12, "residual scale"),
     "binary": lambda marker: Bernoulli(),
 }
 

@@ -21,6 +21,7 @@ _INVERSES: dict[Transform, Callable[[Floats], Floats]] = {
     "log": np.exp,
     "log1p": np.expm1,
     "log2p1": lambda y: np.exp2(y) - 1,
+    "sqrt": lambda y: np.maximum(y, 0) ** 2,
     "log10": lambda y: np.power(10.0, y),
 }
 
@@ -39,8 +40,7 @@ def values_of(marker: Marker, history: History) -> Values:
     table = history.measurements
     own = (table["marker"] == marker.name).to_numpy()
     row, time, value, limit = (table[name].to_numpy()[own] for name in ("row", "time", "value", "limit"))
-    with np.errstate(all="ignore"):
-        y = value if marker.transform == "none" else FUNCTIONS[marker.transform](value)
+    y = transformed(marker, value)
     distribution = distribution_of(marker)
     if (bad := ~distribution.is_valid(y)).any():
         remedy = (
@@ -53,6 +53,13 @@ def values_of(marker: Marker, history: History) -> Values:
             f"'{history.rows['id'].iloc[row[bad][0]]}' ({bad.sum()} such values), but {remedy}."
         )
     return Values(row, time, y, limit)
+
+
+def transformed(marker: Marker, value: Floats) -> Floats:
+    """Not finite where the transform does not apply."""
+    value = value if marker.floor is None else np.maximum(value, marker.floor)
+    with np.errstate(all="ignore"):
+        return value if marker.transform == "none" else FUNCTIONS[marker.transform](value)
 
 
 def untransformed(marker: Marker, y: Floats) -> Floats:

@@ -14,16 +14,18 @@ from cohortwatch.models.target import Target
 MOST_MARKERS = 12
 USUAL_MARKERS = ("psa", "dre")
 
-Transform = Literal["none", "log", "log1p", "log2p1", "log10"]
+Transform = Literal["none", "log", "log1p", "log2p1", "log10", "sqrt"]
 Association = Literal["value", "slope", "area"]
+Choice = Literal["transform", "trend", "distribution"]
 Duration = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Marker(Frozen):
     name: str
     transform: Transform = "none"
-    distribution: Literal["normal", "t", "binary"] = Field(
-        default="normal", description="With t errors, one stray value moves the risk little."
+    distribution: Literal["normal", "logistic", "t", "binary"] = Field(
+        default="normal",
+        description="With logistic errors, one stray value moves the risk only so far. With t errors it is discounted.",
     )
     df: float = Field(default=3, gt=2, le=100, title="Degrees of freedom of t")
     fixed: str = Field(
@@ -31,6 +33,27 @@ class Marker(Frozen):
     )
     random: str = Field(default="time", title="Random terms", description="How one person's course may differ.")
     association: tuple[Association, ...] = Field(default=("value",), description="What the hazard depends on.")
+    direction: Literal["rising", "falling"] | None = Field(
+        default=None, title="Harmful when", description="The risk is then never allowed to move the other way."
+    )
+    floor: float | None = Field(
+        default=None, allow_inf_nan=False, title="Lowest value", description="Lower values count as this one."
+    )
+    choose: tuple[Choice, ...] = Field(
+        default=(),
+        title="Chosen from the data",
+        description="These are chosen afresh in each fit and fold, in place of the settings beside them.",
+    )
+
+    @property
+    def sign(self) -> int:
+        """1 if a rise is declared harmful, -1 if a fall is, and otherwise 0."""
+        return {"rising": 1, "falling": -1, None: 0}[self.direction]
+
+    @property
+    def scale(self) -> str:
+        """The values as the model takes them, such as log(psa)."""
+        return self.name if self.transform == "none" else f"{self.transform}({self.name})"
 
 
 def _distinct(markers: tuple[Marker, ...]) -> tuple[Marker, ...]:

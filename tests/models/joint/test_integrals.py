@@ -28,7 +28,7 @@ class Grid:
         if marker.distribution == "binary":
             logs = -np.logaddexp(0, (1 - 2 * y) * mean)
         else:
-            errors = stats.norm if marker.distribution == "normal" else stats.t(marker.df)
+            errors = {"normal": stats.norm, "logistic": stats.logistic, "t": stats.t(marker.df)}[marker.distribution]
             scale, limit = parameters.scales[0], values[["limit"]].to_numpy()
             r = (np.log(y) - mean) / scale
             logs = errors.logpdf(r) - np.log(scale)
@@ -56,8 +56,13 @@ class Grid:
 
 @pytest.fixture(
     scope="module",
-    params=[BILI, BILI | {"distribution": "t"}, {"name": "spiders", "distribution": "binary"}],
-    ids=["normal", "t", "binary"],
+    params=[
+        BILI,
+        BILI | {"distribution": "t"},
+        BILI | {"distribution": "logistic"},
+        {"name": "spiders", "distribution": "binary"},
+    ],
+    ids=["normal", "t", "logistic", "binary"],
 )
 def case(request, pbc):
     cohort = pbc(staged=True, limits=(0.7, 15))

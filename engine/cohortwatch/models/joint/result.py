@@ -9,6 +9,7 @@ from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import SpecError
 from cohortwatch.models.contract import risk_table
+from cohortwatch.models.joint.discounting import discounted_values
 from cohortwatch.models.joint.model import JointModel
 from cohortwatch.models.joint.prediction import SurvivalGrid, TrajectoryPosterior, batches, marker_trajectories
 from cohortwatch.models.joint.recalibration import recalibrate
@@ -61,6 +62,9 @@ class JointFit(JointModel):
         if not parts:
             return pd.DataFrame(columns=TRAJECTORY_COLUMNS)
         return pd.concat(parts).sort_values("row", kind="stable", ignore_index=True)
+
+    def discounted(self, history: History) -> pd.DataFrame:
+        return discounted_values(self, history)
 
     def recalibrated(self, cohort: Cohort) -> "JointFit":
         return recalibrate(self, cohort)

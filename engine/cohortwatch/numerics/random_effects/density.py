@@ -15,6 +15,7 @@ from cohortwatch.numerics.random_effects.terms import (
     INTERVAL,
     LOGISTIC,
     NORMAL,
+    ROBUST,
     STUDENT,
     SURVIVED,
     Terms,
@@ -86,8 +87,8 @@ def add_other_terms(terms: Terms, own: Ints, centre: Floats, d: Floats, slopes: 
             loading = terms.z[j, a] * terms.factor[j]
             for m in range(size):
                 slopes[n, m] += loading * d[a, m]
-        if kind in (STUDENT, LOGISTIC):
-            wanted = (df + 1) / 2 if kind == STUDENT else 1.0
+        if kind in (STUDENT, ROBUST, LOGISTIC):
+            wanted = (df + 1) / 2 if kind == STUDENT else 2.0 if kind == ROBUST else 1.0
             if factors == _MOST_FACTORS or (factors and wanted != power):
                 _flush(product, power, total)
                 factors = 0
@@ -97,6 +98,12 @@ def add_other_terms(terms: Terms, own: Ints, centre: Floats, d: Floats, slopes: 
                 spread = 1 + slopes[n, m] * slopes[n, m] / df
                 product[m] *= spread
                 slopes[n, m] *= -(df + 1) / df / spread
+        elif kind == ROBUST:
+            for m in range(size):
+                odds = exp(-abs(slopes[n, m]))
+                product[m] *= 1 + odds
+                total[m] -= abs(slopes[n, m])
+                slopes[n, m] = -math.copysign((1 - odds) / (1 + odds), slopes[n, m])
         elif kind == LOGISTIC:
             for m in range(size):
                 odds = exp(-slopes[n, m])

@@ -13,6 +13,7 @@ from cohortwatch.numerics.random_effects.terms import (
     INTERVAL,
     LOGISTIC,
     NORMAL,
+    ROBUST,
     STUDENT,
     SURVIVED,
     TABLE_LIMIT,
@@ -59,6 +60,10 @@ def _term(kind: int, x: float, df: float, mass: float) -> tuple[float, float, fl
         share = df / (df + x * x)
         weight = (df + 1) / df * share
         return (df + 1) / 2 * math.log(share), -weight * x, weight * share * (df + 1) / (df + 2)
+    if kind == ROBUST:
+        odds = exp(-abs(x))
+        pull = (1 - odds) / (1 + odds)
+        return -abs(x) - 2 * math.log(1 + odds), -math.copysign(pull, x), (1 - pull * pull) * 0.4 + 0.2 / (2 + x * x)
     if kind == LOGISTIC:
         chance = 1 / (1 + exp(-x))
         return math.log(chance), 1 - chance, chance * (1 - chance)
@@ -106,7 +111,7 @@ def _expand(
         j = own[n]
         kind, block, factor, x = terms.kind[j], terms.block[j], terms.factor[j], term_curvature[n]
         if rough:
-            weight = 1.0 if kind == NORMAL else 0.5 if kind in (STUDENT, CENSORED) else 0.0
+            weight = 1.0 if kind == NORMAL else 0.5 if kind in (STUDENT, ROBUST, CENSORED) else 0.0
             f, slope, curve = 0.0, -weight * x, weight
         elif kind == CENSORED:
             f, slope, second = look_up(terms.tables, block, x)

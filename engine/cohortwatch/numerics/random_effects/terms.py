@@ -4,7 +4,7 @@ x is a marker's standardised residual or signed linear predictor, or a log hazar
 """
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -18,9 +18,11 @@ CENSORED = 3  # log F(x), with F from the block's table
 SURVIVED = 4  # -exp(x): a node of a cumulative hazard
 HAPPENED = 5  # x: the log hazard at an exactly dated event
 INTERVAL = 6  # together, log(1 - exp(-Σ exp(x))): the nodes of the interval of an interval-censored event
+ROBUST = 7  # -|x| - 2 log(1 + exp(-|x|)): the logistic density, whose pull is bounded but never reverses
 
 TABLE_LIMIT = 30.0
 TABLE_STEP = 0.01
+_GRID = np.linspace(-TABLE_LIMIT, TABLE_LIMIT, round(2 * TABLE_LIMIT / TABLE_STEP) + 1)
 
 
 class Terms(NamedTuple):
@@ -45,8 +47,19 @@ class Terms(NamedTuple):
 @lru_cache(maxsize=32)
 def censoring_table(df: float) -> Floats:
     """log F and its two derivatives on a grid, for Student's t, or the normal if `df` is infinite."""
-    x = np.linspace(-TABLE_LIMIT, TABLE_LIMIT, round(2 * TABLE_LIMIT / TABLE_STEP) + 1)
+    x = _GRID
     errors, tilt = (stats.norm(), x) if np.isinf(df) else (stats.t(df), (df + 1) * x / (df + x**2))
+    return _table(errors, x, tilt)
+
+
+@lru_cache(maxsize=1)
+def logistic_censoring_table() -> Floats:
+    x = _GRID
+    return _table(stats.logistic(), x, np.tanh(x / 2))
+
+
+def _table(errors: Any, x: Floats, tilt: Floats) -> Floats:
+    """`tilt` is minus the slope of the errors' log density."""
     value = np.log(errors.cdf(x))
     slope = np.exp(errors.logpdf(x) - value)
     table = np.c_[value, slope, -slope * (tilt + slope)]
