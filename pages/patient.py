@@ -44,7 +44,7 @@ def render(view: View) -> None:
 
     def assessed(patient: Patient) -> Assessment:
         with st.spinner("Matching the schedules to this cohort's protocol, once for this model"):
-            found = assess(view.store, patient, run, protocol, rules.horizon)
+            found = assess(view.store, patient, run, protocol, rules)
         return replace(found, warnings=(*awaited_biopsies(view.records, patient), *found.warnings))
 
     if run and row.toggle("Type in a patient", help="For someone who is not in the cohort. Nothing is saved."):

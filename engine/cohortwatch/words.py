@@ -1,5 +1,6 @@
 """Numbers and models in words, the same on every page and report."""
 
+import re
 from datetime import date
 
 import numpy as np
@@ -17,15 +18,29 @@ MISSING = "–"
 RESEARCH_USE = "For research use. Not a medical device."
 
 
+class Worded(str):
+    """Words for a table's cell that keep their `values`, such as an estimate and its limits, to sort and export by."""
+
+    values: tuple[float, ...] = ()
+
+
+def worded(text: str, *values: float) -> str:
+    words = Worded(text)
+    words.values = values
+    return words
+
+
 def percent(share: float) -> str:
     if pd.isna(share):
         return MISSING
-    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}" if share < 0.0995 or 0.99 < share < 1 else f"{share:.0%}"
+    decimals = 1 if share < 0.0995 or 0.99 < share < 1 else 0
+    return worded("<0.1%" if 0 < share < 0.001 else f"{share:.{decimals}%}", share)
 
 
 def percent_band(share: float, lower: float, upper: float) -> str:
     """12% (8.1% to 17%)"""
-    return percent(share) + ("" if pd.isna(lower) else f" ({percent(lower)} to {percent(upper)})")
+    band = "" if pd.isna(lower) else f" ({percent(lower)} to {percent(upper)})"
+    return worded(percent(share) + band, share, lower, upper)
 
 
 def round_times(last: float, most: int) -> Floats:
@@ -40,11 +55,12 @@ def interval(estimate: float, lower: float, upper: float, decimals: int = 2) -> 
     if pd.isna(estimate):
         return MISSING
     style = f"z.{decimals}f"
-    return f"{estimate:{style}}" + ("" if pd.isna(lower) else f" ({lower:{style}} to {upper:{style}})")
+    limits = "" if pd.isna(lower) else f" ({lower:{style}} to {upper:{style}})"
+    return worded(f"{estimate:{style}}{limits}", estimate, lower, upper)
 
 
 def p_value(p: float) -> str:
-    return MISSING if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+    return MISSING if pd.isna(p) else worded("<0.001" if p < 0.001 else f"{p:.3f}", p)
 
 
 def p_equals(p: float) -> str:
@@ -53,8 +69,15 @@ def p_equals(p: float) -> str:
 
 
 def duration(time: float, unit: TimeUnit) -> str:
-    number = f"{round(time, 1):g}"
+    number = _time_number(time)
     return f"{number} {unit.removesuffix('s') if number == '1' else unit}"
+
+
+def _time_number(time: float) -> str:
+    """One decimal; but a time that someone chose, such as 2.25, stays as it is, and a short one is never zero."""
+    if abs(time - round(time, 2)) < 1e-9:
+        return f"{round(time, 2):g}"
+    return f"{time:.1g}" if abs(time) < 0.1 else f"{round(time, 1):g}"
 
 
 def day(when: date | pd.Timestamp | None) -> str:
@@ -64,7 +87,7 @@ def day(when: date | pd.Timestamp | None) -> str:
 def time_in_words(about: Metadata, entry_date: pd.Timestamp, time: float) -> str:
     """A person's time since entry as a date or, without a date of entry, as "year 4.5"."""
     if pd.isna(entry_date):
-        return f"{about.time_unit.removesuffix('s')} {round(time, 1):g}"
+        return f"{about.time_unit.removesuffix('s')} {_time_number(time)}"
     return day(about.date_at(entry_date, time))
 
 
@@ -76,6 +99,11 @@ def prediction_name(target: Target, outcome: str, unit: TimeUnit, ahead: float) 
     if target.horizon:
         return f"{name} within {duration(target.horizon, unit)} of entry"
     return name if target.score else f"{name} during this cohort's follow-up"
+
+
+def file_stem(*parts: object) -> str:
+    """A file's name without its ending, safe on any system whatever the parts hold."""
+    return "-".join(re.sub(r"\W+", "-", str(part))[:40].strip("-") for part in parts if part)
 
 
 def capitalised(words: str) -> str:

@@ -23,6 +23,8 @@ def show(visitor: Visitor, *sections: Section) -> None:
     for section in sections:
         if section.title:
             st.subheader(plain(section.title), anchor=False)
+        for alert in section.alerts:
+            st.error(plain(alert), icon=":material/report:")
         if section.text:
             st.markdown(plain(section.text))
         for warning in section.warnings:

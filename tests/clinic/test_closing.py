@@ -41,9 +41,9 @@ def busy(cutoff):
     return extract
 
 
-def decide_for(store, man, **more):
+def decide_for(store, man, end_deferral=False, **more):
     decision = Decision(action="Book a biopsy", decided_by="Team", note=NOTE, **more)
-    decide(store, local_actor(), latest(store).snapshot, key_of(store, man), decision)
+    decide(store, local_actor(), latest(store).snapshot, key_of(store, man), decision, end_deferral=end_deferral)
 
 
 def shown(store, snapshot):
@@ -61,9 +61,11 @@ def test_a_closed_review_shows_the_same_whatever_happens_later(store):
     decide_for(store, "A00")
     close_review(latest(store), "Team")
     before = shown(store, august)
-    decide_for(store, "A01")
+    with pytest.raises(SpecError, match="review is closed"):
+        decide_for(store, "A01")
     load(store, Extract(date(2025, 7, 31)))
     load(store, Extract(SEPTEMBER))
+    decide_for(store, "A01")
     approved(store, june, hazard=3)
     save_rules(store, "clinic", "main", {"threshold": 0.02})
     save_setting(store, "clinic", SETTING, ANNUAL.model_dump(mode="json"))
@@ -101,11 +103,14 @@ def test_decisions_accumulate_and_bad_ones_are_refused(store):
     load(store, Extract(JUNE))
     decide_for(store, "A00", deferred_until=AUGUST)
     decide_for(store, "A00")
-    with pytest.raises(SpecError, match="must end after 2025-06-30"):
+    decide_for(store, "A00", end_deferral=True)
+    with pytest.raises(SpecError, match="Check the year"):
+        decide_for(store, "A00", deferred_until=date(2052, 1, 1))
+    with pytest.raises(SpecError, match="must end after 30 Jun 2025"):
         decide_for(store, "A00", deferred_until=JUNE)
     with pytest.raises(SpecError, match="not in this cohort"):
         decide(store, local_actor(), latest(store).snapshot, "nobody", Decision(action="a", decided_by="b"))
-    assert list(load_decisions(store, "clinic", key_of(store, "A00"))["deferred_until"].notna()) == [True, False]
+    assert list(load_decisions(store, "clinic", key_of(store, "A00"))["deferred_until"].notna()) == [True, True, False]
 
 
 def test_approvals_keep_their_history_and_a_borrowed_model_needs_a_local_check(store):

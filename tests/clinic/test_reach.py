@@ -28,9 +28,7 @@ def followed_for(extract, days_by_man):
 
 def on_patient_page(store, run, man):
     inputs = latest(store)
-    found = assess(
-        store, Patient.of(inputs.cohort(), key_of(store, man), inputs.rules), run, None, inputs.rules.horizon
-    )
+    found = assess(store, Patient.of(inputs.cohort(), key_of(store, man), inputs.rules), run, None, inputs.rules)
     return found.risk(found.ahead)["risk"] if found.looks_ahead else None
 
 

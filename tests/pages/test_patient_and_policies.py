@@ -66,7 +66,7 @@ class Clinic:
         return people.index[(people["status"] == status) & (people["site"] == site) & people["end"].between(1.5, 4)][0]
 
     def assess(self, patient):
-        return assess(self.store, patient, run_of(self.store, self.runs["published"]), PRIAS, 1)
+        return assess(self.store, patient, run_of(self.store, self.runs["published"]), PRIAS, Rules())
 
 
 @pytest.fixture(scope="module")
@@ -282,6 +282,6 @@ def test_a_negative_biopsy_that_brings_the_next_one_forward_is_explained(clinic,
     visits = pd.DataFrame({"time": [0, 1, 2.0], "psa": 5.0, "dre": 0})
     patient = typed_patient(clinic.cohort, {"age": 65.0}, visits, [2], now)
     planning = unmatched(PRIAS, 6).model_copy(update={"trade_off": 4})
-    section = what_if_section(Assessment(patient, PRIAS, RiskModel(prias(), Target(), 6), planning, window=1))
+    section = what_if_section(Assessment(patient, PRIAS, RiskModel(prias(), Target(), 6), planning))
     stands, biopsied = section.tables[0].frame["Next biopsy"]
     assert (biopsied < stands) == sooner == (VISITS_MOVE in section.notes)

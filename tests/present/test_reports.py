@@ -47,10 +47,11 @@ def test_pdf_keeps_markup_as_text_and_stamps_every_page(document, monkeypatch):
     assert f"The first {pdf.MOST_ROWS} of {pdf.MOST_ROWS + 1} rows." in pages[-1]
 
 
-def test_one_page_pdf_shrinks_and_loses_nothing():
-    sections = [Section(f"Part {n}", "Some words.") for n in range(40)]
-    (page,) = pages_of(Document("Patient", sections, one_page=True))
-    assert "Part 0" in page and "Part 39" in page
+@pytest.mark.parametrize(("parts", "count"), [(22, 1), (40, 2)])
+def test_one_page_pdf_shrinks_a_little_or_else_runs_on_and_loses_nothing(parts, count):
+    sections = [Section(f"Part {n}", "Some words.") for n in range(parts)]
+    pages = pages_of(Document("Patient", sections, one_page=True))
+    assert len(pages) == count and "Part 0" in pages[0] and f"Part {parts - 1}" in pages[-1]
 
 
 def test_html_is_inert_and_self_contained(document):

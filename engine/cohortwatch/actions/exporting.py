@@ -10,6 +10,7 @@ from cohortwatch.present.reports.html import html_bytes
 from cohortwatch.present.reports.pdf import pdf_bytes
 from cohortwatch.present.review.reports import cohort_report, file_name, report_by_id, worklist_report
 from cohortwatch.store.audit import record
+from cohortwatch.words import file_stem
 
 
 def write_reports(actor: Actor, inputs: ReviewInputs, review: Review, folder: Path) -> list[Path]:
@@ -27,7 +28,8 @@ def write_patient_report(actor: Actor, inputs: ReviewInputs, label: str, folder:
     """The Patient page's PDF under the approved model, for the patient with this hospital id."""
     actor.require_team("write its reports", inputs.snapshot.cohort)
     patient, report = report_by_id(inputs, label)
-    return _write(actor, inputs, folder / file_name(inputs, f"patient-{patient}.pdf"), pdf_bytes(report), patient)
+    name = file_name(inputs, f"{file_stem('patient', label)}.pdf")
+    return _write(actor, inputs, folder / name, pdf_bytes(report), patient)
 
 
 def _write(actor: Actor, inputs: ReviewInputs, path: Path, data: bytes, patient: str | None = None) -> Path:

@@ -3,28 +3,51 @@
 from datetime import datetime
 
 from cohortwatch.access.actor import Actor, NotAllowed
-from cohortwatch.clinic.inputs import ReviewInputs
+from cohortwatch.base import DAYS
+from cohortwatch.clinic.inputs import ReviewInputs, review_inputs
 from cohortwatch.clinic.review import close_review, scored_review
 from cohortwatch.errors import SpecError
 from cohortwatch.store.audit import record
 from cohortwatch.store.cached import records_of
 from cohortwatch.store.database import Store
-from cohortwatch.store.decisions import Decision, review_date, save_decision
+from cohortwatch.store.decisions import Decision, review_date, running_deferral, save_decision
 from cohortwatch.store.snapshots import Snapshot
+from cohortwatch.words import day
+
+LONGEST_DEFERRAL_YEARS = 10
 
 
 def decide(
-    store: Store, actor: Actor, snapshot: Snapshot, patient: str, decision: Decision, at: datetime | None = None
-) -> None:
-    """Add a decision that was made on the data of `snapshot`, for the patient with this random key."""
+    store: Store,
+    actor: Actor,
+    snapshot: Snapshot,
+    patient: str,
+    decision: Decision,
+    at: datetime | None = None,
+    question_name: str | None = None,
+    end_deferral: bool = False,
+) -> Decision:
+    """Add a decision at the review of `snapshot`, for the patient with this random key, and return it as recorded.
+
+    A deferral that is running goes on, unless the decision has a date of its own or `end_deferral` is set.
+    """
     if not actor.reaches(snapshot.cohort) or patient not in actor.visible(records_of(store, snapshot.id).people):
         raise NotAllowed("That patient is not in this cohort, or not among yours. Choose the patient again.")
-    if decision.deferred_until and decision.deferred_until <= review_date(snapshot):
-        raise SpecError(f"A deferral must end after {review_date(snapshot)}, the date of the data. Choose a later day.")
-    signed = decision.model_copy(update={"decided_by": actor.signature(decision.decided_by)})
+    on, until = review_date(snapshot), decision.deferred_until
+    if until and until <= on:
+        raise SpecError(f"A deferral must end after {day(on)}, the date of the data. Choose a later day.")
+    if until and (until - on).days > LONGEST_DEFERRAL_YEARS * DAYS["years"]:
+        raise SpecError(f"A deferral may last {LONGEST_DEFERRAL_YEARS} years at most. Check the year of {day(until)}.")
     with store.transaction():
+        if not review_inputs(store, snapshot.cohort, question_name, snapshot.id).takes_decisions:
+            raise SpecError("This review is closed, so nothing was recorded. Decide at the next, once its data are in.")
+        until = until or (None if end_deferral else running_deferral(store, snapshot, patient))
+        signed = decision.model_copy(
+            update={"decided_by": actor.signature(decision.decided_by), "deferred_until": until}
+        )
         save_decision(store, snapshot, patient, signed, at)
         record(store, actor.did("decided", f"{signed.action}, signed {signed.decided_by}", snapshot.cohort, patient))
+    return signed
 
 
 def close(actor: Actor, inputs: ReviewInputs, by: str | None = None, at: datetime | None = None) -> None:

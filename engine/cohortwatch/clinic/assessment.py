@@ -7,9 +7,14 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
+from cohortwatch.base import DAYS
+from cohortwatch.clinic.cautions import old_data, unapproved
+from cohortwatch.clinic.inputs import ReviewInputs
 from cohortwatch.clinic.patient import TYPED, Patient
 from cohortwatch.clinic.planning import planning_of
+from cohortwatch.clinic.review import review_of
 from cohortwatch.clinic.risk import RiskModel
+from cohortwatch.clinic.rules import Rules
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.records import Records
 from cohortwatch.errors import CohortwatchError, SpecError
@@ -17,7 +22,7 @@ from cohortwatch.models.contract import Fit, GivesCurves
 from cohortwatch.models.registry import covariates_of
 from cohortwatch.schedules.cohort import compared_with, next_biopsies
 from cohortwatch.schedules.policies import DecisionState, Planning
-from cohortwatch.schedules.protocols import TINY, SurveillanceProtocol, markers_due
+from cohortwatch.schedules.protocols import TINY, SurveillanceProtocol, biopsies_due, markers_due
 from cohortwatch.store.cached import fitted_cohort
 from cohortwatch.store.database import Store
 from cohortwatch.validation.result import Run
@@ -32,18 +37,25 @@ BORROWED = "This published model was fitted elsewhere, and its risks may be too 
 class Assessment:
     """model: None without one, or where it cannot be applied. planning: None where no schedule can be made.
 
-    window: the time ahead of the headline risk.
     risks: the risk table: of a class as it stands, of a risk by a date from today on; empty where there is none.
-    warnings: why something is missing or doubtful.
+    warnings: why something is missing or doubtful. cautions: why this is not the view to act on.
+    reasons: why the review lists the patient, as `worklist.ordered` gives them.
     """
 
     patient: Patient
     protocol: SurveillanceProtocol | None = None
     model: RiskModel | None = None
     planning: Planning | None = None
-    window: float = np.nan
+    rules: Rules = field(default_factory=Rules)
     risks: pd.DataFrame = field(default_factory=pd.DataFrame)
     warnings: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
+    reasons: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    @property
+    def window(self) -> float:
+        """The time ahead of the headline risk."""
+        return self.rules.horizon
 
     @property
     def fit(self) -> Fit | None:
@@ -91,6 +103,22 @@ class Assessment:
         assert self.planning is not None
         return next_biopsies(cast(GivesCurves, self.fit), self.patient.history, self.planning).iloc[0]
 
+    @cached_property
+    def protocol_biopsy(self) -> pd.Series | None:
+        """The line of `biopsies_due`; None if the protocol asks for none of this patient."""
+        if not (self.protocol and self.protocol.has_biopsies and self.patient.followed):
+            return None
+        due = biopsies_due(self.protocol, self.patient.history).iloc[0]
+        return due if np.isfinite(due["due"]) else None
+
+    @property
+    def biopsy_overdue(self) -> bool:
+        """By the worklist's rule."""
+        if self.protocol_biopsy is None:
+            return False
+        days_late = (self.patient.now - self.protocol_biopsy["due"]) * DAYS[self.patient.about.time_unit]
+        return round(days_late) > self.rules.biopsy_grace_days
+
     def marker_due(self, marker: str) -> float:
         """Infinite where the protocol does not say."""
         if self.protocol is None or marker not in self.protocol.visits:
@@ -102,31 +130,43 @@ class Assessment:
 
 
 def assess(
-    store: Store, patient: Patient, run: Run | None, protocol: SurveillanceProtocol | None, window: float
+    store: Store, patient: Patient, run: Run | None, protocol: SurveillanceProtocol | None, rules: Rules
 ) -> Assessment:
     """With the run's default schedule settings. `protocol` is the cohort's, in its time unit."""
     if run is None:
-        return Assessment(patient, protocol)
+        return Assessment(patient, protocol, rules=rules)
     fit, fitted = run.fit, fitted_cohort(store, run)
     model = RiskModel.of(fit, fitted)
     needed = sorted(covariates_of(fit.spec) & set(fitted.covariates))
     if lacking := _lacking(patient, model, needed):
-        return Assessment(patient, protocol, warnings=(f"No risk is shown: the model needs {lacking}.",))
+        return Assessment(patient, protocol, rules=rules, warnings=(f"No risk is shown: the model needs {lacking}.",))
 
     warnings = _doubts(patient, fit, fitted, needed)
-    found, planning = Assessment(patient, protocol, model, window=window), None
+    found, planning = Assessment(patient, protocol, model, rules=rules), None
     try:
         found = replace(found, risks=_risks(found, model))
     except CohortwatchError as error:
-        return Assessment(patient, protocol, warnings=(f"No risk is shown. {error}",))
+        return Assessment(patient, protocol, rules=rules, warnings=(f"No risk is shown. {error}",))
     if patient.followed and patient.cohort.by_biopsy and isinstance(fit, GivesCurves):
         try:
             planning = planning_of(store, run.id, compared_with(protocol))
         except SpecError as error:
             warnings.append(str(error))
     if patient.followed and found.risks.empty:
-        warnings.append("No risk is shown: the model has seen too few events this long after entry.")
+        warnings.append("No risk is shown: too few of the model's people were followed this long.")
     return replace(found, planning=planning, warnings=tuple(warnings))
+
+
+def assess_on_record(inputs: ReviewInputs, patient: Patient, run: Run | None) -> Assessment:
+    """Of someone in the cohort, as the worklist, the Patient page and the PDF all show them."""
+    found = assess(inputs.store, patient, run, inputs.protocol, inputs.rules)
+    reasons = review_of(inputs).reasons
+    return replace(
+        found,
+        warnings=(*awaited_biopsies(inputs.records(), patient), *found.warnings),
+        cautions=(*old_data(inputs, patient.key), *unapproved(inputs.run, run and run.id)),
+        reasons=reasons[(reasons["id"] == patient.key) & (not patient.earlier)],
+    )
 
 
 def awaited_biopsies(records: Records, patient: Patient) -> list[str]:

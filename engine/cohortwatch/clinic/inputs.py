@@ -29,7 +29,10 @@ from cohortwatch.version import __version__
 
 @dataclass(frozen=True, eq=False)
 class ReviewInputs:
-    """earlier: the cohort's snapshots before this one, oldest first. closed: the reviews of any, by snapshot."""
+    """earlier: the cohort's snapshots before this one, oldest first; later: those after it.
+
+    closed: the reviews of any, by snapshot.
+    """
 
     store: Store
     generation: int
@@ -40,6 +43,7 @@ class ReviewInputs:
     protocol: SurveillanceProtocol | None
     run: str | None
     earlier: list[Snapshot]
+    later: list[Snapshot]
     closed: dict[str, Closed]
 
     def __eq__(self, other: object) -> bool:
@@ -62,6 +66,11 @@ class ReviewInputs:
         reviewed = [one for one in self.earlier if one.id in self.closed]
         older = [one for one in self.earlier if not one.about.cutoff or review_date(one) < review_date(self.snapshot)]
         return next(reversed(reviewed or older), None)
+
+    @property
+    def takes_decisions(self) -> bool:
+        """A closed review would not show a new one, and one made before it would alter the lists that follow."""
+        return not any(one.id in self.closed for one in (self.snapshot, *self.later))
 
     def totals_of(self, snapshot: Snapshot | None) -> Totals | None:
         closed = snapshot and self.closed.get(snapshot.id)
@@ -113,5 +122,6 @@ def review_inputs(
         protocol=protocol_of(store, cohort, found.about.time_unit),
         run=approved_run(store, cohort, questions[name]),
         earlier=snapshots[:position],
+        later=snapshots[position + 1 :],
         closed=closed_reviews(store, cohort, name),
     )

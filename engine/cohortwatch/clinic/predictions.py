@@ -15,6 +15,7 @@ from cohortwatch.schedules.today import times_today
 from cohortwatch.store.cached import cohort_of, run_of
 from cohortwatch.store.database import Store
 from cohortwatch.store.frames import load_frames, save_frames
+from cohortwatch.version import __version__
 
 # When a forecast is kept for, in horizons after the review.
 STEPS = np.array([0, 1 / 12, 1 / 4, 1 / 2, 3 / 4, 1, 1.5, 2])
@@ -47,7 +48,7 @@ def forecast(model: RiskModel, history: History, horizon: float) -> pd.DataFrame
 
 
 def stored_risks(store: Store, snapshot: str, run_id: str, horizon: float) -> pd.Series | None:
-    frame = load_frames(store, _owner(snapshot, run_id)).get(f"risk by {horizon}")
+    frame = load_frames(store, _owner(snapshot, run_id)).get(_risks_name(horizon))
     return None if frame is None else frame.set_index("id")["risk"]
 
 
@@ -62,7 +63,7 @@ def predict_snapshot(store: Store, snapshot: str, run_id: str, horizon: float) -
     model = RiskModel.stored(store, run_id)
     history = _event_free(cohort_of(store, snapshot, run_of(store, run_id).analysis.cohort.question))
     risks = model.event_risks(history, horizon)["risk"].dropna()
-    frames = {f"risk by {horizon}": risks.reset_index()}
+    frames = {_risks_name(horizon): risks.reset_index()}
     if stored_forecast(store, snapshot, run_id) is None:
         frames["forecast"] = forecast(model, history, horizon)
     save_frames(store, _owner(snapshot, run_id), frames)
@@ -78,3 +79,8 @@ def predict_runs(store: Store, request: Mapping[str, Any], progress: Progress = 
 
 def _owner(snapshot: str, run_id: str) -> str:
     return f"predictions/{snapshot}/{run_id}"
+
+
+def _risks_name(horizon: float) -> str:
+    """Another release may reach further, and the worklist must agree with what the Patient page works out now."""
+    return f"risk by {horizon} in {__version__}"

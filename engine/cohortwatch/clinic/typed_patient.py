@@ -13,9 +13,11 @@ from cohortwatch.cohort.asking import ask
 from cohortwatch.cohort.cohort import NO_EVENT, Cohort
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata, make_records
+from cohortwatch.cohort.variables import NO_YES
 from cohortwatch.errors import DataError
+from cohortwatch.importing.typed import typed_number
 
-MOST_TYPED_ROWS = 500
+MOST_TYPED_ROWS = 2000
 MOST_TYPED_YEARS = 100
 
 
@@ -29,13 +31,14 @@ def typed_patient(
 ) -> Patient:
     """Someone still under surveillance, in the terms of the cohort `like`. Nothing is stored.
 
-    visits: `time` since entry and a column for each marker. `now` defaults to the latest result.
+    visits: `time` since entry and a column for each marker, or `time`, `marker`, `value` and `limit`.
+    `now` defaults to the latest result.
     """
     biopsies = np.asarray(negative_biopsies, dtype=float)
     times = np.append(visits["time"].to_numpy(dtype=float), biopsies)
     now = times.max(initial=0) if now is None else now
     yes_no = yes_no_markers(like)
-    _check_typed(like.about, visits, times, now, yes_no)
+    _check_times(like.about, times, now)
     subject = pd.DataFrame([{**covariates, "id": TYPED, "end": now, "status": NO_EVENT, "entry_date": entry_date}])
     # A question about biopsies needs at least one, and everyone is free of the event at entry.
     negative = pd.DataFrame({"time": np.append(0.0, biopsies), "id": TYPED, "result": NO_EVENT})
@@ -46,12 +49,42 @@ def typed_patient(
         biopsy_no_event=(NO_EVENT,),
         sampling=like.question.sampling,
     )
-    cohort = ask(make_records(like.about, subject, visits.assign(id=TYPED), negative), question)
+    records = make_records(like.about, subject, visits.assign(id=TYPED), negative)
+    for marker, value in records.measurements[["marker", "value"]].itertuples(index=False):
+        check_value(like, marker, value)
+    cohort = ask(records, question)
     cohort = replace(cohort, biopsies=cohort.biopsies[cohort.biopsies["time"] > 0].assign(result="negative"))
     return Patient(cohort, cohort.history(now), yes_no)
 
 
-def _check_typed(about: Metadata, visits: pd.DataFrame, times: np.ndarray, now: float, yes_no: frozenset[str]) -> None:
+def check_value(like: Cohort, name: str, value: float) -> None:
+    """Refuse what a marker or a value at entry cannot be. It may be negative only if someone's in the cohort is."""
+    label, variable = like.about.name(name), like.about.variable(name)
+    if variable.is_yes_no and value not in (0, 1):
+        raise DataError(f"{label} must be 0 for no or 1 for yes. Correct it, or leave it blank.")
+    if not np.isfinite(value):
+        raise DataError(f"{label} must be a number. Correct it, or leave it blank.")
+    if value < 0:
+        values = like.measurements
+        seen = like.covariates[name] if name in like.covariates else values.loc[values["marker"] == name, "value"]
+        if not (seen < 0).any():
+            raise DataError(f"{label} cannot be negative. Correct it.")
+
+
+def typed_value(like: Cohort, name: str, text: str) -> tuple[float, int]:
+    """A marker's or covariate's value and limit, from what was typed."""
+    variable = like.about.variable(name)
+    if variable.is_yes_no and (word := text.strip().capitalize()) in NO_YES:
+        return float(NO_YES.index(word)), 0
+    try:
+        value, limit = typed_number(text, variable.unit)
+    except DataError as error:
+        raise DataError(f"{like.about.name(name)}: {error}") from None
+    check_value(like, name, value)
+    return value, limit
+
+
+def _check_times(about: Metadata, times: np.ndarray, now: float) -> None:
     if len(times) > MOST_TYPED_ROWS:
         raise DataError(f"A typed-in patient may have {MOST_TYPED_ROWS} results. Load more on the Import page.")
     if np.isnan(times).any():
@@ -60,7 +93,3 @@ def _check_typed(about: Metadata, visits: pd.DataFrame, times: np.ndarray, now: 
         raise DataError(f"Entry must be in the past, and within {MOST_TYPED_YEARS} years. Correct it.")
     if ((times < 0) | (times > now)).any():
         raise DataError("A result lies before entry or in the future. Correct its date or time.")
-    for marker, values in visits.drop(columns="time").items():
-        if not (values.dropna().isin((0, 1)) if marker in yes_no else np.isfinite(values.dropna().astype(float))).all():
-            kind = "0 for no or 1 for yes" if marker in yes_no else "a number"
-            raise DataError(f"Each value of {about.name(marker)} must be {kind}. Correct it, or leave it blank.")

@@ -140,7 +140,7 @@ def from_columns(
     surplus: dict[int, int] | None = None,
     separator: str = "",
 ) -> Sheet:
-    cells = [pd.Series(pd.arrays.ArrowStringArray(_tidy(column))) for column in columns]
+    cells = [pd.Series(pd.arrays.ArrowStringArray(tidy(column))) for column in columns]
     ragged, kept = np.zeros(len(cells[0]), dtype=np.int8), np.zeros(len(cells[0]), dtype=bool)
     if surplus:
         ragged[list(surplus)] = list(surplus.values())
@@ -174,7 +174,7 @@ def distinct(cells: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
     return index, texts.tolist()
 
 
-def _tidy(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def tidy(column: pa.ChunkedArray) -> pa.ChunkedArray:
     column = column.cast(pa.large_string()).fill_null("")
     if pc.all(pc.string_is_ascii(column)).as_py() is False:
         column = pc.replace_substring(pc.utf8_normalize(column, "NFKC"), "\N{MINUS SIGN}", "-")

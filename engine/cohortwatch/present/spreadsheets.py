@@ -1,6 +1,10 @@
 """Tables as files that spreadsheets open. Text stays text: nothing becomes a formula."""
 
+import re
+
 import pandas as pd
+
+_SIGNED_NUMBER = re.compile(r"[-+][0-9.,]*%?")
 
 
 def csv_bytes(frame: pd.DataFrame, for_excel: bool = True) -> bytes:
@@ -9,4 +13,7 @@ def csv_bytes(frame: pd.DataFrame, for_excel: bool = True) -> bytes:
 
 
 def _inert(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+    """A sign before a plain number, or on its own, starts no formula."""
+    if not isinstance(value, str) or _SIGNED_NUMBER.fullmatch(value):
+        return value
+    return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value

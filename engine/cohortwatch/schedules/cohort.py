@@ -13,7 +13,7 @@ from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import SpecError
 from cohortwatch.models.contract import Fit, GivesCurves
-from cohortwatch.models.reach import reach
+from cohortwatch.models.reach import events_reach
 from cohortwatch.numerics.arrays import Floats
 from cohortwatch.schedules.conditional_survival import NEGLIGIBLE
 from cohortwatch.schedules.policies import LONGEST_GAP_YEARS, Best, DecisionState, Follow, Planning, Policy
@@ -104,7 +104,7 @@ class PolicyEvaluation:
 def default_horizon(fit: Fit, cohort: Cohort, protocol: SurveillanceProtocol) -> float:
     """The last multiple of half the minimum gap after which at least ten events were found."""
     step = protocol.minimum_gap / 2
-    horizon = np.floor(reach(fit, cohort, FEWEST_EVENTS) / step + TINY / 10) * step
+    horizon = np.floor(events_reach(fit, cohort, FEWEST_EVENTS) / step + TINY / 10) * step
     if horizon <= protocol.minimum_gap:
         raise SpecError(
             f"Schedules need at least {FEWEST_EVENTS} events found after the first biopsies, and this model's cohort "

@@ -49,3 +49,9 @@ def load_decisions(store: Store, cohort: str, person_key: str | None = None) -> 
         cohort,
         person_key,
     )
+
+
+def running_deferral(store: Store, snapshot: Snapshot, person_key: str) -> date | None:
+    """The end of the deferral in the patient's last decision, if that is after the date of the data."""
+    last = load_decisions(store, snapshot.cohort, person_key)["deferred_until"].tail(1).dropna()
+    return next((until.date() for until in last if until.date() > review_date(snapshot)), None)

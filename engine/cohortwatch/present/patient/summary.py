@@ -9,7 +9,7 @@ from cohortwatch.clinic.patient import TYPED, Patient
 from cohortwatch.present.patient.markers import main_markers, marker_charts, reading
 from cohortwatch.present.patient.risk import risk_chart, risk_figures
 from cohortwatch.present.section import Headline, Section
-from cohortwatch.schedules.protocols import TINY, biopsies_due, doubling
+from cohortwatch.schedules.protocols import TINY, doubling
 from cohortwatch.words import duration, outcome_name
 
 HINDSIGHT = "The figures are from the markers up to the last visit. The model may have learned from this patient."
@@ -23,11 +23,29 @@ def summary_section(assessment: Assessment) -> Section:
     return Section(
         title,
         _standing(patient),
-        warnings=[*_not_today(patient), *assessment.warnings],
+        alerts=[*assessment.cautions, *_not_today(patient)],
+        warnings=[*_ended(patient), *attention(assessment.reasons), *assessment.warnings],
         notes=[HINDSIGHT] if assessment.by_class and not patient.followed else [],
         figures=[*_next_biopsy(assessment), *risk_figures(assessment), *latest],
         charts=marker_charts(assessment, markers) + ([risk_chart(assessment)] if assessment.looks_ahead else []),
     )
+
+
+def attention(reasons: pd.DataFrame) -> list[str]:
+    """Why the review lists a patient, from their rows of its `reasons`."""
+    if reasons.empty:
+        return []
+    held = reasons["held"].iloc[0]
+    start = f"Held back from the worklist ({held})." if reasons["held"].all() else "On the worklist."
+    return [" ".join([start, *(reasons["reason"] + ": " + reasons["detail"] + ".")])]
+
+
+def _ended(patient: Patient) -> list[str]:
+    if patient.followed or not patient.cohort.timed:
+        return []
+    found = " found" if patient.cause in patient.cohort.question.biopsy_events else ""
+    what = f"Left ({patient.left})" if patient.left else outcome_name(patient.cause)
+    return [f"{what}{found} {patient.on(patient.now)}. Surveillance has ended: do not act on an earlier list or plan."]
 
 
 def _not_today(patient: Patient) -> list[str]:
@@ -50,10 +68,8 @@ def _standing(patient: Patient) -> str:
     sentences += [f"Site {site}"] if (site := cohort.people["site"].iloc[0]) else []
     last = patient.history.free_until.item()
     if not patient.followed:
-        found = " found" if patient.cause in cohort.question.biopsy_events else ""
-        what = f"Left ({patient.left})" if patient.left else outcome_name(patient.cause)
-        sentences.append(what + (f"{found} {patient.on(patient.now)}" if cohort.timed else " recorded"))
-        sentences += ["Surveillance has ended, so there is no biopsy schedule"] if cohort.by_biopsy else []
+        what = f"Left ({patient.left})" if patient.left else f"{outcome_name(patient.cause)} recorded"
+        sentences.append(f"Followed for {duration(patient.now, about.time_unit)}" if cohort.timed else what)
     elif cohort.by_biopsy:
         sentences.append(f"Under surveillance for {duration(patient.now, about.time_unit)}")
         sentences.append(f"Last negative biopsy {patient.on(last)}" if last > 0 else "No biopsy since entry")
@@ -65,19 +81,26 @@ def _standing(patient: Patient) -> str:
 
 
 def _next_biopsy(assessment: Assessment) -> list[Headline]:
-    patient, protocol = assessment.patient, assessment.protocol
+    """An overdue biopsy comes first, whatever the personalised schedule says."""
+    patient, protocol, fixed = assessment.patient, assessment.protocol, assessment.protocol_biopsy
     if not (patient.followed and patient.cohort.by_biopsy):
         return []
-    by_protocol = ""
-    if protocol and np.isfinite((fixed := biopsies_due(protocol, patient.history).iloc[0])["due"]):
-        overdue = fixed["due"] < patient.now - TINY
-        by_protocol = f"{protocol.name} protocol: {'due since ' if overdue else ''}{patient.when(fixed['due'])}"
-        by_protocol += " (short doubling time)" if fixed["reason"] == "doubling time" else ""
+    figures, by_protocol = [], ""
+    if protocol and fixed is not None:
+        when = patient.when(fixed["due"])
+        why = " (short doubling time)" if fixed["reason"] == "doubling time" else ""
+        by_protocol = (
+            f"{protocol.name} protocol: {'due since ' if fixed['due'] < patient.now - TINY else ''}{when}{why}"
+        )
+        if assessment.biopsy_overdue:
+            figures, by_protocol = [Headline("Biopsy overdue", f"Since {when}", f"{protocol.name} protocol{why}")], ""
+        elif not assessment.scheduled:
+            figures = [Headline("Next biopsy, by protocol", assessment.due(fixed["due"]), by_protocol)]
     if assessment.scheduled:
         plan = assessment.next_biopsy
         closing = "None is planned before this, the model's horizon. " if plan["basis"] == "horizon" else ""
-        return [Headline("Next biopsy, personalised", assessment.due(plan["due"]), closing + by_protocol)]
-    return [Headline("Next biopsy, by protocol", assessment.due(fixed["due"]), by_protocol)] if by_protocol else []
+        figures.append(Headline("Next biopsy, personalised", assessment.due(plan["due"]), closing + by_protocol))
+    return figures
 
 
 def _latest(assessment: Assessment, marker: str) -> Headline:

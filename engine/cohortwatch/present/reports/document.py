@@ -29,7 +29,7 @@ class Document:
     """All text is plain.
 
     source: the snapshot and the model, for the foot of every page. The version and the research-use notice are added.
-    one_page: shrink a PDF to one page.
+    one_page: shrink a PDF to one page, unless that would make it hard to read.
     """
 
     title: str
@@ -50,7 +50,7 @@ def lay_out(document: Document, most_rows: int) -> dict[str, Any]:
         {
             "title": section.title,
             "text": section.text,
-            "warnings": list(section.warnings),
+            "warnings": [*section.alerts, *section.warnings],
             "figures": [asdict(figure) for figure in section.figures],
             "charts": [_chart_row(section.charts[at : at + 2], height) for at in range(0, len(section.charts), 2)],
             "tables": [_table(table, most_rows) for table in section.tables],

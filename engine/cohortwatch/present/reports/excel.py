@@ -10,7 +10,7 @@ import pandas as pd
 from xlsxwriter import Workbook
 
 from cohortwatch.present.reports.document import Document
-from cohortwatch.present.section import Table
+from cohortwatch.present.section import Table, with_numbers
 
 MIME = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
@@ -26,7 +26,7 @@ def excel_bytes(document: Document) -> bytes:
             lines = [f"{document.title}: {title}", document.subtitle, document.stamp, *remarks]
             for row, line in enumerate(lines):
                 sheet.write_string(row, 0, line, book.add_format({"bold": row == 0}))
-            _write_table(book, sheet, table, top=len(lines) + 1)
+            _write_table(book, sheet, with_numbers(table), top=len(lines) + 1)
     return buffer.getvalue()
 
 

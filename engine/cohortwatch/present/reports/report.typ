@@ -74,6 +74,7 @@
   layout(room => {
     let whole = block(width: room.width, breakable: false, align(left, body))
     let factor = calc.min(1, 0.995 * room.height / measure(whole).height)
-    place(top + center, scale(factor * 100%, origin: top + center, reflow: true, whole))
+    // Any smaller is hard to read, so the report runs on to a second page instead.
+    if factor < 0.8 { body } else { place(top + center, scale(factor * 100%, origin: top + center, reflow: true, whole)) }
   })
 } else { body }

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cohortwatch.clinic.assessment import assess
+from cohortwatch.clinic.assessment import assess_on_record
 from cohortwatch.clinic.inputs import ReviewInputs
 from cohortwatch.clinic.patient import Patient
 from cohortwatch.clinic.review import Review
@@ -20,7 +20,7 @@ from cohortwatch.store.cached import fitted_cohort, records_of, run_of
 from cohortwatch.store.database import Store
 from cohortwatch.store.snapshots import Snapshot
 from cohortwatch.validation.result import Run
-from cohortwatch.words import day, model_title
+from cohortwatch.words import day, file_stem, model_title
 
 IDENTIFIABLE = "Names patients: for the clinical team only."
 
@@ -94,12 +94,11 @@ def report_by_id(inputs: ReviewInputs, label: str) -> tuple[str, Document]:
         raise SpecError("No patient who is eligible for this question has that id. Check it, with any leading zeros.")
     run = run_of(store, inputs.run) if inputs.run else None
     patient = Patient.of(cohort, keys[0], inputs.rules)
-    shown = patient_sections(assess(store, patient, run, inputs.protocol, inputs.rules.horizon))
+    shown = patient_sections(assess_on_record(inputs, patient, run))
     return keys[0], patient_report(store, inputs.snapshot, inputs.question, keys[0], shown, run)
 
 
 def file_name(inputs: ReviewInputs, ending: str) -> str:
     """Distinct for each cohort, question and snapshot, so that a scheduled job overwrites no other month's."""
     parts = [inputs.snapshot.cohort, inputs.question_name, inputs.snapshot.about.cutoff, inputs.snapshot.id[:6]]
-    stem = "-".join(str(part)[:40] for part in parts if part)
-    return "".join(letter if letter.isalnum() else "-" for letter in stem) + f"-{ending}"
+    return f"{file_stem(*parts)}-{ending}"

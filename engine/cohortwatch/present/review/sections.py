@@ -51,7 +51,7 @@ def _unscored(totals: Totals) -> list[str]:
     if totals.scored is None or not (count := totals.people[ACTIVE] - totals.scored):
         return []
     return [
-        f"No risk for {count:,} under surveillance: they have been followed for longer than the model has seen events, "
+        f"No risk for {count:,} under surveillance: they are further from entry than the model reaches, "
         "or lack a marker or covariate. The protocol still applies to them."
     ]
 
@@ -208,7 +208,7 @@ def _worklist_notes(totals: Totals, about: Metadata, run: Run | None) -> list[st
         notes.append(f"The figure is {risk_words(run, totals, about)}; the threshold is {percent(rules.threshold)}.")
         if not run.analysis.target.by_class:
             notes.append(
-                "A risk looks no further after entry than the model's last event, and past that there is none."
+                "A risk looks no further after entry than enough of the model's people were followed and tested."
             )
     else:
         notes.append("No model is approved, so there are no risks.")
