@@ -47,7 +47,7 @@ def test_pdf_keeps_markup_as_text_and_stamps_every_page(document, monkeypatch):
     assert f"The first {pdf.MOST_ROWS} of {pdf.MOST_ROWS + 1} rows." in pages[-1]
 
 
-@pytest.mark.parametrize(("parts", "count"), [(22, 1), (40, 2)])
+@pytest.mark.parametrize(("parts", "count"), [(22, 1), (30, 2)])
 def test_one_page_pdf_shrinks_a_little_or_else_runs_on_and_loses_nothing(parts, count):
     sections = [Section(f"Part {n}", "Some words.") for n in range(parts)]
     pages = pages_of(Document("Patient", sections, one_page=True))
