@@ -74,7 +74,7 @@ class View(Visitor):
     def runs(self) -> list[RunEntry]:
         """The runs that answer this question, on any snapshot, oldest first."""
         entries = list_runs(self.store, self.snapshot.cohort)
-        return [entry for entry in entries if entry.analysis.cohort.question == self.question]
+        return [entry for entry in entries if entry.analysis.cohort.question.asks_the_same(self.question)]
 
     def _cohort_in_view(self) -> str:
         return self.snapshot.cohort

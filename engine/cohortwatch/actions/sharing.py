@@ -62,7 +62,7 @@ def summary_to_share(inputs: ReviewInputs, run: str | None, threshold: int) -> S
     own = [
         one.id
         for one in list_runs(inputs.store, inputs.snapshot.cohort)
-        if one.analysis.cohort.question == inputs.question
+        if one.analysis.cohort.question.asks_the_same(inputs.question)
     ]
     if run not in own:
         raise SpecError(f"This question has no run '{run}'. Choose one of {listing(own) or 'its runs, once fitted'}.")

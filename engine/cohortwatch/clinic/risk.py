@@ -11,7 +11,7 @@ from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.models.contract import Fit, risk_table
 from cohortwatch.models.reach import reach
-from cohortwatch.models.registry import covariates_of
+from cohortwatch.models.registry import inputs_of
 from cohortwatch.models.target import Target
 from cohortwatch.numerics.arrays import Floats, Mask
 from cohortwatch.store.cached import fitted_cohort, run_of
@@ -82,8 +82,8 @@ class RiskModel:
     def has_inputs(self, history: History) -> Mask:
         """Which rows have all of the model's covariates and, if it has markers, a value of one of them."""
         spec, covariates = self.fit.spec, history.covariates
-        complete = covariates[sorted(covariates_of(spec) & set(covariates))].notna().all(axis=1).to_numpy(bool)
-        return complete & history.has_values(spec.marker_names) if spec.updates else complete
+        complete = covariates[sorted(inputs_of(self.fit) & set(covariates))].notna().all(axis=1).to_numpy(bool)
+        return complete & spec.has_values(history)
 
     def _predict(self, history: History, horizons: Sequence[float], bands: bool) -> Floats:
         """(rows, horizons, outcomes, LIMITS)"""

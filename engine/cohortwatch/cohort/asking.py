@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from cohortwatch.cohort.clock import check_origin
 from cohortwatch.cohort.cohort import NO_EVENT, Cohort
 from cohortwatch.cohort.question import Codes, Question
 from cohortwatch.cohort.records import AT_ENTRY, Records
@@ -39,6 +40,10 @@ def ask(records: Records, question: Question) -> Cohort:
         cohort = cohort.without(cohort.outcomes["end"].isna(), "end of follow-up unknown")
     if cohort.observation.interval_censored:
         cohort = cohort.without(cohort.outcomes["right"] <= 0, "event at or before entry")
+    if question.origin:
+        cohort.require_times("An `origin`")
+        check_origin(question.origin, cohort.covariates, cohort.about)
+        cohort = cohort.without(cohort.covariates[question.origin].isna(), f"{question.origin} missing")
     return _within_follow_up(cohort)
 
 

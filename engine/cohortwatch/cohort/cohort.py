@@ -71,7 +71,7 @@ class Cohort:
 
     @property
     def clock(self) -> Clock:
-        return Clock()
+        return Clock.of(self.question.origin, self.about)
 
     @property
     def origins(self) -> NDArray[np.float64]:
@@ -99,6 +99,16 @@ class Cohort:
             known = listing(["site", *self.covariates], 20)
             raise SpecError(f"The cohort has no column '{column}'. Choose among {known}.")
         return self.people["site"].mask(self.people["site"] == "")
+
+    def with_site(self) -> "Cohort":
+        """With the site, if anyone has one, among the values at entry, for a formula to use."""
+        if "site" in self.covariates or not self._has_sites:
+            return self
+        return replace(self, covariates=self.covariates.assign(site=self.values_by("site")))
+
+    @cached_property
+    def _has_sites(self) -> bool:
+        return bool((self.people["site"].to_numpy() != "").any())
 
     def require_times(self, purpose: str) -> None:
         if not self.timed:
@@ -156,7 +166,7 @@ class Cohort:
         tested, biopsy = _known(negative, subject, when)
         return History(
             pd.DataFrame({"id": self.ids[subject], "as_of": when}),
-            self.covariates.iloc[subject].reset_index(drop=True),
+            self.with_site().covariates.iloc[subject].reset_index(drop=True),
             measurements.reset_index(drop=True),
             biopsy_table(tested, negative["time"].to_numpy()[biopsy]),
             self.observation.interval_censored,

@@ -1,13 +1,18 @@
 """What was known about people at given times. Prediction takes nothing else, so it cannot see the future."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from cohortwatch.cohort.observation import BIOPSY
+from cohortwatch.cohort.records import AT_ENTRY
+from cohortwatch.errors import SpecError, listing
+from cohortwatch.formula.expressions import carried_column
 
 NEGATIVE, AWAITED = 0.0, np.nan
 _NO_VALUES = pd.DataFrame(columns=["row", "time", "marker", "value", "limit"]).astype(
@@ -77,6 +82,68 @@ class History:
         """Which rows have a value of at least one of these markers."""
         rows = self.measurements.loc[self.measurements["marker"].isin(markers), "row"]
         return np.bincount(rows, minlength=len(self)) > 0
+
+    def carried(self, marker: str, row: NDArray[np.intp], time: ArrayLike, before: bool = False) -> NDArray[np.float64]:
+        """The last observation carried forward: each row's latest value at `time`, or strictly `before` it.
+
+        Earlier than a row's first value it is the value at entry, or failing that the first value; NaN without any.
+        """
+        owner, when, value = self.series(marker)
+        if not len(value):
+            return np.full(len(row), np.nan)
+        # Complex numbers are ordered by their real part and then by their imaginary part: here by row, then time.
+        wanted = row + 1j * np.minimum(time, np.finfo(float).max)
+        latest = np.searchsorted(owner + 1j * when, wanted, "left" if before else "right") - 1
+        latest = np.maximum(latest, np.searchsorted(owner, row)).clip(max=len(value) - 1)
+        return np.where(owner[latest] == row, value[latest], np.nan)
+
+    def series(self, marker: str) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]:
+        """The row, time and value of a marker's measurements. A value known from before entry stands at time zero."""
+        if marker not in self._series:
+            table = self.measurements[self.measurements["marker"].to_numpy() == marker]
+            row, time, value = table["row"].to_numpy(np.intp), *table[["time", "value"]].to_numpy(float).T
+            at_entry = np.asarray(self.covariates.get(marker + AT_ENTRY, np.full(len(self), np.nan)), dtype=float)
+            earlier = np.setdiff1d(np.flatnonzero(~np.isnan(at_entry)), row[time <= 0])
+            place = np.searchsorted(row, earlier)
+            added = zip((row, time, value), (earlier, 0.0, at_entry[earlier]), strict=True)
+            self._series[marker] = tuple(np.insert(known, place, more) for known, more in added)
+        return self._series[marker]
+
+    def first_seen(self, markers: Iterable[str]) -> NDArray[np.float64]:
+        """When each row first has a value of any of these markers; infinite for never."""
+        first = np.full(len(self), np.inf)
+        for row, time, _ in map(self.series, markers):
+            np.minimum.at(first, row, time)
+        return first
+
+    def changes(self, markers: Iterable[str]) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        """The row and time, in order, of each change in the carried value of any of these markers."""
+        found = [np.empty(0, complex)]
+        for row, time, value in map(self.series, markers):
+            changed = np.flatnonzero((np.diff(row) == 0) & (np.diff(value) != 0)) + 1
+            found.append(row[changed] + 1j * time[changed])
+        ordered = np.unique(np.concatenate(found))
+        return ordered.real.astype(np.intp), ordered.imag
+
+    def columns_at(
+        self, names: Iterable[str], row: NDArray[np.intp], time: ArrayLike, before: bool = False
+    ) -> dict[str, NDArray[Any]]:
+        """What a formula reads, for those rows at those times: values at entry, and `last(x)` as `carried`."""
+        columns = {}
+        for name in names:
+            if name in self.covariates:
+                columns[name] = np.asarray(self.covariates[name])[row]
+            elif marker := carried_column(name):
+                columns[name] = self.carried(marker, row, time, before)
+            else:
+                raise SpecError(
+                    f"There is no column '{name}' to use here. Choose among {listing(self.covariates, 20)}."
+                )
+        return columns
+
+    @cached_property
+    def _series(self) -> dict[str, Any]:
+        return {}
 
     def take(self, which: ArrayLike) -> "History":
         """The rows at these positions, or under this mask."""

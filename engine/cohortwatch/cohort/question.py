@@ -23,6 +23,7 @@ class Question(Frozen):
     biopsy_no_event: Codes = ()
     include: tuple[str, ...] = ()
     sampling: Literal["cohort", "case-control"] = "cohort"
+    origin: str = ""
 
     @property
     def causes(self) -> tuple[str, ...]:
@@ -32,6 +33,10 @@ class Question(Frozen):
     @property
     def observation(self) -> Observation:
         return Observation(tuple(self.biopsy_events))
+
+    def asks_the_same(self, other: "Question") -> bool:
+        """Whether models of the two give the same kind of risk. The time scale of the hazard is no part of that."""
+        return self.model_copy(update={"origin": other.origin}) == other
 
     @property
     def asks_for_upgrades(self) -> bool:

@@ -12,12 +12,13 @@ from cohortwatch.base import Frozen
 from cohortwatch.errors import DataError, SpecError, listing
 from cohortwatch.formula import expressions, formulas
 from cohortwatch.formula.splines import natural_spline, orthogonal_coefficients
-from cohortwatch.numerics.arrays import Floats
+from cohortwatch.numerics.arrays import Floats, Ints
 
 MOST_LEVELS = 100
+MOST_STRATA = 1000
 MOST_COLUMNS = 1000
 MOST_DEGREES = 20
-_ARGUMENTS = {"ns": ("df", "knots", "bounds"), "poly": ("degree",), "center": (), "scale": (), "C": ()}
+_ARGUMENTS = {"ns": ("df", "knots", "bounds"), "poly": ("degree",), "center": (), "scale": (), "C": (), "strata": ()}
 
 # Equal-length arrays by name, or a DataFrame.
 Columns = Mapping[str, Any]
@@ -47,7 +48,7 @@ class Factor(Frozen):
         """(rows, len(names)); a category has a column for every level."""
         raw = _raw(self.label, columns, rows)
         if self.kind == "category":
-            return self._indicators(raw)
+            return np.eye(len(self.levels))[self.positions(raw)]
         x = (_numbers(self.label, raw) - self.centre) / self.scale
         if self.kind == "ns":
             return natural_spline(x, self.knots, self.bounds)
@@ -55,7 +56,8 @@ class Factor(Frozen):
             return np.vander(x, len(self.coefficients), increasing=True) @ np.array(self.coefficients)
         return x[:, None]
 
-    def _indicators(self, raw: Any) -> Floats:
+    def positions(self, raw: Any) -> Ints:
+        """Of each value of a category among its levels."""
         index, seen = _categories(self.label, raw)
         position = {expressions.code(level): n for n, level in enumerate(self.levels)}
         if unseen := [level for level in seen if expressions.code(level) not in position]:
@@ -63,14 +65,18 @@ class Factor(Frozen):
                 f"'{self.label}' has the category {listing(unseen)}, which the model was not fitted on (it knows "
                 f"{listing(self.levels)}). Merge it with another category, or make those people ineligible."
             )
-        return np.eye(len(self.levels))[[position[expressions.code(level)] for level in seen]][index]
+        return np.array([position[expressions.code(level)] for level in seen], dtype=np.intp)[index]
 
 
 class Design(Frozen):
-    """Categories are coded as in R: against their first level, unless the term without them is absent."""
+    """Categories are coded as in R: against their first level, unless the term without them is absent.
+
+    strata: the factors whose combinations each have a baseline hazard. They have no columns.
+    """
 
     terms: tuple[formulas.Term, ...]
     factors: dict[str, Factor]
+    strata: tuple[Factor, ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -96,6 +102,28 @@ class Design(Frozen):
             blocks.append(block)
         return np.concatenate(blocks, axis=1)
 
+    @property
+    def stratum_names(self) -> list[str]:
+        """One, which is empty, without strata."""
+        return [", ".join(levels) for levels in product(*(factor.levels for factor in self.strata))]
+
+    def stratum(self, columns: Columns, rows: int) -> Ints:
+        """Each row's position among `stratum_names`."""
+        number = np.zeros(rows, dtype=np.intp)
+        for factor in self.strata:
+            number = number * len(factor.levels) + factor.positions(_raw(factor.label, columns, rows))
+        return number
+
+    @property
+    def variables(self) -> set[str]:
+        labels = [*self.factors, *(factor.label for factor in self.strata)]
+        return set().union(*(expressions.variables(expressions.parse(label)) for label in labels))
+
+    @property
+    def levels(self) -> dict[str, tuple[str, ...]]:
+        """For `learn_design` to keep in a refit, so that a rare category may fall wholly in the held-out fold."""
+        return {factor.label: factor.levels for factor in (*self.factors.values(), *self.strata)}
+
     def _first(self, term: formulas.Term, label: str) -> int:
         rest = set(term) - {label}
         return int(self.factors[label].kind == "category" and (not rest or any(rest == set(t) for t in self.terms)))
@@ -105,9 +133,14 @@ def learn_design(
     formula: str, columns: Columns, rows: int, levels: Mapping[str, Sequence[str]] | None = None
 ) -> Design:
     """Learn knots, centres and levels. `levels` fixes a category's order; otherwise it is alphabetical."""
-    terms = formulas.terms(formula)
+    terms = tuple(term for term in formulas.terms(formula) if not formulas.is_strata(term))
+    apart = dict.fromkeys(label for term in formulas.terms(formula) if formulas.is_strata(term) for label in term)
+    strata = tuple(_learn(label, columns, rows, levels or {}) for label in apart)
+    if np.prod([len(factor.levels) for factor in strata], dtype=float) > MOST_STRATA:
+        raise SpecError(f"The formula '{formula}' gives over {MOST_STRATA} strata. Use fewer, or group their levels.")
     labels = dict.fromkeys(label for term in terms for label in term)
-    design = Design(terms=terms, factors={label: _learn(label, columns, rows, levels or {}) for label in labels})
+    factors = {label: _learn(label, columns, rows, levels or {}) for label in labels}
+    design = Design(terms=terms, factors=factors, strata=strata)
     if () not in terms and any(len(term) == 1 and design.factors[term[0]].levels for term in terms):
         raise SpecError(f"The formula '{formula}' has a category but no intercept. Remove its '0 +' or '- 1'.")
     if sum(np.prod([len(design.factors[label].names) for label in term]) for term in terms) > MOST_COLUMNS:
@@ -154,13 +187,11 @@ def _categories(label: str, raw: Any) -> tuple[Any, list[str]]:
 def _learn(label: str, columns: Columns, rows: int, levels: Mapping[str, Sequence[str]]) -> Factor:
     function, _, settings = _call(label)
     raw = _raw(label, columns, rows)
-    if function == "C" or (not function and raw.dtype.kind in "OU"):
+    if function in ("C", "strata") or (not function and raw.dtype.kind in "OU"):
         seen = levels.get(label) or _categories(label, raw)[1]
         distinct = tuple({expressions.code(level): level for level in seen}.values())
-        if len(distinct) > MOST_LEVELS:
-            raise SpecError(
-                f"'{label}' has {len(distinct)} categories, over {MOST_LEVELS}. Group them or leave it out."
-            )
+        if len(distinct) > (most := MOST_STRATA if function == "strata" else MOST_LEVELS):
+            raise SpecError(f"'{label}' has {len(distinct)} categories, over {most}. Group them or leave it out.")
         return Factor(label=label, kind="category", levels=distinct)
     x = _numbers(label, raw)
     if not function:

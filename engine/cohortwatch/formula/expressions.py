@@ -72,12 +72,20 @@ def parse(text: str) -> ast.expr:
 
 
 def column_name(node: ast.AST) -> str | None:
-    """The column that a node names, if it names one; `psa.total` is one name."""
+    """The column that a node names, if it names one; `psa.total` is one name, and so is `last(psa)`."""
+    match node:
+        case ast.Call(func=ast.Name(id="last"), args=[ast.Name() | ast.Attribute() as column], keywords=[]):
+            return f"last({column_name(column)})"
     if isinstance(node, ast.Name):
         return bytes.fromhex(node.id.removeprefix(_QUOTED)).decode() if node.id.startswith(_QUOTED) else node.id
     if isinstance(node, ast.Attribute) and (stem := column_name(node.value)):
         return f"{stem}.{node.attr}"
     return None
+
+
+def carried_column(name: str) -> str | None:
+    """The column of visits whose latest value so far this name stands for: `psa`, for `last(psa)`."""
+    return name[len("last(") : -1] if name.startswith("last(") and name.endswith(")") else None
 
 
 def variables(node: ast.AST) -> set[str]:
@@ -125,7 +133,8 @@ def _value(node: ast.expr, columns: Mapping[str, Any]) -> Any:
             return FUNCTIONS[function](_value(argument, columns))
     raise SpecError(
         f"'{ast.unparse(node)}' is not allowed. Use columns, numbers, arithmetic, comparisons and "
-        f"{', '.join(FUNCTIONS)}; a whole term of a formula may also be ns, poly, center, scale or C."
+        f"{', '.join(FUNCTIONS)}; a whole term of a formula may also be ns, poly, center, scale, C or strata. "
+        "last takes a column alone, as in log(last(psa))."
     )
 
 

@@ -28,7 +28,7 @@ def terms(formula: str) -> tuple[Term, ...]:
         if _most_terms(DefaultFormulaParser().get_ast(formula or "1")) > MOST_TERMS:
             raise SpecError(f"The formula '{formula}' expands to over {MOST_TERMS} terms. Use fewer interactions.")
         parsed: Any = Formula(formula or "1")
-        return tuple(tuple(_expression(factor) for factor in term.factors if factor.expr != "1") for term in parsed)
+        return tuple(tuple(part for factor in term.factors for part in _factors(factor)) for term in parsed)
     except (FormulaicError, SyntaxError, AttributeError, ValueError, RecursionError) as error:
         reason = str(error).splitlines()[0] if isinstance(error, FormulaicError) else "It is not a sum of terms."
         raise SpecError(f"Cannot read the formula '{formula}'. {reason} Write one like age + log(psa).") from None
@@ -43,6 +43,11 @@ def variables(formula: str) -> set[str]:
     """The columns that a formula reads."""
     factors = {factor for term in terms(formula) for factor in term}
     return set().union(*(expressions.variables(expressions.parse(factor)) for factor in factors))
+
+
+def is_strata(term: Term) -> bool:
+    """Whether a term asks for a baseline hazard for each level, and so has no coefficient."""
+    return bool(term) and all(factor.startswith("strata(") for factor in term)
 
 
 def quoted(column: str) -> str:
@@ -74,6 +79,17 @@ def _factors(node: ast.expr) -> Counter[str]:
         case ast.BinOp(left=base, op=ast.Pow(), right=ast.Constant(value=int() as power)) if power > 0:
             return Counter({name: count * power for name, count in _factors(base).items()})
     return Counter([ast.unparse(node)])
+
+
+def _factors(factor: Any) -> list[str]:
+    """None for the intercept; `strata(a, b)` is `strata(a):strata(b)`."""
+    if factor.expr == "1":
+        return []
+    label = _expression(factor)
+    columns = [expressions.column_name(node) for node in getattr(expressions.parse(label), "args", ())]
+    if is_strata((label,)) and len(columns) > 1 and all(columns):
+        return [f"strata({quoted(str(column))})" for column in columns]
+    return [label]
 
 
 def _expression(factor: Any) -> str:

@@ -47,8 +47,7 @@ def read_records(mapping: ColumnMapping, about: Metadata | None = None) -> Recor
 
 def spellings_of(analysis: Analysis) -> list[str]:
     """The names by which an analysis may refer to columns."""
-    formulas = [analysis.model.covariates, *analysis.cohort.include]
-    formulas += [text for marker in analysis.model.markers for text in (marker.fixed, marker.random)]
+    formulas = [*analysis.model.formulas, *analysis.cohort.include, f"`{analysis.cohort.origin}`".replace("``", "")]
     words = re.findall(r"`([^`]+)`|([^\W\d][\w.]*)(?![\w.]*\s*\()", " ".join(formulas))
     names = [(quoted or plain).removesuffix("_at_entry") for quoted, plain in words]
     return [*(marker.name for marker in analysis.model.markers), *names]

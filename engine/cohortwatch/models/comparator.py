@@ -6,9 +6,10 @@ from cohortwatch.cohort.asking import AT_ENTRY
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.errors import SpecError
 from cohortwatch.formula import formulas
+from cohortwatch.formula.expressions import carried_column
 from cohortwatch.models.baseline.spec import CoxSpec, LdaSpec
 from cohortwatch.models.registry import covariates_of
-from cohortwatch.models.spec import ModelSpec
+from cohortwatch.models.spec import Marker, ModelSpec
 
 MOST_MISSING = 0.5
 
@@ -17,8 +18,12 @@ def comparator_spec(spec: ModelSpec, cohort: Cohort) -> ModelSpec:
     """Cox, or discriminant analysis for a class family, on the model's covariates and its markers at entry."""
     used = formulas.variables(spec.covariates)
     terms = [":".join(term) for term in formulas.terms(spec.covariates) if term]
-    terms += [formulas.quoted(name) for name in sorted(covariates_of(spec) & set(cohort.covariates) - used)]
-    for marker in spec.markers:
+    terms = [term for term in terms if not any(map(carried_column, formulas.variables(term)))]
+    # With strata or delayed entry it would have no risk for some, and so could not be scored on the same people.
+    terms = [term.replace("strata(", "C(") for term in terms]
+    needed = covariates_of(spec) | {cohort.question.origin}
+    terms += [formulas.quoted(name) for name in sorted(needed & set(cohort.covariates) - used)]
+    for marker in (*spec.markers, *(Marker(name=name) for name in spec.carried)):
         values = cohort.covariates.get(name := marker.name + AT_ENTRY)
         if values is None or name in covariates_of(spec) or values.isna().mean() > MOST_MISSING or values.nunique() < 2:
             continue
@@ -37,4 +42,5 @@ def entry_values_filled(spec: ModelSpec, cohort: Cohort, source: Cohort) -> Coho
     """With `source`'s median for a marker that was not measured at entry, so that the same people are scored."""
     names = sorted(covariates_of(spec))
     medians = {name: source.covariates[name].median() for name in names if name.endswith(AT_ENTRY)}
-    return replace(cohort, covariates=cohort.covariates.reindex(columns=names).fillna(medians))
+    covariates = cohort.covariates.reindex(columns=names).fillna(medians)
+    return replace(cohort, covariates=covariates, question=cohort.question.model_copy(update={"origin": ""}))

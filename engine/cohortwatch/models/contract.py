@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from cohortwatch.base import Frozen, TimeUnit
+from cohortwatch.cohort.clock import Clock
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.formula.design import Design
@@ -61,6 +62,7 @@ class Summary(Frozen):
     diagnostics: dict[str, float] = {}
     # Plain sentences that whoever uses the fit should read.
     notes: tuple[str, ...] = ()
+    clock: Clock = Clock()
     # By variable. Empty in a refit, and in a fit of format 1, of which only the names are known.
     needs: dict[str, Need] = {}
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import digamma
 from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 
@@ -93,6 +94,7 @@ def learn(spec: ForestSpec, sample: SurvivalData, seed: int, refit: bool) -> For
     knots = time_grid(sample.time[sample.cause > 0], KNOTS)
     cell = np.where(sample.cause > 0, np.searchsorted(knots, sample.time) * causes + sample.cause - 1, -1)
     rank = np.searchsorted(sample.time, sample.time)
+    rounded = bool(sample.rounding)
     grower = DecisionTreeRegressor(
         min_samples_leaf=spec.min_leaf,
         max_features=int(np.ceil(np.sqrt(columns))),
@@ -104,7 +106,9 @@ def learn(spec: ForestSpec, sample: SurvivalData, seed: int, refit: bool) -> For
             rows = np.sort(rng.choice(people, size, replace=False))
             own = x[rows]
             trees.append(tree := grower.fit(own, scores[rows], check_input=False).tree_)
-            leaves.append(_leaf_hazards(tree.apply(own), tree.node_count, rank[rows], cell[rows], len(knots) * causes))
+            leaves.append(
+                _leaf_hazards(tree.apply(own), tree.node_count, rank[rows], cell[rows], len(knots) * causes, rounded)
+            )
     entries, cells, steps = map(np.concatenate, zip(*leaves, strict=True))
     gain = sum(tree.compute_feature_importances(normalize=False) for tree in trees)
     return Forest(
@@ -131,13 +135,18 @@ def _log_rank_scores(sample: SurvivalData) -> Floats:
     return scores
 
 
-def _leaf_hazards(leaf: Ints, nodes: int, rank: Ints, cell: Ints, cells: int) -> tuple[Ints, Any, Any]:
+def _leaf_hazards(leaf: Ints, nodes: int, rank: Ints, cell: Ints, cells: int, rounded: bool) -> tuple[Ints, Any, Any]:
     """Each node's number of entries, and their cells and steps. `rank` orders the times, and is equal for ties."""
     span, event = rank.max() + 1, cell >= 0
     order = np.sort(key := leaf * span + rank)
     at_risk = np.cumsum(np.bincount(leaf))[leaf[event]] - np.searchsorted(order, key[event])
     places, index = np.unique(leaf[event] * cells + cell[event], return_inverse=True)
-    steps = np.bincount(index, 1 / at_risk).astype(np.float32)
+    hazard = 1 / at_risk
+    if rounded:
+        # Efron's 1 / n + 1 / (n - 1) + ..., shared among the d tied events: with d / n, exp(-H) would be far too high.
+        _, group, tied = np.unique(key[event], return_inverse=True, return_counts=True)
+        hazard = (digamma(at_risk + 1) - digamma(at_risk + 1 - tied[group])) / tied[group]
+    steps = np.bincount(index, hazard).astype(np.float32)
     return np.bincount(places // cells, minlength=nodes), (places % cells).astype(np.int32), steps
 
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import pandas as pd
 
 from cohortwatch.cohort.cohort import Cohort
-from cohortwatch.errors import people
-from cohortwatch.models.spec import Marker
+from cohortwatch.cohort.time_scale import rounding
+from cohortwatch.errors import listing, people
+from cohortwatch.models.spec import Marker, ModelSpec
 
 
 def sampling_notes(cohort: Cohort) -> list[str]:
@@ -18,6 +19,25 @@ def sampling_notes(cohort: Cohort) -> list[str]:
 def dating_notes(cohort: Cohort) -> list[str]:
     said = "An event found by biopsy is dated midway between the last negative and the positive biopsy."
     return [said] if cohort.by_biopsy else []
+
+
+def hazard_notes(spec: ModelSpec, cohort: Cohort) -> list[str]:
+    """On the time scale, covariates that change, and rounded times."""
+    notes, about = [], cohort.about
+    if origin := cohort.question.origin:
+        notes.append(
+            f"The hazard's time scale is {about.name(origin)} plus the time since entry, and each person is at risk "
+            "only from entry. The times of predictions are still times since entry."
+        )
+    if spec.carried:
+        held = listing(map(about.name, spec.carried))
+        notes.append(f"A prediction holds the last known value of {held} from then on.")
+    if step := rounding(cohort):
+        notes.append(
+            f"Many times are tied, in steps of {step:.3g} {about.time_unit}. An event is taken to lie within the step "
+            "that ends at its recorded time."
+        )
+    return notes
 
 
 def class_notes(cohort: Cohort, horizon: float | None) -> list[str]:

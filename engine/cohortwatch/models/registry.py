@@ -4,11 +4,15 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import PlainValidator, SerializeAsAny, ValidationInfo
 
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.history import History
 from cohortwatch.errors import SpecError, listing
 from cohortwatch.formula import formulas
+from cohortwatch.formula.expressions import carried_column
+from cohortwatch.models.abilities import check_abilities
 from cohortwatch.models.baseline.spec import CoxSpec, FineGraySpec, ForestSpec, LdaSpec, NeuralSpec
 from cohortwatch.models.binary.spec import BinarySpec
 from cohortwatch.models.classifier.spec import ClassifierSpec
@@ -16,6 +20,7 @@ from cohortwatch.models.contract import Fit, Fitter
 from cohortwatch.models.joint.spec import JointSpec
 from cohortwatch.models.needs import needs_of
 from cohortwatch.models.spec import ModelSpec
+from cohortwatch.numerics.arrays import Mask
 from cohortwatch.parallel import Progress, quiet
 
 
@@ -72,24 +77,40 @@ def fit_model(
     `start`, a fit of the same specification to similar data, marks a refit for validation: the family may start its
     search there and skip what only bands and standard errors need, but learns everything again from `cohort`.
     """
+    if start is None:
+        check_abilities(spec, cohort, [family.spec for family in FAMILIES.values()])
     fit: Any = FAMILIES[spec.family].fitter.fit(spec, cohort, seed, progress, start)
     if start is not None:
         return fit
-    needs = needs_of(cohort, covariates_of(spec), spec.marker_names)
-    return fit.model_copy(update={"summary": fit.summary.model_copy(update={"needs": needs})})
+    needs = needs_of(cohort, covariates_of(spec) | {cohort.question.origin}, [*spec.marker_names, *spec.carried])
+    return fit.model_copy(update={"summary": fit.summary.model_copy(update={"needs": needs, "clock": cohort.clock})})
 
 
 def covariates_of(spec: ModelSpec) -> set[str]:
-    """The columns that a model's formulas read."""
-    texts = [spec.covariates, *(text for marker in spec.markers for text in (marker.fixed, marker.random))]
-    return set().union(*map(formulas.variables, texts))
+    """The columns that a model's formulas read, but for those of visits."""
+    return {name for text in spec.formulas for name in formulas.variables(text) if not carried_column(name)}
+
+
+def inputs_of(fit: Fit) -> set[str]:
+    """The values at entry that a prediction needs: the formulas', and the origin of the hazard's clock."""
+    return (covariates_of(fit.spec) | {fit.summary.clock.origin}) - {""}
 
 
 def complete_cases(spec: ModelSpec, cohort: Cohort) -> Cohort:
     """Leave out, and count, those who lack a covariate of the model."""
+    if "site" in covariates_of(spec):
+        cohort = cohort.with_site()
     for name in sorted(covariates_of(spec) & set(cohort.covariates)):
         cohort = cohort.without(cohort.covariates[name].isna(), f"{name} missing")
+    for name in sorted(set(spec.carried) & set(cohort.markers)):
+        cohort = cohort.without(_recorded_too_late(spec, cohort.history(), name), f"{name} missing")
     return cohort
+
+
+def _recorded_too_late(spec: ModelSpec, history: History, name: str) -> Mask:
+    """Who has no value of a carried column; with markers, none by the first visit, which stands for the time before."""
+    recorded = history.first_seen([name])
+    return np.isinf(recorded) | (recorded > history.first_seen(marker.name for marker in spec.markers))
 
 
 def _any_spec(given: Any) -> ModelSpec:

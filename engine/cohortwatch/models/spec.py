@@ -2,14 +2,19 @@
 
 from typing import Annotated, ClassVar, Literal, Self
 
+import numpy as np
 from pydantic import AfterValidator, Field
 
 from cohortwatch.base import Frozen
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.history import History
 from cohortwatch.cohort.question import Question
 from cohortwatch.errors import listing
+from cohortwatch.formula.expressions import carried_column
+from cohortwatch.formula.formulas import variables
 from cohortwatch.models.proposals import propose_transform
 from cohortwatch.models.target import Target
+from cohortwatch.numerics.arrays import Mask
 
 MOST_MARKERS = 12
 USUAL_MARKERS = ("psa", "dre")
@@ -17,6 +22,8 @@ USUAL_MARKERS = ("psa", "dre")
 Transform = Literal["none", "log", "log1p", "log2p1", "log10", "sqrt"]
 Association = Literal["value", "slope", "area"]
 Choice = Literal["transform", "trend", "distribution"]
+# Delayed entry, `strata(x)`, `last(x)`, and a formula for each cause.
+Ability = Literal["origin", "strata", "last", "cause_covariates"]
 Duration = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
@@ -56,6 +63,15 @@ class Marker(Frozen):
         return self.name if self.transform == "none" else f"{self.transform}({self.name})"
 
 
+CauseCovariates = Annotated[
+    dict[str, str],
+    Field(
+        title="Formulas for single causes",
+        description='In place of the covariate formula, for the events named, such as: death = "age + sex".',
+    ),
+]
+
+
 def _distinct(markers: tuple[Marker, ...]) -> tuple[Marker, ...]:
     names = [marker.name for marker in markers]
     if len(set(names)) < len(names):
@@ -87,6 +103,8 @@ class ModelSpec(Frozen):
     screens: ClassVar[bool] = False
     # It has the settings `per_study` and `recalibrate`, to combine several studies.
     combines_studies: ClassVar[bool] = False
+    # What its hazard can have. Anything else is refused.
+    abilities: ClassVar[tuple[Ability, ...]] = ()
 
     family: str
     covariates: str = Field(default="1", title="Covariate formula", description="Such as age + log(volume) + age:sex.")
@@ -100,7 +118,8 @@ class ModelSpec(Frozen):
 
     @classmethod
     def _has_inputs(cls, cohort: Cohort) -> bool:
-        return bool(cohort.markers or not cls.marker_settings)
+        on_its_clock = "origin" in cls.abilities or not cohort.question.origin
+        return on_its_clock and bool(cohort.markers or not cls.marker_settings)
 
     @classmethod
     def rivals_at_entry(cls, competing: bool) -> bool:
@@ -155,12 +174,37 @@ class ModelSpec(Frozen):
 
     @property
     def marker_names(self) -> list[str]:
-        return [marker.name for marker in self.markers]
+        """The columns of visits that update the risk: its markers or, without any, those that it carries."""
+        return [marker.name for marker in self.markers] or self.carried
+
+    @property
+    def hazard_formulas(self) -> dict[str, str]:
+        """By cause. The one under "" is for every cause that has none of its own."""
+        return {"": self.covariates}
+
+    @property
+    def formulas(self) -> list[str]:
+        of_markers = [text for marker in self.markers for text in (marker.fixed, marker.random)]
+        return [*self.hazard_formulas.values(), *of_markers]
+
+    @property
+    def carried(self) -> list[str]:
+        """The columns of visits that its formulas take as `last(x)`."""
+        names = set().union(*map(variables, self.formulas))
+        return sorted(column for name in names if (column := carried_column(name)))
+
+    def has_values(self, history: History) -> Mask:
+        """Which rows have what it needs from visits: a value of one of its markers, and of each column it carries."""
+        markers = [name for name in self.marker_names if name not in self.carried]
+        known = history.has_values(markers) if markers else np.ones(len(history), dtype=bool)
+        for name in self.carried:
+            known &= np.isfinite(history.first_seen([name]))
+        return known
 
     @property
     def updates(self) -> bool:
         """Whether the prediction changes as marker values come in."""
-        return bool(self.markers)
+        return bool(self.marker_names)
 
     @property
     def by_class(self) -> bool:

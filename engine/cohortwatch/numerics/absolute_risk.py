@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cohortwatch.numerics.arrays import Floats
+from cohortwatch.numerics.arrays import Floats, Ints
 from cohortwatch.numerics.survival import reached
 
 # Times (n or 1, m) to each person's cumulative hazards (n, m, c).
@@ -14,10 +14,20 @@ Hazards = Callable[[Floats], Floats]
 
 @dataclass(frozen=True)
 class RiskInterval:
-    """Each cause is ruled out up to its time in `starts` (n, c). Risks run to `ends` (n, k)."""
+    """Each cause is ruled out up to its time in `starts` (n, c). Risks run to `ends` (n, k).
+
+    strata: (n, c) whose baseline hazard each person has for each cause, where there are several.
+    """
 
     starts: Floats
     ends: Floats
+    strata: Ints | None = None
+
+    def stratum(self, cause: int) -> Ints | None:
+        return None if self.strata is None else self.strata[:, cause]
+
+    def take(self, rows: slice) -> "RiskInterval":
+        return RiskInterval(self.starts[rows], self.ends[rows], None if self.strata is None else self.strata[rows])
 
     def at_start(self, curves: Hazards) -> Floats:
         """(n, 1, c) each cause's curve at the time when its risk starts."""

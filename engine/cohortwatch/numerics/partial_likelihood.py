@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cohortwatch.numerics.arrays import Floats, Mask
+from cohortwatch.numerics.arrays import Floats, Ints, Mask
 from cohortwatch.numerics.survival import RiskSets, life_table, remaining
 
 MOST_STEPS = 60
@@ -28,24 +28,46 @@ class Evaluation:
 class PartialLikelihood:
     """Cox's Π exp(x'β) / Σ exp(x'β) over each event's risk set, with Efron's handling of ties (Cox, JRSS B 1972).
 
+    A row is at risk over (entry, time] within its `stratum`, so a person may be several rows, one for each stretch
+    over which his covariates stay the same (Andersen and Gill, Annals of Statistics 1982).
+
     Given `competing`, it is Fine and Gray's (JASA 1999): those people stay in the risk set with inverse probability of
-    censoring weights, and ties are handled as by Breslow.
+    censoring weights. Ties are then handled as by Breslow, unless the times are `rounded`.
     """
 
-    def __init__(self, time: Floats, event: Mask, competing: Mask | None = None, entry: Floats | None = None) -> None:
-        self.time, self.event, self.competing = time, event, competing
+    def __init__(
+        self,
+        time: Floats,
+        event: Mask,
+        competing: Mask | None = None,
+        entry: Floats | None = None,
+        stratum: Ints | None = None,
+        rounded: bool = False,
+    ) -> None:
+        self.event, self.competing = event, competing
+        self.width = 4 * float(time.max(initial=0)) or 1.0
+        if stratum is not None:
+            entry = stacked(np.full(len(time), -np.inf) if entry is None else entry, stratum, self.width)
+        self.time = time = stacked(time, stratum, self.width)
         self.cases = np.flatnonzero(event)[np.argsort(time[event], kind="stable")]
-        self.times, self.group, counts = np.unique(time[self.cases], return_inverse=True, return_counts=True)
-        self.first = np.r_[0, np.cumsum(counts)]
+        self.times, self.group, self.tied = np.unique(time[self.cases], return_inverse=True, return_counts=True)
+        self.first = np.r_[0, np.cumsum(self.tied)]
         self.at_risk = RiskSets.at(self.times, time, entry)
-        self.fraction = (np.arange(len(self.cases)) - self.first[self.group]) / counts[self.group]
+        self.fraction = (np.arange(len(self.cases)) - self.first[self.group]) / self.tied[self.group]
+        self.censoring: LifeTable | None = None
         if competing is not None:
-            self.censoring = life_table(time, ~event & ~competing, entry)
-            uncensored = self.censoring.kaplan_meier(time, just_before=True)
-            self.fraction = np.zeros(len(self.cases))
-            self.after_exit = RiskSets.at(self.times, np.full(len(time), np.inf), time)
-            self.stays = competing / uncensored
-            self.uncensored = uncensored[self.cases]
+            if entry is None and not rounded:
+                self.censoring = life_table(time, ~event & ~competing)
+                observed = self.censoring.kaplan_meier(time, just_before=True)
+            else:
+                start = stacked(np.full(len(time), -np.inf), stratum, self.width)
+                observed = _geskus(time, event | competing, entry, start)
+            self.fraction *= rounded
+            self.exited = np.flatnonzero(competing)
+            forever = stacked(np.full(len(time), np.inf), stratum, self.width)[competing]
+            self.after_exit = RiskSets.at(self.times, forever, time[competing])
+            self.stays = 1 / observed[competing]
+            self.uncensored = observed[self.cases]
 
     def evaluate(self, x: Floats, beta: Floats) -> Evaluation:
         linear_predictor = x @ beta
@@ -54,7 +76,7 @@ class PartialLikelihood:
         of_cases = ratio[self.cases, None] * np.c_[np.ones(len(self.cases)), x[self.cases]]
         sums -= self.fraction[:, None] * self._by_time(of_cases)[self.group]
         if self.competing is not None:
-            sums += self.uncensored[:, None] * _moments(self.after_exit, ratio * self.stays, x)[self.group]
+            sums += self.uncensored[:, None] * self._of_exited(self.after_exit, ratio, x)[self.group]
         hazard = 1 / sums[:, 0]
         mean = sums[:, 1:] * hazard[:, None]
         expected = ratio * self.exposure(hazard[:, None])[:, 0]
@@ -73,29 +95,59 @@ class PartialLikelihood:
         total[self.cases] -= self._by_time(self.fraction[:, None] * values)[self.group]
         if self.competing is not None:
             later = self.after_exit.while_at_risk(self._by_time(self.uncensored[:, None] * values))
-            total += self.stays[:, None] * later
+            total[self.exited] += self.stays[:, None] * later
         return total
 
     def influence(self, x: Floats, at: Evaluation) -> Floats:
-        """(n, p) the influence function of the Fine-Gray score, with its part through the estimated weights."""
+        """(n, p) the influence function of the Fine-Gray score.
+
+        Its part through the estimated weights is known only for plain right censoring, and is otherwise left out.
+        """
         steps = at.hazard[:, None] * np.c_[np.ones(len(at.hazard)), at.mean]
         exposure = self.exposure(steps)
         parts = at.ratio[:, None] * (exposure[:, 1:] - x * exposure[:, :1])
-        parts[self.cases] += x[self.cases] - at.mean
-
-        censored, losses = ~self.event & (self.stays == 0), self.censoring
+        parts[self.cases] += x[self.cases] - (self._by_time(at.mean) / self.tied[:, None])[self.group]
+        if (losses := self.censoring) is None:
+            return parts
+        censored = ~self.event
+        censored[self.exited] = False
         followed = RiskSets.at(losses.times, self.time)
-        exited = RiskSets.at(losses.times, np.full(len(x), np.inf), self.time)
-        before = _moments(exited, at.ratio * self.stays, x)
+        exited = RiskSets.at(losses.times, np.full(len(self.exited), np.inf), self.time[self.exited])
+        before = self._of_exited(exited, at.ratio, x)
         after = remaining(self.uncensored[:, None] * steps)[np.searchsorted(self.time[self.cases], losses.times)]
         effect = (before[:, 1:] * after[:, :1] - before[:, :1] * after[:, 1:]) / losses.at_risk[:, None]
         parts -= followed.while_at_risk(effect * losses.hazard[:, None])
         parts[censored] += effect[followed.last[censored] - 1]
         return parts
 
+    def hazard_among_ties(self, at: Evaluation, others: Mask) -> Floats:
+        """(d,) the steps of the baseline hazard, had the tied exits of `others` come in random order among the events.
+
+        Efron's own steps keep them at risk to the end of a rounded time, and the causes then add up to too little.
+        """
+        leaving = RiskSets.at(self.times, self.time[others], np.nextafter(self.time[others], -np.inf))
+        gone = (np.arange(len(self.cases)) - self.first[self.group] + 1) / (self.tied[self.group] + 1)
+        return 1 / (1 / at.hazard - gone * leaving.totals(at.ratio[others])[self.group])
+
+    def _of_exited(self, sets: RiskSets, ratio: Floats, x: Floats) -> Floats:
+        return _moments(sets, ratio[self.exited] * self.stays, x[self.exited])
+
     def _by_time(self, values: Floats) -> Floats:
         """Sums of `values` (d, m) over the events that are tied."""
         return np.add.reduceat(values, self.first[:-1])
+
+
+def _geskus(time: Floats, exits: Mask, entry: Floats | None, start: Floats) -> Floats:
+    """(n,) in proportion to the chance of having entered and not been censored by each exit: Y(t) / S(t-).
+
+    Y is the number at risk, and S the survival from every cause since `start` (Geskus, Biometrics 2011).
+    """
+    table = life_table(time, exits, entry)
+    # A risk set that dies out before later people enter would otherwise give an infinite weight.
+    log_survival = running(np.log(np.maximum(table.at_risk - table.events, 0.5) / table.at_risk))
+    position = np.searchsorted(table.times, time)
+    since_start = log_survival[position] - log_survival[np.searchsorted(table.times, start)]
+    return np.r_[table.at_risk, 1][position] * np.exp(-since_start)
 
 
 def _moments(sets: RiskSets, weight: Floats, x: Floats) -> Floats:

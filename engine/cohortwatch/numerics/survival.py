@@ -4,6 +4,7 @@ A person is at risk at t when entry < t ≤ end. Without `entry`, everyone is at
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -38,6 +39,11 @@ def remaining(values: Floats) -> Floats:
     return running(values[::-1])[::-1]
 
 
+def stacked(time: Floats, stratum: Ints | None, width: float) -> Floats:
+    """Each stratum's times on a stretch of one axis, `width` long, so that no risk set mixes strata."""
+    return time if stratum is None else stratum * width + np.clip(time, -width / 4, width / 2)
+
+
 def sum_until(times: Floats, steps: Floats, at: Floats) -> Floats:
     """The sum of the `steps` taken at the sorted `times`, up to and including each of `at`."""
     return running(steps)[np.searchsorted(times, at, "right")]
@@ -61,6 +67,8 @@ class RiskSets:
 
     def totals(self, weight: Floats | Mask | None = None, x: Floats | None = None) -> Floats:
         """Over each risk set: the number of people (m,), the sum of `weight` (m,), or that of `weight` × x (m, p)."""
+        if self.first is not None and self._nobody_leaves:
+            return np.cumsum(self._by_position(self.first, weight, x), axis=0)[:-1]
         change = self._by_position(self.last, weight, x)
         if self.first is not None:
             change = change - self._by_position(self.first, weight, x)
@@ -68,8 +76,15 @@ class RiskSets:
 
     def while_at_risk(self, values: Floats) -> Floats:
         """(n, ...) each person's sum of `values` (m, ...) over the times at which he is at risk."""
+        if self.first is not None and self._nobody_leaves:
+            return remaining(values)[self.first]
         so_far = running(values)
         return so_far[self.last] if self.first is None else so_far[self.last] - so_far[self.first]
+
+    @cached_property
+    def _nobody_leaves(self) -> bool:
+        """Then sums need no subtraction, which is slower and loses digits."""
+        return bool((self.last == len(self.times)).all())
 
     def _by_position(self, position: Ints, weight: Floats | Mask | None, x: Floats | None) -> Floats:
         size = len(self.times) + 1

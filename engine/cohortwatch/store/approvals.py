@@ -26,7 +26,7 @@ def approval_history(store: Store, cohort: str, question: Question) -> list[Appr
     return [
         Approval(**dict(zip(Approval.model_fields, values, strict=True)))
         for analysis, *values in rows
-        if Analysis.model_validate_json(analysis).cohort.question == question
+        if Analysis.model_validate_json(analysis).cohort.question.asks_the_same(question)
     ]
 
 

@@ -31,6 +31,8 @@ def requests_for(spec: ModelSpec, plan: Plan, cohort: Cohort) -> dict[str, Reque
     requests = {}
     if markers:
         visits = cohort.history_at_visits(markers)
+        if spec.carried:
+            visits = visits.take(spec.has_values(visits))
         if end := spec.target(cohort.question).horizon:
             visits = visits.take(visits.rows["as_of"] < end)
         requests["visits" if plan.as_of else "risks"] = Request(visits, plan.horizons[:1])
@@ -39,7 +41,7 @@ def requests_for(spec: ModelSpec, plan: Plan, cohort: Cohort) -> dict[str, Reque
             raise SpecError(f"The plan asks for over {MOST_PREDICTIONS:,} risks. List fewer `as_of` or `horizons`.")
         at_risk = [cohort.at_risk(as_of) for as_of in plan.as_of]
         history = cohort.history(np.repeat(plan.as_of, list(map(len, at_risk))), np.concatenate(at_risk))
-        history = history.take(history.has_values(markers)) if markers else history
+        history = history.take(spec.has_values(history)) if markers else history
         requests["risks"] = Request(history, plan.horizons, shares := case_shares(spec, cohort))
         if cohort.by_biopsy and not spec.by_class and shares is None:
             longest = max(plan.horizons)

@@ -78,6 +78,8 @@ def subsets_of(spec: Spec) -> dict[str, Spec]:
     """The model with every choice of its markers, by name: itself first, then from the fewest markers up."""
     if len(spec.markers) > MOST_SUBSET_MARKERS:
         raise SpecError(f"Every subset can be compared for up to {MOST_SUBSET_MARKERS} markers. Choose fewer.")
+    if not spec.markers:
+        raise SpecError("`subsets` compares the subsets of a model's `markers`, and this one has none. Remove it.")
     sizes = (len(spec.markers), *range(1, len(spec.markers)))
     specs = [spec.model_copy(update={"markers": some}) for size in sizes for some in combinations(spec.markers, size)]
     return {name_of(one): one for one in specs}
@@ -96,7 +98,7 @@ def has_own_shares(spec: ModelSpec, cohort: Cohort) -> bool:
 
 
 def name_of(spec: ModelSpec) -> str:
-    return " + ".join(marker.name for marker in spec.markers)
+    return " + ".join(spec.marker_names)
 
 
 def subset(spec: ModelSpec, name: str) -> ModelSpec:
@@ -120,7 +122,7 @@ def screenings(
 
 def one_marker_added(specs: Mapping[str, ModelSpec]) -> Iterator[tuple[str, str]]:
     """The pairs of models of which the second has the first's markers and one more, from the smallest up."""
-    markers = {name: {marker.name for marker in spec.markers} for name, spec in specs.items()}
+    markers = {name: set(spec.marker_names) for name, spec in specs.items()}
     for fewer, more in permutations(sorted(specs, key=lambda name: len(markers[name])), 2):
         if markers[fewer] < markers[more] and len(markers[more] - markers[fewer]) == 1:
             yield fewer, more

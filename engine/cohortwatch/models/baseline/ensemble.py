@@ -42,7 +42,7 @@ class PooledModels(Generic[Model]):
         variance = np.zeros_like(risk)
         for first in range(0, len(x), BLOCK):
             rows = slice(first, first + BLOCK)
-            block = x[rows], RiskInterval(window.starts[rows], window.ends[rows]), scale[rows]
+            block = x[rows], window.take(rows), scale[rows]
             weights = probabilities(x[rows], self.membership).T[:, :, None, None]
             for weight, models in zip(weights, self.models, strict=True):
                 each = np.stack([model.risks(*block) for model in models])

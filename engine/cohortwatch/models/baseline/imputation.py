@@ -42,13 +42,17 @@ def completed(spec: BaselineSpec, sample: SurvivalData, seed: int) -> Iterator[S
     codes = _codes(sample, grades)
     ungraded = sample.causes.index(spec.ungraded) + 1 if spec.ungraded else len(sample.causes) + 1
     causes = tuple(name for name in sample.causes if name != spec.ungraded)
+    followed = sample.time if sample.entry is None else sample.time - sample.entry
+    strata = sample.strata
+    if strata is not None and spec.ungraded:
+        strata = np.delete(strata, ungraded - 1, axis=1)
     for _ in range(spec.imputations):
         cause, time = sample.cause.copy(), sample.time.copy()
         if (missing := cause == ungraded).any():
             cause[missing] = _draw_grades(sample, codes, np.flatnonzero(missing), rng)
         diagnosed = np.isin(cause, codes)
-        time[diagnosed] -= rng.random(diagnosed.sum()) * np.minimum(spec.diagnosis_lag, time[diagnosed])
-        yield replace(sample, causes=causes, cause=cause - (cause > ungraded), time=time)
+        time[diagnosed] -= rng.random(diagnosed.sum()) * np.minimum(spec.diagnosis_lag, followed[diagnosed])
+        yield replace(sample, causes=causes, cause=cause - (cause > ungraded), time=time, strata=strata)
 
 
 def case_shares(spec: ModelSpec, cohort: Cohort) -> pd.Series | None:

@@ -1,31 +1,67 @@
-"""A cohort's values at entry as a matrix, and its outcomes as arrays."""
+"""A cohort's covariates as a matrix, and its outcomes as arrays."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.time_scale import rounding
 from cohortwatch.errors import DataError, SpecError
-from cohortwatch.formula.design import Design, learn_design
+from cohortwatch.formula.design import Columns, Design, learn_design
+from cohortwatch.models.cause_designs import CauseDesigns
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
-from cohortwatch.numerics.survival import tie
+from cohortwatch.numerics.survival import TIED, tie
 
 MOST_STUDIES = 30
 
 
 def entry_design(formula: str, cohort: Cohort, earlier: Design | None = None) -> Design:
     """A refit keeps the `earlier` design's categories, so that a rare one may fall wholly in the held-out fold."""
-    levels = {label: factor.levels for label, factor in earlier.factors.items()} if earlier else None
-    return learn_design(formula, cohort.covariates, len(cohort), levels).without_intercept()
+    return learn_design(formula, cohort.covariates, len(cohort), earlier and earlier.levels).without_intercept()
+
+
+@dataclass(frozen=True, eq=False)
+class Episodes:
+    """The counting-process form of a cohort: a row for each (start, stop], since entry, with one set of covariates.
+
+    person: positions in the cohort. last: whether the row ends that person's follow-up.
+    """
+
+    person: Ints
+    start: Floats
+    stop: Floats
+    last: Mask
+    columns: Columns
+
+    @classmethod
+    def of(cls, cohort: Cohort, end: Floats, carried: Sequence[str] = ()) -> "Episodes":
+        """A value counts from just after its visit. A person is at risk once each of the `carried` is known."""
+        everyone = np.arange(len(cohort))
+        if not carried:
+            return cls(everyone, np.zeros(len(end)), end, np.ones(len(end), dtype=bool), cohort.covariates)
+        history = cohort.history()
+        known = np.max([history.first_seen([name]) for name in carried], axis=0)
+        row, time = history.changes(carried)
+        inside = (known[row] < time) & (time < end[row] * (1 - TIED))
+        place = np.searchsorted(row[inside], everyone)
+        person, start = np.insert(row[inside], place, everyone), np.insert(time[inside], place, np.minimum(known, end))
+        last = np.diff(person, append=-1) != 0
+        stop = np.where(last, end[person], np.roll(start, -1))
+        names = [*cohort.covariates, *(f"last({name})" for name in carried)]
+        return cls(person, start, stop, last, history.columns_at(names, person, start))
 
 
 @dataclass(frozen=True)
 class SurvivalData:
-    """x: (n, len(design.names)). cause: 0 for censoring, else one more than the position in `causes`.
+    """A row an episode, which without `last(x)` is a person.
 
-    time, entry: on the hazard's clock. `entry` is None without delayed entry.
+    x: the columns of `design`, which is the event of interest's, and then those of each of `cause_designs`.
+    cause: 0 for censoring, else one more than the position in `causes`.
+    time, entry: on the hazard's clock. `entry` is None without delayed entry. strata: (n, causes), or None.
+    rounding: the step to which times were rounded, if that matters.
     """
 
     design: Design
@@ -35,21 +71,49 @@ class SurvivalData:
     cause: Ints
     study: Ints
     entry: Floats | None = None
+    strata: Ints | None = None
+    cause_designs: dict[str, Design] = field(default_factory=dict)
+    rounding: float = 0.0
 
     @classmethod
-    def of(cls, cohort: Cohort, design: Design, study: Ints | None = None) -> "SurvivalData":
-        names = cohort.outcomes["cause"].to_numpy()
+    def of(
+        cls,
+        cohort: Cohort,
+        design: Design,
+        study: Ints | None = None,
+        cause_designs: dict[str, Design] | None = None,
+        episodes: Episodes | None = None,
+    ) -> "SurvivalData":
+        designs = CauseDesigns(design, cause_designs or {})
+        episodes = episodes or Episodes.of(cohort, cohort.exact_times(), designs.carried)
+        person, names = episodes.person, cohort.outcomes["cause"].to_numpy()
         cause = np.select([names == name for name in cohort.causes], list(range(1, len(cohort.causes) + 1)))
-        study = np.zeros_like(cause) if study is None else study
-        return cls(
+        delayed = bool(cohort.question.origin or designs.carried)
+        entry, time = None, episodes.stop
+        if delayed:
+            origins = cohort.origins[person]
+            entry, time = np.split(tie(np.r_[origins + episodes.start, origins + episodes.stop]), 2)
+        data = cls(
             design,
             cohort.causes,
-            design.matrix(cohort.covariates, len(cohort)),
-            tie(cohort.origins + cohort.exact_times()),
-            cause,
-            study,
-            cohort.clock.entry_times(cohort.covariates),
+            designs.matrix(episodes.columns, len(person)),
+            time if delayed else tie(time),
+            cause[person] * episodes.last,
+            np.zeros_like(person) if study is None else study[person],
+            entry,
+            designs.strata(cohort.causes, episodes.columns, len(person)),
+            designs.others,
+            rounding(cohort),
         )
+        return data if entry is None else data.take(entry < time)
+
+    def for_cause(self, code: int) -> tuple["SurvivalData", int]:
+        """With only that cause's design, columns and strata; and where those columns begin in `x`."""
+        designs = CauseDesigns(self.design, self.cause_designs)
+        design, first = designs.of(self.causes[code - 1])
+        strata = self.strata[:, code - 1] if design.strata and self.strata is not None else None
+        x = self.x[:, first : first + len(design.names)]
+        return replace(self, design=design, x=x, strata=strata, cause_designs={}), first
 
     def take(self, which: Ints | Mask) -> "SurvivalData":
         arrays: dict[str, Any] = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}

@@ -1,6 +1,6 @@
 """Proportional hazards for each cause: cause-specific (Cox) or of the subdistribution (Fine-Gray)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,11 @@ from cohortwatch.models.baseline.selection import eliminate
 from cohortwatch.models.baseline.spec import RegressionSpec
 from cohortwatch.numerics import absolute_risk
 from cohortwatch.numerics.absolute_risk import Hazards, RiskInterval
-from cohortwatch.numerics.arrays import Array, Floats, Mask
+from cohortwatch.numerics.arrays import Array, Floats, Ints, Mask
 from cohortwatch.numerics.linear_algebra import independent
 from cohortwatch.numerics.logistic import standardisation
 from cohortwatch.numerics.partial_likelihood import Maximum, PartialLikelihood, maximise
-from cohortwatch.numerics.survival import reached, running
+from cohortwatch.numerics.survival import TIED, reached, running, stacked
 
 KNOTS = 128
 LARGEST_LOG_RATIO = 100
@@ -30,6 +30,7 @@ class Proportional(Frozen):
 
     hazard, variance, mean: running sums, from zero and then at each of `times`, of the steps of the baseline hazard
     (at `centre`), of their squares, and of each step times its risk set's mean covariates.
+    width: with strata, that of each one's stretch of `times` (see `stacked`). first_column: where its own begin in x.
     """
 
     centre: Array
@@ -41,17 +42,32 @@ class Proportional(Frozen):
     variance: Array
     mean: Array
     log_likelihood: float
+    width: float | None = None
+    first_column: int = 0
+
+    def centred(self, x: Floats) -> Floats:
+        return x[:, self.first_column : self.first_column + len(self.centre)] - self.centre
 
     def ratio(self, x: Floats) -> Floats:
-        return np.exp(np.minimum((x - self.centre) @ self.coefficients, LARGEST_LOG_RATIO))
+        return np.exp(np.minimum(self.centred(x) @ self.coefficients, LARGEST_LOG_RATIO))
 
-    def log_variance(self, x: Floats, start: Floats, ends: Floats) -> Floats:
+    def baseline(self, times: Floats, stratum: Ints | None) -> Floats:
+        """Breslow's cumulative baseline hazard at `times` (n or 1, m)."""
+        total = self.hazard[self._steps(times, stratum)]
+        return total if self.width is None else total - self.hazard[self._steps(np.array([[-np.inf]]), stratum)]
+
+    def log_variance(self, x: Floats, start: Floats, ends: Floats, stratum: Ints | None) -> Floats:
         """(n, k) variances of the log of the hazard that accrues from `start` (n,) to `ends` (n, k)."""
-        first, last = reached(self.times, start)[:, None], reached(self.times, ends)
+        first, last = self._steps(start[:, None], stratum), self._steps(ends, stratum)
         hazard = self.hazard[last] - self.hazard[first]
-        slope = (x - self.centre)[:, None] * hazard[:, :, None] - (self.mean[last] - self.mean[first])
+        slope = self.centred(x)[:, None] * hazard[:, :, None] - (self.mean[last] - self.mean[first])
         variance = self.variance[last] - self.variance[first] + (slope @ self.covariance * slope).sum(axis=2)
         return np.divide(variance, hazard**2, out=np.zeros_like(variance), where=hazard > 0)
+
+    def _steps(self, times: Floats, stratum: Ints | None) -> Ints:
+        if self.width is None or stratum is None:
+            return reached(self.times, times)
+        return np.searchsorted(self.times, stacked(times * (1 + TIED), stratum[:, None], self.width), "right")
 
 
 class Regression(Frozen):
@@ -61,7 +77,7 @@ class Regression(Frozen):
     notes: tuple[str, ...] = ()
 
     def risks(self, x: Floats, window: RiskInterval, scale: Floats) -> Floats:
-        hazards = self._hazards(x, scale)
+        hazards = self._hazards(x, scale, window)
         if self.subdistribution:
             return absolute_risk.from_subdistribution(hazards, window)
         return absolute_risk.from_cause_specific(hazards, self.knots, window)
@@ -72,27 +88,41 @@ class Regression(Frozen):
         total = np.zeros_like(risks)
         for position, (cause, nudge) in enumerate(zip(self.causes, np.eye(len(self.causes)) * _NUDGE, strict=True)):
             slope = (self.risks(x, window, scale * (1 + nudge)) - risks) / _NUDGE
-            total += slope**2 * cause.log_variance(x, window.starts[:, position], window.ends)[:, :, None]
+            variance = cause.log_variance(x, window.starts[:, position], window.ends, window.stratum(position))
+            total += slope**2 * variance[:, :, None]
         return total
 
-    def _hazards(self, x: Floats, scale: Floats) -> Hazards:
+    def _hazards(self, x: Floats, scale: Floats, window: RiskInterval) -> Hazards:
         ratios = (np.stack([cause.ratio(x) for cause in self.causes], axis=1) * scale)[:, None]
-        return lambda times: ratios * np.stack([one.hazard[reached(one.times, times)] for one in self.causes], axis=2)
+
+        def hazards(times: Floats) -> Floats:
+            baselines = [cause.baseline(times, window.stratum(c)) for c, cause in enumerate(self.causes)]
+            return ratios * np.stack(np.broadcast_arrays(*baselines), axis=2)
+
+        return hazards
 
 
 def risk_sets(sample: SurvivalData, code: int, subdistribution: bool) -> PartialLikelihood:
+    """Of a sample that is cut down to that cause."""
     event = sample.cause == code
-    return PartialLikelihood(sample.time, event, (sample.cause > 0) & ~event if subdistribution else None, sample.entry)
+    competing = (sample.cause > 0) & ~event if subdistribution else None
+    return PartialLikelihood(sample.time, event, competing, sample.entry, sample.strata, bool(sample.rounding))
 
 
 def learn(spec: RegressionSpec, sample: SurvivalData, seed: int, refit: bool) -> Regression:
     subdistribution = spec.family == "fine-gray"
-    columns = Standardised.of(sample.x)
+    standardised = Standardised.of(sample.x)
     causes, notes = [], []
     for code in range(1, len(sample.causes) + 1):
-        sets = risk_sets(sample, code, subdistribution)
-        used, best, said = _estimate(spec, sample, code, sets, columns.z, refit)
-        causes.append(columns.model(sets, used, best, refit))
+        own, first = sample.for_cause(code)
+        columns = standardised.part(first, own.x.shape[1])
+        sets = risk_sets(own, code, subdistribution)
+        used, best, said = _estimate(spec, own, code, sets, columns.z, refit)
+        if sample.rounding and not subdistribution:
+            steps = sets.hazard_among_ties(best.at, (own.cause > 0) & ~sets.event)
+            best = replace(best, at=replace(best.at, hazard=steps))
+        layout = {"first_column": first, "width": None if own.strata is None else sets.width}
+        causes.append(columns.model(sets, used, best, refit).model_copy(update=layout))
         notes += said
     knots = absolute_risk.time_grid(sample.time[sample.cause > 0], KNOTS)
     return Regression(causes=tuple(causes), subdistribution=subdistribution, knots=knots, notes=tuple(notes))
@@ -145,6 +175,10 @@ class Standardised:
         centre, scale = np.median(x, axis=0), standardisation(x)[1]
         return cls((x - centre) / scale, centre, scale)
 
+    def part(self, first: int, count: int) -> "Standardised":
+        own = slice(first, first + count)
+        return Standardised(np.ascontiguousarray(self.z[:, own]), self.centre[own], self.scale[own])
+
     def model(self, sets: PartialLikelihood, used: Mask, best: Maximum, refit: bool) -> Proportional:
         at, place = best.at, np.eye(len(used))[used]
         covariance = np.linalg.pinv(at.information, hermitian=True)
@@ -170,11 +204,12 @@ def report(ensemble: PooledModels[Regression], sample: SurvivalData) -> dict[str
     for study, models in zip(ensemble.studies, ensemble.models, strict=True):
         for position, name in enumerate(["event", *sample.causes[1:]]):
             fits = [model.causes[position] for model in models]
+            names = sample.for_cause(position + 1)[0].design.names
             values = np.array([fit.coefficients for fit in fits]).T
             variances = np.array([fit.covariance.diagonal() for fit in fits]).T
             for column in np.flatnonzero(np.any([fit.used for fit in fits], axis=0)):
                 part = f"{name} ({study})" if study else name
-                estimates.append(pooled(part, sample.design.names[column], values[column], variances[column]))
+                estimates.append(pooled(part, names[column], values[column], variances[column]))
     if len(ensemble.models[0]) > 1:
         return {"estimates": estimates}
     fits = [models[0].causes[0] for models in ensemble.models]

@@ -4,7 +4,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cohortwatch.models.spec import ClassSpec, Duration, ModelSpec
+from cohortwatch.models.spec import CauseCovariates, ClassSpec, Duration, ModelSpec
 
 
 class BaselineSpec(ModelSpec):
@@ -87,6 +87,11 @@ class RegressionSpec(BaselineSpec):
         description="A time since entry, at which risks are corrected by a logistic regression with linear and "
         "quadratic terms.",
     )
+    cause_covariates: CauseCovariates = {}
+
+    @property
+    def hazard_formulas(self) -> dict[str, str]:
+        return {**self.cause_covariates, "": self.covariates}
 
     @property
     def selects_terms(self) -> bool:
@@ -101,7 +106,8 @@ class RegressionSpec(BaselineSpec):
 
 class CoxSpec(RegressionSpec):
     title = "Cox model"
-    purpose = "Risk by a date, from values at entry."
+    purpose = "Risk by a date, from values at entry or the latest ones."
+    abilities = ("origin", "strata", "last", "cause_covariates")
 
     family: Literal["cox"] = "cox"
 
@@ -109,6 +115,7 @@ class CoxSpec(RegressionSpec):
 class FineGraySpec(RegressionSpec):
     title = "Fine-Gray model"
     purpose = "Risk by a date where events compete."
+    abilities = ("origin", "strata", "cause_covariates")
     check_notes = ("The test leaves out the error in the censoring weights.",)
 
     family: Literal["fine-gray"] = "fine-gray"

@@ -11,15 +11,17 @@ from cohortwatch.base import Frozen, TimeUnit
 from cohortwatch.cohort.clock import Clock
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
-from cohortwatch.errors import FitError, SpecError
+from cohortwatch.errors import FitError, SpecError, people
 from cohortwatch.formula.design import Design
+from cohortwatch.formula.formulas import is_strata, terms
 from cohortwatch.models.baseline.ensemble import PooledModels
 from cohortwatch.models.baseline.imputation import completed
-from cohortwatch.models.baseline.inputs import SurvivalData, entry_design, studies_of
+from cohortwatch.models.baseline.inputs import Episodes, SurvivalData, studies_of
 from cohortwatch.models.baseline.recalibration import Recalibration, recalibrate
 from cohortwatch.models.baseline.spec import BaselineSpec, RegressionSpec
+from cohortwatch.models.cause_designs import CauseDesigns
 from cohortwatch.models.contract import Summary, risk_table
-from cohortwatch.models.notes import dating_notes, sampling_notes
+from cohortwatch.models.notes import dating_notes, hazard_notes, sampling_notes
 from cohortwatch.numerics.absolute_risk import RiskInterval
 from cohortwatch.numerics.arrays import Array
 from cohortwatch.numerics.logistic import fit_multinomial
@@ -33,7 +35,9 @@ Model = TypeVar("Model")
 class TimedFit(Frozen, Generic[Spec, Model]):
     """Each family names its own subclass, by which another process can import it.
 
-    follow_up: the time on the `clock` up to which every study has someone under observation.
+    follow_up: the time since entry up to which every study has someone under observation.
+    spans: with delayed entry or strata, (strata, 2) when each is first and last observed on the `clock`.
+    cause_designs: of the competing causes whose formula is not that of `design`.
     by_biopsy: the events that may have happened unseen since the last negative biopsy.
     """
 
@@ -47,6 +51,12 @@ class TimedFit(Frozen, Generic[Spec, Model]):
     by_biopsy: tuple[str, ...]
     recalibration: Recalibration | None = None
     clock: Clock = Clock()
+    cause_designs: dict[str, Design] = {}
+    spans: Array | None = None
+
+    @property
+    def designs(self) -> CauseDesigns:
+        return CauseDesigns(self.design, self.cause_designs)
 
     @property
     def ensemble(self) -> PooledModels[Any]:
@@ -56,12 +66,17 @@ class TimedFit(Frozen, Generic[Spec, Model]):
         """A risk that would end after `follow_up` is NaN; a horizon at which all would is refused."""
         as_of, outcomes = history.rows[["as_of"]].to_numpy(), self.summary.outcomes
         starts = np.where(np.isin(outcomes, self.by_biopsy), history.free_until[:, None], as_of)
-        origins = self.clock.origins(history.covariates)[:, None]
-        window = RiskInterval(origins + starts, origins + as_of + np.asarray(horizons, float))
-        late = window.ends > self.follow_up * (1 + TIED)
+        ends = as_of + np.asarray(horizons, float)
+        late = ends > self.follow_up * (1 + TIED)
         if len(history) and late.all(axis=0).any():
-            raise _past_follow_up(window.ends[:, late.all(axis=0)].min(), self.follow_up, self.summary.time_unit)
-        x = self.design.matrix(history.covariates, len(history))
+            raise _past_follow_up(ends[:, late.all(axis=0)].min(), self.follow_up, self.summary.time_unit)
+        designs, origins = self.designs, self.clock.origins(history.covariates)[:, None]
+        columns = history.columns_at(designs.variables, np.arange(len(history)), history.as_of)
+        x = designs.matrix(columns, len(history))
+        window = RiskInterval(origins + starts, origins + ends, designs.strata(outcomes, columns, len(history)))
+        if self.spans is not None:
+            first, last = self.spans[self.design.stratum(columns, len(history))].T[:, :, None]
+            late |= (window.ends > last * (1 + TIED)) | ((window.starts[:, :1] + window.ends) / 2 < first)
         scale = np.ones((len(x), len(outcomes)))
         if self.recalibration:
             scale = self.recalibration.scale(self.ensemble, x, len(outcomes))
@@ -90,16 +105,21 @@ class Learner:
 
     def fit(self, spec: BaselineSpec, cohort: Cohort, seed: int, progress: Progress, start: Any) -> TimedFit[Any, Any]:
         study, studies = studies_of(spec.per_study, cohort)
-        whole = SurvivalData.of(cohort, entry_design(spec.covariates, cohort, start.design if start else None), study)
+        _check_options(spec, cohort)
+        episodes = Episodes.of(cohort, cohort.exact_times(), spec.carried)
+        designs = CauseDesigns.learn(
+            spec, cohort.causes, episodes.columns, len(episodes.person), start and start.designs
+        )
+        whole = SurvivalData.of(cohort, designs.design, study, designs.others, episodes)
         samples = list(completed(spec, whole, seed))
         models: list[list[Any]] = [[] for _ in studies]
         for done, (number, draw) in enumerate(np.ndindex(len(studies), len(samples))):
             progress(done / (len(studies) * len(samples)), "Fitting")
             own = samples[draw].take(samples[draw].study == number) if spec.per_study else samples[draw]
             models[number].append(self._learn(spec, own, studies[number], seed + done, start is not None))
-        membership = fit_multinomial(whole.x, study, len(studies))
+        membership = fit_multinomial(whole.x, whole.study, len(studies))
         ensemble: PooledModels[Any] = PooledModels(studies=studies, models=models, membership=membership)
-        follow_up = min(whole.time[study == one].max() for one in range(len(studies)))
+        follow_up = min(episodes.stop[study[episodes.person] == one].max() for one in range(len(studies)))
         recalibration = None
         if isinstance(spec, RegressionSpec) and spec.recalibrate:
             if spec.recalibrate > follow_up * (1 + TIED):
@@ -110,7 +130,7 @@ class Learner:
             time_unit=cohort.about.time_unit,
             subjects=len(cohort),
             events=(whole.cause == 1).sum(),
-            notes=_notes(spec, cohort, ensemble),
+            notes=(*_notes(spec, cohort, ensemble), *_never_at_risk(episodes, whole)),
             **({} if start else self.report(ensemble, samples[0])),
         )
         return self.kind(
@@ -122,6 +142,8 @@ class Learner:
             by_biopsy=cohort.observation.found_by_test,
             recalibration=recalibration,
             clock=cohort.clock,
+            cause_designs=designs.others,
+            spans=_spans(whole),
         )
 
     def _learn(self, spec: BaselineSpec, sample: SurvivalData, study: str, seed: int, refit: bool) -> Any:
@@ -133,12 +155,35 @@ class Learner:
             raise FitError(_within(study, str(error))) from None
 
 
+def _check_options(spec: BaselineSpec, cohort: Cohort) -> None:
+    stratified = any(is_strata(term) for text in spec.formulas for term in terms(text))
+    if isinstance(spec, RegressionSpec) and spec.recalibrate and (cohort.question.origin or spec.carried or stratified):
+        raise SpecError("`recalibrate` cannot be combined with `origin`, strata(x) or last(x). Remove one of them.")
+    if spec.carried and (spec.imputes or spec.per_study):
+        raise SpecError("last(x) cannot be combined with `ungraded`, `diagnosis_lag` or `per_study`. Remove one.")
+
+
+def _spans(sample: SurvivalData) -> Floats | None:
+    if sample.entry is None and not sample.design.strata:
+        return None
+    stratum = np.zeros_like(sample.cause) if sample.strata is None else sample.strata[:, 0]
+    spans = np.full((len(sample.design.stratum_names), 2), [np.inf, -np.inf])
+    np.minimum.at(spans[:, 0], stratum, 0 if sample.entry is None else sample.entry)
+    np.maximum.at(spans[:, 1], stratum, sample.time)
+    return spans
+
+
+def _never_at_risk(episodes: Episodes, sample: SurvivalData) -> list[str]:
+    count = 0 if sample.entry is None else int(np.sum(episodes.last & (episodes.start >= episodes.stop)))
+    return [f"Never at risk, their follow-up ending when it begins: {people(count)}."] if count else []
+
+
 def _within(study: str, sentence: str) -> str:
     return f"Study {study}. {sentence}" if study else sentence
 
 
 def _notes(spec: BaselineSpec, cohort: Cohort, ensemble: PooledModels[Any]) -> tuple[str, ...]:
-    notes = sampling_notes(cohort) + dating_notes(cohort)
+    notes = sampling_notes(cohort) + dating_notes(cohort) + hazard_notes(spec, cohort)
     if spec.ungraded:
         notes.append(
             f"The grade of {(cohort.outcomes['cause'] == spec.ungraded).sum()} diagnoses ('{spec.ungraded}') was "
