@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 from lifelines import AalenJohansenFitter, CoxPHFitter, KaplanMeierFitter, NelsonAalenFitter
+from lifelines.statistics import multivariate_logrank_test
 from numpy.testing import assert_allclose
 from pandas import DataFrame
+from scipy.stats import chi2
 
 from cohortwatch.numerics.partial_likelihood import PartialLikelihood, maximise
-from cohortwatch.numerics.survival import RiskSets, aalen_johansen, cloglog_band, exposure, life_table
+from cohortwatch.numerics.survival import RiskSets, aalen_johansen, cloglog_band, exposure, life_table, log_rank
 
 AT = np.array([2.0, 4, 6, 9])
 
@@ -64,3 +66,14 @@ def test_the_tie_rule_decides_who_is_at_risk_of_being_lost():
 
 def test_exposure_splits_each_interval_at_the_edges():
     assert exposure(np.array([0.5, 2]), np.array([2.5, 1]), np.arange(4.0)).tolist() == [[0.5, 1, 0.5], [0, 0, 0]]
+
+
+def test_the_log_rank_test_equals_lifelines_and_with_entry_times_the_cox_score_test():
+    entry, end, cause, x = late_entrants(tied=True)
+    group = np.digitize(x, [-0.5, 0.5])
+    assert_allclose(log_rank(end, cause == 1, group), multivariate_logrank_test(end, group, cause == 1).p_value)
+    entry, end, cause, x = late_entrants(tied=False)
+    at = PartialLikelihood(end, cause == 1, entry=entry).evaluate(np.eye(3)[group, 1:], np.zeros(2))
+    assert_allclose(
+        log_rank(end, cause == 1, group, entry), chi2.sf(at.score @ np.linalg.solve(at.information, at.score), 2)
+    )

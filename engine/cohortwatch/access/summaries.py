@@ -94,7 +94,7 @@ def _incidence(cohort: Cohort, people: int, control: Disclosure) -> dict[str, tu
     # The times are round numbers, set by a quantile and not by any one person's follow-up.
     times = round_times(outcomes["end"].quantile(0.95), _MOST_TIMES)
     curves = {}
-    for cause, rows in cumulative_incidence(cohort, times).groupby("outcome", sort=False):
+    for cause, rows in cumulative_incidence(cohort.since_entry(), times).groupby("outcome", sort=False):
         seen = np.searchsorted(np.sort(outcomes.loc[outcomes["cause"] == cause, "right"]), times, "right")
         curves[outcome_name(cause)] = tuple(control.curve(times, rows["incidence"], seen, rows["at_risk"], people))
     return {name: points for name, points in curves.items() if points}

@@ -100,6 +100,10 @@ class Cohort:
             raise SpecError(f"The cohort has no column '{column}'. Choose among {known}.")
         return self.people["site"].mask(self.people["site"] == "")
 
+    def since_entry(self) -> "Cohort":
+        """With time since entry as the hazard's clock."""
+        return replace(self, question=self.question.model_copy(update={"origin": ""}))
+
     def with_site(self) -> "Cohort":
         """With the site, if anyone has one, among the values at entry, for a formula to use."""
         if "site" in self.covariates or not self._has_sites:

@@ -1,18 +1,23 @@
 """Two ways in which follow-up times are not what a model of continuous time since entry takes them for."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from cohortwatch.base import per_year
 from cohortwatch.cohort.clock import OLDEST_YEARS, sounds_like_age
 from cohortwatch.cohort.cohort import NO_EVENT, Cohort
 from cohortwatch.errors import DataError
-from cohortwatch.numerics.survival import life_table, tie
+from cohortwatch.numerics.arrays import Floats
+from cohortwatch.numerics.survival import TIED, life_table, tie
 
 FEWEST_TO_JUDGE = 10
 # No real cohort goes this long after entry without a visit, an event or a loss.
 LONGEST_SILENCE_YEARS = 15
-# Ties matter when the typical event shares its time with this share of those at risk, and with this many others.
-HEAVY_TIES, FEWEST_TIED = 0.02, 3
+# Times are rounded if most events share theirs with this many, and with this share of all events.
+FEWEST_TIED, TIED_EVENTS = 3, 0.03
+# Ties are heavy if an event shares its time with this share of those at risk. Below it, no risk is off by 0.01.
+HEAVY_HAZARD = 0.04
 _ON_THE_GRID = 0.9
 
 
@@ -32,7 +37,7 @@ def refuse_ages_as_times(cohort: Cohort) -> None:
         raise _ages_as_times(f"Nothing happens to anybody in the first {seen.min():.0f} years", "age")
 
 
-def _includes(end: np.ndarray, age: np.ndarray) -> bool:
+def _includes(end: Floats, age: Floats) -> bool:
     """Whether `end` looks like `age` plus a time of follow-up."""
     end, age = end[~np.isnan(age)], age[~np.isnan(age)]
     if len(age) < FEWEST_TO_JUDGE or not (np.ptp(age) and np.ptp(end)):
@@ -50,24 +55,42 @@ def _ages_as_times(evidence: str, column: str) -> DataError:
     )
 
 
-def rounding(cohort: Cohort) -> float:
-    """The step, such as a whole year, to which exactly dated events were rounded so coarsely that it matters; else 0.
+@dataclass(frozen=True, eq=False)
+class Rounding:
+    """Grouped, or discrete-time, data: an event recorded at t is known only to lie in (t - width, t].
 
-    An event recorded at t is then known only to lie in (t - step, t]: the data are grouped, or discrete-time.
+    shared: the times that many events have, after zero. step: their spacing, such as a whole year; 0 if it is uneven.
+    heavy: whether so many of those at risk are tied that Breslow's and Nelson and Aalen's estimates are biased.
     """
+
+    shared: Floats
+    step: float
+    heavy: bool
+
+    def widths(self, time: Floats) -> Floats:
+        if self.step:
+            return np.minimum(time, self.step)
+        position = np.searchsorted(self.shared, time * (1 - TIED))
+        is_shared = np.r_[self.shared, np.inf][position] <= time * (1 + TIED)
+        return is_shared * (time - np.r_[0, self.shared][position])
+
+
+def rounding(cohort: Cohort) -> Rounding | None:
+    """How the times of exactly dated events were rounded, if so coarsely that it matters."""
     if not cohort.timed:
-        return 0.0
-    cause = cohort.outcomes["cause"].to_numpy()
-    dated = (cause != NO_EVENT) & ~np.isin(cause, cohort.observation.found_by_test)
-    table = life_table(tie(cohort.outcomes["end"].to_numpy(float)), dated)
-    heavy = (table.events >= FEWEST_TIED) & (table.hazard >= HEAVY_TIES)
-    if not table.events[heavy].sum() > table.events.sum() / 2:
-        return 0.0
-    shared = table.times[table.events >= FEWEST_TIED]
-    gaps = np.diff(shared, prepend=0)
-    if not (gaps > 0).any():
-        return 0.0
+        return None
+    cause, end = cohort.outcomes["cause"].to_numpy(), cohort.outcomes["end"].to_numpy(float)
+    dated = cause != NO_EVENT
+    for name in cohort.observation.found_by_test:
+        dated &= cause != name
+    times, events = np.unique(tie(end[dated]), return_counts=True) if dated.any() else np.empty((2, 0))
+    shared = times[(events >= FEWEST_TIED) & (times > 0)]
+    if not len(shared) or events[events >= max(FEWEST_TIED, TIED_EVENTS * events.sum())].sum() <= events.sum() / 2:
+        return None
     # Whole years held in days are 365 or 366 apart, so the grid is allowed a little play.
-    step = float(np.quantile(gaps[gaps > 0], 0.25, method="lower"))
-    off_grid = np.abs((table.times - shared[-1]) / step - np.round((table.times - shared[-1]) / step))
-    return step if np.average(off_grid < 0.1, weights=table.events) >= _ON_THE_GRID else 0.0
+    step = float(np.quantile(np.diff(shared, prepend=0), 0.25, method="lower"))
+    regular = np.average(np.abs(times / step - np.round(times / step)) < 0.1, weights=events) >= _ON_THE_GRID
+    regular &= np.median(np.diff(shared, prepend=0)) < 1.5 * step
+    table = life_table(tie(end), dated)
+    heavy = np.average(table.hazard >= HEAVY_HAZARD, weights=table.events) > 0.5
+    return Rounding(shared, step if regular else 0.0, bool(heavy))

@@ -28,7 +28,7 @@ def terms(formula: str) -> tuple[Term, ...]:
         if _most_terms(DefaultFormulaParser().get_ast(formula or "1")) > MOST_TERMS:
             raise SpecError(f"The formula '{formula}' expands to over {MOST_TERMS} terms. Use fewer interactions.")
         parsed: Any = Formula(formula or "1")
-        return tuple(tuple(part for factor in term.factors for part in _factors(factor)) for term in parsed)
+        return tuple(tuple(part for factor in term.factors for part in _labels(factor)) for term in parsed)
     except (FormulaicError, SyntaxError, AttributeError, ValueError, RecursionError) as error:
         reason = str(error).splitlines()[0] if isinstance(error, FormulaicError) else "It is not a sum of terms."
         raise SpecError(f"Cannot read the formula '{formula}'. {reason} Write one like age + log(psa).") from None
@@ -81,7 +81,7 @@ def _factors(node: ast.expr) -> Counter[str]:
     return Counter([ast.unparse(node)])
 
 
-def _factors(factor: Any) -> list[str]:
+def _labels(factor: Any) -> list[str]:
     """None for the intercept; `strata(a, b)` is `strata(a):strata(b)`."""
     if factor.expr == "1":
         return []

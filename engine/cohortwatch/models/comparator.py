@@ -43,4 +43,4 @@ def entry_values_filled(spec: ModelSpec, cohort: Cohort, source: Cohort) -> Coho
     names = sorted(covariates_of(spec))
     medians = {name: source.covariates[name].median() for name in names if name.endswith(AT_ENTRY)}
     covariates = cohort.covariates.reindex(columns=names).fillna(medians)
-    return replace(cohort, covariates=covariates, question=cohort.question.model_copy(update={"origin": ""}))
+    return replace(cohort.since_entry(), covariates=covariates)

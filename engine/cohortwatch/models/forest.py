@@ -94,7 +94,7 @@ def learn(spec: ForestSpec, sample: SurvivalData, seed: int, refit: bool) -> For
     knots = time_grid(sample.time[sample.cause > 0], KNOTS)
     cell = np.where(sample.cause > 0, np.searchsorted(knots, sample.time) * causes + sample.cause - 1, -1)
     rank = np.searchsorted(sample.time, sample.time)
-    rounded = bool(sample.rounding)
+    rounded = sample.heavy_ties
     grower = DecisionTreeRegressor(
         min_samples_leaf=spec.min_leaf,
         max_features=int(np.ceil(np.sqrt(columns))),

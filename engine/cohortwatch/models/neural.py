@@ -104,7 +104,9 @@ def learn(spec: NeuralSpec, sample: SurvivalData, seed: int, refit: bool) -> Net
     knots = knots[knots > 0] if knots[-1] > 0 else np.ones(1)
     causes = len(sample.causes)
     # Whoever has an event at a rounded time was at risk for half of the last step, on average.
-    at_risk_until = sample.time - sample.rounding / 2 * (sample.cause > 0)
+    at_risk_until = sample.time - (
+        sample.rounding.widths(sample.time) / 2 * (sample.cause > 0) if sample.rounding else 0
+    )
     # The search magnifies rounding errors, such as those of another unit, so its inputs are rounded.
     z = ((sample.x - centre) / scale).round(6)
     exposure = (survival.exposure(0.0, at_risk_until, np.r_[0, knots]) / np.diff(knots, prepend=0)).round(6)

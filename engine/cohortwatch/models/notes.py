@@ -32,11 +32,9 @@ def hazard_notes(spec: ModelSpec, cohort: Cohort) -> list[str]:
     if spec.carried:
         held = listing(map(about.name, spec.carried))
         notes.append(f"A prediction holds the last known value of {held} from then on.")
-    if step := rounding(cohort):
-        notes.append(
-            f"Many times are tied, in steps of {step:.3g} {about.time_unit}. An event is taken to lie within the step "
-            "that ends at its recorded time."
-        )
+    if rounded := rounding(cohort):
+        steps = f", in steps of {rounded.step:.3g} {about.time_unit}" if rounded.step else ""
+        notes.append(f"Many times are tied{steps}. An event is taken to lie in the step that ends at its time.")
     return notes
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
-from cohortwatch.numerics.survival import RiskSets, life_table, remaining
+from cohortwatch.numerics.survival import LifeTable, RiskSets, life_table, remaining, running, stacked
 
 MOST_STEPS = 60
 

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 from scipy.sparse import csc_array
-from scipy.special import ndtri
+from scipy.special import chdtrc, ndtri
 
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
 
@@ -156,6 +156,18 @@ def aalen_johansen(
     constant = sum_until(times, so_far**2 * exits.greenwood + (2 * so_far + event_free * (1 - hazard)) * cross, at)
     incidence = sum_until(times, steps, at)
     return incidence, incidence**2 * square - 2 * incidence * linear + constant
+
+
+def log_rank(end: Floats, event: Mask, group: Ints, entry: Floats | None = None) -> float:
+    """The p-value of the log-rank test that the groups, numbered from zero, have one hazard (Mantel, 1966)."""
+    event = event if entry is None else event & (entry < end)
+    table, member = life_table(end, event, entry), np.eye(group.max() + 1)[group]
+    share = RiskSets.at(table.times, end, entry).totals(np.ones(len(end)), member) / table.at_risk[:, None]
+    excess = event @ member - table.events @ share
+    weight = table.events * (table.at_risk - table.events) / np.maximum(table.at_risk - 1, 1)
+    covariance = np.diag(weight @ share) - (share.T * weight) @ share
+    freedom = np.linalg.matrix_rank(covariance, rtol=1e-10)
+    return float(chdtrc(freedom, excess @ np.linalg.pinv(covariance, rcond=1e-10) @ excess)) if freedom else np.nan
 
 
 def cloglog_band(risk: Floats, variance: Floats, level: float = 0.95) -> tuple[Floats, Floats]:

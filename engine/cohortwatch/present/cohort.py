@@ -6,14 +6,16 @@ import pandas as pd
 
 from cohortwatch.cohort.cohort import NO_EVENT, Cohort
 from cohortwatch.numerics.arrays import Floats
+from cohortwatch.numerics.survival import log_rank
 from cohortwatch.present import theme
 from cohortwatch.present.section import Chart, Headline, Section, Table
-from cohortwatch.validation.incidence import cumulative_incidence
+from cohortwatch.validation.incidence import at_risk_between, cumulative_incidence
 from cohortwatch.words import duration, outcome_name, p_equals, percent_band, round_times
 
 MOST_LINES = 60
 BINS = 12
 FEWEST_IN_BIN = 5
+FEWEST_TO_START = 10
 
 
 def overview(cohort: Cohort) -> Section:
@@ -36,21 +38,23 @@ def trajectories(cohort: Cohort, markers: list[str]) -> Section:
 
 def incidence_section(groups: dict[str, Cohort]) -> Section:
     """Every cause of a whole cohort, or the event of interest in each of several groups."""
+    if next(iter(groups.values())).observation.interval_censored:
+        groups = {name: group.since_entry() for name, group in groups.items()}
     whole = next(iter(groups.values()))
-    unit = whole.about.time_unit
-    last = max(group.outcomes["end"].max() for group in groups.values())
+    unit, origin = whole.about.time_unit, whole.question.origin
+    last = max(at_risk_between(group)[1].max() for group in groups.values())
+    start = _start(list(groups.values())) if origin else None
+    scale = f"{whole.about.name(origin)} reached ({unit})" if origin else f"{unit.capitalize()} since entry"
 
     def curves(times: Floats | None) -> pd.DataFrame:
-        frames = {name: cumulative_incidence(group, times) for name, group in groups.items()}
+        frames = {name: cumulative_incidence(group, times, start) for name, group in groups.items()}
         if len(frames) == 1:
             return next(frame.assign(Curve=frame["outcome"].map(outcome_name)) for frame in frames.values())
         return pd.concat(frame[frame["outcome"] == whole.event].assign(Curve=name) for name, frame in frames.items())
 
     drawn = curves(None).dropna()[["Curve", "time", "incidence", "lower", "upper"]]
     base = alt.Chart(drawn).encode(
-        x=alt.X(
-            "time:Q", title=f"{unit.capitalize()} since entry", axis=alt.Axis(tickCount=10), scale=alt.Scale(nice=False)
-        ),
+        x=alt.X("time:Q", title=scale, axis=alt.Axis(tickCount=10), scale=alt.Scale(nice=False, zero=not origin)),
         color=theme.colour("Curve", drawn["Curve"].unique()),
     )
     axis = theme.percent_axis("Share with the event so far")
@@ -59,12 +63,14 @@ def incidence_section(groups: dict[str, Cohort]) -> Section:
     method = "Turnbull's estimate, since each event lies between two biopsies" if whole.by_biopsy else "Kaplan-Meier"
     method = "Aalen-Johansen" if len(whole.causes) > 1 and not whole.by_biopsy else method
     text = f"The share of people who have had the event, with a 95% band ({method})."
+    if start is not None:
+        text += f" It is of those free of any event at {start:g}; each person counts only from entry."
     chart = Chart(
         outcome_name(whole.event) if len(groups) > 1 else "", text, (line + band).properties(height=theme.HEIGHT)
     )
 
-    at = curves(round_times(last, 7))
-    table = pd.DataFrame({unit.capitalize(): at["time"].unique()})
+    at = curves((start or 0) + round_times(last - (start or 0), 7))
+    table = pd.DataFrame({scale if origin else unit.capitalize(): at["time"].unique()})
     for name, rows in at.groupby("Curve", sort=False):
         table[f"Still followed: {name}" if len(groups) > 1 else "Still followed"] = rows["at_risk"].to_numpy()
         table[f"{name} (95% band)"] = [percent_band(*row) for row in rows[["incidence", "lower", "upper"]].to_numpy()]
@@ -72,12 +78,21 @@ def incidence_section(groups: dict[str, Cohort]) -> Section:
     return Section("Cumulative incidence", charts=[chart], tables=[Table("Numbers at risk", table)], notes=notes)
 
 
-def _log_rank(groups: dict[str, Cohort]) -> str:
-    from lifelines.statistics import multivariate_logrank_test
+def _start(groups: list[Cohort]) -> float:
+    """When every group has a few people at risk: before that, one event would dominate the whole curve."""
+    entries = [np.sort(group.origins)[:FEWEST_TO_START][-1] for group in groups]
+    earliest_end = min(at_risk_between(group)[1].max() for group in groups)
+    start = float(np.ceil(max(entries)))
+    return start if start < earliest_end else float(min(group.origins.min() for group in groups))
 
-    outcomes = pd.concat(group.outcomes.assign(group=name) for name, group in groups.items())
-    event = next(iter(groups.values())).event
-    p = multivariate_logrank_test(outcomes["end"], outcomes["group"], outcomes["cause"] == event).p_value
+
+def _log_rank(groups: dict[str, Cohort]) -> str:
+    whole = next(iter(groups.values()))
+    event = whole.event
+    entries, ends = zip(*map(at_risk_between, groups.values()), strict=True)
+    happened = np.concatenate([group.outcomes["cause"] == event for group in groups.values()])
+    member = np.repeat(np.arange(len(groups)), [len(group) for group in groups.values()])
+    p = log_rank(np.concatenate(ends), happened, member, np.concatenate(entries) if whole.question.origin else None)
     return f"Log-rank test that the hazard of {event} is the same in all groups: {p_equals(p)}."
 
 

@@ -7,8 +7,19 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from cohortwatch.cohort.cohort import NO_EVENT, Cohort
+from cohortwatch.cohort.time_scale import refuse_ages_as_times
+from cohortwatch.errors import DataError, SpecError
 from cohortwatch.numerics.arrays import Floats
-from cohortwatch.numerics.survival import aalen_johansen, cloglog_band, life_table, running, sum_until
+from cohortwatch.numerics.survival import (
+    TIED,
+    LifeTable,
+    aalen_johansen,
+    cloglog_band,
+    life_table,
+    running,
+    sum_until,
+    tie,
+)
 from cohortwatch.numerics.turnbull import turnbull
 
 MOST_TIMES = 300
@@ -17,27 +28,51 @@ MOST_TIMES = 300
 Curve = tuple[str, Floats, Floats]
 
 
-def cumulative_incidence(cohort: Cohort, times: ArrayLike | None = None) -> pd.DataFrame:
-    """`outcome`, `time`, `incidence`, `lower`, `upper` and `at_risk`, the number still followed at that time.
+def cumulative_incidence(cohort: Cohort, times: ArrayLike | None = None, start: float | None = None) -> pd.DataFrame:
+    """`outcome`, `time`, `incidence`, `lower`, `upper` and `at_risk`, the number under follow-up at that time.
 
-    With one cause it is one minus Kaplan-Meier. By default `times` run from 0 to the last follow-up, through every
-    event if there are few. Past the last follow-up the incidence is unknown.
+    With one cause it is one minus Kaplan-Meier. By default `times` run to the last follow-up, through every event if
+    there are few. Past the last follow-up the incidence is unknown.
+
+    With an `origin`, times are on its scale, such as ages, and each person is at risk only from entry. The incidence
+    is that of someone free of every event just before `start`, by default the earliest entry.
     """
     cohort.require_times("Cumulative incidence")
-    cause, end = cohort.outcomes["cause"].to_numpy(), cohort.outcomes["end"].to_numpy()
+    refuse_ages_as_times(cohort)
+    if cohort.observation.interval_censored and (cohort.question.origin or start is not None):
+        raise SpecError(
+            "Where biopsies find the event, the incidence without a model runs only from entry. Remove `origin` and "
+            "`start`, or take the risks from a Cox or joint model, which allow for both."
+        )
+    cause = cohort.outcomes["cause"].to_numpy()
+    entry, end = at_risk_between(cohort)
+    if start is not None and not 0 <= start < end.max():
+        raise SpecError(f"`start` is {start:g}, but follow-up runs from 0 to {end.max():g}. Choose a time within it.")
+    first = start if start is not None else min(end.min(), 0) if entry is None else entry.min()
+    counted = (cause != NO_EVENT) & (end >= first) & (True if entry is None else entry < end)
     if times is None:
-        times = np.unique(np.r_[0, end[cause != NO_EVENT], end.max()])
+        times = np.unique(np.r_[first, end[counted], end.max()])
         if cohort.observation.interval_censored or len(times) > MOST_TIMES:
-            times = np.linspace(min(end.min(), 0), end.max(), MOST_TIMES)
+            times = np.linspace(first, end.max(), MOST_TIMES)
     at = np.atleast_1d(np.asarray(times, dtype=float))
-    at_risk = len(end) - np.searchsorted(np.sort(end), at)
-    curves = {
-        name: rest
-        for name, *rest in (_interval_censored if cohort.observation.interval_censored else _exactly_dated)(cohort, at)
-    }
+    at_risk = len(end) - np.searchsorted(np.sort(end), at * (1 - TIED))
+    if entry is not None:
+        at_risk -= len(end) - np.searchsorted(np.sort(entry), at * (1 - TIED))
+    unknown = at > end.max() * (1 + TIED)
+    if cohort.observation.interval_censored:
+        curves = {name: rest for name, *rest in _interval_censored(cohort, at)}
+    else:
+        exits = life_table(end, counted, entry)
+        if entry is not None:
+            _check_overlap(exits, entry)
+        if entry is not None or start is not None:
+            unknown |= at < first
+        curves = {
+            name: [*aalen_johansen(exits, end[counted & (cause == name)], at * (1 + TIED))] for name in cohort.causes
+        }
     frames = []
     for name in cohort.causes:
-        incidence, variance = (np.where(at_risk > 0, values, np.nan) for values in curves[name])
+        incidence, variance = (np.where(unknown, np.nan, values) for values in curves[name])
         incidence = np.clip(incidence, 0, 1)
         lower, upper = cloglog_band(incidence, variance)
         curve = {"incidence": incidence, "lower": lower, "upper": upper}
@@ -45,11 +80,22 @@ def cumulative_incidence(cohort: Cohort, times: ArrayLike | None = None) -> pd.D
     return pd.concat(frames, ignore_index=True)
 
 
-def _exactly_dated(cohort: Cohort, at: Floats) -> Iterator[Curve]:
-    cause, end = cohort.outcomes["cause"].to_numpy(), cohort.origins + cohort.outcomes["end"].to_numpy()
-    exits = life_table(end, cause != NO_EVENT, cohort.clock.entry_times(cohort.covariates))
-    for name in cohort.causes:
-        yield name, *aalen_johansen(exits, end[cause == name], at)
+def at_risk_between(cohort: Cohort) -> tuple[Floats | None, Floats]:
+    """Each person's entry, None without an `origin`, and end of follow-up, on the hazard's clock."""
+    end = cohort.outcomes["end"].to_numpy(float)
+    if not cohort.question.origin:
+        return None, end
+    both = tie(np.r_[cohort.origins, cohort.origins + end])
+    return both[: len(end)], both[len(end) :]
+
+
+def _check_overlap(exits: LifeTable, entry: Floats) -> None:
+    emptied = exits.times[(exits.events == exits.at_risk) & (exits.times < entry.max())]
+    if len(emptied) and emptied[0] <= np.quantile(entry, 0.9):
+        raise DataError(
+            f"All who were at risk at {emptied[0]:g} had an event then, before most others entered, so the curve would "
+            f"end there. Give a later `start`, such as {np.ceil(np.quantile(entry[entry >= emptied[0]], 0.05)):g}."
+        )
 
 
 def _interval_censored(cohort: Cohort, at: Floats) -> Iterator[Curve]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cohortwatch.cohort.cohort import Cohort
-from cohortwatch.cohort.time_scale import rounding
+from cohortwatch.cohort.time_scale import Rounding, rounding
 from cohortwatch.errors import DataError, SpecError
 from cohortwatch.formula.design import Columns, Design, learn_design
 from cohortwatch.models.cause_designs import CauseDesigns
@@ -61,7 +61,6 @@ class SurvivalData:
     x: the columns of `design`, which is the event of interest's, and then those of each of `cause_designs`.
     cause: 0 for censoring, else one more than the position in `causes`.
     time, entry: on the hazard's clock. `entry` is None without delayed entry. strata: (n, causes), or None.
-    rounding: the step to which times were rounded, if that matters.
     """
 
     design: Design
@@ -73,7 +72,7 @@ class SurvivalData:
     entry: Floats | None = None
     strata: Ints | None = None
     cause_designs: dict[str, Design] = field(default_factory=dict)
-    rounding: float = 0.0
+    rounding: Rounding | None = None
 
     @classmethod
     def of(
@@ -106,6 +105,10 @@ class SurvivalData:
             rounding(cohort),
         )
         return data if entry is None else data.take(entry < time)
+
+    @property
+    def heavy_ties(self) -> bool:
+        return bool(self.rounding and self.rounding.heavy)
 
     def for_cause(self, code: int) -> tuple["SurvivalData", int]:
         """With only that cause's design, columns and strata; and where those columns begin in `x`."""

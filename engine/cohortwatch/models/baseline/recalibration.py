@@ -52,7 +52,7 @@ def recalibrate(time: float, ensemble: PooledModels[Any], samples: list[Survival
     for sample in samples:
         over = sample.time <= time * (1 + TIED)
         known = (sample.cause > 0) | (sample.time >= time * (1 - TIED))
-        censoring = life_table(sample.time, sample.cause == 0, others="leave first" if sample.rounding else "stay")
+        censoring = life_table(sample.time, sample.cause == 0, others="leave first" if sample.heavy_ties else "stay")
         weight = known / censoring.kaplan_meier(np.minimum(sample.time, time * (1 - TIED)), just_before=True)
         cases += weight * (over & (sample.cause == 1)) / len(samples)
         weights += weight / len(samples)

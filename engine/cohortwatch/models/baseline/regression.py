@@ -106,7 +106,7 @@ def risk_sets(sample: SurvivalData, code: int, subdistribution: bool) -> Partial
     """Of a sample that is cut down to that cause."""
     event = sample.cause == code
     competing = (sample.cause > 0) & ~event if subdistribution else None
-    return PartialLikelihood(sample.time, event, competing, sample.entry, sample.strata, bool(sample.rounding))
+    return PartialLikelihood(sample.time, event, competing, sample.entry, sample.strata, sample.heavy_ties)
 
 
 def learn(spec: RegressionSpec, sample: SurvivalData, seed: int, refit: bool) -> Regression:
@@ -118,7 +118,7 @@ def learn(spec: RegressionSpec, sample: SurvivalData, seed: int, refit: bool) ->
         columns = standardised.part(first, own.x.shape[1])
         sets = risk_sets(own, code, subdistribution)
         used, best, said = _estimate(spec, own, code, sets, columns.z, refit)
-        if sample.rounding and not subdistribution:
+        if sample.heavy_ties and not subdistribution:
             steps = sets.hazard_among_ties(best.at, (own.cause > 0) & ~sets.event)
             best = replace(best, at=replace(best.at, hazard=steps))
         layout = {"first_column": first, "width": None if own.strata is None else sets.width}

@@ -23,7 +23,7 @@ from cohortwatch.models.cause_designs import CauseDesigns
 from cohortwatch.models.contract import Summary, risk_table
 from cohortwatch.models.notes import dating_notes, hazard_notes, sampling_notes
 from cohortwatch.numerics.absolute_risk import RiskInterval
-from cohortwatch.numerics.arrays import Array
+from cohortwatch.numerics.arrays import Array, Floats
 from cohortwatch.numerics.logistic import fit_multinomial
 from cohortwatch.numerics.survival import TIED, cloglog_band
 from cohortwatch.parallel import Progress

@@ -50,7 +50,7 @@ def _time(cohort: Cohort) -> alt.X:
 
 
 def _incidence(cohort: Cohort, simulated: pd.DataFrame) -> Chart:
-    observed = cumulative_incidence(cohort, simulated["time"].unique())
+    observed = cumulative_incidence(cohort.since_entry(), simulated["time"].unique())
     observed = observed[observed["at_risk"] >= min(_FEWEST_FOLLOWED, len(cohort))]
     frame = observed[["outcome", "time", "lower", "upper"]].merge(simulated)
     base = alt.Chart(frame.assign(outcome=frame["outcome"].map(outcome_name)), height=HEIGHT).encode(
