@@ -74,15 +74,15 @@ def sections(study: ScreeningStudy, summary: pd.DataFrame, results: pd.DataFrame
 def _overview(summary: pd.DataFrame, results: pd.DataFrame, fixed: str) -> Section:
     first, charts = summary["scenario"].iloc[0], []
     own, whole = summary[summary["scenario"] == first], summary[summary["markers"] == SETS[-1]]
-    shown = {"auc": "AUC", "efficiency": f"Efficiency, {fixed.lower()}"}
+    shown = {"auc": ("AUC", "AUC"), "efficiency": ("Efficiency", f"Efficiency, {fixed.lower()}")}
     for lines, by, title, text in (
         (own, "markers", "by set of markers", f"In the scenario: {first}."),
         (whole, "scenario", "by scenario", "With all three markers."),
     ):
-        for measure, axis in shown.items():
+        for measure, (name, axis) in shown.items():
             drawn = lines[lines["measure"] == measure]
             if len(drawn) > 1 and drawn[["estimate", "published"]].count().any():
-                charts.append(Chart(f"{axis.partition(',')[0]} {title}", text, beside_chart(drawn, by, axis)))
+                charts.append(Chart(f"{name} {title}", text, beside_chart(drawn, by, axis)))
     return Section("Overview", LETTERS, charts=charts, tables=[_orderings(summary, results)], notes=[ORDERINGS])
 
 
