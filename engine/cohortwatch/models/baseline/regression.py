@@ -16,13 +16,13 @@ from cohortwatch.numerics import absolute_risk
 from cohortwatch.numerics.absolute_risk import Hazards, RiskInterval
 from cohortwatch.numerics.arrays import Array, Floats, Ints, Mask
 from cohortwatch.numerics.linear_algebra import independent
-from cohortwatch.numerics.logistic import standardisation
 from cohortwatch.numerics.partial_likelihood import Maximum, PartialLikelihood, maximise
 from cohortwatch.numerics.survival import TIED, reached, running, stacked
 
 KNOTS = 128
 LARGEST_LOG_RATIO = 100
 _NUDGE = 1e-4
+_ROWS_FOR_A_MEDIAN = 5000
 
 
 class Proportional(Frozen):
@@ -172,8 +172,13 @@ class Standardised:
     @classmethod
     def of(cls, x: Floats) -> "Standardised":
         # One wild value could put the mean so far from everyone else that their hazard ratios overflow.
-        centre, scale = np.median(x, axis=0), standardisation(x)[1]
-        return cls((x - centre) / scale, centre, scale)
+        centre = np.median(x[:: 1 + len(x) // _ROWS_FOR_A_MEDIAN], axis=0)
+        z = x - centre
+        mean = np.ones(len(z)) @ z / len(z)
+        spread = np.sqrt(np.maximum(np.einsum("ij,ij->j", z, z) / len(z) - mean**2, 0))
+        scale = np.where(spread > 1e-10 * np.abs(centre), spread, 1.0)
+        z /= scale
+        return cls(z, centre, scale)
 
     def part(self, first: int, count: int) -> "Standardised":
         own = slice(first, first + count)
