@@ -25,7 +25,7 @@ def ask(records: Records, question: Question) -> Cohort:
         about=records.about,
         question=question,
         people=people,
-        covariates=_entry_values(records.covariates.loc[people.index], measurements),
+        covariates=_entry_values(_with_levels(records).loc[people.index], measurements),
         outcomes=_outcomes(people, biopsies, question),
         measurements=measurements,
         biopsies=biopsies,
@@ -109,6 +109,17 @@ def _outcomes(people: pd.DataFrame, biopsies: pd.DataFrame, question: Question) 
     return pd.DataFrame({"cause": cause, "left": left, "right": end.mask(cause == NO_EVENT, np.inf), "end": end})
 
 
+def _with_levels(records: Records) -> pd.DataFrame:
+    """Text whose levels the mapping states is Categorical, so that every formula takes them in that order."""
+    stated = {}
+    for name, values in records.covariates.items():
+        if (variable := records.about.variable(name)).stated and values.dtype == object:
+            spelling = {expressions.code(level): level for level in variable.levels}
+            spelt = {value: spelling[expressions.code(value)] for value in values.dropna().unique()}
+            stated[name] = pd.Categorical(values.map(spelt), variable.levels)
+    return records.covariates.assign(**stated)
+
+
 def _entry_values(covariates: pd.DataFrame, measurements: pd.DataFrame) -> pd.DataFrame:
     early = measurements[measurements["time"] <= 0].drop_duplicates(["subject", "marker"], keep="last")
     values = early.pivot(index="id", columns="marker", values="value").add_suffix(AT_ENTRY)
@@ -124,9 +135,9 @@ def _eligible(cohort: Cohort, condition: str) -> Cohort:
     for name in expressions.variables(tree) & set(columns):
         known &= columns[name].notna().to_numpy()
     holds = np.asarray(expressions.evaluate(tree, {name: values[known] for name, values in columns.items()}))
-    if holds.dtype != bool or holds.shape != (known.sum(),):
+    if not expressions.is_condition(tree) or holds.shape != (known.sum(),):
         raise SpecError(f"The condition '{condition}' is not a yes or no for each person. Write one like age >= 55.")
-    return cohort.without(~known, f"unknown whether {condition}").without(~holds, f"not {condition}")
+    return cohort.without(~known, f"unknown whether {condition}").without(holds != 1, f"not {condition}")
 
 
 def _within_follow_up(cohort: Cohort) -> Cohort:

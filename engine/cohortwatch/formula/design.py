@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import product
 from typing import Any, Literal
 
@@ -18,16 +19,24 @@ MOST_LEVELS = 100
 MOST_STRATA = 1000
 MOST_COLUMNS = 1000
 MOST_DEGREES = 20
-_ARGUMENTS = {"ns": ("df", "knots", "bounds"), "poly": ("degree",), "center": (), "scale": (), "C": (), "strata": ()}
+_ARGUMENTS = {
+    "ns": ("df", "knots", "bounds"),
+    "poly": ("degree",),
+    "center": (),
+    "scale": (),
+    "C": ("ref",),
+    "strata": (),
+}
 
 # Equal-length arrays by name, or a DataFrame.
 Columns = Mapping[str, Any]
 
 
 class Factor(Frozen):
-    """One expression of a formula, with what it learned."""
+    """One expression of a formula, with what it learned. `formula` is what is worked out, if not the `label`."""
 
     label: str
+    formula: str = ""
     kind: Literal["number", "category", "ns", "poly"] = "number"
     levels: tuple[str, ...] = ()
     knots: tuple[float, ...] = ()
@@ -38,7 +47,7 @@ class Factor(Frozen):
 
     @property
     def names(self) -> list[str]:
-        name = self.label.replace("`", "")
+        name = _name(self.label)
         if self.kind == "number":
             return [name]
         count = len(self.knots) + 1 if self.kind == "ns" else len(self.coefficients) - 1
@@ -46,7 +55,7 @@ class Factor(Frozen):
 
     def values(self, columns: Columns, rows: int) -> Floats:
         """(rows, len(names)); a category has a column for every level."""
-        raw = _raw(self.label, columns, rows)
+        raw = _raw(self.formula or self.label, columns, rows)
         if self.kind == "category":
             return np.eye(len(self.levels))[self.positions(raw)]
         x = (_numbers(self.label, raw) - self.centre) / self.scale
@@ -148,6 +157,20 @@ def learn_design(
     return design
 
 
+def discrete_values(label: str, columns: Columns, rows: int) -> Any:
+    """The values of a factor that is a category or takes only two; None for any other."""
+    function, raw = _call(label)[0], _raw(label, columns, rows)
+    is_discrete = function == "C" or (not function and (raw.dtype.kind in "OU" or pd.Series(raw).nunique() == 2))
+    return np.asarray(raw) if is_discrete else None
+
+
+@lru_cache(maxsize=1024)
+def _name(label: str) -> str:
+    """The levels of C(arm, ref="placebo") are named arm[drug]."""
+    _, subject, settings = _call(label)
+    return ("ref" in settings and expressions.column_name(subject)) or label.replace("`", "")
+
+
 def _call(label: str) -> tuple[str, ast.expr, dict[str, Any]]:
     """Split `ns(time, df=3)` into the function that learns, its subject and its settings."""
     tree = expressions.parse(label)
@@ -168,7 +191,7 @@ def _raw(label: str, columns: Columns, rows: int) -> Any:
 
 
 def _numbers(label: str, raw: Any) -> Floats:
-    x = pd.to_numeric(raw, errors="coerce").astype(float)
+    x = pd.to_numeric(np.asarray(raw), errors="coerce").astype(float)
     if bad := int((~np.isfinite(x)).sum()):
         raise DataError(
             f"'{label}' is missing or no finite number in {bad} of {len(x)} rows (the logarithm of zero is one cause). "
@@ -192,7 +215,7 @@ def _learn(label: str, columns: Columns, rows: int, levels: Mapping[str, Sequenc
         distinct = tuple({expressions.code(level): level for level in seen}.values())
         if len(distinct) > (most := MOST_STRATA if function == "strata" else MOST_LEVELS):
             raise SpecError(f"'{label}' has {len(distinct)} categories, over {most}. Group them or leave it out.")
-        return Factor(label=label, kind="category", levels=distinct)
+        return Factor(label=label, kind="category", levels=_reference_first(label, distinct, settings.get("ref")))
     x = _numbers(label, raw)
     if not function:
         return Factor(label=label)
@@ -206,6 +229,14 @@ def _learn(label: str, columns: Columns, rows: int, levels: Mapping[str, Sequenc
     degree = _count(label, settings.get("degree", 1.0), min(MOST_DEGREES, len(np.unique(x)) - 1))
     coefficients = orthogonal_coefficients((x - centre) / scale, degree)
     return Factor(label=label, kind="poly", centre=centre, scale=scale, coefficients=coefficients.tolist())
+
+
+def _reference_first(label: str, levels: tuple[str, ...], reference: object) -> tuple[str, ...]:
+    if reference is None:
+        return levels
+    if expressions.code(reference) not in map(expressions.code, levels):
+        raise SpecError(f"In '{label}', the reference is none of the levels. Choose among {listing(levels, 20)}.")
+    return tuple(sorted(levels, key=lambda level: expressions.code(level) != expressions.code(reference)))
 
 
 def _learn_spline(label: str, x: Floats, settings: dict[str, Any]) -> Factor:

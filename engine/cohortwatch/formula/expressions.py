@@ -11,6 +11,7 @@ from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cohortwatch.errors import SpecError, listing
 
@@ -28,25 +29,27 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log2p1": lambda x: np.log2(x + 1),
     "sqrt": np.sqrt,
 }
-_OPERATORS: dict[type, Callable[..., Any]] = {
+_ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
-    ast.Mult: lambda a, b: np.multiply(np.asarray(a, float), np.asarray(b, float)),
+    ast.Mult: np.multiply,
     ast.Div: np.divide,
     ast.Pow: np.float_power,
     ast.USub: np.negative,
-    ast.Not: np.logical_not,
-    ast.And: np.logical_and,
-    ast.Or: np.logical_or,
+}
+_ORDERINGS: dict[type, Callable[..., Any]] = {
     ast.Lt: operator.lt,
     ast.LtE: operator.le,
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
+}
+_MATCHES: dict[type, Callable[..., Any]] = {
     ast.Eq: lambda a, b: _among(a, [b]),
     ast.NotEq: lambda a, b: ~_among(a, [b]),
     ast.In: lambda a, b: _among(a, b),
     ast.NotIn: lambda a, b: ~_among(a, b),
 }
+_COMPARISONS = _ORDERINGS | _MATCHES
 _QUOTED = "_quoted_"
 
 
@@ -96,8 +99,18 @@ def variables(node: ast.AST) -> set[str]:
     return set().union(*map(variables, children))
 
 
+def is_condition(node: ast.expr) -> bool:
+    match node:
+        case ast.Call(func=ast.Name(id="I"), args=[inner]):
+            return is_condition(inner)
+    return isinstance(node, ast.Compare | ast.BoolOp) or isinstance(getattr(node, "op", None), ast.Not)
+
+
 def evaluate(node: ast.expr, columns: Mapping[str, Any]) -> Any:
-    """The value of an expression over columns of equal length. Impossible arithmetic gives NaN."""
+    """The value of an expression over columns of equal length. Impossible arithmetic gives NaN.
+
+    As in R, a condition counts as 1 or 0 in arithmetic, and is unknown (NaN) where a blank leaves it open.
+    """
     try:
         with np.errstate(all="ignore"):
             return _value(node, columns)
@@ -112,7 +125,7 @@ def _value(node: ast.expr, columns: Mapping[str, Any]) -> Any:
     if name := column_name(node):
         if name not in columns:
             raise SpecError(f"There is no column '{name}' to use here. Choose among {listing(columns, 20)}.")
-        return np.asarray(columns[name])
+        return column_values(columns[name])
     match node:
         case ast.Constant(value=int() | float() as number):
             return float(number)
@@ -120,17 +133,21 @@ def _value(node: ast.expr, columns: Mapping[str, Any]) -> Any:
             return text
         case ast.List(elts=items) | ast.Tuple(elts=items):
             return [_value(item, columns) for item in items]
-        case ast.UnaryOp(op=op, operand=operand) if type(op) in _OPERATORS:
-            return _OPERATORS[type(op)](_value(operand, columns))
-        case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
-            return _OPERATORS[type(op)](_value(left, columns), _value(right, columns))
+        case ast.UnaryOp(op=ast.Not(), operand=operand):
+            return _settled(1 - _truth(_value(operand, columns)))
+        case ast.UnaryOp(op=op, operand=operand) if type(op) in _ARITHMETIC:
+            return _ARITHMETIC[type(op)](_number(_value(operand, columns)))
+        case ast.BinOp(left=left, op=op, right=right) if type(op) in _ARITHMETIC:
+            return _ARITHMETIC[type(op)](_number(_value(left, columns)), _number(_value(right, columns)))
         case ast.BoolOp(op=op, values=values):
-            return reduce(_OPERATORS[type(op)], (_value(value, columns) for value in values))
-        case ast.Compare(left=left, ops=ops, comparators=others) if all(type(op) in _OPERATORS for op in ops):
+            return _combined([_truth(_value(value, columns)) for value in values], deciding=isinstance(op, ast.Or))
+        case ast.Compare(left=left, ops=ops, comparators=others) if all(type(op) in _COMPARISONS for op in ops):
             sides = [_value(side, columns) for side in (left, *others)]
-            return reduce(np.logical_and, (_OPERATORS[type(op)](*sides[i : i + 2]) for i, op in enumerate(ops)))
+            return _combined([_compared(op, *sides[i : i + 2]) for i, op in enumerate(ops)], deciding=False)
+        case ast.Call(func=ast.Name(id="I"), args=[argument], keywords=[]):
+            return _value(argument, columns)
         case ast.Call(func=ast.Name(id=function), args=[argument], keywords=[]) if function in FUNCTIONS:
-            return FUNCTIONS[function](_value(argument, columns))
+            return FUNCTIONS[function](_number(_value(argument, columns)))
     raise SpecError(
         f"'{ast.unparse(node)}' is not allowed. Use columns, numbers, arithmetic, comparisons and "
         f"{', '.join(FUNCTIONS)}; a whole term of a formula may also be ns, poly, center, scale, C or strata. "
@@ -138,9 +155,54 @@ def _value(node: ast.expr, columns: Mapping[str, Any]) -> Any:
     )
 
 
+def column_values(column: Any) -> Any:
+    """An array, or a Categorical for a column whose levels have a stated order."""
+    return (
+        pd.Categorical(column)
+        if isinstance(getattr(column, "dtype", None), pd.CategoricalDtype)
+        else np.asarray(column)
+    )
+
+
+def _number(value: Any) -> Any:
+    value = np.asarray(value)
+    if value.dtype.kind == "U" or (value.dtype.kind == "O" and any(isinstance(one, str) for one in value.flat)):
+        raise TypeError
+    return value.astype(float)
+
+
+def _truth(value: Any) -> Any:
+    """1, 0, or NaN for unknown."""
+    return np.sign(np.abs(_number(value)))
+
+
+def _settled(truth: Any) -> Any:
+    return truth if np.isnan(truth).any() else truth.astype(bool)
+
+
+def _combined(truths: list[Any], deciding: bool) -> Any:
+    """One part that has the `deciding` value settles the whole, even if another is unknown."""
+    parts = np.array(np.broadcast_arrays(*truths))
+    undecided = np.where(np.isnan(parts).any(axis=0), np.nan, not deciding)
+    return _settled(np.where((parts == deciding).any(axis=0), deciding, undecided))
+
+
+def _compared(op: ast.cmpop, left: Any, right: Any) -> Any:
+    blank = pd.isna(left) | (False if isinstance(right, list) else pd.isna(right))
+    if type(op) in _ORDERINGS:
+        if isinstance(left, pd.Categorical) or isinstance(right, pd.Categorical):
+            raise SpecError('Levels are not compared by < or >. List those that are meant, as in grade in ["2", "3"].')
+        left, right = (np.where(blank, "", side) if _is_text(side) else side for side in (left, right))
+    return np.where(blank, np.nan, _COMPARISONS[type(op)](left, right))
+
+
+def _is_text(value: Any) -> bool:
+    return np.asarray(value).dtype.kind in "OU"
+
+
 def _among(values: Any, wanted: list[Any]) -> Any:
     if any(np.ndim(one) for one in wanted):
-        return reduce(np.logical_or, (values == one for one in wanted))
+        return reduce(np.logical_or, (np.asarray(values) == np.asarray(one) for one in wanted))
     distinct, index = np.unique(np.asarray(values).astype(str), return_inverse=True)
     codes = {code(one) for one in wanted}
     return np.array([code(one) in codes for one in distinct], dtype=bool)[index]

@@ -1,6 +1,7 @@
 """A formula as a list of terms. Formulaic parses it; nothing in it is run."""
 
 import ast
+import re
 from collections import Counter
 from functools import lru_cache
 from keyword import iskeyword
@@ -24,6 +25,8 @@ def terms(formula: str) -> tuple[Term, ...]:
     """The terms, lowest order first. The intercept is implied; `0 +` removes it."""
     if len(formula) > expressions.LONGEST:
         raise SpecError(f"A formula may have {expressions.LONGEST} characters; one has {len(formula)}. Shorten it.")
+    if re.search(r"(^|[-+*:(])\s*\.\s*($|[-+*:)^])", formula):
+        raise SpecError(f"The formula '{formula}' has a '.' for all columns. Name those wanted, as in age + sex.")
     try:
         if _most_terms(DefaultFormulaParser().get_ast(formula or "1")) > MOST_TERMS:
             raise SpecError(f"The formula '{formula}' expands to over {MOST_TERMS} terms. Use fewer interactions.")

@@ -11,7 +11,7 @@ from cohortwatch.cohort.history import History
 from cohortwatch.errors import DataError, SpecError, listing
 from cohortwatch.formula import formulas
 from cohortwatch.formula.design import Columns, Design, learn_design
-from cohortwatch.formula.expressions import FUNCTIONS
+from cohortwatch.formula.expressions import FUNCTIONS, column_values
 from cohortwatch.models.distributions import Distribution, distribution_of
 from cohortwatch.models.spec import Marker, Transform
 from cohortwatch.numerics.arrays import Floats, Ints
@@ -106,5 +106,5 @@ def _columns(marker: Marker, history: History, row: Ints, time: Floats, extra: C
         if name not in extra and name not in history.covariates:
             known = listing(["time", *extra, *history.covariates], 20)
             raise SpecError(f"The formulas of '{marker.name}' use '{name}', which is no column. Choose among {known}.")
-        columns[name] = np.asarray(extra[name] if name in extra else history.covariates[name])[row]
+        columns[name] = column_values(extra[name] if name in extra else history.covariates[name])[row]
     return columns

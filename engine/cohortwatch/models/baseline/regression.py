@@ -146,9 +146,9 @@ def _estimate(
         used, best, dropped = eliminate(spec.selection, sample.design, sets, z, used, best)
         notes.append(f"Selection for '{cause}' dropped {listing(dropped, 50) or 'nothing'}.")
     # One study among several, or a competing event, may have too few events for a term that the model needs.
-    essential = code == 1 and not spec.per_study
-    # A fold may separate where the whole cohort does not. Its risks, unlike its coefficients, have a limit.
-    while best.infinite.any() and not (refit and essential):
+    # So may a fold: kept, the term would give those held out a risk of exactly zero or one.
+    essential = code == 1 and not spec.per_study and not refit
+    while best.infinite.any():
         terms = listing(names[used][best.infinite])
         if essential:
             raise FitError(
