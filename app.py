@@ -45,6 +45,8 @@ def main() -> None:
 
 @asynccontextmanager
 async def lifespan(_: st.App) -> AsyncIterator[None]:
+    # What is written, down to the store's log and a job's, may name patients.
+    os.umask(0o077)
     install_on_first_start(store())
     serving = Serving(st.get_option("server.port"), public_url)
     remember_serving(store(), serving)

@@ -1,64 +1,77 @@
 """Import: load an extract, see what each load refused and changed, back up, restore and erase."""
 
 from datetime import date
+from itertools import takewhile
 
 import streamlit as st
 
 from cohortwatch.actions.loading import mapped_cohorts, mapping_file
 from cohortwatch.actions.upkeep import backup_to_download, erase, restore_backup
 from cohortwatch.clinic.changes import changes_between
+from cohortwatch.present.loads import snapshot_table
 from cohortwatch.present.review.sections import changes_section
+from cohortwatch.present.section import Section, Table
 from cohortwatch.store.accounts import load_account
 from cohortwatch.store.cached import records_of
-from cohortwatch.store.snapshots import Snapshot
-from cohortwatch.words import day
+from cohortwatch.store.cohorts import cohort_titles
+from cohortwatch.store.snapshots import every_snapshot
+from cohortwatch.words import snapshot_label
+from pages.forms.corrections import rename_or_remove, withdraw_or_reinstate
 from pages.forms.loading import MESSAGE, load_files, show_account
 from pages.widgets import address, sections
 from pages.widgets.text import plain
 from pages.widgets.view import Visitor
 
-TASKS = {"load": "Load files", "loads": "Earlier loads", "store": "Back up, restore or erase"}
+TASKS = {
+    "load": "Load files",
+    "loads": "Earlier loads",
+    "names": "Rename or remove",
+    "store": "Back up, restore or erase",
+}
 
 
 def render(visitor: Visitor) -> None:
     task = address.choose("Task", "task", TASKS, radio=True, label_visibility="collapsed")
     if message := st.session_state.pop(MESSAGE, None):
         st.success(plain(message))
-    snapshots = visitor.snapshots()
-    titles = {one.cohort: one.about.title for one in sorted(snapshots, key=lambda one: one.loaded_at)[::-1]}
+    titles = {name: title for name, title in cohort_titles(visitor.store).items() if visitor.actor.reaches(name)}
     mapped = mapped_cohorts(visitor.store)
     from_files = {cohort: title for cohort, title in titles.items() if cohort in mapped}
     if task == "load":
         load_files(visitor, from_files)
     elif task == "loads":
-        _earlier_loads(visitor, from_files, snapshots)
+        _earlier_loads(visitor, from_files)
+    elif task == "names":
+        rename_or_remove(visitor, titles)
     else:
         if visitor.actor.runs_the_store:
             _backup(visitor)
         _erasure(visitor, titles)
 
 
-def _earlier_loads(visitor: Visitor, titles: dict[str, str], snapshots: list[Snapshot]) -> None:
+def _earlier_loads(visitor: Visitor, titles: dict[str, str]) -> None:
     if not titles:
         st.info("No files have been loaded yet. Choose Load files.")
         return
     store = visitor.store
     left, right, onward = st.columns([2, 2, 1], vertical_alignment="bottom")
     with left:
-        cohort = address.choose("Cohort", "cohort", titles, resets=("snapshot", "question", "run", "patient"))
-    own = {
-        one.id: f"{day(one.about.cutoff)} (loaded {day(one.loaded_at)}, {one.id[:6]})"
-        for one in snapshots
-        if one.cohort == cohort
-    }
+        cohort = address.choose("Cohort", "cohort", titles, resets=("load", "snapshot", "question", "run", "patient"))
+    own = {one.id: one for one in every_snapshot(store, cohort)}
+    in_force = [one for one in own.values() if one.in_force]
+    # A choice here is not carried to other pages, which go on showing the current data.
     with right:
-        snapshot = address.choose("Data to", "snapshot", dict(reversed(own.items())))
+        labels = {id: snapshot_label(one) for id, one in reversed(own.items())}
+        snapshot = own[address.choose("Data to", "load", labels, in_force[-1].id if in_force else None)]
     onward.markdown(f'<a href="{address.link("models")}" target="_self">Fit a model</a>', unsafe_allow_html=True)
-    if account := load_account(store, snapshot):
+    withdraw_or_reinstate(visitor, snapshot)
+    if account := load_account(store, snapshot.id):
         show_account(visitor, account)
-    if at := list(own).index(snapshot):
-        earlier, later = (records_of(store, one) for one in (list(own)[at - 1], snapshot))
+    before = [one for one in takewhile(lambda one: one != snapshot, own.values()) if not one.withdrawn]
+    if before:
+        earlier, later = (records_of(store, one.id) for one in (before[-1], snapshot))
         sections.show(visitor, changes_section(changes_between(earlier, later), earlier, later))
+    sections.show(visitor, Section("", tables=[Table("Every load", snapshot_table(list(own.values())))]))
     st.subheader("Next month", anchor=False)
     st.markdown("Add the new files under Load files and press Load, or run:")
     st.code(f"cohortwatch import {cohort} FOLDER", None)
@@ -114,6 +127,6 @@ def _erasure(visitor: Visitor, titles: dict[str, str]) -> None:
             if label and label == again:
                 said = erase(visitor.store, visitor.actor, cohort, label)
                 address.put("patient", None)
-                st.success(plain(" ".join(said)))
-            else:
-                st.warning("Type the same id in both boxes. Nothing was erased.")
+                st.session_state[MESSAGE] = " ".join(said)
+                st.rerun()
+            st.warning("Type the same id in both boxes. Nothing was erased.")

@@ -56,6 +56,7 @@ def render(view: View) -> None:
     parts = {
         "worklist": ("Worklist", _worklist),
         "changes": ("What changed", _changes),
+        "account": ("Account of rows", _account),
         "model": ("Model check", _model),
         "report": ("Reports and closing", _reports),
         "settings": ("Settings", lambda view, inputs, review: review_settings(view, inputs)),
@@ -124,7 +125,7 @@ def _decide(view: View, patients: list[str], reasons: dict[str, str]) -> None:
 
 def _changes(view: View, inputs: ReviewInputs, review: Review) -> None:
     others = {one.id: one for one in reversed(list_snapshots(view.store, view.snapshot.cohort))}
-    del others[view.snapshot.id]
+    others.pop(view.snapshot.id, None)
     if not others:
         st.info("This cohort has one snapshot. Load the next extract on the Import page to see what changed.")
         return
@@ -142,6 +143,12 @@ def _changes(view: View, inputs: ReviewInputs, review: Review) -> None:
         earlier, changes, later = view.snapshot, replace(inputs, snapshot=other).changes_since(view.snapshot), other
     section = changes_section(changes, inputs.records(earlier), inputs.records(later), routine=listed == "all")
     sections.show(view, replace(section, title=""))
+
+
+def _account(view: View, inputs: ReviewInputs, review: Review) -> None:
+    if not (found := reports.account_sections(inputs)):
+        st.info("These data were not loaded from files, so there is no account of rows.")
+    sections.show(view, *(replace(section, title="") for section in found))
 
 
 def _model(view: View, inputs: ReviewInputs, review: Review) -> None:

@@ -27,3 +27,11 @@ def listing(values: Iterable[object], most: int = 5) -> str:
 
 def people(count: int) -> str:
     return "1 person" if count == 1 else f"{count:,} people"
+
+
+def in_words(error: CohortwatchError | OSError) -> str:
+    """A fault of the machine gets one line too."""
+    if not isinstance(error, OSError):
+        return str(error)
+    place = f": {error.filename}" if error.filename else ""
+    return f"{error.strerror or error}{place}. Check that the folder is there and not read-only, and its disk not full."

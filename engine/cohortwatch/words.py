@@ -13,6 +13,7 @@ from cohortwatch.cohort.records import Metadata
 from cohortwatch.formula import formulas
 from cohortwatch.models.target import Target
 from cohortwatch.numerics.arrays import Floats
+from cohortwatch.store.snapshots import Snapshot
 
 MISSING = "–"
 RESEARCH_USE = "For research use. Not a medical device."
@@ -128,3 +129,10 @@ def model_title(analysis: Analysis, about: Metadata) -> str:
 
 def outcome_name(cause: str) -> str:
     return "No event" if cause == NO_EVENT else capitalised(cause)
+
+
+def snapshot_label(snapshot: Snapshot) -> str:
+    """No two of a cohort's snapshots have one label: a menu tells its options apart by them."""
+    if snapshot.about.cutoff is None:
+        return f"Loaded {day(snapshot.loaded_at)} ({snapshot.id[:6]})"
+    return day(snapshot.dated) + ("" if snapshot.in_force else f" ({snapshot.state}, {snapshot.id[:6]})")

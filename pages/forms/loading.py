@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any, TypeVar
 
 import streamlit as st
 
 from cohortwatch.actions import loading
+from cohortwatch.actions.examining import Examination, difference_sections, examine
 from cohortwatch.cohort.mapping import ColumnMapping, several
 from cohortwatch.cohort.question import Question
+from cohortwatch.cohort.wording import reworded
 from cohortwatch.errors import DataError, SpecError, listing
 from cohortwatch.importing.account import Account
 from cohortwatch.importing.dates import ORDERS, UnclearDates
@@ -25,7 +27,9 @@ from cohortwatch.importing.values import UnknownUnit
 from cohortwatch.present.account import account_section, preview_section, query_list
 from cohortwatch.present.spreadsheets import csv_bytes
 from cohortwatch.schedules import protocols
-from cohortwatch.store.snapshots import list_snapshots
+from cohortwatch.store.cohorts import find_cohort
+from cohortwatch.store.snapshots import every_snapshot
+from cohortwatch.words import day
 from pages.forms.mapping import columns_form, files_form
 from pages.forms.question import question_form
 from pages.widgets import address, sections
@@ -76,8 +80,14 @@ def load_files(visitor: Visitor, titles: dict[str, str]) -> None:
         "sheets", key, lambda: [one for file in files for one in read_sheets(file.name, file.getvalue(), ids, labelled)]
     )
     check_names(sheets)
+    with st.container(horizontal=True, gap="large"):
+        help = "They are added to the current data. A table with nothing new can be left out."
+        only_new = bool(saved) and st.toggle("These files hold only what is new", key=f"{key}.new", help=help)
+        change = bool(saved) and st.toggle("Change the mapping or the question", key=f"{key}.change", disabled=only_new)
     load = _Load(visitor, cohort, title, sheets, labelled, cutoff, key)
-    if saved and not st.toggle("Change the mapping or the question", key=f"{key}.change"):
+    if saved and only_new:
+        replace(load, sheets=saved.with_absent_files(sheets), only_new=True).by_saved(saved)
+    elif saved and not change:
         load.by_saved(saved)
     else:
         load.by_form(saved)
@@ -103,11 +113,12 @@ class _Load:
     labelled: bool
     cutoff: date | None
     key: str
+    only_new: bool = False
 
     def by_saved(self, saved: SavedMapping) -> None:
         question = loading.main_question(self.visitor.store, self.cohort)
         if reading := self._read_asking(saved.for_sheets(self.sheets), question):
-            self._finish(reading, {})
+            self._finish(reading, question, {})
 
     def by_form(self, saved: SavedMapping | None) -> None:
         store, sheets = self.visitor.store, self.sheets
@@ -139,10 +150,10 @@ class _Load:
             return
         if not earlier and not question.title:
             question = question.model_copy(update={"title": question.causes[0][:1].upper() + question.causes[0][1:]})
-        if earlier and question != earlier:
+        if earlier and not reworded(earlier, question):
             st.warning("This replaces the cohort's main question, so its models have to be fitted and approved again.")
-        settings = loading.with_main_question(store, self.cohort, question) | ({} if saved else self._protocol(first))
-        self._finish(self._read("asked", first.mapping, question), settings)
+        settings = {} if saved else self._protocol(first)
+        self._finish(self._read("asked", first.mapping, question), question, settings)
 
     def _kept(self, saved: SavedMapping | None) -> dict[str, Any]:
         """The saved mapping's keys; none if these files are too unlike the last ones for it to be a start."""
@@ -152,10 +163,17 @@ class _Load:
 
     def _read(self, name: str, mapping: ColumnMapping, question: Question | None) -> Reading:
         store = self.visitor.store
-        inputs = (self.key, mapping, question, self.cutoff, store.generation())
+        inputs = (self.key, mapping, question, self.cutoff, self.only_new, self._state())
         return _remember(
-            name, inputs, lambda: loading.read_extract(store, self.cohort, mapping, question, self.sheets, self.cutoff)
+            name,
+            inputs,
+            lambda: loading.read_extract(
+                store, self.cohort, mapping, question, self.sheets, self.cutoff, self.only_new
+            ),
         )
+
+    def _state(self) -> object:
+        return self.visitor.store.generation(), every_snapshot(self.visitor.store, self.cohort)
 
     def _read_asking(self, mapping: ColumnMapping, question: Question | None) -> Reading | None:
         """None while a question about a column of dates, or a unit, is unanswered."""
@@ -187,30 +205,64 @@ class _Load:
         )
         return {protocols.SETTING: fitting[name].model_dump(mode="json")} if name else {}
 
-    def _finish(self, reading: Reading, settings: dict[str, Any]) -> None:
+    def _examined(self, cohort: str, reading: Reading, question: Question | None) -> Examination:
+        """Files of an earlier date than the current data either correct those, or go before them."""
+
+        def examined(name: str, correction: bool | None) -> Examination:
+            about = reading.records.about.model_copy(update={"title": self.title})
+            titled = replace(reading, records=replace(reading.records, about=about))
+            inputs = (reading, cohort, self.title, question, correction, self._state())
+            return _remember(name, inputs, lambda: examine(self.visitor.store, cohort, titled, question, correction))
+
+        found = examined("examined", None)
+        if not found.later:
+            return found
+        later = day(found.later[-1].dated)
+        choices = {True: f"A correction: they replace the data to {later}", False: "An earlier extract, for the record"}
+        label = f"These files are dated {day(found.dated)}, before the current data. What are they?"
+        correction = st.radio(label, choices, int(not found.corrected), choices.__getitem__, f"{self.key}.earlier")
+        return examined("chosen", correction)
+
+    def _accepted(self, found: Examination) -> bool:
+        """Shows how the files differ from the data before them, and asks for a yes to whatever is gross."""
+        texts = [*found.cautions, *(concern.text for concern in found.concerns)]
+        if found.baseline or texts:
+            st.subheader("Compared with the current data" if found.baseline else "Before you load", anchor=False)
+        for text in texts:
+            st.warning(plain(text), icon=":material/warning:")
+        if found.baseline:
+            if not texts:
+                st.success("Nothing in these files is grossly unlike them.")
+            if st.toggle("Show the differences", bool(texts), key=f"{self.key}.differences.{bool(texts)}"):
+                shown = _remember("differences", found, lambda: difference_sections(self.visitor.store, found))
+                sections.show(self.visitor, *shown)
+        label = "These files are right: load them as they are" + (
+            ", and record that I said so" if found.concerns else ""
+        )
+        return not texts or st.checkbox(label, key=f"{self.key}.accept.{hash(tuple(texts))}")
+
+    def _finish(self, reading: Reading, question: Question | None, settings: dict[str, Any]) -> None:
         store = self.visitor.store
         show_account(self.visitor, reading.account)
-        accepted = True
-        if codes := loading.new_codes(store, self.cohort, reading.records):
-            st.warning(plain(" ".join(codes)))
-            accepted = st.checkbox("These codes are right", key=f"{self.key}.codes")
         if not self.title:
             st.info("Give the cohort a name, at the top of the page.")
-        if not st.button("Load", type="primary", disabled=not (accepted and self.title), icon=":material/upload:"):
             return
-        cohort = self.cohort or loading.cohort_name(self.title)
-        if not self.cohort and list_snapshots(store, cohort):
+        cohort = self.cohort or find_cohort(store, self.title)
+        if not self.cohort and every_snapshot(store, cohort):
             raise SpecError(f"There is a cohort called '{cohort}' already. Choose another name.")
+        found = self._examined(cohort, reading, question)
+        accepted = self._accepted(found)
+        if not st.button("Load", type="primary", disabled=not accepted, icon=":material/upload:"):
+            return
         with st.spinner("Saving"):
-            loaded = loading.save_load(store, self.visitor.actor, cohort, reading, self.title, settings)
-        st.session_state[MESSAGE] = (
-            "Loaded, and the mapping is saved for next month." if loaded.new else "The store has these data already."
-        )
+            loaded = loading.save_load(store, self.visitor.actor, found, accepted, settings)
+        done = [] if found.changes_nothing else ["Loaded, and the mapping is saved for next month."]
+        st.session_state[MESSAGE] = " ".join([*done, *loaded.said])
         st.session_state[_ROUND] = st.session_state.get(_ROUND, 0) + 1
         st.session_state.pop(_MEMORY, None)
         for name in (*address.CARRIED, "into"):
             address.put(name, None)
-        for name, value in {"task": "loads", "cohort": cohort, "snapshot": loaded.snapshot}.items():
+        for name, value in {"task": "loads", "cohort": cohort, "load": loaded.snapshot}.items():
             address.put(name, value)
         st.rerun()
 

@@ -8,11 +8,11 @@ from importlib import import_module
 
 import streamlit as st
 
-from cohortwatch.errors import CohortwatchError
+from cohortwatch.errors import CohortwatchError, in_words
 from cohortwatch.present.summary import accuracy_sections
 from cohortwatch.store.settings import load_questions
-from cohortwatch.store.snapshots import Snapshot
-from cohortwatch.words import RESEARCH_USE, day
+from cohortwatch.store.snapshots import Snapshot, every_snapshot
+from cohortwatch.words import RESEARCH_USE, day, snapshot_label
 from pages.widgets import address, sections
 from pages.widgets.text import plain
 from pages.widgets.view import View, Visitor
@@ -102,9 +102,13 @@ def open_page(page: Page, visitor: Visitor) -> None:
         if page.module == "patient" and not visitor.is_team:
             summary = visitor.shared_summary()
             sections.show(visitor, *accuracy_sections(summary, st.query_params.get("run")))
-    except CohortwatchError as error:
+    except (CohortwatchError, OSError) as error:
         # A message may name any patient of the cohort.
-        st.error(plain(error) if visitor.is_team else "This cannot be shown. Please tell whoever sent you the link.")
+        st.error(
+            plain(in_words(error))
+            if visitor.is_team
+            else "This cannot be shown. Please tell whoever sent you the link."
+        )
     who = "" if visitor.is_team else f"Shared with {visitor.actor.name}. "
     st.sidebar.caption(plain(who + RESEARCH_USE))
 
@@ -138,6 +142,8 @@ def _heading(page: Page, visitor: Visitor) -> Visitor | None:
     if question is None:
         st.info("This cohort has no question yet. Say what counts as its event on the Import page.")
         return None
+    if not snapshot.in_force:
+        st.warning(f"These data have been {snapshot.state}. They are kept for their closed review: do not act on them.")
     if snapshot.about.simulated:
         st.badge("Simulated data: no real patients", icon=":material/science:", color="orange")
     if question.caveat:
@@ -156,9 +162,9 @@ def _choose(visitor: Visitor, snapshots: list[Snapshot], menus: list) -> tuple[S
     questions = {name: one.title or name for name, one in load_questions(visitor.store, cohort).items()}
     with menus[1]:
         name = address.choose("Question", "question", questions, resets=("run",)) if questions else ""
-    own = {one.id: one for one in reversed(snapshots) if one.cohort == cohort}
-    dates = {
-        id: day(one.about.cutoff) if one.about.cutoff else f"Loaded {day(one.loaded_at)}" for id, one in own.items()
-    }
+    # Data that have been set aside are on offer only for the sake of their closed reviews.
+    own = {one.id: one for one in reversed(every_snapshot(visitor.store, cohort)) if one.in_force or one.reviewed}
+    dates = {id: snapshot_label(one) for id, one in own.items()}
+    current = next(id for id, one in own.items() if one.in_force)
     with menus[2]:
-        return own[address.choose("Data to", "snapshot", dates)], name
+        return own[address.choose("Data to", "snapshot", dates, current)], name

@@ -6,6 +6,7 @@ from typing import Any
 
 import streamlit as st
 
+from cohortwatch.errors import DataError
 from cohortwatch.present.reports.html import html_bytes
 from cohortwatch.present.reports.pdf import pdf_bytes
 from cohortwatch.present.section import Chart, Section, Table, cells
@@ -45,8 +46,12 @@ def show(visitor: Visitor, *sections: Section) -> None:
 
 def download(visitor: Visitor, label: str, name: str, data: object, mime: str, patient: str | None = None) -> None:
     """A download that the audit log records. `data` is bytes, or a function that makes them on the click."""
+    generation = visitor.store.generation()
 
     def make() -> bytes:
+        # What the page holds may include someone who has been erased since it was drawn.
+        if visitor.store.generation() != generation:
+            raise DataError("The data have changed since this page was drawn. Reload it.")
         visitor.audit("exported", label if patient else name, patient)
         return data() if callable(data) else data  # type: ignore[return-value]
 

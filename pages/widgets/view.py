@@ -18,7 +18,7 @@ from cohortwatch.store.audit import record
 from cohortwatch.store.cached import cohort_of, records_of, run_of
 from cohortwatch.store.database import Store
 from cohortwatch.store.runs import RunEntry, list_runs
-from cohortwatch.store.snapshots import Snapshot, list_snapshots
+from cohortwatch.store.snapshots import Snapshot, every_snapshot, list_snapshots
 from cohortwatch.validation.result import Run
 from cohortwatch.words import day, model_title
 from pages.widgets import address
@@ -88,7 +88,7 @@ class View(Visitor):
         approved = approved_run(self.store, self.snapshot.cohort, self.question)
         dates = {
             one.id: f", on data to {day(one.about.cutoff or one.loaded_at)}"
-            for one in list_snapshots(self.store, self.snapshot.cohort)
+            for one in every_snapshot(self.store, self.snapshot.cohort)
         }
         titles = {
             entry.id: model_title(entry.analysis, self.snapshot.about)

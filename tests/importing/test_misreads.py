@@ -99,7 +99,7 @@ def test_ids_that_lost_their_zeros_and_a_repeated_header_are_named(read):
     reading = read(subjects="id\n007\n123\nid\n", visits="id,time,psa\n123,0,4\n7,0,5\n")
     assert reading.records.people.index.tolist() == ["007", "123"]
     assert "leading zeros" in reasons(reading)[3]
-    assert account_section(reading.account).warnings[0].startswith("Rows with an id that matches nobody: 1.")
+    assert account_section(reading.account).warnings[0].count("matches nobody: 1 result.")
 
 
 @pytest.mark.parametrize(

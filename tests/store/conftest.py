@@ -4,6 +4,7 @@ import pytest
 
 from cohortwatch.access.actor import local_actor
 from cohortwatch.actions import loading
+from cohortwatch.actions.examining import examine
 from cohortwatch.cohort.mapping import ColumnMapping
 from cohortwatch.cohort.question import Question
 
@@ -33,7 +34,5 @@ def first(store, extract):
     keys = {"time": "date", "entry": "entry", "end": "exit", "outcome": "status", "date_order": {"exit": "dmy"}}
     mapping = ColumnMapping(subjects="people-jan.csv", visits="lab-jan.csv", **keys).beside(extract("jan"))
     question = Question(events={"death": ("dead",)}, no_event=("alive",))
-    reading = loading.read_extract(store, "as", mapping, question, cutoff=date(2021, 3, 1))
-    return loading.save_load(
-        store, local_actor(), "as", reading, "Surveillance", loading.with_main_question(store, "as", question)
-    )
+    reading = loading.read_extract(store, "as", mapping, question, cutoff=date(2021, 3, 1), title="Surveillance")
+    return loading.save_load(store, local_actor(), examine(store, "as", reading, question))

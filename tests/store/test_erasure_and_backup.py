@@ -86,7 +86,7 @@ def test_a_damaged_store_can_be_restored(store, first):
     store.path.write_bytes(b"damaged" * 1000)
     with pytest.raises(DataError, match="restore a sound backup"):
         Store(store.home)
-    assert "erase again" in restore_backup(Store(store.home, check=False), local_actor(), saved)[-1]
+    assert "could not be read" in restore_backup(Store(store.home, check=False), local_actor(), saved)[-1]
     assert labels(Store(store.home), first.snapshot) == ["GONE-2", "KEPT-1"]
 
 

@@ -72,6 +72,6 @@ def test_a_review_that_is_running_does_not_write_the_person_back(store, key, mon
 
     monkeypatch.setattr(scoring, "monitor", erasing_meanwhile)
     result = CliRunner().invoke(cohortwatch, ["review", "clinic", "--out", str(tmp_path / "reports")])
-    assert "during this review" in result.output
+    assert "during this review" in str(result.exception)
     assert not (tmp_path / "reports").exists()
     assert not traces(store, key)

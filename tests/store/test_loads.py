@@ -8,6 +8,7 @@ import pytest
 
 from cohortwatch.access.actor import local_actor
 from cohortwatch.actions import loading
+from cohortwatch.actions.examining import examine
 from cohortwatch.cohort.mapping import ColumnMapping
 from cohortwatch.errors import DataError
 from cohortwatch.paths import ROOT
@@ -43,9 +44,8 @@ def test_the_same_files_again_change_nothing(store, first, tmp_path):
 def test_files_without_dates_are_dated_once(store, tmp_path):
     (tmp_path / "a.csv").write_text("id,age\n1,60\n")
     mapping = ColumnMapping(subjects=str(tmp_path / "a.csv"))
-    dated = loading.save_load(
-        store, local_actor(), "x", loading.read_extract(store, "x", mapping, None, cutoff=date(2020, 1, 1))
-    )
+    reading = loading.read_extract(store, "x", mapping, None, cutoff=date(2020, 1, 1))
+    dated = loading.save_load(store, local_actor(), examine(store, "x", reading, None))
     assert loading.load_extract(store, local_actor(), "x", [tmp_path / "a.csv"]).snapshot == dated.snapshot
     (tmp_path / "a.csv").write_text("id,age\n1,61\n")
     loading.load_extract(store, local_actor(), "x", [tmp_path / "a.csv"])
@@ -139,7 +139,9 @@ def test_changes_in_one_of_several_files_are_not_passed_over(store, tmp_path):
         return folder
 
     mapping = ColumnMapping(subjects="people.csv", visits=("one.csv", "two.csv"), site="site").beside(month("jan"))
-    loading.save_load(store, local_actor(), "as", loading.read_extract(store, "as", mapping, None))
+    loading.save_load(
+        store, local_actor(), examine(store, "as", loading.read_extract(store, "as", mapping, None), None)
+    )
     with pytest.raises(DataError, match=r"two.csv has no column 'psa'"):
         loading.load_extract(store, local_actor(), "as", [month("feb", two="id,time,total psa,lab\na,1,5,x\n")])
     with pytest.raises(DataError, match="'site' has the new code 'Nord'"):

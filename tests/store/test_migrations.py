@@ -178,7 +178,7 @@ def test_what_an_old_restore_replaced_is_erased_from_and_can_be_restored(old_hom
 def assert_untouched_and_usable(home, released, printed):
     assert (home / "store.duckdb").read_bytes() == (released / "store.duckdb").read_bytes()
     assert [one.id for one in list_snapshots(Store(home))] == list(printed["snapshots"])
-    assert {path.name for path in home.iterdir()} <= {"store.duckdb", "store.lock"}
+    assert {path.name for path in home.iterdir()} <= {"store.duckdb", "store.lock", "erasures.txt"}
 
 
 def test_a_killed_migration_leaves_the_old_store(old_home, released, printed):

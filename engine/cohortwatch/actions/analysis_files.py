@@ -12,13 +12,20 @@ from cohortwatch.analysis.file import CohortSpec, read_analysis
 from cohortwatch.cohort.asking import ask
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.errors import SpecError
-from cohortwatch.importing.account import Account
+from cohortwatch.files import write_whole
+from cohortwatch.importing.account import QUERIES, Account
 from cohortwatch.importing.load import read_files, spellings_of
 from cohortwatch.models.contract import RISK_COLUMNS
 from cohortwatch.models.fit_file import fit_to_bytes
 from cohortwatch.present.spreadsheets import csv_bytes
 from cohortwatch.validation.result import METRIC_COLUMNS, Run
 from cohortwatch.validation.run import execute
+
+# The tables that release 0.1.0 could write. Its run.json does not list them.
+_UNLISTED = (
+    "alarms calibration calibration_curve comparator_metrics comparator_risks lead_time lead_time_curve marker_added "
+    "optimism queries roc screening screening_auc screening_classes screening_roc subset_risks training_risks transfer"
+)
 
 
 def open_cohort(spec: CohortSpec, folder: Path, spellings: Iterable[str] = ()) -> tuple[Cohort, Account | None]:
@@ -44,7 +51,7 @@ def run_file(path: Path, workers: int = 1) -> tuple[Run, Cohort, pd.DataFrame]:
     run = execute(analysis, cohorts[0], cohorts[1] if analysis.external else None, workers)
     read = [account for account in accounts if account]
     notes = [sentence for account in read for sentence in account.sentences()]
-    queries = pd.concat([account.queries for account in read]) if read else pd.DataFrame()
+    queries = pd.concat([account.queries[QUERIES] for account in read]) if read else pd.DataFrame()
     return replace(run, notes=(*notes, *run.notes)), cohorts[0], queries
 
 
@@ -65,10 +72,8 @@ def write_run(run: Run, queries: pd.DataFrame, out: Path) -> None:
         tables["queries"] = queries
     if run.comparator:
         tables |= {"comparator_risks": run.comparator.risks[RISK_COLUMNS], "comparator_metrics": run.comparator.metrics}
-    out.mkdir(parents=True, exist_ok=True)
-    for name, table in tables.items():
-        (out / f"{name}.csv").write_bytes(csv_bytes(table, for_excel=False))
-    (out / "fit.npz").write_bytes(fit_to_bytes(run.fit))
+    files = {f"{name}.csv": csv_bytes(table, for_excel=False) for name, table in tables.items()}
+    files["fit.npz"] = fit_to_bytes(run.fit)
     record = {
         "converged": True,
         "log_likelihood": summary.log_likelihood,
@@ -82,5 +87,16 @@ def write_run(run: Run, queries: pd.DataFrame, out: Path) -> None:
         "seconds": run.seconds,
         "versions": {"cohortwatch": run.version} | {name: version(name) for name in ("numpy", "scipy", "pandas")},
         "seed": run.analysis.seed,
+        "files": list(files),
     }
-    (out / "run.json").write_text(json.dumps(record, indent=2), encoding="utf-8")
+    files["run.json"] = json.dumps(record, indent=2).encode()
+    write_whole({out / name: data for name, data in files.items()}, _earlier_results(out))
+
+
+def _earlier_results(out: Path) -> list[Path]:
+    """The files that the last run wrote to this folder, which may hold the user's own too."""
+    try:
+        names = json.loads((out / "run.json").read_bytes()).get("files", [f"{name}.csv" for name in _UNLISTED.split()])
+    except (FileNotFoundError, ValueError, AttributeError):
+        return []
+    return [path for path in out.iterdir() if path.name in names]

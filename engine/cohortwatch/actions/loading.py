@@ -1,61 +1,86 @@
 """Loading a cohort's files into the store: the snapshot, its account and its mapping, in one transaction."""
 
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import tomli_w
 
 from cohortwatch.access.actor import Actor
+from cohortwatch.actions.cohorts import put_question
+from cohortwatch.actions.examining import Examination, examine
 from cohortwatch.analysis.file import CohortSpec, read_toml
 from cohortwatch.base import checked
+from cohortwatch.cohort.ids import plain_id
 from cohortwatch.cohort.mapping import ColumnMapping
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata, Records
 from cohortwatch.errors import DataError, SpecError, listing
-from cohortwatch.formula.expressions import code
-from cohortwatch.importing.account import Account
+from cohortwatch.importing.account import BIOPSY, Account, stack
+from cohortwatch.importing.comparison import Concern
 from cohortwatch.importing.extracts import SavedMapping, sheets_in
 from cohortwatch.importing.load import Reading, read_files
 from cohortwatch.importing.sheets import Sheet
 from cohortwatch.importing.source import Withheld
-from cohortwatch.importing.values import MOST_CATEGORIES
-from cohortwatch.store.accounts import write_account
+from cohortwatch.store import snapshots
+from cohortwatch.store.accounts import load_account, write_account
 from cohortwatch.store.audit import record
-from cohortwatch.store.database import Connection, Store
+from cohortwatch.store.cached import records_of
+from cohortwatch.store.cohorts import find_cohort
+from cohortwatch.store.database import Store
 from cohortwatch.store.erased import erased_among
-from cohortwatch.store.settings import cohorts_with, load_questions, load_setting, save_setting
-from cohortwatch.store.snapshots import codes_met, holding, list_snapshots, write_snapshot
+from cohortwatch.store.settings import MAPPING, cohorts_with, load_questions, load_setting, save_setting
+from cohortwatch.words import day
 
-SETTING = "mapping"
+
+class LoadStopped(DataError):
+    """The files are grossly unlike the cohort's data, and nobody has said that they are right."""
+
+    def __init__(self, concerns: Sequence[Concern]) -> None:
+        flag = "new-codes" if all(one.topic == "codes" for one in concerns) else "changes"
+        partial = any(one.topic in ("people", "results") for one in concerns)
+        super().__init__(
+            " ".join(one.text for one in concerns)
+            + " Nothing was loaded. Correct the files or, if they are right, accept that on the Import page or with "
+            + f"`cohortwatch import --accept-{flag}`."
+            + (" If they hold only what is new, say so with `--only-new`." if partial else "")
+        )
+        self.concerns = tuple(concerns)
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    """only_new: add the files to the current data. correction: they replace any data of a later date."""
+
+    only_new: bool = False
+    correction: bool = False
+    accept_new_codes: bool = False
+    accept_changes: bool = False
+
+
+_AS_USUAL = LoadOptions()
 
 
 @dataclass(frozen=True)
 class Loaded:
-    """`new` is false when the store had this snapshot already."""
+    """`new` is false when the store had this snapshot already. `said` tells what the load did, naming nobody."""
 
     snapshot: str
     account: Account
     new: bool
-
-
-def cohort_name(title: str) -> str:
-    """The name by which commands and addresses know a cohort."""
-    if not (name := "-".join(re.findall(r"[^\W_]+", title.casefold()))[:60]):
-        raise SpecError("A cohort needs a name with a letter or a digit in it.")
-    return name
+    said: tuple[str, ...] = ()
 
 
 def mapped_cohorts(store: Store) -> list[str]:
-    return cohorts_with(store, SETTING)
+    return cohorts_with(store, MAPPING)
 
 
 def saved_mapping(store: Store, cohort: str) -> SavedMapping:
-    if (saved := load_setting(store, cohort, SETTING)) is None:
+    if (saved := load_setting(store, cohort, MAPPING)) is None:
         others = f" These have one: {listing(names, 20)}." if (names := mapped_cohorts(store)) else ""
         raise SpecError(
             f"The cohort '{cohort}' has no saved mapping. Load its files once on the Import page, "
@@ -72,48 +97,49 @@ def mapping_file(store: Store, cohort: str) -> str:
     )
 
 
+def main_question(store: Store, cohort: str) -> Question | None:
+    return next(iter(load_questions(store, cohort).values()), None)
+
+
 def load_extract(
     store: Store,
     actor: Actor,
     cohort: str,
     paths: Sequence[Path],
     cutoff: date | None = None,
-    accept_new_codes: bool = False,
+    options: LoadOptions = _AS_USUAL,
 ) -> Loaded:
     """Load this month's files, or a folder of them, by the cohort's saved mapping and main question."""
     actor.require_team("load data", cohort)
-    saved = saved_mapping(store, cohort)
+    saved, question = saved_mapping(store, cohort), main_question(store, cohort)
     sheets = sheets_in(paths, saved.mapping)
-    reading = read_extract(store, cohort, saved.for_sheets(sheets), main_question(store, cohort), sheets, cutoff)
-    if not accept_new_codes and (codes := new_codes(store, cohort, reading.records)):
-        raise DataError(
-            f"{' '.join(codes)} Correct the data or, if they are right, accept them on the Import page or with "
-            "`cohortwatch import --accept-new-codes`."
-        )
-    return save_load(store, actor, cohort, reading)
+    sheets = saved.with_absent_files(sheets) if options.only_new else sheets
+    reading = read_extract(store, cohort, saved.for_sheets(sheets), question, sheets, cutoff, options.only_new)
+    found = examine(store, cohort, reading, question, options.correction or None)
+    only_codes = all(one.topic == "codes" for one in found.concerns)
+    return save_load(store, actor, found, options.accept_changes or (options.accept_new_codes and only_codes))
 
 
-def load_by_file(store: Store, actor: Actor, title: str, path: Path, cutoff: date | None = None) -> Loaded:
+def load_by_file(
+    store: Store,
+    actor: Actor,
+    title: str,
+    path: Path,
+    cutoff: date | None = None,
+    options: LoadOptions = _AS_USUAL,
+) -> Loaded:
     """Load the files that the `[cohort]` table of a TOML file names, and save its mapping and question."""
+    if options.only_new:
+        raise SpecError("What is new is read by the saved mapping. Name the files, and no mapping.")
     spec = checked(CohortSpec, read_toml(path).get("cohort", {}), f"The [cohort] table of {path.name}")
-    cohort = cohort_name(title)
+    cohort = find_cohort(store, title)
     actor.require_team("load data", cohort)
-    earlier = main_question(store, cohort)
-    if (question := spec.question if spec.question.causes else earlier) is None:
+    if (question := spec.question if spec.question.causes else main_question(store, cohort)) is None:
         raise SpecError(f"{path.name} does not say what counts as the event. Add `events` or `biopsy_events`.")
-    reading = read_extract(store, cohort, spec.beside(path.parent), question, cutoff=cutoff)
-    settings = with_main_question(store, cohort, question)
-    return save_load(store, actor, cohort, reading, None if earlier else title, settings)
-
-
-def main_question(store: Store, cohort: str) -> Question | None:
-    return next(iter(load_questions(store, cohort).values()), None)
-
-
-def with_main_question(store: Store, cohort: str, question: Question) -> dict[str, Any]:
-    """The setting that puts `question` in the place of the cohort's main one."""
-    questions = load_setting(store, cohort, "questions", {})
-    return {"questions": questions | {next(iter(questions), "main"): question.model_dump(mode="json")}}
+    reading = read_extract(store, cohort, spec.beside(path.parent), question, cutoff=cutoff, title=title)
+    found = examine(store, cohort, reading, question, options.correction or None)
+    # Whoever gives a mapping gives its columns' codes with it.
+    return save_load(store, actor, found, options.accept_changes or all(one.topic == "codes" for one in found.concerns))
 
 
 def read_extract(
@@ -123,17 +149,48 @@ def read_extract(
     question: Question | None,
     sheets: Sequence[Sheet] | None = None,
     cutoff: date | None = None,
+    only_new: bool = False,
+    title: str = "",
 ) -> Reading:
-    """Read files for this cohort, without anyone who has been erased from it. The store is not changed."""
-    earlier = list_snapshots(store, cohort)
-    about = earlier[-1].about if earlier else Metadata(title=cohort, time_unit=mapping.time_unit)
+    """Read files for this cohort, without anyone who has been erased from it. `title` is that of a new cohort."""
+    earlier = snapshots.every_snapshot(store, cohort)
+    about = earlier[-1].about if earlier else Metadata(title=title or cohort, time_unit=mapping.time_unit)
     if about.time_unit != mapping.time_unit:
         raise SpecError(
             f"The cohort's models count time in {about.time_unit}, so keep that `time_unit`. "
             f"If the files now count in {mapping.time_unit}, say so with `elapsed_unit`."
         )
     about = about.model_copy(update={"cutoff": cutoff, "variables": {}})
-    return read_files(mapping, about, question, sheets=sheets, withheld=_withheld(store, cohort))
+    if not only_new:
+        return read_files(mapping, about, question, sheets=sheets, withheld=_withheld(store, cohort))
+    if not (current := next((one for one in reversed(earlier) if one.in_force), None)):
+        raise SpecError("The cohort has no current data to add to. Load a whole extract first.")
+    if cutoff and cutoff < current.dated:
+        raise SpecError(f"What is new is added to the data to {day(current.dated)}, so give that date or a later one.")
+    known = records_of(store, current.id).by_label()
+    reading = read_files(mapping, about, question, sheets=sheets, withheld=_withheld(store, cohort), known=known)
+    account = _with_open_queries(reading, known, load_account(store, current.id))
+    # The saved mapping goes on describing whole files, under their names.
+    saved = saved_mapping(store, cohort)
+    mapping = reading.mapping.with_files(dict(zip(reading.mapping.files, saved.mapping.files, strict=True)))
+    return Reading(reading.records, account, mapping, saved.headers, saved.needed, saved.passed_over)
+
+
+def _with_open_queries(reading: Reading, known: Records, earlier: Account | None) -> Account:
+    """A biopsy that could not be loaded is not sent again, so its query stays until one arrives for that person."""
+    if earlier is None:
+        return reading.account
+    now, before = (one.biopsies["id"].value_counts() for one in (reading.records, known))
+    arrived = {plain_id(label) for label in now.index[now > before.reindex(now.index, fill_value=0)]}
+    still_open = earlier.queries[
+        (earlier.queries["lost"] == BIOPSY) & ~earlier.queries["id"].map(plain_id).isin(arrived)
+    ]
+    if still_open.empty:
+        return reading.account
+    again = pd.MultiIndex.from_frame(reading.account.lost[["id", "column", "value"]])
+    still_open = still_open[~pd.MultiIndex.from_frame(still_open[["id", "column", "value"]]).isin(again)]
+    still_open = still_open.assign(file=still_open["file"].str.removesuffix(" (sent earlier)") + " (sent earlier)")
+    return replace(reading.account, queries=stack([reading.account.queries, still_open], list(still_open)))
 
 
 def _withheld(store: Store, cohort: str) -> Withheld:
@@ -144,54 +201,62 @@ def _withheld(store: Store, cohort: str) -> Withheld:
     return erased
 
 
-def new_codes(store: Store, cohort: str, records: Records) -> list[str]:
-    """A sentence for the site, and each categorical covariate, if it has a value which no earlier snapshot had."""
-    met = codes_met(store, cohort)
-    coded = {"site": records.people["site"].replace({"": None})} | dict(
-        records.covariates.select_dtypes(object).items()
-    )
-    sentences = []
-    for name, before in met.groupby("name")["text"]:
-        if name in coded and len(before) <= MOST_CATEGORIES:
-            known = set(before.dropna().map(code))
-            if new := [one for one in coded[name].dropna().unique() if code(one) not in known]:
-                sentences.append(f"The column '{name}' has the new code {listing(new)}.")
-    return sentences
-
-
 def save_load(
-    store: Store,
-    actor: Actor,
-    cohort: str,
-    reading: Reading,
-    title: str | None = None,
-    settings: dict[str, Any] | None = None,
+    store: Store, actor: Actor, found: Examination, accepted: bool = False, settings: dict[str, Any] | None = None
 ) -> Loaded:
-    """Save a reading as a snapshot, and its mapping for next month. `settings` are saved with them."""
+    """Save what was examined as a snapshot, with its mapping for next month, its question and any other `settings`."""
+    cohort, reading = found.cohort, found.reading
     actor.require_team("load data", cohort)
-    mapping = reading.mapping.model_copy(update={"cutoff": None})
-    saved = SavedMapping(mapping=mapping, headers=reading.headers, needed=reading.needed)
-    records = _described(reading.records, title=title or reading.records.about.title)
+    if found.concerns and not accepted:
+        raise LoadStopped(found.concerns)
+    saved = SavedMapping(
+        mapping=reading.mapping.model_copy(update={"cutoff": None}),
+        headers=reading.headers,
+        needed=reading.needed,
+        passed_over=reading.passed_over,
+    )
+    mapping = saved.model_dump(mode="json", exclude_defaults=True)
     with store.transaction() as con:
-        snapshot, new = write_snapshot(con, cohort, records if reading.mapping.cutoff else _dated(con, cohort, records))
-        if new:
+        if snapshots.every_snapshot(store, cohort) != found.snapshots:
+            raise DataError("The cohort's data changed while these files were being read. Load them again.")
+        if found.same:
+            snapshot = found.same.id
+        else:
+            snapshot = snapshots.add_snapshot(con, cohort, reading.records, doubted=bool(found.concerns))
             write_account(con, cohort, snapshot, reading.account)
+        if not found.changes_nothing:
+            snapshots.put_in_force(store, snapshot, [one.id for one in found.corrected])
             record(store, actor.did("loaded", f"snapshot {snapshot}", cohort))
-        for name, value in {SETTING: saved.model_dump(exclude_defaults=True), **(settings or {})}.items():
+        for concern in found.concerns:
+            # A new code is some patient's value, and erasure could not find it here.
+            what = "New codes." if concern.topic == "codes" else concern.text
+            record(store, actor.did("accepted a change", f"snapshot {snapshot}: {what}", cohort))
+        snapshots.keep_mapping(store, snapshot, json.dumps(mapping))
+        for name, value in {MAPPING: mapping, **(settings or {})}.items():
             before = load_setting(store, cohort, name)
             if json.loads(json.dumps(value)) != before:
                 save_setting(store, cohort, name, value)
                 # A cohort's first settings are part of its first load. The mapping also holds the files' names.
-                if not new or (before is not None and name != SETTING):
+                if found.same or (before is not None and name != MAPPING):
                     record(store, actor.did(f"changed the {name}", f"with snapshot {snapshot}", cohort))
-    return Loaded(snapshot, reading.account, new)
+        if found.question:
+            put_question(store, actor, cohort, next(iter(load_questions(store, cohort)), "main"), found.question)
+    return Loaded(snapshot, reading.account, found.same is None, _what_was_done(found, snapshot))
 
 
-def _described(records: Records, **changes: object) -> Records:
-    return replace(records, about=records.about.model_copy(update=changes))
-
-
-def _dated(con: Connection, cohort: str, records: Records) -> Records:
-    """With no cut-off given, data keep that of their first load: their latest date or, without dates, that day."""
-    same = holding(con, cohort, records)
-    return _described(records, cutoff=same[0].about.cutoff if same else records.about.cutoff or date.today())
+def _what_was_done(found: Examination, snapshot: str) -> tuple[str, ...]:
+    said = [f"Warning: {caution}" for caution in found.cautions]
+    if found.same is None:
+        said.append(f"Saved as snapshot {snapshot} of '{found.cohort}'.")
+    elif found.changes_nothing:
+        said.append(f"The store has these data already, as snapshot {snapshot}.")
+    else:
+        said.append(f"These data were loaded before, as snapshot {snapshot}, which is now in force again.")
+    same_day = [one for one in found.snapshots if one.in_force and one.dated == found.dated and one.id != snapshot]
+    said += [f"It replaces the data to {day(one.dated)}, snapshot {one.id}." for one in (*same_day, *found.corrected)]
+    if found.later and not found.corrected:
+        said.append(
+            f"The current data are still those to {day(found.later[-1].dated)}. If those are wrong, withdraw them, "
+            "or load these files as a correction."
+        )
+    return tuple(said)

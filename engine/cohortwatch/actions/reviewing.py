@@ -11,7 +11,7 @@ from cohortwatch.store.audit import record
 from cohortwatch.store.cached import records_of
 from cohortwatch.store.database import Store
 from cohortwatch.store.decisions import Decision, review_date, running_deferral, save_decision
-from cohortwatch.store.snapshots import Snapshot
+from cohortwatch.store.snapshots import Snapshot, find_snapshot
 from cohortwatch.words import day
 
 LONGEST_DEFERRAL_YEARS = 10
@@ -53,6 +53,8 @@ def decide(
 def close(actor: Actor, inputs: ReviewInputs, by: str | None = None, at: datetime | None = None) -> None:
     store, snapshot, signature = inputs.store, inputs.snapshot, actor.signature(by)
     actor.require_team("close a review", snapshot.cohort)
+    if not find_snapshot(store, snapshot.id).in_force:
+        raise SpecError("These data have been replaced or withdrawn. Close the review of the current ones.")
     # Scoring is slow, so it is done before everyone else is locked out of the store.
     scored_review(inputs)
     with store.transaction():

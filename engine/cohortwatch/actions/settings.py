@@ -1,5 +1,6 @@
 """Changing what a cohort is asked, and the rules and protocol that decide its worklist."""
 
+from itertools import count
 from typing import Any
 
 from cohortwatch.access.actor import Actor
@@ -15,7 +16,8 @@ def add_question(store: Store, actor: Actor, cohort: str, question: Question) ->
     """Save a question beside the cohort's others, and return its name."""
     actor.require_team("add a question", cohort)
     with store.transaction():
-        name = f"question-{len(load_questions(store, cohort)) + 1}"
+        taken = load_questions(store, cohort)
+        name = next(name for number in count(len(taken) + 1) if (name := f"question-{number}") not in taken)
         save_question(store, cohort, name, question)
         record(store, actor.did("added a question", name, cohort))
     return name

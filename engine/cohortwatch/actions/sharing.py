@@ -10,6 +10,7 @@ from cohortwatch.access.links import Scope, list_links, secret_hash
 from cohortwatch.access.summaries import freeze, review_summary, run_summary
 from cohortwatch.clinic.inputs import ReviewInputs
 from cohortwatch.errors import SpecError, listing
+from cohortwatch.files import write_whole
 from cohortwatch.present.disclosure import Disclosure
 from cohortwatch.present.reports.html import html_bytes
 from cohortwatch.present.reports.pdf import pdf_bytes
@@ -50,8 +51,7 @@ def write_summary(store: Store, actor: Actor, cohort: str, summary: SharedSummar
     """What a viewer sees, as one offline file: a PDF if it is so named, or else a web page."""
     actor.require_team("share its summary", cohort)
     render = pdf_bytes if out.suffix.lower() == ".pdf" else html_bytes
-    out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_bytes(render(summary_document(summary)))
+    write_whole({out: render(summary_document(summary))})
     record(store, actor.did("exported", f"shared summary {out.name}", cohort))
 
 

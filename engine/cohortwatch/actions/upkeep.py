@@ -7,15 +7,15 @@ from cohortwatch.jobs import process
 from cohortwatch.store.audit import record
 from cohortwatch.store.backup import backup, backup_bytes, restore
 from cohortwatch.store.database import Store
-from cohortwatch.store.erasure import check_erasable, cohorts_holding, erase_person
+from cohortwatch.store.erasure import cohorts_holding, erase_person, spellings_to_erase
 
 
 def erase(store: Store, actor: Actor, cohort: str, label: str) -> list[str]:
     """Erase the person with this hospital id, and say what was done."""
     actor.require_team("erase a person", cohort)
     with store.locked():
-        check_erasable(store, cohort, label)
-        process.cancel_all(store)
+        spellings_to_erase(store, cohort, label)
+        process.discard_all(store)
         erase_person(store, cohort, label, actor.did("erased a person", cohort=cohort))
     others = filter(actor.reaches, cohorts_holding(store, label))
     return [
@@ -42,5 +42,5 @@ def restore_backup(store: Store, actor: Actor, source: Path | bytes) -> list[str
     actor.require_team("restore a backup")
     with store.locked():
         said = restore(store, source, actor.did("restored a backup", source.name if isinstance(source, Path) else ""))
-        process.cancel_all(store)
+        process.discard_all(store)
     return said

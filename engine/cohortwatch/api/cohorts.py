@@ -8,6 +8,7 @@ import pandas as pd
 
 from cohortwatch.access.actor import local_actor
 from cohortwatch.actions.analysis_files import open_cohort
+from cohortwatch.actions.cohorts import stored_cohort
 from cohortwatch.actions.reading import read_cohort
 from cohortwatch.analysis.file import CohortSpec
 from cohortwatch.base import checked
@@ -33,5 +34,5 @@ def stored(cohort: str, question: str | None = None, snapshot: str | None = None
     """A cohort of the store, or a demo such as "pbc" or "prostate": by default its main question and latest data."""
     store = Store()
     install_on_first_start(store)
-    inputs = review_inputs(store, cohort, question, snapshot)
+    inputs = review_inputs(store, stored_cohort(store, cohort), question, snapshot)
     return read_cohort(store, local_actor(), inputs.snapshot.id, inputs.question)

@@ -2,17 +2,21 @@
 
 import os
 import sys
+from io import TextIOWrapper
 
 import click
 
-from cohortwatch.cli import app, load, review, run, share, study, upkeep
-from cohortwatch.errors import CohortwatchError
+from cohortwatch.cli import app, cohorts, load, review, run, share, study, upkeep
+from cohortwatch.errors import CohortwatchError, in_words
 from cohortwatch.version import __version__
 
 COMMANDS = (
     app.app,
     run.run,
     load.load,
+    cohorts.snapshots,
+    cohorts.withdraw,
+    cohorts.reinstate,
     review.review,
     review.report,
     share.share,
@@ -20,6 +24,8 @@ COMMANDS = (
     upkeep.backup,
     upkeep.restore,
     upkeep.erase,
+    cohorts.rename,
+    cohorts.remove,
 )
 
 
@@ -35,8 +41,13 @@ def cohortwatch() -> None:
 def main() -> None:
     # The models' matrices are small: a threaded BLAS only slows them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # What is written, down to the store's log and a job's, may name patients.
+    os.umask(0o077)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     try:
         cohortwatch(prog_name="cohortwatch")
     except (CohortwatchError, OSError) as error:
-        click.echo(f"Error: {error}", err=True)
+        click.echo(f"Error: {in_words(error)}", err=True)
         sys.exit(2)

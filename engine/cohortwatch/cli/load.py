@@ -2,46 +2,56 @@
 
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import click
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
+def load_options(function: Any) -> Any:
+    """The options of a load, which `review` takes too."""
+    for name, help in (
+        ("--accept-changes", "Load although the files are grossly unlike the current data. The audit log records it."),
+        ("--accept-new-codes", "Load although the site or a covariate has a code not met before."),
+        ("--correction", "The files replace any data of a later date."),
+        ("--only-new", "The files hold only what is new, and are added to the current data."),
+    ):
+        function = click.option(name, is_flag=True, help=help)(function)
+    dated = click.DateTime(["%Y-%m-%d"])
+    return click.option("--cutoff", type=dated, help="The extract's date. Default: its latest date.")(function)
+
+
 @click.command("import")
 @click.argument("cohort")
 @click.argument("files", nargs=-1, type=click.Path(path_type=Path))
 @click.option("--mapping", type=_FILE, help="A TOML file whose [cohort] table names the files, columns and question.")
-@click.option("--cutoff", type=click.DateTime(["%Y-%m-%d"]), help="The extract's date. Default: its latest date.")
 @click.option("--queries", type=_FILE, help="Write the query list to this CSV file.")
-@click.option("--accept-new-codes", is_flag=True, help="Load although a covariate has a code not met before.")
+@load_options
 def load(
     cohort: str,
     files: tuple[Path, ...],
     mapping: Path | None,
-    cutoff: datetime | None,
     queries: Path | None,
-    accept_new_codes: bool,
+    cutoff: datetime | None,
+    **how: bool,
 ) -> None:
     """Load FILES, or a folder of them, into COHORT by its saved mapping. The first load takes --mapping instead."""
     from cohortwatch.access.actor import local_actor
-    from cohortwatch.actions.loading import cohort_name, load_by_file, load_extract
+    from cohortwatch.actions.loading import LoadOptions, load_by_file, load_extract
+    from cohortwatch.files import write_whole
     from cohortwatch.present.account import query_list
     from cohortwatch.present.spreadsheets import csv_bytes
+    from cohortwatch.store.cohorts import find_cohort
     from cohortwatch.store.database import Store
 
     if bool(files) == bool(mapping):
         raise click.UsageError("Give either the extract's files, or --mapping with a file that names them.")
-    store, day = Store(), cutoff.date() if cutoff else None
+    store, day, options = Store(), cutoff.date() if cutoff else None, LoadOptions(**how)
     if mapping:
-        loaded = load_by_file(store, local_actor(), cohort, mapping, day)
+        loaded = load_by_file(store, local_actor(), cohort, mapping, day, options)
     else:
-        loaded = load_extract(store, local_actor(), cohort_name(cohort), files, day, accept_new_codes)
-    for sentence in loaded.account.sentences():
-        click.echo(sentence)
-    if loaded.new:
-        click.echo(f"Saved as snapshot {loaded.snapshot} of '{cohort_name(cohort)}'.")
-    else:
-        click.echo(f"The store has these data already, as snapshot {loaded.snapshot}.")
+        loaded = load_extract(store, local_actor(), find_cohort(store, cohort), files, day, options)
+    click.echo("\n".join([*loaded.account.sentences(), *loaded.said]))
     if queries:
-        queries.write_bytes(csv_bytes(query_list(loaded.account)))
+        write_whole({queries: csv_bytes(query_list(loaded.account))})

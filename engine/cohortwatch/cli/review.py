@@ -5,14 +5,17 @@ from pathlib import Path
 
 import click
 
+from cohortwatch.cli.cohorts import open_cohort
+from cohortwatch.cli.load import load_options
+
 
 @click.command("review")
 @click.argument("cohort")
 @click.argument("extract", nargs=-1, type=click.Path(exists=True, path_type=Path))
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="Folder for the reports.")
-@click.option("--cutoff", type=click.DateTime(["%Y-%m-%d"]), help="The extract's cut-off; default its latest date.")
 @click.option("--question", help="The question's name; default the cohort's main one.")
 @click.option("--close", "closed_by", metavar="NAME", help="Also close the review, in this name.")
+@load_options
 def review(
     cohort: str,
     extract: tuple[Path, ...],
@@ -20,41 +23,44 @@ def review(
     cutoff: datetime | None,
     question: str | None,
     closed_by: str | None,
+    **how: bool,
 ) -> None:
     """Import an extract, score it and write the review's reports.
 
     EXTRACT is this month's files, or their folder, and is read by the cohort's saved mapping. Without it the latest
     snapshot is reviewed.
     """
-    from cohortwatch.access.actor import local_actor
     from cohortwatch.actions.exporting import write_reports
-    from cohortwatch.actions.loading import cohort_name, load_extract
+    from cohortwatch.actions.loading import LoadOptions, load_extract
     from cohortwatch.actions.reviewing import close
     from cohortwatch.clinic.inputs import review_inputs
     from cohortwatch.clinic.review import scored_review
     from cohortwatch.present.review.sections import alerts
     from cohortwatch.present.theme import skip_chart_checks
-    from cohortwatch.store.database import Store
+    from cohortwatch.store.accounts import load_account
 
     skip_chart_checks()
-    if cutoff and not extract:
-        raise click.UsageError("--cutoff dates an extract. Name its files, or use `report --snapshot` for an old one.")
-    store, actor, cohort = Store(), local_actor(), cohort_name(cohort)
+    if (cutoff or any(how.values())) and not extract:
+        raise click.UsageError(
+            "That option is for an extract. Name its files, or use `report --snapshot` for an old one."
+        )
+    store, actor, cohort = open_cohort(cohort)
     inputs = review_inputs(store, cohort, question)
     if extract:
-        loaded = load_extract(store, actor, cohort, extract, cutoff.date() if cutoff else None)
-        click.echo("\n".join(loaded.account.sentences()) if loaded.new else "These files were loaded before.")
+        loaded = load_extract(store, actor, cohort, extract, cutoff.date() if cutoff else None, LoadOptions(**how))
+        click.echo("\n".join([*loaded.account.sentences(), *loaded.said]))
         inputs = review_inputs(store, cohort, question, loaded.snapshot)
+    elif account := load_account(store, inputs.snapshot.id):
+        click.echo("\n".join(account.sentences()))
     if closed_by is not None and inputs.snapshot.id not in inputs.closed:
         close(actor, inputs, closed_by)
         inputs = review_inputs(store, cohort, question, inputs.snapshot.id)
     review = scored_review(inputs)
-    if store.generation() != inputs.generation:
-        raise click.ClickException("Someone was erased, or a backup restored, during this review. Run it again.")
+    paths = write_reports(actor, inputs, review, out)
     for alert in alerts(review.totals):
         click.echo(f"Warning: {alert}")
     click.echo(f"On the worklist: {review.totals.attention:,}.")
-    for path in write_reports(actor, inputs, review, out):
+    for path in paths:
         click.echo(f"Wrote {path}")
 
 
@@ -66,17 +72,14 @@ def review(
 @click.option("--patient", metavar="ID", help="Write this patient's one-page PDF instead.")
 def report(cohort: str, out: Path, question: str | None, snapshot: str | None, patient: str | None) -> None:
     """Write a review's PDF, HTML and Excel reports, or one patient's PDF."""
-    from cohortwatch.access.actor import local_actor
     from cohortwatch.actions.exporting import write_patient_report, write_reports
-    from cohortwatch.actions.loading import cohort_name
     from cohortwatch.clinic.inputs import review_inputs
     from cohortwatch.clinic.review import scored_review
     from cohortwatch.present.theme import skip_chart_checks
-    from cohortwatch.store.database import Store
 
     skip_chart_checks()
-    inputs = review_inputs(Store(), cohort_name(cohort), question, snapshot)
-    actor = local_actor()
+    store, actor, cohort = open_cohort(cohort)
+    inputs = review_inputs(store, cohort, question, snapshot)
     if patient:
         paths = [write_patient_report(actor, inputs, patient, out)]
     else:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from cohortwatch.cli.cohorts import open_cohort
+
 if TYPE_CHECKING:
     from cohortwatch.clinic.inputs import ReviewInputs
     from cohortwatch.present.summary import SharedSummary
@@ -29,12 +31,11 @@ def _summary_options(function: Any) -> Any:
 def _summary(
     cohort: str, question: str | None, snapshot: str | None, run: str | None, threshold: int
 ) -> "tuple[ReviewInputs, SharedSummary]":
-    from cohortwatch.actions.loading import cohort_name
     from cohortwatch.actions.sharing import summary_to_share
     from cohortwatch.clinic.inputs import review_inputs
-    from cohortwatch.store.database import Store
 
-    inputs = review_inputs(Store(), cohort_name(cohort), question, snapshot)
+    store, _, name = open_cohort(cohort)
+    inputs = review_inputs(store, name, question, snapshot)
     return inputs, summary_to_share(inputs, run, threshold)
 
 

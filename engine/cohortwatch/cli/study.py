@@ -62,6 +62,7 @@ def study(
 def _write(store: Any, study: Any, out: Path) -> None:
     from cohortwatch.actions.studies import results_of
     from cohortwatch.errors import FitError
+    from cohortwatch.files import write_whole
     from cohortwatch.present.reports.html import html_bytes
     from cohortwatch.present.section import cells
     from cohortwatch.present.spreadsheets import csv_bytes
@@ -74,10 +75,13 @@ def _write(store: Any, study: Any, out: Path) -> None:
         raise FitError(f"No replication could be fitted. Make the cohorts larger. The first: {results.failures[0]}")
     sections = result_sections(study, results.table, results.failures)
     record = {"study": name, "settings": study.model_dump(mode="json"), "failures": results.failures}
-    (out / "study.json").write_text(json.dumps(record | {"version": __version__}, indent=2), encoding="utf-8")
-    (out / "replications.csv").write_bytes(csv_bytes(results.table, for_excel=False))
-    (out / "summary.csv").write_bytes(csv_bytes(STUDIES[name].summary(study, results.table), for_excel=False))
-    (out / "report.html").write_bytes(html_bytes(study_report(study, sections)))
+    files = {
+        "study.json": json.dumps(record | {"version": __version__}, indent=2).encode(),
+        "replications.csv": csv_bytes(results.table, for_excel=False),
+        "summary.csv": csv_bytes(STUDIES[name].summary(study, results.table), for_excel=False),
+        "report.html": html_bytes(study_report(study, sections)),
+    }
+    write_whole({out / file: data for file, data in files.items()})
     table = next(table for section in sections for table in section.tables)
     click.echo("\n".join([table.title, cells(table).to_string(index=False), *sections[0].warnings]))
     click.echo(f"Results are in {out}.")

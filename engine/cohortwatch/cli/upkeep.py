@@ -39,7 +39,8 @@ def erase(cohort: str, label: str) -> None:
     """Erase one person of COHORT from every snapshot and stored prediction, for withdrawn consent."""
     from cohortwatch.access.actor import local_actor
     from cohortwatch.actions import upkeep
-    from cohortwatch.actions.loading import cohort_name
+    from cohortwatch.store.cohorts import find_cohort
     from cohortwatch.store.database import Store
 
-    click.echo("\n".join(upkeep.erase(Store(), local_actor(), cohort_name(cohort), label.strip())))
+    store = Store()
+    click.echo("\n".join(upkeep.erase(store, local_actor(), find_cohort(store, cohort), label.strip())))

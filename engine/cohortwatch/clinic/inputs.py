@@ -23,7 +23,7 @@ from cohortwatch.store.database import Store
 from cohortwatch.store.decisions import review_date
 from cohortwatch.store.reviews import Closed, closed_reviews
 from cohortwatch.store.settings import load_questions, protocol_of
-from cohortwatch.store.snapshots import Snapshot, list_snapshots
+from cohortwatch.store.snapshots import Snapshot, every_snapshot, list_snapshots, named_snapshot
 from cohortwatch.version import __version__
 
 
@@ -70,7 +70,7 @@ class ReviewInputs:
     @property
     def takes_decisions(self) -> bool:
         """A closed review would not show a new one, and one made before it would alter the lists that follow."""
-        return not any(one.id in self.closed for one in (self.snapshot, *self.later))
+        return self.snapshot.in_force and not any(one.id in self.closed for one in (self.snapshot, *self.later))
 
     def totals_of(self, snapshot: Snapshot | None) -> Totals | None:
         closed = snapshot and self.closed.get(snapshot.id)
@@ -95,7 +95,9 @@ def review_inputs(
 ) -> ReviewInputs:
     """By default of the cohort's main question and its latest snapshot. `snapshot` is an id or a cut-off date."""
     snapshots = list_snapshots(store, cohort)
-    if not snapshots:
+    if not (snapshots or snapshot):
+        if every_snapshot(store, cohort):
+            raise SpecError("All of the cohort's data are withdrawn. Load an extract, or reinstate one.")
         names = listing(dict.fromkeys(one.cohort for one in list_snapshots(store)), 20) or "none"
         raise SpecError(f"The store has no cohort '{cohort}' (it has {names}). Check the name, or import it first.")
     questions = load_questions(store, cohort)
@@ -105,13 +107,8 @@ def review_inputs(
             f"The cohort has no question '{name}' (it has {listing(questions, 20) or 'none'}). "
             "Check the name, or add a question on the Import page."
         )
-    ids = [one.id for one in snapshots]
-    dated = {str(review_date(one)): one.id for one in snapshots}
-    snapshot = dated.get(str(snapshot), snapshot)
-    if snapshot and snapshot not in ids:
-        raise SpecError(f"The cohort has no snapshot '{snapshot}'. Choose one of {listing(reversed(dated))}.")
-    position = ids.index(snapshot or ids[-1])
-    found = snapshots[position]
+    found = named_snapshot(store, cohort, str(snapshot)) if snapshot else snapshots[-1]
+    position = snapshots.index(found) if found in snapshots else sum(one.dated < found.dated for one in snapshots)
     return ReviewInputs(
         store=store,
         generation=store.generation(),
@@ -122,6 +119,6 @@ def review_inputs(
         protocol=protocol_of(store, cohort, found.about.time_unit),
         run=approved_run(store, cohort, questions[name]),
         earlier=snapshots[:position],
-        later=snapshots[position + 1 :],
+        later=[one for one in snapshots[position:] if one != found],
         closed=closed_reviews(store, cohort, name),
     )

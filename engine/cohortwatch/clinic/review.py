@@ -14,6 +14,7 @@ from cohortwatch.clinic.silent_sites import silent_sites
 from cohortwatch.clinic.standing import head_count
 from cohortwatch.clinic.totals import Totals
 from cohortwatch.errors import SpecError, listing
+from cohortwatch.store.accounts import load_account
 from cohortwatch.store.decisions import LONGEST_NAME, load_decisions, review_date
 from cohortwatch.store.frames import load_frames
 from cohortwatch.store.reviews import Closed, save_review
@@ -96,6 +97,9 @@ def _findings(inputs: ReviewInputs) -> _Findings:
     records, cohort, rules, previous = inputs.records(), inputs.cohort(), inputs.rules, inputs.previous
     today = inputs.today()
     changes = inputs.changes_since(previous) if previous else pd.DataFrame(columns=COLUMNS)
+    account, account_before = (
+        load_account(inputs.store, one.id) if one else None for one in (inputs.snapshot, previous)
+    )
     totals = Totals(
         snapshot=inputs.snapshot.id,
         on=review_date(inputs.snapshot),
@@ -107,6 +111,7 @@ def _findings(inputs: ReviewInputs) -> _Findings:
         excluded=cohort.excluded,
         changes=count_changes(changes),
         silent_sites=tuple(silent_sites(records, today.times.index, inputs.records(previous) if previous else None)),
+        set_aside=account.lost_counts() if account else {},
         cautions=_cautions(inputs),
     )
     if previous:
@@ -119,7 +124,8 @@ def _findings(inputs: ReviewInputs) -> _Findings:
             "new_before": before and before.new,
         }
         totals = totals.model_copy(update=update)
-    return _Findings(totals, today, changes, worklist.overdue(today, inputs.protocol, rules))
+    queries = worklist.data_queries(today, account, account_before)
+    return _Findings(totals, today, changes, [*worklist.overdue(today, inputs.protocol, rules), queries])
 
 
 def _cautions(inputs: ReviewInputs) -> tuple[str, ...]:
@@ -158,7 +164,11 @@ def _reasons(inputs: ReviewInputs, found: _Findings, scored: Scored | None, deci
         one.loc[one["deferred_until"] > pd.Timestamp(totals.on), "id"] for one in (earlier, latest)
     )
     deferred = standing_then[standing_then.isin(standing_now)]
-    silent = {one.site: (totals.on - one.last_result).days for one in totals.silent_sites if one.last_result}
+    silent = {
+        one.site: (totals.on - one.last_result).days
+        for one in totals.silent_sites
+        if one.last_result and one.holds_back
+    }
     return worklist.ordered(parts, found.today, deferred, silent)
 
 

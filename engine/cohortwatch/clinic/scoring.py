@@ -120,7 +120,6 @@ def _forecasts(inputs: ReviewInputs, run: str) -> list[pd.DataFrame]:
     """Those of the rolling window. One made on data older than the model's would be scored on what the model saw."""
     fitted = find_snapshot(inputs.store, str(run_of(inputs.store, run).analysis.cohort.snapshot))
     opens = (pd.Timestamp(review_date(inputs.snapshot)) - pd.DateOffset(months=inputs.rules.window_months)).date()
-    ids = [one.id for one in inputs.earlier]
-    since_fit = inputs.earlier[ids.index(fitted.id) :] if fitted.id in ids else []
+    since_fit = [one for one in inputs.earlier if one.dated >= fitted.dated]
     found = (stored_forecast(inputs.store, one.id, run) for one in since_fit if review_date(one) >= opens)
     return [one for one in found if one is not None and len(one)]

@@ -10,6 +10,10 @@ from cohortwatch.cohort.records import Records
 # A site that kept its pace would send nothing, when this many visits were expected, once in 150 months.
 FEWEST_EXPECTED = 5
 SHORTEST_SILENCE_DAYS = 14
+# With fewer patients, silence is theirs and not the feed's.
+FEWEST_PATIENTS = 3
+# After that, its patients are overdue whatever the cause.
+LONGEST_HOLD_DAYS = 120
 YEAR = pd.Timedelta(days=365)
 
 
@@ -19,15 +23,22 @@ class SilentSite(Frozen):
     site: str
     patients: int
     last_result: date | None = None
+    holds_back: bool = True
 
 
 def silent_sites(records: Records, active: pd.Index, earlier: Records | None = None) -> list[SilentSite]:
     """Sites that have been quiet for longer than their own last year explains, or that `earlier` had and this lacks."""
     patients = records.people.loc[active, "site"].value_counts()
+    cutoff = pd.Timestamp(records.about.cutoff)
     found = [
-        SilentSite(site=site, patients=patients[site], last_result=days.max().date())
+        SilentSite(
+            site=site,
+            patients=patients[site],
+            last_result=days.max().date(),
+            holds_back=(cutoff - days.max()).days <= LONGEST_HOLD_DAYS,
+        )
         for site, days in _visit_days(records)
-        if site in patients and _has_stopped(days, pd.Timestamp(records.about.cutoff))
+        if patients.get(site, 0) >= FEWEST_PATIENTS and _has_stopped(days, cutoff)
     ]
     if earlier is not None:
         still_there = pd.Series(earlier.people.index.isin(records.people.index), earlier.people.index)

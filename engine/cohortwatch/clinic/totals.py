@@ -34,6 +34,8 @@ class Totals(Frozen):
     excluded: dict[str, int] = {}
     changes: dict[str, int] = {}
     silent_sites: tuple[SilentSite, ...] = ()
+    # The rows of the files that were meant to give a biopsy, a value or a detail, and could not be loaded.
+    set_aside: dict[str, int] = {}
 
     # People on the worklist: in all, by reason (one may have several), and held back from it.
     attention: int = 0

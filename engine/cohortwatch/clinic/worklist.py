@@ -15,13 +15,16 @@ import pandas as pd
 from cohortwatch.base import DAYS
 from cohortwatch.clinic.rules import Rules
 from cohortwatch.cohort.history import AWAITED, History
+from cohortwatch.cohort.ids import known_spellings
 from cohortwatch.cohort.records import Records
+from cohortwatch.importing.account import BIOPSY, Account
 from cohortwatch.schedules.protocols import SurveillanceProtocol, biopsies_due, markers_due
 from cohortwatch.words import day, duration, time_in_words
 
 # Most urgent first.
-OVER_THRESHOLD, BIOPSY_OVERDUE, BIOPSY_ADVISED, DEFERRAL_ENDED, LOST, MARKER_OVERDUE = REASONS = (
+OVER_THRESHOLD, DATA_QUERY, BIOPSY_OVERDUE, BIOPSY_ADVISED, DEFERRAL_ENDED, LOST, MARKER_OVERDUE = REASONS = (
     "Newly over the threshold",
+    "Data query",
     "Biopsy overdue",
     "Personalised biopsy due",
     "Deferral ended",
@@ -113,6 +116,25 @@ def newly_over(scores: pd.DataFrame) -> pd.DataFrame:
     return _reason(rows["id"], OVER_THRESHOLD, detail, rows["risk"])
 
 
+def data_queries(today: Today, account: Account | None, before: Account | None) -> pd.DataFrame:
+    """Those with a biopsy in the files that could not be loaded. The weight is 1 unless `before` had that query too."""
+    if account is None:
+        return _reason([], DATA_QUERY, [], [])
+    queries = account.lost[account.lost["lost"] == BIOPSY].drop_duplicates(["file", "row"])
+    labels = today.records.people["label"]
+    spelt = queries["id"].replace(known_spellings(queries["id"], labels)) if len(queries) else queries["id"]
+    keys = spelt.map(pd.Series(labels.index, labels.to_numpy()))
+    seen = set(zip(before.lost["id"], before.lost["value"], strict=True)) if before else set()
+    rows = list(queries[keys.notna()].itertuples())
+    details = [
+        f"A biopsy is not loaded ({one.file}, row {one.row}): "
+        + (f"'{one.value}' is " if one.value else "")
+        + one.reason
+        for one in rows
+    ]
+    return _reason(keys.dropna(), DATA_QUERY, details, [(one.id, one.value) not in seen for one in rows])
+
+
 def ended_deferrals(latest: pd.DataFrame, since: date, on: date) -> pd.DataFrame:
     """`latest` has each patient's last decision before this review."""
     rows = latest[latest["deferred_until"].between(pd.Timestamp(since), pd.Timestamp(on), inclusive="right")]
@@ -123,8 +145,9 @@ def ended_deferrals(latest: pd.DataFrame, since: date, on: date) -> pd.DataFrame
 def ordered(parts: Sequence[pd.DataFrame], today: Today, deferred: pd.Series, silent: dict[str, int]) -> pd.DataFrame:
     """All reasons of those under surveillance, most urgent first, with why each is `held` back, or "".
 
-    Being lost stands for everything that is overdue. No deferral hides a risk that has newly passed the threshold.
-    `silent` has the days for which each silent site has been so; whoever was overdue before that stays on the list.
+    Being lost stands for everything that is overdue. No deferral hides a new data query, or a risk that has newly
+    passed the threshold.
+    `silent` has the days for which each silent site holds people back; whoever was overdue before stays on the list.
     """
     table = pd.concat([part for part in parts if len(part)] or [_reason([], "", [], [])], ignore_index=True)
     table = table[table["id"].isin(today.times.index)]
@@ -133,7 +156,8 @@ def ordered(parts: Sequence[pd.DataFrame], today: Today, deferred: pd.Series, si
     people = today.records.people.loc[table["id"]].set_axis(table.index)
     is_late = table["reason"].isin([MARKER_OVERDUE, BIOPSY_OVERDUE, LOST])
     no_feed = is_late & (table["weight"] <= people["site"].map(silent).astype(float))
-    put_off = table["id"].isin(deferred) & ~table["id"].isin(table.loc[table["reason"] == OVER_THRESHOLD, "id"])
+    is_news = (table["reason"] == OVER_THRESHOLD) | ((table["reason"] == DATA_QUERY) & (table["weight"] > 0))
+    put_off = table["id"].isin(deferred) & ~table["id"].isin(table.loc[is_news, "id"])
     table = table.assign(held=np.select([put_off, no_feed], [DEFERRED, SITE_SILENT], ""))
     keys = table.assign(rank=table["reason"].map(REASONS.index), label=people["label"])
     order = keys.sort_values(["rank", "weight", "label"], ascending=[True, False, True]).index

@@ -81,6 +81,13 @@ class Records:
     measurements: pd.DataFrame
     biopsies: pd.DataFrame
 
+    def by_label(self) -> "Records":
+        """With the hospital's ids in place of the store's random keys."""
+        labels = self.people["label"]
+        by_person = (table.set_axis(pd.Index(labels, name="id")) for table in (self.people, self.covariates))
+        long = (table.assign(id=table["id"].map(labels)) for table in (self.measurements, self.biopsies))
+        return Records(self.about, *by_person, *long)
+
 
 def described(records: Records) -> Records:
     """With a kind, and levels where it has them, for every covariate and marker."""

@@ -11,8 +11,9 @@ from cohortwatch.importing.sheets import Sheet
 
 Fate = Literal["used", "duplicate", "excluded", "unreadable"]
 FATES: tuple[Fate, ...] = ("used", "duplicate", "excluded", "unreadable")
-UNMATCHED = "the id is not in"
 QUERIES = ["file", "row", "id", "column", "value", "fate", "reason"]
+# What a query has cost: a biopsy, a marker's value, or a person or one of their details.
+BIOPSY, VALUE, DETAIL = "biopsy", "value", "detail"
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,13 +21,30 @@ class Account:
     """totals: `file`, `received` and a count for each fate.
 
     queries: a line for each reason why a row, or a cell of a row that is otherwise used, is set aside or in doubt.
-        `id` is the hospital's; `fate` is that of the whole row.
+        `id` is the hospital's; `fate` is that of the whole row. Beyond QUERIES, `lost` says what the files
+        meant to give and the cohort lacks, or is "" for a row that was set aside by rule.
     notes: about whole files and columns. They hold no patient's values.
     """
 
     totals: pd.DataFrame
     queries: pd.DataFrame
     notes: tuple[str, ...] = ()
+
+    @property
+    def lost(self) -> pd.DataFrame:
+        return self.queries[self.queries["lost"] != ""]
+
+    def lost_counts(self) -> dict[str, int]:
+        """The rows that lost something, by what."""
+        return self.lost.drop_duplicates(["file", "row", "lost"])["lost"].value_counts().to_dict()
+
+    def loses_the_same(self, other: "Account") -> bool:
+        """Whether each lists what the other lost, wherever in the files it now is."""
+
+        def cells(queries: pd.DataFrame) -> set[tuple[str, ...]]:
+            return set(queries[["id", "column", "value"]].itertuples(index=False, name=None))
+
+        return cells(self.lost) <= cells(other.queries) and cells(other.lost) <= cells(self.queries)
 
     def reasons(self) -> pd.DataFrame:
         """`file`, `fate`, `reason`, `column`, the number of `rows` and the `first` of them; the gravest first."""
@@ -57,14 +75,17 @@ class Ledger:
         self.sheet, self.ids = sheet, ids
         self.used = np.zeros(len(sheet), dtype=bool)
         self._worst = np.zeros(len(sheet), dtype=np.int8)
-        self._entries: list[tuple[np.ndarray, Fate, str, str]] = []
+        self._entries: list[tuple[np.ndarray, Fate, str, str, bool]] = []
 
-    def note(self, rows: np.ndarray, fate: Fate, reason: str, column: str = "") -> None:
-        """`rows` are positions or a mask. A row of which anything else is used stays used, with this as a query."""
+    def note(self, rows: np.ndarray, fate: Fate, reason: str, column: str = "", lost: bool = False) -> None:
+        """`rows` are positions or a mask. A row of which anything else is used stays used, with this as a query.
+
+        `lost` marks an exclusion that is a fault of the data, as anything unreadable is.
+        """
         rows = np.flatnonzero(rows) if rows.dtype == bool else np.unique(rows)
         if len(rows):
             self._worst[rows] = np.maximum(self._worst[rows], FATES.index(fate))
-            self._entries.append((rows, fate, reason, column))
+            self._entries.append((rows, fate, reason, column, lost or fate == "unreadable"))
 
     def close(self, anonymous: np.ndarray) -> tuple[dict[str, object], pd.DataFrame]:
         """The sheet's totals and queries. The `anonymous` rows are listed without their id."""
@@ -82,12 +103,13 @@ class Ledger:
                     "value": self.sheet[column].array[rows].to_numpy(dtype=object) if column else "",
                     "fate": np.array(FATES, dtype=object)[fate[rows]],
                     "reason": _wordings(reason, own_fate)[self.used[rows].astype(int)],
+                    "lost": DETAIL if lost else "",
                 }
             )
-            for rows, own_fate, reason, column in self._entries
+            for rows, own_fate, reason, column, lost in self._entries
         ]
-        queries = stack(frames, QUERIES[1:]).drop_duplicates(["row", "column", "reason"])
-        return totals, queries.sort_values("row", kind="stable").assign(file=self.sheet.name)[QUERIES]
+        queries = stack(frames, [*QUERIES[1:], "lost"]).drop_duplicates(["row", "column", "reason"])
+        return totals, queries.sort_values("row", kind="stable").assign(file=self.sheet.name)[[*QUERIES, "lost"]]
 
 
 def _wordings(reason: str, fate: Fate) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from cohortwatch.base import Frozen
@@ -19,6 +20,26 @@ class SavedMapping(Frozen):
     mapping: ColumnMapping
     headers: dict[str, tuple[str, ...]]
     needed: dict[str, tuple[str, ...]] = {}
+    # The columns of each sheet that came with them and was not loaded.
+    passed_over: tuple[tuple[str, ...], ...] = ()
+
+    def with_absent_files(self, sheets: Sequence[Sheet]) -> list[Sheet]:
+        """Files that hold only what is new may leave out a table, which then counts as empty."""
+        absent = [file for file in self.mapping.files if not any(self._could_be(file, sheet) for sheet in sheets)]
+        if strays := [one.name for one in sheets if absent and not self._is_expected(one)]:
+            raise DataError(
+                f"{listing(strays)} lacks columns that each of the cohort's files has had. The columns read from "
+                f"{absent[0]} were {listing(self.needed.get(absent[0], ()), 15)}. Correct the export."
+            )
+        if len(absent) == len(self.mapping.files):
+            raise DataError(f"None of the files takes the place of {listing(absent)}. Check the folder.")
+        no_cells, no_rows = pd.Series([], dtype="string[pyarrow]"), np.zeros(0, dtype=np.int64)
+        empty = (
+            Sheet(f"{file} (not sent)", header, (no_cells,) * len(header), no_rows, no_rows.astype(np.int8))
+            for file in absent
+            if (header := self.headers[file])
+        )
+        return [*sheets, *empty]
 
     def for_sheets(self, sheets: Sequence[Sheet]) -> ColumnMapping:
         """The mapping for these sheets, each of which must have every column that its forerunner gave."""
@@ -42,11 +63,25 @@ class SavedMapping(Frozen):
                     f"None of the files takes the place of {file}, with the columns {listing(self.headers[file], 15)}. "
                     "Give every file of the extract."
                 )
-            rivals = [one for one in range(len(sheets)) if one not in chosen.values() and likeness[at, one] >= 1]
+            rivals = [
+                one
+                for one, sheet in enumerate(sheets)
+                if one not in chosen.values()
+                and (likeness[at, one] >= 1 or (self._could_be(file, sheet) and sheet.header not in self.passed_over))
+            ]
             if rivals:
                 names = [sheets[one].name for one in (chosen[at], *rivals)]
-                raise DataError(f"{listing(names)} could each take the place of {file}. Give one extract at a time.")
+                raise DataError(
+                    f"The files or sheets {listing(names)} could each take the place of {file}. Give one extract at a "
+                    "time, or say which is meant by changing the mapping."
+                )
         return self.mapping.with_files({file: sheets[chosen[at]].name for at, file in enumerate(files)})
+
+    def _could_be(self, file: str, sheet: Sheet) -> bool:
+        return all(sheet.find(column) for column in self.needed.get(file) or self.headers[file])
+
+    def _is_expected(self, sheet: Sheet) -> bool:
+        return sheet.header in self.passed_over or any(self._could_be(file, sheet) for file in self.mapping.files)
 
     def _likeness(self, file: str, sheet: Sheet) -> float:
         before, now = ({key_of(column) for column in header} for header in (self.headers[file], sheet.header))

@@ -57,7 +57,7 @@ def account_for(records: Records, question: Question, roster: Roster, sources: S
     for table, kept in ((records.measurements, cohort.measurements), (records.biopsies, cohort.biopsies)):
         if table is records.biopsies and not question.biopsy_events:
             continue
-        left = table.drop(kept["entry"])
+        left = table.drop(kept["entry"]).query("source >= 0")
         why = left["id"].map(reasons).astype(object)
         if table is records.biopsies:
             why = why.mask(why.isna() & (left["result"] == ""), "a biopsy without a result")

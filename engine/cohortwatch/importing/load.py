@@ -13,12 +13,12 @@ from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import BIOPSIES, MEASUREMENTS, Metadata, Records, described
 from cohortwatch.cohort.variables import Kind, Variable
 from cohortwatch.errors import DataError, SpecError, listing
-from cohortwatch.importing import dates, follow_up
-from cohortwatch.importing.account import QUERIES, Account, stack
+from cohortwatch.importing import additions, dates, follow_up
+from cohortwatch.importing.account import BIOPSY, QUERIES, VALUE, Account, stack
 from cohortwatch.importing.formats import open_sheet
 from cohortwatch.importing.limits import check_size
 from cohortwatch.importing.people import Roster, read_covariates, read_people, set_entry
-from cohortwatch.importing.sheets import Sheet, key_of
+from cohortwatch.importing.sheets import Sheet, filled, key_of
 from cohortwatch.importing.source import Source, Withheld, among, setting
 from cohortwatch.importing.values import one_spelling
 from cohortwatch.importing.visits import read_biopsies, read_measurements, without_repeats
@@ -31,6 +31,7 @@ class Reading:
     """mapping: with all that these files showed (columns, tests, units, order of dates) written out, to keep.
 
     headers: the columns of each of its files. needed: those among them that were read.
+    passed_over: the columns of each sheet that was given and not loaded.
     """
 
     records: Records
@@ -38,6 +39,7 @@ class Reading:
     mapping: ColumnMapping
     headers: dict[str, tuple[str, ...]]
     needed: dict[str, tuple[str, ...]]
+    passed_over: tuple[tuple[str, ...], ...] = ()
 
 
 def read_records(mapping: ColumnMapping, about: Metadata | None = None) -> Records:
@@ -60,11 +62,13 @@ def read_files(
     spellings: Iterable[str] = (),
     sheets: Sequence[Sheet] | None = None,
     withheld: Withheld | None = None,
+    known: Records | None = None,
 ) -> Reading:
     """The records, and the account of every row. With a question, "used" is what its fits can see.
 
     spellings: names that columns take if they differ only in case or spacing.
     sheets: read already, to use by name in place of files. withheld: picks, among ids, those never to be loaded.
+    known: the data so far, under the hospital's ids, if the files hold only what is new.
     """
     about = about or Metadata()
     mapping = mapping.model_copy(update={"cutoff": about.cutoff or mapping.cutoff})
@@ -72,7 +76,7 @@ def read_files(
     name_of = _naming(mapping, list(spellings), sources)
     units: dict[str, str] = {}
 
-    roster = Roster.of(subjects)
+    roster = Roster.of(subjects, known.people if known else None)
     set_entry(roster, visits, biopsies)
     people = read_people(roster)
     claimed = set(subjects.taken)
@@ -80,20 +84,30 @@ def read_files(
     own = subjects.taken - claimed
     if not roster.loaded.any():
         raise DataError(f"Nobody in {subjects.name} has a usable entry and end of follow-up. Check those columns.")
-    measurements = _measurements(roster, visits, sources, name_of, units)
+    measurements = _measurements(
+        roster, [one for one in visits if len(one.sheet) or not known], sources, name_of, units
+    )
     results = _biopsies(roster, biopsies, sources)
 
-    about = _about(about, mapping, roster, sources, [*covariates, *measurements["marker"].unique()], units)
-    records = described(Records(about, people[roster.loaded], covariates[roster.loaded], measurements, results))
+    records = Records(about, people[roster.loaded], covariates[roster.loaded], measurements, results)
+    if known:
+        records = additions.added_to(known, records)
+        if known.about.cutoff and roster.entry is not None:
+            subjects.met(np.array([dates.day_number(known.about.cutoff)]))
+    names = [*records.covariates, *records.measurements["marker"].unique()]
+    records = described(replace(records, about=_about(about, mapping, roster, sources, names, units)))
     if roster.entry is not None and (mapping.end or (biopsies and not mapping.outcome)):
         records = follow_up.close_open_ends(records, question, bool(mapping.outcome))
+    if known:
+        records = additions.with_known_ends(known, records)
     account = _account(records, question, roster, sources, visits, biopsies)
-    records = replace(records, measurements=measurements[MEASUREMENTS], biopsies=results[BIOPSIES])
+    records = replace(records, measurements=records.measurements[MEASUREMENTS], biopsies=records.biopsies[BIOPSIES])
     headers = {source.name: source.sheet.header for source in sources}
     needed = {source.name: tuple(sorted(source.taken)) for source in sources}
     if unused := [sheet.name for sheet in sheets or () if sheet.name not in mapping.files]:
         account = replace(account, notes=(*account.notes, f"Not in the mapping, so not loaded: {listing(unused, 30)}."))
-    return Reading(records, account, _written_out(mapping, sources, own, units), headers, needed)
+    passed_over = tuple(sheet.header for sheet in sheets or () if sheet.name in unused)
+    return Reading(records, account, _written_out(mapping, sources, own, units), headers, needed, passed_over)
 
 
 def _open(
@@ -218,7 +232,8 @@ def _account(
             follow_up.check_codes(subjects, mapping.outcome, status, meanings, "`events` or `no_event`")
         if biopsies and question.biopsy_events:
             meanings = [*question.biopsy_events.values(), question.biopsy_no_event]
-            results, keys = records.biopsies.set_index("row")["result"], "`biopsy_events` or `biopsy_no_event`"
+            results = records.biopsies.query("source >= 0").set_index("row")["result"]
+            keys = "`biopsy_events` or `biopsy_no_event`"
             follow_up.check_codes(biopsies, str(mapping.biopsy_result), results, meanings, keys)
         cohort = follow_up.account_for(records, question, roster, sources)
         ids, tables = cohort.ids, [cohort.measurements, cohort.biopsies if cohort.by_biopsy else records.biopsies]
@@ -230,11 +245,27 @@ def _account(
         for table in tables:
             source.ledger.used[table["row"].to_numpy()[table["source"].to_numpy() == number]] = True
     totals, queries = zip(*(source.ledger.close(source.erased) for source in sources), strict=True)
+    for source, rows in zip(sources, queries, strict=True):
+        _say_what_was_lost(rows, source, source in visits, records.biopsies["row"] if source is biopsies else None)
     notes = [note for source in sources for note in source.sheet.notes]
     for source in sources:
         if left := [one for one in source.sheet.header if one not in source.taken and not among(one, mapping.ignore)]:
             notes.append(f"{source.name}: columns not loaded: {listing(left, 30)}.")
-    return Account(pd.DataFrame(totals), stack(queries, QUERIES).astype({"row": np.int64}), tuple(notes))
+    return Account(pd.DataFrame(totals), stack(queries, [*QUERIES, "lost"]).astype({"row": np.int64}), tuple(notes))
+
+
+def _say_what_was_lost(queries: pd.DataFrame, source: Source, has_visits: bool, biopsies: pd.Series | None) -> None:
+    """`biopsies` are the positions of the rows that gave one, if the sheet is that of the biopsies."""
+    lost = queries["lost"] != ""
+    if has_visits:
+        queries.loc[lost, "lost"] = VALUE
+    if biopsies is not None:
+        sheet, result = source.sheet, str(source.mapping.biopsy_result)
+        meant = sheet.rows[filled(sheet[result])] if source.has_other_rows else sheet.rows
+        absent = ~queries["row"].isin(sheet.rows[biopsies[biopsies >= 0].to_numpy(dtype=int)])
+        queries.loc[
+            lost & queries["row"].isin(meant) & (absent | (queries["column"] == sheet.column(result))), "lost"
+        ] = BIOPSY
 
 
 def _written_out(

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from cohortwatch.base import DAYS
+from cohortwatch.cohort.ids import known_spellings
 from cohortwatch.cohort.mapping import several
 from cohortwatch.errors import DataError
 from cohortwatch.formula.expressions import code
 from cohortwatch.importing import dates
-from cohortwatch.importing.account import UNMATCHED
 from cohortwatch.importing.clinical import YES_NO
 from cohortwatch.importing.limits import check_size
 from cohortwatch.importing.sheets import Mask, distinct, filled, matching
@@ -31,15 +31,19 @@ class Roster:
     ids: pd.Index
     loaded: Mask
     entry: Floats | None = None
+    # The cohort's people so far, when the files hold only what is new.
+    known: pd.DataFrame | None = None
 
     @classmethod
-    def of(cls, source: Source) -> "Roster":
+    def of(cls, source: Source, known: pd.DataFrame | None = None) -> "Roster":
         ids = pd.Index(np.array(source.ids, dtype=object)[np.unique(source.id_index[source.live])], name="id")
+        if known is not None:
+            ids = ids.union(known.index, sort=False).rename("id")
         check_size("people", len(ids), source.name)
         if ids.empty:
             reason = "no rows below its header" if not len(source.sheet) else "no row with an id that can be loaded"
             raise DataError(f"{source.name} has {reason}. Check the export, and the mapping's `id` and `only`.")
-        return cls(source, ids, np.ones(len(ids), dtype=bool))
+        return cls(source, ids, np.ones(len(ids), dtype=bool), known=known)
 
     def person(self, source: Source) -> np.ndarray:
         """Each row's person; -1 for a row that is not live or has an unknown id."""
@@ -57,8 +61,10 @@ class Roster:
                 "Ids are text, so 007 is not 7. Check both id columns",
             )
         alike = self._nearly_known(source, unmatched)
-        source.ledger.note(unmatched & ~alike, "excluded", f"{UNMATCHED} {home}")
-        source.ledger.note(alike, "excluded", f"{UNMATCHED} {home}, which has it with other capitals or leading zeros")
+        source.ledger.note(unmatched & ~alike, "excluded", f"the id is not in {home}", lost=True)
+        source.ledger.note(
+            alike, "excluded", f"the id is not in {home}, which has it with other capitals or leading zeros", lost=True
+        )
         dropped = (person >= 0) & ~self.loaded[person]
         if source is not self.source:
             source.ledger.note(dropped, "excluded", f"the person's row in {home} is not loaded")
@@ -67,12 +73,12 @@ class Roster:
     def _nearly_known(self, source: Source, unmatched: Mask) -> Mask:
         if not unmatched.any():
             return unmatched
-        theirs, known = (pd.Index(ids).str.lstrip("0").str.casefold() for ids in (source.ids, self.ids))
-        return unmatched & theirs.isin(known)[source.id_index]
+        strays = np.array(source.ids, dtype=object)[np.unique(source.id_index[unmatched])]
+        return unmatched & pd.Index(source.ids).isin(list(known_spellings(strays, self.ids)))[source.id_index]
 
-    def drop(self, people: Mask, reason: str) -> None:
+    def drop(self, people: Mask, reason: str, lost: bool = True) -> None:
         person = self.person(self.source)
-        self.source.ledger.note((person >= 0) & (people & self.loaded)[person], "excluded", reason)
+        self.source.ledger.note((person >= 0) & (people & self.loaded)[person], "excluded", reason, lost=lost)
         self.loaded &= ~people
 
     def varies(self, values: np.ndarray | pd.Series, given: Mask) -> tuple[np.ndarray, Mask]:
@@ -98,12 +104,13 @@ class Roster:
             )
         self.source.taken.add(self.source.sheet.column(column))
         self.supplying[first[first >= 0]] = True
-        return np.where(first >= 0, values[first], blank)
+        return np.append(values, np.array([blank], dtype=values.dtype))[first]
 
     def __post_init__(self) -> None:
         # The rows that give a person's own values; a person's first row counts even if it gives only the id.
         self.supplying = np.zeros(len(self.source.sheet), dtype=bool)
-        self.supplying[self.varies(self.source.id_index, self.source.live)[0]] = True
+        first = self.varies(self.source.id_index, self.source.live)[0]
+        self.supplying[first[first >= 0]] = True
 
 
 def set_entry(roster: Roster, visits: Sequence[Source], biopsies: Source | None) -> None:
@@ -119,11 +126,14 @@ def set_entry(roster: Roster, visits: Sequence[Source], biopsies: Source | None)
         )
     else:
         return
+    if roster.known is not None:
+        before = (roster.known["entry_date"].reindex(roster.ids) - pd.Timestamp(0)).dt.days.to_numpy(dtype=float)
+        entry = np.where(np.isnan(entry), before, entry) if mapping.entry else np.fmin(entry, before)
     roster.entry = entry
     source.met(entry)
     roster.drop(np.isnan(entry), "no date of entry")
     if mapping.cutoff:
-        roster.drop(entry > dates.day_number(mapping.cutoff), "entry is after the cut-off date")
+        roster.drop(entry > dates.day_number(mapping.cutoff), "entry is after the cut-off date", lost=False)
 
 
 def _days(source: Source, column: str) -> Floats:
@@ -254,6 +264,6 @@ def _age(roster: Roster, column: str) -> Floats:
     impossible, person = (age < low) | (age > high), roster.person(source)
     reason = f"an impossible age at entry, below {low:g} or above {high:g}"
     source.ledger.note(
-        (person >= 0) & impossible[person] & filled(cells), "excluded", reason, source.sheet.column(column)
+        (person >= 0) & impossible[person] & filled(cells), "excluded", reason, source.sheet.column(column), lost=True
     )
     return np.where(impossible, np.nan, age)

@@ -12,9 +12,10 @@ from cohortwatch.importing.clinical import YES_NO, palpable
 from cohortwatch.importing.numbers import IN_DOUBT, unit_key
 from cohortwatch.importing.sheets import Mask, distinct, filled, key_of
 from cohortwatch.importing.source import Floats, Source, among, setting
+from cohortwatch.presets.ranges import RANGES
 
 MOST_CATEGORIES = 12
-POSSIBLE = {"age": (-np.inf, 130.0)}
+MOST_MISSING_CODES = 5
 
 
 class UnknownUnit(DataError):
@@ -99,13 +100,23 @@ def read_values(
         raise UnknownUnit(f"{cell} is in '{unit}', but {name} is in '{units[name]}'.", name, unit, units[name])
     value[~np.isnan(value)] *= np.array(factors, dtype=float)[index]
 
-    low, high = setting(source.mapping.ranges, name, column) or POSSIBLE.get(key_of(name), (-np.inf, np.inf))
+    low, high = setting(source.mapping.ranges, name, column) or _usual_range(name, units.get(name, ""), value)
     impossible = (value < low) | (value > high)
     bounds = " or ".join(
         text for text, bound in ((f"below {low:g}", low), (f"above {high:g}", high)) if np.isfinite(bound)
     )
-    source.ledger.note(rows(impossible), "excluded", f"an impossible value, {bounds}", source.sheet.column(column))
+    source.ledger.note(
+        rows(impossible), "excluded", f"an impossible value, {bounds}", source.sheet.column(column), lost=True
+    )
     return np.where(impossible, np.nan, value), numbers.limit
+
+
+def _usual_range(name: str, unit: str, values: Floats) -> tuple[float, float]:
+    """That of a preset. A few codes such as -99 are impossible, but many different negative values are logarithms."""
+    low, high, usual_units = RANGES.get(key_of(name), (-np.inf, np.inf, ()))
+    if len(np.unique(values[values < low])) > MOST_MISSING_CODES:
+        low = -np.inf
+    return low, high if not unit or unit_key(unit) in map(unit_key, usual_units) else np.inf
 
 
 def _factor(source: Source, name: str, unit: str, wanted: str) -> float | None:

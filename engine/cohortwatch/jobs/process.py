@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import threading
@@ -82,9 +83,11 @@ def cancel(store: Store, job: str) -> None:
     _cancel(_folder(store, job))
 
 
-def cancel_all(store: Store) -> None:
+def discard_all(store: Store) -> None:
+    """Stop every job, and remove their folders: a log or a last message may name a patient."""
     for folder in store.home.glob("jobs/*/"):
         _cancel(folder)
+        shutil.rmtree(folder)
 
 
 def _cancel(folder: Path) -> None:

@@ -1,9 +1,11 @@
 """A load's account of rows, and a preview of what was read."""
 
+from collections.abc import Mapping
+
 import pandas as pd
 
 from cohortwatch.cohort.records import Records
-from cohortwatch.importing.account import FATES, UNMATCHED, Account
+from cohortwatch.importing.account import BIOPSY, DETAIL, FATES, QUERIES, VALUE, Account
 from cohortwatch.present.section import Headline, Section, Table
 from cohortwatch.words import day
 
@@ -13,10 +15,6 @@ PREVIEW_ROWS = 5
 def account_section(account: Account) -> Section:
     """Counts alone; the query list, which names patients, is `query_list`."""
     totals, reasons = account.totals, account.reasons()
-    lost = {
-        "Rows that could not be read": totals["unreadable"].sum(),
-        "Rows with an id that matches nobody": reasons["rows"][reasons["reason"].str.startswith(UNMATCHED)].sum(),
-    }
     reasons = reasons.assign(fate=reasons["fate"].replace("used", "used, with a query"))
     reasons = reasons[["rows", "fate", "file", "reason", "column", "first"]]
     why = Table(
@@ -30,15 +28,38 @@ def account_section(account: Account) -> Section:
     return Section(
         "Account of every row",
         "Every row received is used, a duplicate, excluded or unreadable. Only used rows reach a model.",
-        warnings=[f"{what}: {rows:,}. The query list has each, to send back." for what, rows in lost.items() if rows],
+        warnings=lost_in_words(account.lost_counts()),
         figures=[Headline(name.capitalize(), f"{totals[name].sum():,}") for name in ("received", *FATES)],
         tables=[counts, why] if len(reasons) else [counts],
         notes=account.notes,
     )
 
 
+def lost_in_words(counts: Mapping[str, int]) -> list[str]:
+    """A warning, if the files meant to give something that the cohort lacks."""
+    nouns = {
+        BIOPSY: ("biopsy", "biopsies"),
+        VALUE: ("result", "results"),
+        DETAIL: ("person's detail", "people's details"),
+    }
+    parts = [f"{counts[kind]:,} {nouns[kind][counts[kind] > 1]}" for kind in nouns if counts.get(kind)]
+    if not parts:
+        return []
+    return [
+        f"Set aside, as unreadable, impossible or under an id that matches nobody: {', '.join(parts)}. "
+        "The query list has each, to send back."
+    ]
+
+
+def lost_table(account: Account) -> Table:
+    """It names patients. Biopsies come first."""
+    lost = account.lost.sort_values("lost", key=lambda kinds: kinds.map([BIOPSY, DETAIL, VALUE].index), kind="stable")
+    rows = lost[["id", "lost", "value", "reason", "file", "row"]].assign(lost=lost["lost"].str.capitalize())
+    return Table("Set aside", rows.set_axis(["Id", "What", "Cell", "Why", "File", "Row"], axis=1).astype({"Row": str}))
+
+
 def query_list(account: Account) -> pd.DataFrame:
-    return account.queries.rename(columns=str.capitalize)
+    return account.queries[QUERIES].rename(columns=str.capitalize)
 
 
 def preview_section(records: Records) -> Section:

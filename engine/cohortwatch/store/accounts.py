@@ -29,7 +29,7 @@ def load_account(store: Store, snapshot: str) -> Account | None:
             snapshot,
         )
     return (
-        Account(pd.DataFrame(json.loads(found[0][0])), queries[QUERIES], tuple(json.loads(found[0][1])))
+        Account(pd.DataFrame(json.loads(found[0][0])), queries[[*QUERIES, "lost"]], tuple(json.loads(found[0][1])))
         if found
         else None
     )

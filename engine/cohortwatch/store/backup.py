@@ -1,18 +1,34 @@
 """Backing the store up to one file, and restoring it from one."""
 
 import shutil
+from datetime import datetime
 from pathlib import Path
 
 import duckdb
 import pandas as pd
 
 from cohortwatch.errors import DataError
+from cohortwatch.files import write_whole
+from cohortwatch.store import erasure_list
 from cohortwatch.store.audit import AuditEntry, write_entry
-from cohortwatch.store.database import DRAFT, Store, copy_database, discard, now, opened, upgrade, write_ahead_log
-from cohortwatch.store.erasure import INCOMING, REPLACED, delete_erased
+from cohortwatch.store.database import (
+    DRAFT,
+    INCOMING,
+    Store,
+    copy_database,
+    discard,
+    now,
+    opened,
+    upgrade,
+    write_ahead_log,
+)
+from cohortwatch.store.erasure import REPLACED, delete_erased, replaced_stores
+from cohortwatch.store.faults import Damaged
 
 # A restore must not bring back an erased person or a revoked link, nor lose the record of who saw what.
-_KEPT = ("erasures", "erased_keys", "links", "audit")
+# The settings of no cohort are the server's own, such as its address.
+_KEPT = dict.fromkeys(("erasures", "erased_keys", "links", "audit"), "true") | {"settings": "cohort = ''"}
+_OF_THIS_SERVER = ("links", "settings")
 
 
 def backup(store: Store, target: Path) -> None:
@@ -43,54 +59,76 @@ def restore(store: Store, source: Path | bytes, entry: AuditEntry) -> list[str]:
     incoming, draft = store.home / INCOMING, store.home / DRAFT
     with store.locked():
         try:
-            discard(incoming)
-            if isinstance(source, bytes):
-                incoming.write_bytes(source)
-            elif source.is_file():
-                copy_database(source.resolve(), incoming, read_only=True)
-            else:
-                raise DataError(f"There is no file {source}. Check the name and the folder.")
             present = _present(store)
-            _bring_up_to_date(incoming, present, entry)
+            _take_in(source, incoming, present, entry)
             copy_database(incoming, draft)
-            if store.path.exists():
-                discard(store.home / REPLACED)
-                # A copy, not a move: at no moment is the folder without a store.
-                shutil.copy2(store.path, store.home / REPLACED)
+            _keep_replaced(store)
             write_ahead_log(store.path).unlink(missing_ok=True)
             draft.replace(store.path)
-        except duckdb.Error:
-            raise DataError("That file is not a whole backup of Cohortwatch. The store is unchanged.") from None
         finally:
             discard(incoming)
             discard(draft)
-    done = [f"Restored. What the store held before is in {store.home / REPLACED}, until the next restore."]
-    lost = "The replaced store could not be read: erase again anyone erased since the backup, and make new links."
-    return done if present else [*done, lost]
+        with store.connection() as con:
+            erasure_list.write_out(con, store.home)
+    said = [f"Restored. What the store held before is in {store.home / REPLACED}."]
+    if len(replaced_stores(store)) > 1:
+        said.append("Beside it is what earlier restores replaced: delete those files once you are sure.")
+    if present is None:
+        said.append("The replaced store could not be read, so make new links. Erased people stay erased.")
+    return said
 
 
-def _present(store: Store) -> dict[str, pd.DataFrame]:
+def _present(store: Store) -> dict[str, pd.DataFrame] | None:
+    """None if the store is damaged."""
     try:
         upgrade(store.path)
         with store.connection() as con:
-            return {table: con.table(table).df() for table in _KEPT}
-    except (DataError, duckdb.Error):
-        return {}
+            return {table: con.execute(f"FROM {table} WHERE {rows}").df() for table, rows in _KEPT.items()}
+    except (Damaged, duckdb.Error):
+        return None
 
 
-def _bring_up_to_date(path: Path, present: dict[str, pd.DataFrame], entry: AuditEntry) -> None:
-    with opened(path) as con:
-        con.execute("SELECT format FROM store, snapshots LIMIT 0")
-    upgrade(path)
-    with opened(path) as con:
-        con.begin()
-        con.execute("DELETE FROM links")
-        for table, rows in present.items():
-            con.register("present", rows)
-            if len(rows):
-                con.execute(f"INSERT INTO {table} BY NAME SELECT * FROM present EXCEPT ALL SELECT * FROM {table}")
-        delete_erased(con)
-        write_entry(con, entry)
-        # From the clock, since the generation of a damaged store is unknown and must not come round again.
-        con.execute("UPDATE store SET generation = epoch_us(?::TIMESTAMP)", [now()])
-        con.commit()
+def _take_in(source: Path | bytes, path: Path, present: dict[str, pd.DataFrame] | None, entry: AuditEntry) -> None:
+    """Copy a backup to `path`, and bring it up to date."""
+    if isinstance(source, Path) and not source.is_file():
+        raise DataError(f"There is no file {source}. Check the name and the folder.")
+    try:
+        discard(path)
+        if isinstance(source, bytes):
+            write_whole({path: source})
+        else:
+            copy_database(source.resolve(), path, read_only=True)
+        with opened(path) as con:
+            con.execute("SELECT format FROM store, snapshots LIMIT 0")
+        upgrade(path)
+        with opened(path) as con:
+            con.begin()
+            for table in _OF_THIS_SERVER:
+                con.execute(f"DELETE FROM {table} WHERE {_KEPT[table]}")
+            for table, rows in (present or {}).items():
+                con.register("present", rows)
+                if len(rows):
+                    con.execute(f"INSERT INTO {table} BY NAME SELECT * FROM present EXCEPT ALL SELECT * FROM {table}")
+            erasure_list.bring_in(con, path.parent)
+            delete_erased(con)
+            write_entry(con, entry)
+            # From the clock, since the generation of a damaged store is unknown and must not come round again.
+            con.execute("UPDATE store SET generation = epoch_us(?::TIMESTAMP)", [now()])
+            con.commit()
+    except (Damaged, duckdb.Error):
+        raise DataError("That file is not a whole backup of Cohortwatch. The store is unchanged.") from None
+
+
+def _keep_replaced(store: Store) -> None:
+    """What an earlier restore replaced may be the only copy of later data, so it is never overwritten."""
+    replaced, copy = store.home / REPLACED, store.home / INCOMING
+    discard(copy)
+    # A copy, not a move: at no moment is the folder without a store.
+    shutil.copyfile(store.path, copy)
+    copy.chmod(0o600)
+    if replaced.exists():
+        written = datetime.fromtimestamp(replaced.stat().st_mtime)
+        replaced.rename(replaced.with_stem(f"{replaced.stem}-{written:%Y-%m-%d-%H%M%S-%f}"))
+    copy.replace(replaced)
+    if write_ahead_log(store.path).exists():
+        shutil.copy2(write_ahead_log(store.path), write_ahead_log(replaced))

@@ -16,10 +16,12 @@ from filelock import FileLock, Timeout
 from platformdirs import user_data_path
 
 from cohortwatch.errors import DataError
+from cohortwatch.store import erasure_list
+from cohortwatch.store.faults import CannotWrite, explained
 from cohortwatch.store.migrations import format_of, latest_format, migrate
 
-# Beside the store: a file on its way to replace another, which a killed program may leave half written.
-DRAFT = "draft.duckdb"
+# Beside the store: files on their way to replace another, which a killed program may leave half written.
+DRAFT, INCOMING = "draft.duckdb", "incoming.duckdb"
 PATIENCE_SECONDS = 300
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -152,17 +154,11 @@ def scratch_database() -> Iterator[tuple[Connection, str]]:
 @contextmanager
 def opened(path: Path, read_only: bool = False) -> Iterator[Connection]:
     """A connection to a store's file or a copy of it. Attaching to a running DuckDB costs a tenth of starting one."""
-    with _turn, _duckdb().cursor() as con:
+    with _turn, explained(path), _duckdb().cursor() as con:
         first = path not in _attached
         if first:
             alias, name = f"store_{next(_aliases)}", str(path).replace("'", "''")
-            try:
-                _duckdb().execute(f"ATTACH '{name}' AS {alias} (TYPE duckdb, READ_ONLY {read_only})")
-            except duckdb.Error as error:
-                raise DataError(
-                    f"Cannot open {path} ({error}). If another program holds it, close that; "
-                    "if it is damaged, restore a sound backup."
-                ) from None
+            _duckdb().execute(f"ATTACH '{name}' AS {alias} (TYPE duckdb, READ_ONLY {read_only})")
             _attached[path] = alias
         try:
             yield con.execute(f"USE {_attached[path]}")
@@ -170,17 +166,53 @@ def opened(path: Path, read_only: bool = False) -> Iterator[Connection]:
             # Closing rolls back an unfinished transaction, which would otherwise keep the file open.
             con.close()
             if first:
-                _duckdb().execute(f"DETACH {_attached.pop(path)}")
+                _detach(_attached.pop(path))
+
+
+def _detach(alias: str) -> None:
+    """What was committed is safe in the write-ahead log, even if there is no room to move it into the file."""
+    try:
+        _duckdb().execute(f"DETACH {alias}")
+    except duckdb.Error:
+        if not _attached:
+            _duckdb().close()
+            _duckdb.cache_clear()
 
 
 def copy_database(source: Path, target: Path, read_only: bool = False) -> None:
     """Write a fresh file that holds the live rows alone: DuckDB leaves deleted ones in the old file."""
     discard(target)
-    with opened(source, read_only) as con, opened(target):
+    with opened(source, read_only) as con, opened(target), explained(source):
         target.chmod(0o600)
         con.execute(f"COPY FROM DATABASE {_attached[source]} TO {_attached[target]}")
-        # Or a full disk could leave rows in the write-ahead log, which does not move with the file.
-        con.execute(f"CHECKPOINT {_attached[target]}")
+        # Or a full disk could leave rows in a write-ahead log, which does not move with its file.
+        for path in (target,) if read_only else (source, target):
+            con.execute(f"CHECKPOINT {_attached[path]}")
+
+
+@contextmanager
+def rewritten(path: Path) -> Iterator[Connection]:
+    """A transaction whose deleted rows leave the disk. Until it is all done the file is untouched."""
+    incoming, draft = path.with_name(INCOMING), path.with_name(DRAFT)
+    try:
+        copy_database(path, incoming)
+        with opened(incoming) as con:
+            yield con.begin()
+            con.commit()
+        copy_database(incoming, draft)
+        draft.replace(path)
+    finally:
+        discard(incoming)
+        discard(draft)
+
+
+def tables_with(con: Connection, column: str) -> list[str]:
+    found = con.execute(
+        "SELECT table_name FROM duckdb_columns() WHERE database_name = current_database() "
+        "AND column_name = ? AND table_oid IN (SELECT table_oid FROM duckdb_tables())",
+        [column],
+    )
+    return [table for (table,) in found.fetchall()]
 
 
 def discard(path: Path) -> None:
@@ -211,12 +243,15 @@ def upgrade(path: Path) -> None:
         copy_database(path, draft)
         with opened(draft) as con:
             migrate(con)
+            erasure_list.bring_in(con, path.parent)
+            erasure_list.write_out(con, path.parent)
             con.execute("CHECKPOINT")
         draft.replace(path)
-    except (duckdb.Error, DataError, OSError) as error:
-        raise DataError(
-            f"The store could not be upgraded to this version's format, and is unchanged: {str(error).splitlines()[0]} "
-            "Check that its disk has room for a second copy of it, and try again."
+    except (CannotWrite, OSError) as error:
+        if not found:
+            raise
+        raise CannotWrite(
+            f"The store could not be upgraded, which takes room for a second copy of it, and is unchanged. {error}"
         ) from None
     finally:
         discard(draft)

@@ -9,7 +9,7 @@ from pydantic import StringConstraints
 from cohortwatch.base import Frozen
 from cohortwatch.errors import SpecError
 from cohortwatch.store.database import Store, insert_row, now
-from cohortwatch.store.snapshots import Snapshot
+from cohortwatch.store.snapshots import Snapshot, every_snapshot, list_snapshots
 
 LONGEST_NAME = 120
 LONGEST_NOTE = 2000
@@ -27,7 +27,7 @@ class Decision(Frozen):
 
 def review_date(snapshot: Snapshot) -> date:
     """The day that a snapshot's review speaks of: its cut-off, or for a cohort without dates the day it was loaded."""
-    return snapshot.about.cutoff or snapshot.loaded_at.date()
+    return snapshot.dated
 
 
 def save_decision(
@@ -42,13 +42,23 @@ def save_decision(
 
 
 def load_decisions(store: Store, cohort: str, person_key: str | None = None) -> pd.DataFrame:
-    """`id`, `snapshot`, `made_at` and a Decision's fields, in the order in which they were recorded."""
-    return store.frame(
+    """`id`, `snapshot`, `made_at` and a Decision's fields, in the order in which they were recorded.
+
+    One made on data that have since been set aside stands, and counts as made on those that took their place.
+    """
+    decisions = store.frame(
         "SELECT person_key AS id, * EXCLUDE (cohort, person_key) FROM decisions "
         "WHERE cohort = ? AND person_key = coalesce(?, person_key) ORDER BY made_at, rowid",
         cohort,
         person_key,
     )
+    standing = list_snapshots(store, cohort)
+    successors = {
+        one.id: next((other for other in standing if other.in_force and other.dated >= one.dated), standing[-1]).id
+        for one in every_snapshot(store, cohort)
+        if standing and one not in standing
+    }
+    return decisions.assign(snapshot=decisions["snapshot"].replace(successors))
 
 
 def running_deferral(store: Store, snapshot: Snapshot, person_key: str) -> date | None:

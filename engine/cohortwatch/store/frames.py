@@ -29,10 +29,24 @@ def load_frames(store: Store, owner: str) -> dict[str, pd.DataFrame]:
 
 def forget_in_frames(con: Connection, person_key: str) -> None:
     for owner, name in con.execute("SELECT owner, name FROM frames WHERE has_people").fetchall():
-        data = con.execute("SELECT parquet FROM frames WHERE owner = ? AND name = ?", [owner, name]).fetchall()[0][0]
-        frame = _unpack(data)
+        frame = _read(con, owner, name)
         if (theirs := frame["id"] == person_key).any():
             write_frames(con, owner, {name: frame[~theirs]})
+
+
+def owners_of_people(con: Connection, keys: set[str]) -> set[str]:
+    """The owners of frames with a row for any of these people."""
+    owners = set()
+    for owner, name in con.execute("SELECT owner, name FROM frames WHERE has_people").fetchall():
+        if owner not in owners and _read(con, owner, name)["id"].isin(keys).any():
+            owners.add(owner)
+    return owners
+
+
+def _read(con: Connection, owner: str, name: str) -> pd.DataFrame:
+    return _unpack(
+        con.execute("SELECT parquet FROM frames WHERE owner = ? AND name = ?", [owner, name]).fetchall()[0][0]
+    )
 
 
 def _pack(frame: pd.DataFrame) -> bytes:

@@ -8,6 +8,8 @@ from cohortwatch.cohort.question import Question
 from cohortwatch.schedules import protocols
 from cohortwatch.store.database import Store, insert_row
 
+MAPPING = "mapping"
+
 
 def save_setting(store: Store, cohort: str, name: str, value: Any) -> None:
     """`value` is anything that JSON can hold."""

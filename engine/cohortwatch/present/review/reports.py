@@ -9,6 +9,7 @@ from cohortwatch.clinic.patient import Patient
 from cohortwatch.clinic.review import Review
 from cohortwatch.cohort.question import Question
 from cohortwatch.errors import SpecError
+from cohortwatch.present.account import account_section, lost_table
 from cohortwatch.present.patient.report import patient_sections
 from cohortwatch.present.reports.document import Document
 from cohortwatch.present.review import sections
@@ -16,6 +17,7 @@ from cohortwatch.present.review.appendix import appendix_section
 from cohortwatch.present.review.decided import decision_section
 from cohortwatch.present.review.model_check import model_check_section
 from cohortwatch.present.section import Section
+from cohortwatch.store.accounts import load_account
 from cohortwatch.store.cached import fitted_cohort, records_of, run_of
 from cohortwatch.store.database import Store
 from cohortwatch.store.snapshots import Snapshot
@@ -43,11 +45,20 @@ def review_run(store: Store, review: Review) -> Run | None:
     return run_of(store, review.totals.run) if review.totals.run else None
 
 
+def account_sections(inputs: ReviewInputs) -> list[Section]:
+    """What became of every row of the snapshot's files, if it came from files."""
+    if (account := load_account(inputs.store, inputs.snapshot.id)) is None:
+        return []
+    section = replace(account_section(account), warnings=())
+    return [replace(section, tables=[lost_table(account), *section.tables]) if len(account.lost) else section]
+
+
 def worklist_report(inputs: ReviewInputs, review: Review) -> Document:
     records, run, totals = inputs.records(), review_run(inputs.store, review), review.totals
     worklist = sections.worklist_section(review, records, run)
     table = sections.worklist_table(review, records, review.reasons[review.reasons["held"] == ""])
     tables = [table, *sections.watch_tables(review, records)]
+    tables += [one for section in account_sections(inputs) for one in section.tables]
     about = inputs.snapshot.about
     return Document(
         f"{about.title}: review" + (f" to {day(about.cutoff)}" if about.cutoff else ""),
@@ -69,6 +80,7 @@ def cohort_report(inputs: ReviewInputs, review: Review) -> Document:
         parts.append(Section("Also to note", tables=watched))
     if totals.previous:
         parts.append(sections.changes_section(review.changes, records_of(inputs.store, totals.previous), records))
+    parts += account_sections(inputs)
     if run:
         parts += [model_check_section(totals), appendix_section(totals, run, fitted_cohort(inputs.store, run))]
     return replace(worklist_report(inputs, review), sections=parts)

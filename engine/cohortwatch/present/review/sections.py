@@ -12,6 +12,7 @@ from cohortwatch.clinic.standing import ACTIVE
 from cohortwatch.clinic.totals import Totals
 from cohortwatch.clinic.worklist import REASONS
 from cohortwatch.cohort.records import Metadata, Records
+from cohortwatch.present.account import lost_in_words
 from cohortwatch.present.review.decided import decision_rows
 from cohortwatch.present.section import Headline, Section, Table
 from cohortwatch.validation.result import Run
@@ -38,7 +39,7 @@ def summary_section(totals: Totals) -> Section:
 
 def alerts(totals: Totals) -> list[str]:
     """What a meeting must know before it trusts the worklist."""
-    found = [_silence(site) for site in totals.silent_sites]
+    found = [*map(_silence, totals.silent_sites), *lost_in_words(totals.set_aside)]
     if (check := totals.monitoring) and check.drifted:
         found.append(
             f"{_drift(check)}: {check.observed:,} events were found where it expected {check.expected:,.0f}. "
@@ -65,7 +66,7 @@ def clinician_alerts(totals: Totals, sites: Collection[str]) -> list[str]:
     """The same for someone who sees patients of these sites only, so with no count and no other site."""
     found = [
         f"Results from {f'site {one.site}' if one.site else 'the data feed'} have stopped arriving, so this list may "
-        "be out of date. Patients who have fallen overdue since are held back from it."
+        "be out of date." + (" Patients who have fallen overdue since are held back from it." if one.holds_back else "")
         for one in totals.silent_sites
         if one.site in sites
     ]
@@ -83,6 +84,11 @@ def _silence(site: SilentSite) -> str:
     if site.last_result is None:
         return (
             f"{who} is missing from this extract, with its {site.patients:,} people. Ask for its data and load again."
+        )
+    if not site.holds_back:
+        return (
+            f"{who} has sent nothing since {day(site.last_result)}. Check the feed. After so long, none of its "
+            f"{site.patients:,} patients is held back from the worklist."
         )
     return (
         f"{who} has sent nothing since {day(site.last_result)}. Check the feed. Those of its "

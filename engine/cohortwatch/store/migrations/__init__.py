@@ -7,12 +7,13 @@ from collections.abc import Callable
 
 from duckdb import DuckDBPyConnection
 
-from cohortwatch.store.migrations import m01_first_tables, m02_actors, m03_shared_runs
+from cohortwatch.store.migrations import m01_first_tables, m02_actors, m03_shared_runs, m04_corrections
 
 MIGRATIONS: dict[int, Callable[[DuckDBPyConnection], None]] = {
     1: m01_first_tables.migrate,
     2: m02_actors.migrate,
     3: m03_shared_runs.migrate,
+    4: m04_corrections.migrate,
 }
 
 

@@ -1,0 +1,43 @@
+"""Questions that differ only in their wording: in their titles, or in codes that one of them has never met."""
+
+from pydantic import ValidationError
+
+from cohortwatch.cohort.question import Codes, Question
+from cohortwatch.formula.expressions import code
+
+_WORDING = {"title", "caveat", "events", "no_event", "biopsy_events", "biopsy_no_event"}
+
+
+def reworded(earlier: Question, later: Question) -> Question | None:
+    """`earlier` with the titles and new codes of `later`; None if `later` asks something else.
+
+    Data with a code that a question lacks are refused, so new codes change no cohort that was made under `earlier`.
+    """
+    if _substance(earlier) != _substance(later):
+        return None
+    wording = {
+        "title": later.title or earlier.title,
+        "caveat": later.caveat or earlier.caveat,
+        "events": {name: _joined(codes, later.events[name]) for name, codes in earlier.events.items()},
+        "no_event": _joined(earlier.no_event, later.no_event),
+        "biopsy_events": {
+            name: _joined(codes, later.biopsy_events[name]) for name, codes in earlier.biopsy_events.items()
+        },
+        "biopsy_no_event": _joined(earlier.biopsy_no_event, later.biopsy_no_event),
+    }
+    try:
+        return Question(**dict(earlier) | wording)
+    except ValidationError:
+        # A code has changed its meaning.
+        return None
+
+
+def _substance(question: Question) -> object:
+    reads_status = bool(question.events or question.no_event)
+    events = question.causes, set(question.events), set(question.biopsy_events)
+    return question.model_dump(exclude=_WORDING), events, reads_status, question.asks_for_upgrades
+
+
+def _joined(known: Codes, other: Codes) -> Codes:
+    met = set(map(code, known))
+    return (*known, *(one for one in other if code(one) not in met))
