@@ -38,10 +38,13 @@ def cohorts_holding(store: Store, label: str) -> list[str]:
 def spellings_to_erase(store: Store, cohort: str, label: str) -> set[str]:
     """Every spelling of the person's id. Someone erased already passes, since that finishes an interrupted erasure."""
     with store.connection() as con:
+        # Any id like theirs that is left is someone else's.
+        if erased_among(con, cohort, [label]):
+            return {label}
         spellings, known = _spellings(con, cohort, label)
-        if known or erased_among(con, cohort, [label]):
+        if known:
             return spellings
-    # He may have joined after the backup that has since been restored.
+    # The person may have joined after the backup that has since been restored.
     for path in replaced_stores(store):
         with suppress(Damaged), store.locked(), opened(path) as con:
             if _spellings(con, cohort, label)[1]:
