@@ -1,90 +1,41 @@
 """Accuracy: ROC, calibration and net benefit, between models and over time."""
 
-from collections.abc import Sequence
-from functools import lru_cache
-
 import streamlit as st
 
-from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.groups import groupings
 from cohortwatch.present.accuracy.details import Views
-from cohortwatch.present.accuracy.summary import COMPARATOR, default_window, is_case_control, window_title
+from cohortwatch.present.accuracy.summary import is_case_control
 from cohortwatch.present.section import Section
-from cohortwatch.store.cached import run_of, scored_cohort
-from cohortwatch.validation.comparing import Comparison, comparable, same_but_for_method
-from cohortwatch.validation.result import Run, Validation
-from cohortwatch.words import model_kind
+from cohortwatch.validation.result import Run
+from pages.forms.side_by_side import another_time, choose_others, choose_time, side_by_side
 from pages.forms.validation import validation_form
 from pages.widgets import address, sections
-from pages.widgets.jobs import follow_fitting
 from pages.widgets.text import plain
 from pages.widgets.view import View
 
-MOST_OTHERS = 4
 _VIEWS = {"overview": "Overview", "time": "Over time", "decisions": "Decisions", "groups": "Subgroups"}
 
 
 def render(view: View) -> None:
-    follow_fitting(view)
-    titles = view.run_titles()
-    if not titles:
+    if not view.runs:
         st.info("No model answers this question yet. Fit one on the Models page, and its accuracy will be shown here.")
         return
-    model, others, when = st.columns([4, 4, 3.4])
+    model, beside, when = st.columns([4, 4, 3.4])
     with model:
-        validated = next((entry.id for entry in view.runs if entry.analysis.plan), None)
-        run = run_of(view.store, address.choose("Model", "run", titles, validated, resets=("with", "when")))
+        validated = [entry.id for entry in view.runs if entry.analysis.plan]
+        run = view.pick_run(default=view.approved if view.approved in validated else next(iter(validated), None))
+    assert run is not None
     if run.validation is None:
         st.info("This model has not been validated, so its accuracy is unknown.")
     else:
-        with others:
-            comparison = _choose_others(view, run, run.validation, titles)
-        windows = {window.key: window for window in comparison.windows}
-        names = {key: window_title(one, comparison.cohort.about.time_unit) for key, one in windows.items()}
-        if not windows:
-            st.info("These models were not validated at any one time in common. Compare fewer of them.")
-            return
+        with beside:
+            others = choose_others(view, run)
         with when:
-            key = address.choose(
-                "Prediction", "when", names, default_window(run.validation, None, comparison.windows).key
-            )
-        _show(view, run, Views(comparison, windows[key], is_case_control(run)))
+            window = choose_time(view, run)
+        window = window or another_time(view, run)
+        if window and (comparison := side_by_side(view, run, others, window)):
+            _show(view, run, Views(comparison, window, is_case_control(run)))
     validation_form(view, run)
-
-
-def _choose_others(view: View, run: Run, own: Validation, titles: dict[str, str]) -> Comparison:
-    options = {"baseline": (COMPARATOR, run.comparator)} if run.comparator else {}
-    shown = ["baseline"]
-    for entry in view.runs:
-        if entry.id != run.id and entry.analysis.plan and comparable(run, other := run_of(view.store, entry.id)):
-            assert other.validation
-            options[entry.id] = titles[entry.id], other.validation
-            shown += [entry.id] * same_but_for_method(run, other)
-    chosen = address.choose_many(
-        "Beside",
-        "with",
-        {id: name for id, (name, _) in options.items()},
-        shown,
-        placeholder="Choose models" if options else "No other model shares its folds",
-        help="Models that were validated on the same question, data and folds.",
-    )
-    if len(chosen) > MOST_OTHERS:
-        st.caption(f"The first {MOST_OTHERS} are shown.")
-    cohort = scored_cohort(view.store, run)
-    names, validations = zip((titles[run.id], own), *(options[id] for id in chosen[:MOST_OTHERS]), strict=True)
-    kinds = {entry.id: model_kind(entry.analysis) for entry in view.runs}
-    short = _shortened(names, [kinds.get(id, COMPARATOR) for id in (run.id, *chosen[:MOST_OTHERS])])
-    return _comparison(cohort, *zip(short, validations, strict=True))
-
-
-def _shortened(titles: Sequence[str], kinds: Sequence[str]) -> list[str]:
-    """Without their predictors, which crowd tables and legends, unless those are what tells two models apart."""
-    return [kind if kinds.count(kind) == 1 else title for kind, title in zip(kinds, titles, strict=True)]
-
-
-@lru_cache(maxsize=4)
-def _comparison(cohort: Cohort, *named: tuple[str, Validation]) -> Comparison:
-    return Comparison(dict(named), cohort)
 
 
 def _show(view: View, run: Run, views: Views) -> None:

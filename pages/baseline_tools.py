@@ -24,9 +24,9 @@ from cohortwatch.validation.planning import default_plan
 from cohortwatch.validation.result import Run
 from cohortwatch.validation.sample import LandmarkWindow, windows_of
 from pages.widgets import address, sections
-from pages.widgets.jobs import follow_fitting, start_fitting
+from pages.widgets.jobs import start_fitting, watch_fitting
 from pages.widgets.text import plain
-from pages.widgets.view import View, offer_demo
+from pages.widgets.view import View, offer_cohort
 
 TOOLS = {"families": "Compare families", "studies": "Several studies", "lda": "Cox against discriminant analysis"}
 
@@ -88,7 +88,7 @@ def _classifiers(view: View) -> None:
     if _is_busy(view):
         return
     if not (lda := view.pick_run(suits)):
-        offer_demo(view, "colon", "death")
+        offer_cohort(view, "colon", "death")
     elif runs := _runs(view, lda, [cox_beside(lda.analysis)], "Fit the Cox model"):
         cutoff = address.slide("Predict the event from a risk of (%)", "cutoff", 1, 99, 50, 1, width=400)
         sections.show(view, *cox_against_lda(runs[0], lda, fitted_cohort(view.store, lda), cutoff / 100))
@@ -136,7 +136,7 @@ def _base(view: View, suits: Callable[[ModelSpec], bool], wanted: str, demo: tup
     run = view.pick_run(lambda entry: suits(entry.analysis.model) and entry.analysis.plan is not None)
     if run is None:
         st.info(f"On the Models page, fit {wanted} to this question. It is the starting point here.")
-        offer_demo(view, *demo)
+        offer_cohort(view, *demo)
     return run
 
 
@@ -156,6 +156,6 @@ def _runs(view: View, base: Run, analyses: Collection[Analysis], label: str) -> 
 
 
 def _is_busy(view: View) -> bool:
-    follow_fitting(view)
+    watch_fitting(view)
     status = process.status(view.store, st.query_params.get("job", "").partition(".")[0])
     return status is not None and status.state == "running"

@@ -5,32 +5,72 @@ from typing import Any
 
 import streamlit as st
 
+from cohortwatch.actions.loading import mapped_cohorts
+from cohortwatch.clinic.cautions import unapproved
 from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.clinic.screening_interval import Entry, YearlyRisks, entries, personal_risks, yearly_risks
 from cohortwatch.models.contract import Fit
 from cohortwatch.present.calculator import Targets, interval_section, range_warnings, targets_of
+from cohortwatch.present.section import Section
 from cohortwatch.store.cached import fitted_cohort, run_of
 from cohortwatch.store.database import Store
+from cohortwatch.store.runs import RunEntry, list_runs
+from cohortwatch.store.settings import load_questions
 from cohortwatch.words import outcome_name
-from pages.widgets import address, sections
+from pages.widgets import address, sections, typed
 from pages.widgets.text import plain
-from pages.widgets.view import View, offer_demo
+from pages.widgets.view import View, Visitor, offer_cohort
 
 ABREAST = 4
+SCREENING_DEMO = "trials"
+
+
+def opening(visitor: Visitor) -> dict[str, str]:
+    """By cohort, a question with a model for the calculator: the cohort in use first, then the team's own, then demos.
+
+    People whose event is found by biopsy are under surveillance, and have schedules in place of a screening interval.
+    """
+    snapshots = sorted(visitor.snapshots(), key=lambda one: one.loaded_at, reverse=True)
+    cohorts = list(dict.fromkeys(one.cohort for one in snapshots))
+    own = mapped_cohorts(visitor.store)
+    in_use = address.chosen_so_far().get("cohort")
+    found: dict[str, str] = {}
+    for cohort in sorted(cohorts, key=lambda name: (name != in_use, name not in own, name != SCREENING_DEMO)):
+        modelled = [entry.analysis.cohort.question for entry in list_runs(visitor.store, cohort) if _suits(entry)]
+        for name, question in load_questions(visitor.store, cohort).items():
+            if question in modelled and not question.observation.interval_censored:
+                found.setdefault(cohort, name)
+    return found
+
+
+def _suits(entry: RunEntry) -> bool:
+    return entry.analysis.model.at_entry_by_date and not entry.analysis.target.score
+
+
+def _offer_another(view: View) -> None:
+    for cohort, question in list(opening(view).items())[:1]:
+        offer_cohort(view, cohort, question)
 
 
 def render(view: View) -> None:
     if view.question.sampling != "cohort":
         st.info("A case-control sample gives no absolute risks, so it cannot set an interval. Choose another cohort.")
+        _offer_another(view)
         return
-    run = view.pick_run(lambda entry: entry.analysis.model.at_entry_by_date)
+    run = view.pick_run(_suits)
     if run is None:
         st.info(
             "The calculator needs a model of values at entry. On the Models page, fit a Cox model, a Fine-Gray model, "
             "a survival forest or a neural network to this question."
         )
-        offer_demo(view, "trials", "grade")
+        _offer_another(view)
         return
+    if view.cohort.by_biopsy:
+        st.info(
+            "These patients are under surveillance, so the Patient page has their schedules. This is for screening."
+        )
+        _offer_another(view)
+    sections.show(view, Section("", alerts=unapproved(view.approved, run.id)))
     fit = run.fit
     model, needed, everyone = _about_model(view.store, view.store.generation(), run.id)
     with st.container(border=True):
@@ -69,21 +109,23 @@ def _about_model(store: Store, generation: int, run_id: str) -> tuple[RiskModel,
 
 def _values(view: View, needed: list[Entry]) -> dict[str, Any]:
     """A person's values are plain widgets, so that they stay out of the address."""
-    values = {}
+    values: dict[str, Any] = {}
     for position, entry in enumerate(needed):
         if position % ABREAST == 0:
             columns = st.columns(ABREAST)
-        label, column = plain(view.snapshot.about.axis(entry.name)), columns[position % ABREAST]
+        label, column = view.snapshot.about.axis(entry.name), columns[position % ABREAST]
         key = f"calculator.{view.snapshot.cohort}.{entry.name}.{entry.levels}"
         if entry.levels:
             word = view.cohort.about.variable(entry.name).word
-            values[entry.name] = column.selectbox(label, entry.levels, entry.levels.index(entry.typical), word, key=key)
-        else:
-            step = 1.0 if entry.high - entry.low >= 10 else 0.1
-            hint = f"The model knows {entry.low:.4g} to {entry.high:.4g}."
-            values[entry.name] = column.number_input(
-                label, value=float(entry.typical), step=step, format="%g", key=key, help=hint
+            values[entry.name] = column.selectbox(
+                plain(label), entry.levels, entry.levels.index(entry.typical), word, key=key
             )
+        else:
+            hint = f"The model knows {entry.low:.4g} to {entry.high:.4g}."
+            with column:
+                values[entry.name] = typed.value_box(
+                    label, view.cohort, entry.name, key, f"{entry.typical:g}", help=hint
+                )
     return values
 
 

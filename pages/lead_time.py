@@ -20,7 +20,7 @@ from cohortwatch.validation.screening import USUAL_SPECIFICITY, CaseDefinition, 
 from cohortwatch.validation.screening_run import MOST_SUBSET_MARKERS, model_names, name_of, subset
 from cohortwatch.words import outcome_name
 from pages.widgets import address, sections
-from pages.widgets.jobs import follow_fitting, start_fitting
+from pages.widgets.jobs import start_fitting, watch_fitting
 from pages.widgets.view import View
 
 _OF_A_RUN = ("with", "alarm", "at", "hold", "for", "from", "to")
@@ -34,7 +34,7 @@ def render(view: View) -> None:
         st.info("This cohort has no markers measured over time, so no risk is updated and there is no lead time.")
         return
     top = st.container()
-    follow_fitting(view)
+    watch_fitting(view)
     titles = view.run_titles(_updates_a_risk)
     if not titles:
         top.info("No validated model of markers answers this question yet. Choose markers here to compare them.")

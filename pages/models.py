@@ -2,17 +2,20 @@
 
 import streamlit as st
 
+from cohortwatch.actions.fitting import LONGEST_MODEL_NAME, name_model
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.errors import SpecError
 from cohortwatch.present.diagnostics import diagnostic_sections
 from cohortwatch.present.estimates import estimates_section
+from cohortwatch.present.model_names import exported_analysis
 from cohortwatch.store.cached import fitted_cohort
+from cohortwatch.store.settings import model_names
 from cohortwatch.validation.result import Run
 from pages.forms.approval import approve_controls
 from pages.forms.model import model_form
 from pages.widgets import address, sections
-from pages.widgets.jobs import follow_fitting, start_fitting
-from pages.widgets.text import plain
+from pages.widgets.jobs import start_fitting, watch_fitting
+from pages.widgets.text import message
 from pages.widgets.view import View
 
 
@@ -23,24 +26,51 @@ def render(view: View) -> None:
             analysis = model_form(view)
         except SpecError as error:
             analysis = None
-            st.error(plain(error))
+            st.error(message(error))
         _buttons(view, analysis)
-        follow_fitting(view)
-    if run := view.pick_run():
+        watch_fitting(view)
+    row = st.container(horizontal=True, vertical_alignment="bottom")
+    with row:
+        run = view.pick_run(resets=("job",))
+    if run:
+        with row:
+            _rename(view, run)
         _show(view, run)
     else:
         st.info("No model answers this question yet. Choose what goes into one above, and press Fit.")
 
 
 def _buttons(view: View, analysis: Analysis | None) -> None:
-    with st.container(horizontal=True):
-        if st.button("Fit", type="primary", disabled=analysis is None) and analysis:
-            start_fitting(view, [analysis])
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        # Each new specification starts without a name, so that the last one's is not given twice.
+        key = f"model name.{view.snapshot.cohort}.{st.session_state.setdefault('fits started', 0)}"
+        name = st.text_input("Name (optional)", max_chars=LONGEST_MODEL_NAME, key=key, width=320, autocomplete="off")
+        pressed = st.button("Fit", type="primary", disabled=analysis is None)
         if analysis is None:
             return
         for label, models in analysis.model.alternatives().items():
             if st.button(label):
                 start_fitting(view, [analysis.model_copy(update={"model": model}) for model in models])
+    if pressed and (not name.strip() or _named(view, analysis, analysis.run_id, name)):
+        start_fitting(view, [analysis], name)
+        st.session_state["fits started"] += bool(name)
+
+
+def _rename(view: View, run: Run) -> None:
+    with st.popover("Rename"), st.form(f"rename.{run.id}", border=False):
+        given = model_names(view.store, view.snapshot.cohort).get(run.id, "")
+        name = st.text_input("New name", given, LONGEST_MODEL_NAME, placeholder="Blank for its own title", width=320)
+        if st.form_submit_button("Save the name") and _named(view, run.analysis, run.id, name):
+            st.rerun()
+
+
+def _named(view: View, analysis: Analysis, run_id: str, name: str) -> bool:
+    try:
+        name_model(view.store, view.actor, analysis, run_id, name)
+    except SpecError as error:
+        st.error(message(error))
+        return False
+    return True
 
 
 def _show(view: View, run: Run) -> None:
@@ -52,7 +82,9 @@ def _show(view: View, run: Run) -> None:
             radio=True,
             label_visibility="collapsed",
         )
-        sections.download(view, "Analysis file", f"{run.id}.toml", run.analysis.to_toml().encode(), "application/toml")
+        title = view.run_titles()[run.id]
+        text = exported_analysis(view.store, run.analysis, title).encode()
+        sections.download(view, "Analysis file", view.file_name(title, "toml"), text, "application/toml")
     if part == "estimates":
         sections.show(view, estimates_section(run, view.snapshot.about))
     elif part == "approval":

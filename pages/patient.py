@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import streamlit as st
 
-from cohortwatch.clinic.assessment import Assessment, assess, awaited_biopsies
+from cohortwatch.clinic.assessment import Assessment, assess, assess_on_record
+from cohortwatch.clinic.cautions import unapproved
 from cohortwatch.clinic.patient import TYPED, Patient, telling_patient
-from cohortwatch.clinic.rules import Rules, load_rules
+from cohortwatch.clinic.rules import Rules
 from cohortwatch.errors import CohortwatchError
 from cohortwatch.present.accuracy.summary import accuracy_in_brief, accuracy_section
 from cohortwatch.present.lead_time import patient_section
@@ -20,13 +21,12 @@ from cohortwatch.present.review.reports import patient_report
 from cohortwatch.present.schedules import schedule_section
 from cohortwatch.present.section import Section
 from cohortwatch.schedules.policies import Policy
-from cohortwatch.store.settings import protocol_of
 from cohortwatch.validation.result import Run
 from pages.forms.decisions import decision_panel
 from pages.forms.schedule_settings import schedule_settings
 from pages.forms.typed_patient import patient_form
-from pages.widgets import address, sections
-from pages.widgets.view import View
+from pages.widgets import address, sections, typed
+from pages.widgets.view import NOT_FOUND, View
 
 ALARM = (
     "Whether the model would have raised an alarm, and how long before a diagnosis. The alarm watches the risk that "
@@ -35,17 +35,18 @@ ALARM = (
 
 
 def render(view: View) -> None:
-    rules = load_rules(view.store, view.snapshot, view.question_name)
-    protocol = protocol_of(view.store, view.snapshot.cohort, view.cohort.about.time_unit)
+    inputs = view.inputs
     row = st.container(horizontal=True, vertical_alignment="bottom")
-    who, when, model = (row.container(width=width) for width in (150, 160, 360))
+    who, when, model = (row.container(width=width) for width in (140, 150, 400))
     with model:
         run = view.pick_run()
 
     def assessed(patient: Patient) -> Assessment:
         with st.spinner("Matching the schedules to this cohort's protocol, once for this model"):
-            found = assess(view.store, patient, run, protocol, rules)
-        return replace(found, warnings=(*awaited_biopsies(view.records, patient), *found.warnings))
+            if patient.key != TYPED:
+                return assess_on_record(inputs, patient, run)
+            found = assess(view.store, patient, run, inputs.protocol, inputs.rules)
+        return replace(found, cautions=tuple(unapproved(view.approved, run.id if run else None)))
 
     if run and row.toggle("Type in a patient", help="For someone who is not in the cohort. Nothing is saved."):
         if patient := patient_form(view, run):
@@ -53,7 +54,9 @@ def render(view: View) -> None:
         return
     example = view.is_team and "patient" not in st.query_params
     with who:
-        patient = _pick(view, run, rules)
+        patient = _pick(view, run, inputs.rules)
+    if reason := st.session_state.pop(NOT_FOUND, None):
+        sections.alert(f"{reason} Another patient is shown.")
     if patient is None:
         st.info("There is no patient to show.")
         return
@@ -118,7 +121,7 @@ def _show_part(part: str, view: View, assessment: Assessment, policies: list[Pol
         case "alarm" if run:
             _lead_time(view, assessment, run)
         case "decisions":
-            decision_panel(view, patient.key, title="")
+            decision_panel(view, patient.key)
         case "accuracy" if run:
             sections.show(view, accuracy_section(run, patient.about, patient.now))
 
@@ -160,9 +163,8 @@ def _what_if(view: View, assessment: Assessment) -> None:
         if marker in patient.yes_no:
             value = controls.radio("Suppose it is", (1.0, 0.0), None, {1: "Yes", 0: "No"}.get, key, horizontal=True)
         else:
-            value = controls.number_input(
-                "Suppose it is", value=None, step=1.0, format="%g", key=key, placeholder="Type a value"
-            )
+            with controls:
+                value = typed.value_box("Suppose it is", view.cohort, marker, key, placeholder="Type a value")
             if value is not None and abs(value) > 10 * patient.values(marker)["value"].abs().max():
                 controls.warning("That is over ten times this patient's highest result. Check it, and its unit.")
     with result:
@@ -175,7 +177,7 @@ def _what_if(view: View, assessment: Assessment) -> None:
 def _lead_time(view: View, assessment: Assessment, run: Run) -> None:
     assert assessment.model is not None
     # The alarm is judged on the whole course, whichever visit the rest of the page is as of.
-    patient = Patient.of(view.cohort, assessment.patient.key, load_rules(view.store, view.snapshot, view.question_name))
+    patient = Patient.of(view.cohort, assessment.patient.key, view.inputs.rules)
     if (panel := patient_section(run, assessment.model, view.cohort, patient)) is None:
         st.info("This patient has no visit at which the model could have raised an alarm.")
         return
@@ -203,4 +205,5 @@ def _offer_pdf(view: View, assessment: Assessment, policies: list[Policy] | None
         shown = patient_sections(assessment, policies)
         return pdf_bytes(patient_report(view.store, view.snapshot, view.question, key, shown, run))
 
-    sections.download(view, "One-page PDF", f"patient-{key}.pdf", make, "application/pdf", key)
+    name = view.file_name(f"patient {view.cohort.people.at[key, 'label']}", "pdf")
+    sections.download(view, "One-page PDF", name, make, "application/pdf", key)

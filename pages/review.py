@@ -5,11 +5,12 @@ from dataclasses import replace
 import streamlit as st
 
 from cohortwatch.actions.fitting import start_runs
+from cohortwatch.actions.loading import mapped_cohorts
 from cohortwatch.actions.reviewing import close
-from cohortwatch.clinic.inputs import ReviewInputs, review_inputs
+from cohortwatch.clinic.inputs import ReviewInputs
 from cohortwatch.clinic.review import Review, review_of
 from cohortwatch.clinic.scoring import score_request
-from cohortwatch.clinic.worklist import REASONS
+from cohortwatch.errors import SpecError
 from cohortwatch.jobs import process
 from cohortwatch.present.reports import excel
 from cohortwatch.present.reports.html import html_bytes
@@ -17,26 +18,33 @@ from cohortwatch.present.reports.pdf import pdf_bytes
 from cohortwatch.present.review import reports
 from cohortwatch.present.review.model_check import model_check_section
 from cohortwatch.present.review.sections import (
+    alerts,
     changes_section,
     clinician_alerts,
     summary_section,
-    watch_tables,
-    worklist_section,
 )
 from cohortwatch.present.review.switching import renewals
+from cohortwatch.present.review.trends import trend_sections
 from cohortwatch.present.section import Section
 from cohortwatch.store.cached import run_of
 from cohortwatch.store.decisions import review_date
 from cohortwatch.store.runs import has_run
 from cohortwatch.store.snapshots import list_snapshots
-from cohortwatch.words import day, model_title
+from cohortwatch.words import day
 from pages.forms.approval import approval_table, approve_controls
-from pages.forms.decisions import decision_panel, name_input
+from pages.forms.decisions import name_input
+from pages.forms.meeting import worklist
 from pages.forms.review_settings import review_settings
 from pages.widgets import address, jobs, sections
 from pages.widgets.text import plain
 from pages.widgets.view import View
 
+WELCOME = (
+    "**These are demos.** The prostate clinic has a review waiting: try its worklist. The Cohort menu has them all, "
+    "some simulated and some from published trials.  \n"
+    "**For your own data,** load an extract on the Import page, choose a protocol under Settings here, and fit and "
+    "approve a model on the Models page."
+)
 _OFFERS = {
     "recalibrate": ("Recalibrate", "Keeps what the markers mean, and estimates the overall level of risk again."),
     "refit": ("Refit", "Fits and validates the whole model again on this snapshot."),
@@ -44,16 +52,17 @@ _OFFERS = {
 
 
 def render(view: View) -> None:
-    inputs = review_inputs(view.store, view.snapshot.cohort, view.question_name, view.snapshot.id)
+    inputs = view.inputs
     review = review_of(inputs)
     if not view.is_team:
         _own_patients(view, inputs, review)
         return
-    sections.show(view, replace(summary_section(review.totals), title=""))
+    sections.show(view, Section("", warnings=alerts(review.totals)))
     if review.closed:
         st.info(plain(f"{reports.state_of(review)} It shows what that meeting saw."), icon=":material/lock:")
     _await_scores(view, inputs, review)
     parts = {
+        "overview": ("Overview", _overview),
         "worklist": ("Worklist", _worklist),
         "changes": ("What changed", _changes),
         "account": ("Account of rows", _account),
@@ -73,7 +82,7 @@ def _own_patients(view: View, inputs: ReviewInputs, review: Review) -> None:
     sites = {*view.actor.sites, *view.records.people.loc[own, "site"]}
     sections.show(view, Section("", warnings=clinician_alerts(review.totals, sites)))
     _await_scores(view, inputs, review)
-    _worklist(view, inputs, review.of_only(own))
+    worklist(view, review.of_only(own))
 
 
 def _await_scores(view: View, inputs: ReviewInputs, review: Review) -> None:
@@ -93,34 +102,26 @@ def _await_scores(view: View, inputs: ReviewInputs, review: Review) -> None:
         st.button("Score again", on_click=process.start, args=(view.store, job, score_request, request))
 
 
+def _overview(view: View, inputs: ReviewInputs, review: Review) -> None:
+    _welcome(view)
+    sections.show(view, replace(summary_section(review.totals), title="", warnings=()))
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.button("Go to the worklist", type="primary", on_click=address.put, args=("part", "worklist"))
+        st.markdown(f"Needing attention: {len(review.listed):,}. Undecided: {len(review.undecided):,}.")
+    sections.show(view, *trend_sections(inputs, review))
+
+
+def _welcome(view: View) -> None:
+    """Until the store has a cohort of the team's own."""
+    if not mapped_cohorts(view.store) and any(one.about.simulated for one in view.snapshots()):
+        st.info(WELCOME, icon=":material/waving_hand:")
+
+
 def _worklist(view: View, inputs: ReviewInputs, review: Review) -> None:
-    shown = review.reasons[review.reasons["held"] == ""]
-    counts = shown.groupby("reason")["id"].nunique()
-    only: tuple[str, ...] = REASONS
-    if len(counts) > 1:
-        options = {str(n): f"{reason} ({counts[reason]:,})" for n, reason in enumerate(REASONS) if reason in counts}
-        options = {"all": f"All ({shown['id'].nunique():,})"} | options
-        chosen = address.choose("Reason", "reason", options, radio=True, label_visibility="collapsed")
-        only = REASONS if chosen == "all" else (REASONS[int(chosen)],)
-    section = worklist_section(review, view.records, reports.review_run(view.store, review), only)
-    sections.show(view, replace(section, title=""))
-    if view.is_team and not review.closed and not (inputs.protocol and inputs.run):
-        steps = ["Choose a protocol under Settings to list overdue patients."] * (not inputs.protocol)
-        st.info(" ".join(steps + ["Approve a model under Model check to add risks."] * (not inputs.run)))
-    watched = watch_tables(review, view.records)
-    if patients := [key for table in (*section.tables, *watched) for key in table.patients or ()]:
-        _decide(view, list(dict.fromkeys(patients)), shown.groupby("id")["reason"].first().to_dict())
-    for table in watched:
-        with st.expander(f"{table.title} ({len(table.frame):,})"):
-            sections.show(view, Section("", tables=[replace(table, title="")]))
-
-
-def _decide(view: View, patients: list[str], reasons: dict[str, str]) -> None:
-    with st.container(border=True):
-        labels = view.records.people.loc[patients, "label"]
-        titles = {key: f"{label}: {reasons[key]}" if key in reasons else label for key, label in labels.items()}
-        patient = address.choose("Record a decision for", "decide", titles)
-        decision_panel(view, patient, title="")
+    worklist(view, review)
+    if not review.closed and not (inputs.protocol and inputs.run):
+        steps = [] if inputs.protocol else ["Choose a protocol under Settings to list overdue patients."]
+        st.info(" ".join(steps if inputs.run else [*steps, "Approve a model under Model check to add risks."]))
 
 
 def _changes(view: View, inputs: ReviewInputs, review: Review) -> None:
@@ -153,17 +154,18 @@ def _account(view: View, inputs: ReviewInputs, review: Review) -> None:
 
 def _model(view: View, inputs: ReviewInputs, review: Review) -> None:
     if run := reports.review_run(view.store, review):
-        st.caption(plain(f"This review's model: {model_title(run.analysis, view.snapshot.about)}, run {run.id}."))
+        st.caption(plain(f"This review's model: {view.run_titles().get(run.id, run.id)}."))
         sections.show(view, replace(model_check_section(review.totals), title=""))
     st.subheader("Change the model" if inputs.run else "Approve a model", anchor=False)
     offers = renewals(inputs)
     with st.container(horizontal=True):
         for name, analysis in offers.items():
             if st.button(_OFFERS[name][0], help=_OFFERS[name][1]):
-                address.put("job", start_runs(view.store, view.actor, [analysis]))
+                address.put("renewal", job := start_runs(view.store, view.actor, [analysis]))
                 address.put("candidate", analysis.run_id)
-    if job := st.query_params.get("job"):
-        jobs.watch(view, job)
+                jobs.announce(view, job, f"{_OFFERS[name][0]} the approved model")
+    if renewal := st.query_params.get("renewal"):
+        jobs.watch(view, renewal)
     titles = dict(reversed(view.run_titles(lambda entry: entry.id != inputs.run).items()))
     coming = (asked := st.query_params.get("candidate")) in {one.run_id for one in offers.values()}
     if titles and not (coming and not has_run(view.store, str(asked))):
@@ -187,12 +189,28 @@ def _reports(view: View, inputs: ReviewInputs, review: Review) -> None:
         for label, (ending, mime, to_bytes, make) in files.items():
             name = reports.file_name(inputs, ending)
             sections.download(view, label, name, lambda to=to_bytes, make=make: to(make(inputs, review)), mime)
-    if review.closed:
-        return
-    with st.form("close"):
-        st.markdown("Closing freezes this review as it stands, and cannot be undone. The next is compared with it.")
-        by = name_input(view, "Closed by", st.columns(2)[0], "close.by")
-        if not st.form_submit_button("Close this review", type="primary"):
+    if not review.closed and st.button("Close this review", type="primary"):
+        _ask_to_close(view, inputs)
+
+
+@st.dialog("Close this review?")
+def _ask_to_close(view: View, inputs: ReviewInputs) -> None:
+    """There is no form here, so that Enter in the box for the name closes nothing."""
+    review = review_of(inputs)
+    if left := len(review.undecided):
+        st.warning(f"No decision has been recorded for {left:,} of the {len(review.listed):,} on the worklist.")
+    else:
+        st.success("Everyone on the worklist has a decision.")
+    st.markdown("Closing freezes this review as it stands, and cannot be undone. It then takes no more decisions.")
+    by = name_input(view, "Closed by", st.container(), "close.by")
+    with st.container(horizontal=True):
+        if st.button("Keep it open"):
+            st.rerun()
+        if not st.button("Close for good", type="primary"):
             return
-    close(view.actor, inputs, by)
+    try:
+        close(view.actor, inputs, by)
+    except SpecError as error:
+        st.error(plain(error))
+        return
     st.rerun()

@@ -8,19 +8,22 @@ import streamlit as st
 
 from cohortwatch.actions.studies import Results, from_own_model, own_models, results_of, start_study
 from cohortwatch.errors import SpecError
+from cohortwatch.jobs import process
 from cohortwatch.present.reports.html import html_bytes
 from cohortwatch.present.section import Section
 from cohortwatch.present.spreadsheets import csv_bytes
 from cohortwatch.present.studies import design_section, result_sections, study_report
-from cohortwatch.studies.catalogue import STUDIES, Study, settings_of
+from cohortwatch.studies.catalogue import STUDIES, Study, name_of, settings_of
 from cohortwatch.studies.replications import fingerprint
 from cohortwatch.version import __version__
+from cohortwatch.words import file_stem
 from pages.widgets import address, jobs, sections
 from pages.widgets.settings_form import settings_form
 from pages.widgets.view import Visitor
 
 
 def render(visitor: Visitor) -> None:
+    _return_to_last(visitor)
     study = _choose(visitor)
     sections.show(visitor, design_section(study))
     results = results_of(visitor.store, study)
@@ -33,6 +36,14 @@ def render(visitor: Visitor) -> None:
         if len(parts) > 1:
             part = address.choose("Show", "part", titles, radio=True, label_visibility="collapsed")
         sections.show(visitor, replace(parts[part], title=""))
+
+
+def _return_to_last(visitor: Visitor) -> None:
+    """With no study in the address, open on the one that was last started and whose end nobody has seen."""
+    started = [one for one in process.listed_jobs(visitor.store).values() if one.page == st.session_state["page"]]
+    if started and not {"study", "design", "settings"} & set(st.query_params):
+        for name in ("study", "design", "settings"):
+            address.put(name, started[-1].address.get(name))
 
 
 @st.cache_resource(max_entries=8, show_spinner="Summing up the replications")
@@ -84,23 +95,28 @@ def _edited(name: str, design: str, preset: Study) -> Study:
 def _run(visitor: Visitor, study: Study, results: Results, found: list[Section]) -> None:
     earlier = results.version != __version__
     unfinished = earlier or results.done < results.total
-    status = jobs.watch(visitor, fingerprint(study)) if unfinished else None
+    status = jobs.watch(visitor, fingerprint(study))
+    # Studies share cells, so one that was never started may have results already.
+    stopped = status is not None and results.done > 0 and not earlier
     running = status is not None and status.state == "running"
     with st.container(horizontal=True, vertical_alignment="center"):
         if running:
             st.button("Show the results so far")
-        elif unfinished and st.button("Resume" if results.done and not earlier else "Run the study", type="primary"):
+        elif unfinished and st.button("Resume" if stopped else "Run the study", type="primary"):
             start_study(visitor.store, study, st.session_state["scheduler"].strip())
+            name = name_of(study)
+            jobs.announce(visitor, fingerprint(study), STUDIES[name].title, study=name)
             st.rerun()
         if results.done:
             made = f", made by Cohortwatch {results.version}" if earlier else ""
             st.caption(
                 f"Shown: {results.done:,} of {results.total:,} replications{made}. Simulated data: no real patients."
             )
+            stem = file_stem("study", name_of(study), st.query_params.get("design"))
             report = study_report(study, found)
-            sections.download(visitor, "Report", "study.html", partial(html_bytes, report), "text/html")
+            sections.download(visitor, "Report", f"{stem}.html", partial(html_bytes, report), "text/html")
             sections.download(
-                visitor, "Replications", "replications.csv", partial(csv_bytes, results.table), "text/csv"
+                visitor, "Replications", f"{stem}-replications.csv", partial(csv_bytes, results.table), "text/csv"
             )
         else:
             st.caption("No results yet. A study runs in the background, and resumes where it was cancelled.")

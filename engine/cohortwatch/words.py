@@ -16,6 +16,7 @@ from cohortwatch.numerics.arrays import Floats
 from cohortwatch.store.snapshots import Snapshot
 
 MISSING = "–"
+_CHOICES = {"log1p": "log(value + 1)", "log2p1": "log₂(value + 1)", "log10": "log₁₀", "bayes": "Bayes"}
 RESEARCH_USE = "For research use. Not a medical device."
 
 
@@ -110,6 +111,17 @@ def file_stem(*parts: object) -> str:
 def capitalised(words: str) -> str:
     """Unlike `str.capitalize`, this leaves "PSA" alone."""
     return words[:1].upper() + words[1:]
+
+
+def setting_words(value: object) -> str:
+    """The value of a setting of an analysis, as a page shows it."""
+    if isinstance(value, tuple):
+        return ", ".join(map(setting_words, value)) or "none"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, str):
+        return _CHOICES.get(value, value)
+    return "none" if value is None else f"{value:g}" if isinstance(value, int | float) else "changed"
 
 
 def model_kind(analysis: Analysis) -> str:

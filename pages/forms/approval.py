@@ -35,11 +35,11 @@ def approval_table(view: View) -> None:
     """Who approved what, newest first."""
     titles = view.run_titles()
     rows = [
-        (one.approved_at, titles.get(one.run, ""), one.run, one.approved_by, one.note)
+        (one.approved_at, titles.get(one.run, ""), one.approved_by, one.note)
         for one in reversed(approval_history(view.store, view.snapshot.cohort, view.question))
     ]
     if rows:
-        frame = pd.DataFrame(rows, columns=["Approved", "Model", "Run", "By", "Note"])
+        frame = pd.DataFrame(rows, columns=["Approved", "Model", "By", "Note"])
         sections.show(view, Section("", tables=[Table("Approvals", frame)]))
 
 
@@ -64,7 +64,7 @@ def _show_flag_changes(view: View, inputs: ReviewInputs, run: Run) -> bool:
 
 
 def _approval_form(view: View, run: Run) -> None:
-    with st.form(f"approve.{run.id}"):
+    with st.form(f"approve.{run.id}", enter_to_submit=False):
         if run.validation is None or run.validation.method == "apparent":
             st.caption("This run's accuracy has not been checked on patients whom it was not fitted to.")
         who, why = st.columns([1, 2])

@@ -11,7 +11,7 @@ from cohortwatch.store.settings import load_questions
 from cohortwatch.store.snapshots import list_snapshots
 from cohortwatch.validation.result import Run
 from cohortwatch.words import day
-from pages.widgets.jobs import start_fitting
+from pages.widgets.jobs import start_fitting, watch_fitting
 from pages.widgets.view import View
 
 
@@ -28,6 +28,7 @@ def validation_form(view: View, run: Run) -> None:
             plan = checked(Plan, kept | {"method": method} | settings)
             start_fitting(view, [run.analysis.model_copy(update={"plan": plan})])
             st.rerun()
+        watch_fitting(view)
 
 
 def _settings(view: View, method: str) -> dict[str, Any] | None:

@@ -13,8 +13,8 @@ from cohortwatch.present.summary import accuracy_sections
 from cohortwatch.store.settings import load_questions
 from cohortwatch.store.snapshots import Snapshot, every_snapshot
 from cohortwatch.words import RESEARCH_USE, day, snapshot_label
-from pages.widgets import address, sections
-from pages.widgets.text import plain
+from pages.widgets import address, jobs, sections
+from pages.widgets.text import message, plain
 from pages.widgets.view import View, Visitor
 
 
@@ -26,6 +26,15 @@ class Page:
     group: str
     roles: tuple[str, ...] = ("team",)
     needs_cohort: bool = True
+    # It suits few cohorts, so its module's `opening(visitor)` proposes one, and its choice stays on this page.
+    chooses_cohort: bool = False
+
+    @property
+    def follows(self) -> tuple[str, ...]:
+        """The choices that it shares with other pages."""
+        if self.chooses_cohort:
+            return ()
+        return address.CARRIED if self.group == "Clinic" else (*address.CARRIED, *address.RESEARCH)
 
     @property
     def path(self) -> str:
@@ -41,9 +50,18 @@ STYLE = """<style>
 [data-testid=stSidebarHeader]::before {content: "Cohortwatch"; font-size: 1.25rem; font-weight: 700}
 [data-testid=stMetricValue] *, [data-testid=stMetricLabel] * {white-space: normal !important}
 h1 {white-space: nowrap}
+[class*=st-key-alert-] [data-testid=stAlertContainer] {
+    background: rgba(255, 60, 40, 0.16); border-left: 6px solid #D55E00; color: inherit;
+}
+[data-testid=stLayoutWrapper]:has(> [data-testid=stVerticalBlock]:empty) {display: none}
 [data-testid=stColumn]:has(h1) {min-width: 13rem}
 [data-testid=stColumn]:has([data-testid=stSelectbox], [data-testid=stMultiSelect]) {min-width: 10rem}
 [data-testid=stColumn]:has([data-testid=stVegaLiteChart]) {min-width: min(22rem, 100%)}
+.st-key-meeting > * > [data-testid=stHorizontalBlock] > [data-testid=stColumn] {min-width: min(25rem, 100%)}
+.st-key-beside [data-testid=stMetricValue] {font-size: 1.2rem}
+.st-key-beside [data-testid=stColumn]:has([data-testid=stVegaLiteChart]) {min-width: 15rem}
+.st-key-beside, .st-key-beside [data-testid=stForm] [data-testid=stVerticalBlock] {gap: 0.55rem}
+.st-key-beside h3:focus {outline: none}
 @media (max-width: 1050px) {
     .stMainBlockContainer {padding-inline: 1.2rem}
     [data-testid=stColumn]:has(h1) {min-width: 100%}
@@ -55,7 +73,7 @@ PAGES = (
     Page("patient", "Patient", "person", "Clinic", ("team", "clinician")),
     Page("summary", "Cohort summary", "summarize", "Clinic", ("clinician", "viewer"), needs_cohort=False),
     Page("cohort", "Cohort", "groups", "Clinic"),
-    Page("calculator", "Calculator", "calculate", "Clinic"),
+    Page("calculator", "Calculator", "calculate", "Clinic", chooses_cohort=True),
     Page("models", "Models", "tune", "Research"),
     Page("accuracy", "Accuracy", "target", "Research"),
     Page("lead_time", "Lead time", "alarm", "Research"),
@@ -78,6 +96,7 @@ def navigate(visitor: Visitor) -> None:
                 icon=f":material/{page.icon}:",
                 url_path=page.path,
             )
+            st.session_state.setdefault("pages", {})[page.path] = entry
             groups.setdefault(page.group if visitor.is_team else "", []).append(entry)
     # Streamlit gives the default page no path of its own, so the home address only leads on to the first page.
     first = next(iter(groups.values()))[0]
@@ -93,22 +112,27 @@ def navigate(visitor: Visitor) -> None:
 
 def open_page(page: Page, visitor: Visitor) -> None:
     st.set_page_config(page_title=f"{page.title} · Cohortwatch")
-    address.carry_over(page.path)
+    address.carry_over(page.path, page.follows)
     sections.begin_page()
+    jobs.begin_page(visitor)
+    heading, job_lines = st.container(), st.container()
     try:
-        view = _heading(page, visitor)
+        with heading:
+            view = _heading(page, visitor)
         if view:
             import_module(f"pages.{page.module}").render(view)
-        if page.module == "patient" and not visitor.is_team:
+        if page.module == "patient" and isinstance(view, View) and not visitor.is_team:
             summary = visitor.shared_summary()
-            sections.show(visitor, *accuracy_sections(summary, st.query_params.get("run")))
+            sections.show(visitor, *accuracy_sections(summary, view.approved))
     except (CohortwatchError, OSError) as error:
         # A message may name any patient of the cohort.
         st.error(
-            plain(in_words(error))
+            message(in_words(error))
             if visitor.is_team
             else "This cannot be shown. Please tell whoever sent you the link."
         )
+    with job_lines:
+        jobs.show_listed(visitor)
     who = "" if visitor.is_team else f"Shared with {visitor.actor.name}. "
     st.sidebar.caption(plain(who + RESEARCH_USE))
 
@@ -132,7 +156,7 @@ def _heading(page: Page, visitor: Visitor) -> Visitor | None:
         st.info("The store has no cohort yet. Load your files on the Import page.")
         return None
     if visitor.is_team:
-        snapshot, name = _choose(visitor, snapshots, menus)
+        snapshot, name = _choose(page, visitor, snapshots, menus)
     else:
         snapshot, name = snapshots[-1], str(visitor.actor.question)
         st.caption(
@@ -151,20 +175,33 @@ def _heading(page: Page, visitor: Visitor) -> Visitor | None:
     return View(visitor.store, visitor.actor, snapshot, name, question)
 
 
-def _choose(visitor: Visitor, snapshots: list[Snapshot], menus: list) -> tuple[Snapshot, str]:
+def _choose(page: Page, visitor: Visitor, snapshots: list[Snapshot], menus: list) -> tuple[Snapshot, str]:
     # A team's own cohorts are loaded after the demos, so the one loaded last comes first.
     by_load = sorted(snapshots, key=lambda one: one.loaded_at, reverse=True)
     titles = {one.cohort: one.about.title for one in by_load}
     if (asked := st.query_params.get("cohort")) and asked not in titles:
         st.warning("The cohort in the address is not in this store, so another is shown.")
+    proposed = import_module(f"pages.{page.module}").opening(visitor) if page.chooses_cohort else {}
     with menus[0]:
-        cohort = address.choose("Cohort", "cohort", titles, resets=("snapshot", "question", "run", "patient"))
+        resets = ("question", "patient", *address.RESEARCH)
+        cohort = address.choose("Cohort", "cohort", titles, next(iter(proposed), None), resets)
     questions = {name: one.title or name for name, one in load_questions(visitor.store, cohort).items()}
     with menus[1]:
-        name = address.choose("Question", "question", questions, resets=("run",)) if questions else ""
+        name = (
+            address.choose("Question", "question", questions, proposed.get(cohort), ("run", "job")) if questions else ""
+        )
     # Data that have been set aside are on offer only for the sake of their closed reviews.
     own = {one.id: one for one in reversed(every_snapshot(visitor.store, cohort)) if one.in_force or one.reviewed}
     dates = {id: snapshot_label(one) for id, one in own.items()}
     current = next(id for id, one in own.items() if one.in_force)
     with menus[2]:
-        return own[address.choose("Data to", "snapshot", dates, current)], name
+        snapshot = own[address.choose("Data to", "snapshot", dates, current)]
+    if snapshot.id != current:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            old = f"These are old data ({dates[snapshot.id]}), and not the current ones ({dates[current]})."
+            if page.group == "Clinic":
+                sections.alert(f"{old} Do not act on this page.")
+            else:
+                st.info(old, icon=":material/history:")
+            st.button("Show the current data", on_click=address.put, args=("snapshot", None))
+    return snapshot, name

@@ -11,30 +11,41 @@ from pages.widgets.text import plain
 Number = TypeVar("Number", int, float)
 
 # These follow the user from page to page.
-CARRIED = ("cohort", "snapshot", "question", "run", "patient")
+CARRIED = ("cohort", "question", "patient")
+# These follow only where the subject is research. A clinic's page opens on the current data and the approved model.
+RESEARCH = ("snapshot", "run", "job")
 # A page's own settings, such as a horizon, are dropped when one of these changes.
 _SUBJECTS = ("cohort", "question", "run")
 
 
-def carry_over(page: str) -> None:
-    """Streamlit empties the address when the page changes; put the selection back."""
+def carry_over(page: str, follows: tuple[str, ...]) -> None:
+    """Streamlit empties the address when the page changes; put back the choices that this page `follows`."""
+    st.session_state["follows"] = follows
     if st.session_state.get("page") != page:
         if not st.query_params:
-            st.query_params.update(st.session_state.get("carried", {}))
-        st.session_state["carried"] = carried()
+            st.query_params.update({name: value for name, value in chosen_so_far().items() if name in follows})
+        if st.query_params.get("cohort", chosen_so_far().get("cohort")) != chosen_so_far().get("cohort") and follows:
+            chosen_so_far().clear()
+        chosen_so_far().update({name: st.query_params[name] for name in follows if name in st.query_params})
     st.session_state["page"] = page
+
+
+def chosen_so_far() -> dict[str, str]:
+    """What the user has chosen on any page, as against what a page showed by default."""
+    return st.session_state.setdefault("carried", {})
 
 
 def put(name: str, value: object) -> None:
     """Set one parameter as the user's choice; None removes it."""
-    chosen = st.session_state.setdefault("carried", {})
+    follows = st.session_state["follows"]
     if value is None:
         st.query_params.pop(name, None)
-        chosen.pop(name, None)
+        if follows:
+            chosen_so_far().pop(name, None)
         return
     _show(name, value)
-    if name in CARRIED:
-        chosen[name] = str(value)
+    if name in follows:
+        chosen_so_far()[name] = str(value)
 
 
 def _show(name: str, value: object) -> None:
@@ -42,13 +53,29 @@ def _show(name: str, value: object) -> None:
         st.query_params[name] = str(value)
 
 
-def carried() -> dict[str, str]:
-    return {name: st.query_params[name] for name in CARRIED if name in st.query_params}
-
-
 def link(page: str, **parameters: str) -> str:
-    """A relative address that keeps the present selection."""
-    return f"/{page}?{urlencode(carried() | parameters)}"
+    """A relative address that keeps the cohort and the question and, unless it leads to the clinic, the data."""
+    names = ("cohort", "question") if "patient" in parameters else ("cohort", "question", "snapshot")
+    return (
+        f"/{page}?{urlencode({name: st.query_params[name] for name in names if name in st.query_params} | parameters)}"
+    )
+
+
+def go(page: str, parameters: Mapping[str, str]) -> None:
+    """Open a page in this session, with these parameters as the user's choices."""
+    st.session_state["page"] = None
+    st.switch_page(st.session_state["pages"][page], query_params=dict(parameters))
+
+
+def distinct(options: Mapping[str, str]) -> dict[str, str]:
+    """A menu sends back its label, so no two may read the same."""
+    labels: dict[str, str] = {}
+    for id, title in options.items():
+        label, number = title, 1
+        while label in labels:
+            label = f"{title} ({(number := number + 1)})"
+        labels[label] = id
+    return {id: label for label, id in labels.items()}
 
 
 def choose(
@@ -58,26 +85,39 @@ def choose(
     default: str | None = None,
     resets: tuple[str, ...] = (),
     radio: bool = False,
+    to_id: Callable[[Any], str] = str,
     **settings: Any,
 ) -> str:
     """A choice among `options` (id to plain text). Changing it takes the parameters `resets` out of the address."""
-    value = st.query_params.get(name)
+    value, options = st.query_params.get(name), distinct(options)
     if value not in options:
         value = default if default in options else next(iter(options))
     if radio:
         widget: Callable[..., Any] = st.radio
         settings |= {"horizontal": True, "format_func": lambda id: plain(options[id])}
     else:
-        widget, settings = st.selectbox, settings | {"format_func": options.__getitem__}
-    _bound(widget, label, name, value, str, resets, options=list(options), **settings)
+        widget, settings = st.selectbox, settings | {"format_func": lambda id: options.get(id, id)}
+    _bound(widget, label, name, value, to_id, resets, options, options=list(options), **settings)
     return str(value)
 
 
 def choose_many(label: str, name: str, options: Mapping[str, str], default: list[str], **settings: Any) -> list[str]:
     """Several of `options`, whose ids have no commas."""
-    given = st.query_params.get(name)
+    given, options = st.query_params.get(name), distinct(options)
     value = [id for id in (default if given is None else dict.fromkeys(given.split(","))) if id in options]
-    _bound(st.multiselect, label, name, value, ",".join, options=list(options), format_func=options.get, **settings)
+    value = value[: settings.get("max_selections")]
+    _bound(
+        st.multiselect,
+        label,
+        name,
+        value,
+        ",".join,
+        (),
+        options,
+        options=list(options),
+        format_func=options.get,
+        **settings,
+    )
     return value
 
 
@@ -98,19 +138,29 @@ def _bound(
     value: Any,
     to_text: Callable[[Any], str],
     resets: tuple[str, ...] = (),
+    titles: Mapping[str, str] | None = None,
     **settings: Any,
 ) -> None:
-    key = f"address.{name}"
+    """The address rules. When it, or a label, changes under a control, a new control takes that one's place: the
+    browser may yet send back the old one's label, which would read as a choice that the user never made."""
+    memory, labels = f"drawn.{name}", hash(tuple((titles or {}).items()))
+    edition, *drawn = st.session_state.get(memory, (0, value, labels))
+    edition += drawn != [value, labels]
+    key = f"address.{name}" + (f".{edition}" if edition else "")
 
     def changed() -> None:
-        of_the_page = set(st.query_params) - {*CARRIED, "show"} if name in _SUBJECTS else set()
+        if st.session_state[memory][0] != edition or st.session_state[key] is None:
+            return
+        st.session_state[memory] = edition, st.session_state[key], labels
+        of_the_page = set(st.query_params) - {*CARRIED, "snapshot", "run", "show"} if name in _SUBJECTS else set()
         for other in {*resets, *of_the_page}:
             put(other, None)
         put(name, to_text(st.session_state[key]))
 
     st.session_state[key] = value
-    if name in CARRIED:
-        # A default is not carried: the Calculator's Cox model must not replace the approved one on the Patient page.
+    st.session_state[memory] = edition, value, labels
+    if name in st.session_state["follows"]:
+        # A default is in the address, so that a copy of it shows the same, but does not follow to the next page.
         _show(name, value)
     widget(plain(label), key=key, on_change=changed, **settings)
 

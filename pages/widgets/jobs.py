@@ -1,4 +1,4 @@
-"""Jobs on screen: starting fits, and the progress of any job."""
+"""Jobs on screen: starting them, their progress where they were started, and a line for each on every other page."""
 
 import streamlit as st
 
@@ -6,20 +6,33 @@ from cohortwatch.actions.fitting import start_runs
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.jobs import process
 from cohortwatch.store.runs import has_run
+from cohortwatch.words import model_title
 from pages.widgets import address
-from pages.widgets.text import plain
+from pages.widgets.text import message, plain
 from pages.widgets.view import View, Visitor
+
+_WATCHED = "jobs watched"
+
+
+def announce(visitor: Visitor, job: str, title: str, **parameters: str) -> None:
+    """List a job on every page, leading back to this one as it stands but for `parameters`."""
+    view = {name: value for name, value in st.query_params.to_dict().items() if name != "job"} | parameters
+    cohort = visitor.snapshot.cohort if isinstance(visitor, View) else None
+    process.list_job(visitor.store, job, process.Listing(title, st.session_state["page"], view, cohort))
 
 
 def watch(visitor: Visitor, job: str) -> process.Status | None:
     """Show progress and a Cancel button, or why the job stopped. The page runs again when the job ends."""
+    st.session_state[_WATCHED].add(job)
     status = process.status(visitor.store, job)
     if status and status.state == "running":
         _progress(visitor, job)
-    elif status and status.state == "failed":
-        st.error(plain(status.message))
-    elif status and status.state == "cancelled":
-        st.info("Cancelled.")
+    elif status:
+        process.dismiss(visitor.store, job)
+        if status.state == "failed":
+            st.error(message(status.message))
+        elif status.state == "cancelled":
+            st.info("Cancelled.")
     return status
 
 
@@ -28,21 +41,81 @@ def _progress(visitor: Visitor, job: str) -> None:
     status = process.status(visitor.store, job)
     if status is None or status.state != "running":
         st.rerun()
-    st.progress(min(max(status.share, 0.0), 1.0), plain(status.message))
+    st.progress(_share(status), plain(status.message))
     st.button("Cancel", key=f"cancel.{job}", on_click=process.cancel, args=(visitor.store, job))
 
 
-def start_fitting(view: View, analyses: list[Analysis]) -> None:
+def start_fitting(view: View, analyses: list[Analysis], name: str = "") -> None:
+    """The address names the job and the run that it makes, so that a reload, or another page, finds both."""
+    first = analyses[0]
     if all(has_run(view.store, analysis.run_id) for analysis in analyses):
-        address.put("run", analyses[0].run_id)
-    else:
-        address.put("job", f"{start_runs(view.store, view.actor, analyses)}.{analyses[0].run_id}")
+        address.put("run", first.run_id)
+        return
+    job = start_runs(view.store, view.actor, analyses)
+    others = f" and {len(analyses) - 1} more" if len(analyses) > 1 else ""
+    announce(view, job, (name or model_title(first, view.snapshot.about)) + others, run=first.run_id)
+    address.put("job", f"{job}.{first.run_id}")
 
 
-def follow_fitting(view: View) -> None:
-    """The address names the job and the run that it makes, so that a refresh finds both."""
-    job, _, run = st.query_params.get("job", "").partition(".")
+def watch_fitting(view: View) -> process.Status | None:
+    """The progress of the fit in the address. It belongs beside the button that starts one."""
+    job, _ = _fitting()
     status = watch(view, job) if job else None
     if status and status.state == "done":
+        st.rerun()
+    return status
+
+
+def begin_page(visitor: Visitor) -> None:
+    """If the fit in the address has finished, choose its run, before any menu of models is drawn."""
+    st.session_state[_WATCHED] = set()
+    job, run = _fitting()
+    if job and visitor.is_team and (status := process.status(visitor.store, job)) and status.state == "done":
+        process.dismiss(visitor.store, job)
         address.put("job", None)
         address.put("run", run)
+
+
+def show_listed(visitor: Visitor) -> None:
+    """A line for each job that the page, which must have been drawn, does not itself show."""
+    listed = {
+        job: listing
+        for job, listing in process.listed_jobs(visitor.store).items()
+        if job not in st.session_state[_WATCHED] and (listing.cohort is None or visitor.actor.reaches(listing.cohort))
+    }
+    if listed and visitor.is_team:
+        running = any((status := process.status(visitor.store, job)) and status.state == "running" for job in listed)
+        st.fragment(_lines, run_every=1 if running else None)(visitor, listed)
+
+
+def _lines(visitor: Visitor, listed: dict[str, process.Listing]) -> None:
+    for job in process.listed_jobs(visitor.store):
+        if job in listed and (status := process.status(visitor.store, job)):
+            if status.state == "done" and job == _fitting()[0]:
+                st.rerun()
+            _line(visitor, job, listed[job], status)
+
+
+def _line(visitor: Visitor, job: str, listing: process.Listing, status: process.Status) -> None:
+    title, arguments = plain(listing.title), (visitor.store, job)
+    with st.container(horizontal=True, vertical_alignment="center", border=True, key=f"job.{job}"):
+        if status.state == "running":
+            st.progress(_share(status), f"**{title}**: {plain(status.message)}")
+        elif status.state == "failed":
+            st.error(f"**{title}** failed. {message(status.message)}")
+        else:
+            st.markdown(f"**{title}** {'is ready' if status.state == 'done' else 'was cancelled'}.", width="stretch")
+        if status.state == "done" and st.button("Open", key=f"open.{job}"):
+            process.dismiss(*arguments)
+            address.go(listing.page, listing.address)
+        label, action = ("Cancel", process.cancel) if status.state == "running" else ("Dismiss", process.dismiss)
+        st.button(label, key=f"{label}.listed.{job}", on_click=action, args=arguments)
+
+
+def _fitting() -> tuple[str, str]:
+    job, _, run = st.query_params.get("job", "").partition(".")
+    return job, run
+
+
+def _share(status: process.Status) -> float:
+    return min(max(status.share, 0.0), 1.0)

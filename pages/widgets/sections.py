@@ -1,18 +1,23 @@
 """Sections on screen."""
 
 from collections.abc import Iterable
-from itertools import count
+from functools import partial
+from itertools import count, cycle
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import streamlit as st
+from pandas.io.formats.style import Styler
 
 from cohortwatch.errors import DataError
 from cohortwatch.present.reports.html import html_bytes
 from cohortwatch.present.reports.pdf import pdf_bytes
-from cohortwatch.present.section import Chart, Section, Table, cells
+from cohortwatch.present.section import Chart, Section, Table, cells, values_of, with_numbers
 from cohortwatch.present.spreadsheets import csv_bytes
 from cohortwatch.present.summary import SharedSummary, summary_document
 from cohortwatch.present.theme import vega_lite
+from cohortwatch.words import MISSING
 from pages.widgets import address
 from pages.widgets.text import plain
 from pages.widgets.view import Visitor
@@ -24,8 +29,8 @@ def show(visitor: Visitor, *sections: Section) -> None:
     for section in sections:
         if section.title:
             st.subheader(plain(section.title), anchor=False)
-        for alert in section.alerts:
-            st.error(plain(alert), icon=":material/report:")
+        for text in section.alerts:
+            alert(text)
         if section.text:
             st.markdown(plain(section.text))
         for warning in section.warnings:
@@ -39,9 +44,15 @@ def show(visitor: Visitor, *sections: Section) -> None:
                             st.caption(plain(figure.note))
         _show_charts(section.charts)
         for table in section.tables:
-            _show_table(visitor, table)
+            _show_table(visitor, table, section.title)
         if section.notes:
             st.caption("  \n".join(map(plain, section.notes)))
+
+
+def alert(text: str) -> None:
+    """A reason not to act on the page, louder than a warning."""
+    with st.container(key=f"alert-{next(st.session_state['keys'])}"):
+        st.warning(f"**{plain(text)}**", icon=":material/report:")
 
 
 def download(visitor: Visitor, label: str, name: str, data: object, mime: str, patient: str | None = None) -> None:
@@ -82,7 +93,8 @@ def _show_charts(charts: Iterable[Chart]) -> None:
             if chart.title:
                 column.markdown(f"**{plain(chart.title)}**")
             column.vega_lite_chart(_spec(chart), width="stretch")
-            column.caption(plain(chart.text))
+            if chart.text:
+                column.caption(plain(chart.text))
 
 
 def _spec(chart: Chart) -> dict[str, Any]:
@@ -94,16 +106,48 @@ def _spec(chart: Chart) -> dict[str, Any]:
     return spec | ({"autosize": {"type": "fit-x", "contains": "padding"}} if {"mark", "layer"} & set(spec) else {})
 
 
-def _show_table(visitor: Visitor, table: Table) -> None:
-    name = "".join(letter if letter.isalnum() else "-" for letter in (table.title or "table").lower())
-    with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="bottom"):
-        st.markdown(f"**{plain(table.title)}**" if table.title else " ")
-        download(visitor, "CSV", f"{name}.csv", lambda: csv_bytes(table.frame), "text/csv")
-    shown = cells(Table("", table.frame.head(MOST_ROWS), table.formats))
-    columns = {}
+def offer_csv(visitor: Visitor, table: Table, title: str) -> None:
+    name = visitor.file_name(title or st.session_state["page"], "csv")
+    download(visitor, "CSV", name, lambda: csv_bytes(with_numbers(table).frame), "text/csv")
+
+
+def sortable(table: Table) -> Styler:
+    """Numbers and dates stay what they are, for the grid to sort by, and are shown in our words."""
+    frame, words = table.frame.reset_index(drop=True), cells(table)
+    held = {}
+    for name, column in frame.items():
+        values = values_of(column)
+        # The grid leaves a missing number blank, so words in place of one, such as "Too few events", sort lowest.
+        column = (
+            column.infer_objects()
+            if values is None
+            else values[0].mask(values[0].isna() & (words[name] != MISSING), -np.inf)
+        )
+        held[name] = column if column.dtype.kind in "iufM" else words[name]
+    styler = pd.DataFrame(held, columns=frame.columns).style
+    for name in frame:
+        # A formatter is called once for each cell, from the top down.
+        styler.format(partial(lambda shown, _: next(shown), cycle(words[name])), subset=[name])
+    return styler
+
+
+def _show_table(visitor: Visitor, table: Table, section_title: str) -> None:
+    if table.title:
+        st.markdown(f"**{plain(table.title)}**")
+    frame, columns = table.frame.head(MOST_ROWS).copy(), {}
     if table.patients is not None:
-        shown.insert(0, " ", [address.link("patient", patient=key) for key in list(table.patients)[:MOST_ROWS]])
+        frame.insert(0, " ", [address.link("patient", patient=key) for key in list(table.patients)[:MOST_ROWS]])
         columns[" "] = st.column_config.LinkColumn(display_text="Open", width=60)
-    st.dataframe(shown, hide_index=True, column_config=columns, height="content" if len(shown) <= 24 else 530)
+    # The download is under the table, since the grid's own toolbar appears above it.
+    with st.container(gap=None):
+        st.dataframe(
+            sortable(Table("", frame, table.formats)),
+            hide_index=True,
+            column_config=columns,
+            height="content" if len(frame) <= 24 else 530,
+            placeholder=MISSING,
+            alt=table.title or section_title or None,
+        )
+        offer_csv(visitor, table, table.title or section_title)
     if len(table.frame) > MOST_ROWS:
         st.caption(f"The first {MOST_ROWS:,} of {len(table.frame):,} rows. The download has them all.")

@@ -6,12 +6,13 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import streamlit as st
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from cohortwatch.base import Frozen
-from cohortwatch.errors import SpecError
-from pages.widgets.text import plain
+from cohortwatch.errors import SpecError, listing
+from cohortwatch.words import setting_words
+from pages.widgets.text import control_name, message, plain
 
 
 def settings_form(
@@ -20,12 +21,18 @@ def settings_form(
     """The values of a control for each field of `kind` that leaves a choice, starting from `start` or its default."""
     fields = {name: field for name, field in kind.model_fields.items() if name not in skip and _has_choice(field)}
     values: dict[str, Any] = {}
+    refused = []
     for position, (name, field) in enumerate(fields.items()):
         if position % abreast == 0:
             columns = st.columns(abreast)
         with columns[position % abreast]:
             value = start.get(name, field.get_default(call_default_factory=True))
             values[name] = _control(name, field, value, f"{key}.{name}.{value}")
+            if problem := _problem(name, field, values[name]):
+                st.error(plain(problem))
+                refused.append(_label(name, field))
+    if refused:
+        raise SpecError(f"Correct {listing(refused)} to go on.")
     return {name: value for name, value in values.items() if value is not None}
 
 
@@ -43,14 +50,31 @@ def _has_choice(field: FieldInfo) -> bool:
     return optional or get_origin(kind) is not Literal or len(get_args(kind)) > 1
 
 
+def _label(name: str, field: FieldInfo) -> str:
+    return field.title or control_name(name)
+
+
+def _problem(name: str, field: FieldInfo, value: Any) -> str:
+    """Why a value is impossible whatever the other settings are, if it is."""
+    if value is None:
+        return ""
+    constrained: Any = Annotated[field.annotation, field]
+    try:
+        value = TypeAdapter(constrained).validate_python(value)
+    except ValidationError as error:
+        return error.errors()[0]["msg"].removeprefix("Value error, ").replace("Input should", "This must") + "."
+    # Stored analyses may hold a negative landmark, so the field itself cannot forbid one.
+    return "A time since entry cannot be negative." if name == "as_of" and min(value, default=0) < 0 else ""
+
+
 def _control(name: str, field: FieldInfo, value: Any, key: str) -> Any:
-    label = plain(field.title or name.replace("_", " ").capitalize())
-    common: dict[str, Any] = {"key": key, "help": field.description and plain(field.description)}
+    label = plain(_label(name, field))
+    common: dict[str, Any] = {"key": key, "help": field.description and message(field.description)}
     kind, optional = _core(field.annotation)
     item = _core(get_args(kind)[0])[0] if get_origin(kind) is tuple else None
     if get_origin(kind) is Literal:
         options = [None] * optional + list(get_args(kind))
-        return st.selectbox(label, options, options.index(value), lambda one: str(one or "none"), **common)
+        return st.selectbox(label, options, options.index(value), setting_words, **common)
     if get_origin(item) is Literal:
         return st.multiselect(label, get_args(item), value, **common)
     if kind is bool:

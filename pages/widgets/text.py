@@ -2,8 +2,43 @@
 
 import re
 
+# Only what Markdown would act on is escaped, since a screen reader is given a label as it was written.
+_MARKUP = re.compile(
+    r"[\\`*\[\]$~|]|<(?=[A-Za-z/!?])|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|#(?=#*$)"
+    r"|^(?:>|#(?=#* )|[-+](?= |$)|-(?=-))|:(?=-|[^\s\d]|\d+:)"
+)
+_NUMBERED = re.compile(r"^(\d+)([.)])(?= |$)")
+# Addresses and :shortcodes: are recognised after unescaping, so they are broken by an invisible joiner.
+_RECOGNISED = re.compile(r"(\\:|@|www(?=\.))", re.IGNORECASE)
+
+# The engine's messages name a setting by its key in an analysis file. These are the controls that set them.
+_CONTROLS = {
+    "alarm_for": "Alarm for",
+    "as_of": "Predict at",
+    "biopsy_events": "Biopsy results",
+    "biopsy_no_event": "Biopsy results",
+    "covariates": "Covariate formula",
+    "date_order": "Order of day and month",
+    "events": "Status at the end of follow-up",
+    "end": "End of follow-up",
+    "horizons": "Looking ahead",
+    "markers": "Biomarkers",
+    "minimum_gap": "Least gap between biopsies",
+    "no_event": "No event",
+    "test_share": "Share held out",
+    "time_unit": "Unit of time",
+}
+
 
 def plain(text: object) -> str:
-    escaped = re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(str(text).split()))
-    # Addresses and :shortcodes: are recognised after unescaping, so they are broken by an invisible joiner.
-    return re.sub(r"(\\:(?=\S)|\\@|www(?=\\\.))", "\\1\u2060", escaped, flags=re.IGNORECASE)
+    escaped = _NUMBERED.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", " ".join(str(text).split())))
+    return _RECOGNISED.sub("\\1\u2060", escaped)
+
+
+def message(error: object) -> str:
+    """An error of the engine for a page: each `key` in it becomes the name of its control."""
+    return plain(re.sub(r"`(\w+)`", lambda key: f"“{control_name(key[1])}”", str(error)))
+
+
+def control_name(key: str) -> str:
+    return _CONTROLS.get(key, key.replace("_", " ").capitalize())

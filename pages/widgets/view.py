@@ -3,26 +3,33 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 import streamlit as st
 
 from cohortwatch.access.actor import Actor
 from cohortwatch.access.summaries import frozen_summary
+from cohortwatch.clinic.inputs import ReviewInputs, review_inputs
+from cohortwatch.clinic.patient import find_patient
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Records
+from cohortwatch.present.model_names import run_titles
 from cohortwatch.present.summary import SharedSummary
 from cohortwatch.store.approvals import approved_run
 from cohortwatch.store.audit import record
 from cohortwatch.store.cached import cohort_of, records_of, run_of
 from cohortwatch.store.database import Store
 from cohortwatch.store.runs import RunEntry, list_runs
-from cohortwatch.store.snapshots import Snapshot, every_snapshot, list_snapshots
+from cohortwatch.store.snapshots import Snapshot, list_snapshots
 from cohortwatch.validation.result import Run
-from cohortwatch.words import day, model_title
+from cohortwatch.words import file_stem
 from pages.widgets import address
 from pages.widgets.text import plain
+
+# In the session: why the patient who was asked for is not the one shown.
+NOT_FOUND = "patient not found"
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,9 @@ class Visitor:
         """Record that this visitor did something."""
         record(self.store, self.actor.did(action, subject, self._cohort_in_view(), patient))
 
+    def file_name(self, subject: str, ending: str) -> str:
+        return f"{file_stem(self._cohort_in_view(), subject.lower())}.{ending}"
+
     def _cohort_in_view(self) -> str | None:
         return self.own_cohort
 
@@ -76,6 +86,18 @@ class View(Visitor):
         entries = list_runs(self.store, self.snapshot.cohort)
         return [entry for entry in entries if entry.analysis.cohort.question.asks_the_same(self.question)]
 
+    @cached_property
+    def inputs(self) -> ReviewInputs:
+        return review_inputs(self.store, self.snapshot.cohort, self.question_name, self.snapshot.id)
+
+    @cached_property
+    def approved(self) -> str | None:
+        return approved_run(self.store, self.snapshot.cohort, self.question)
+
+    def file_name(self, subject: str, ending: str) -> str:
+        parts = self.snapshot.cohort, self.question_name, self.snapshot.about.cutoff
+        return f"{file_stem(*parts, subject.lower())}.{ending}"
+
     def _cohort_in_view(self) -> str:
         return self.snapshot.cohort
 
@@ -85,32 +107,18 @@ class View(Visitor):
 
     def run_titles(self, suits: Callable[[RunEntry], bool] = lambda entry: True) -> dict[str, str]:
         """Outside the team, only the approved run is on offer."""
-        approved = approved_run(self.store, self.snapshot.cohort, self.question)
-        dates = {
-            one.id: f", on data to {day(one.about.cutoff or one.loaded_at)}"
-            for one in every_snapshot(self.store, self.snapshot.cohort)
-        }
-        titles = {
-            entry.id: model_title(entry.analysis, self.snapshot.about)
-            + ("" if (fitted_on := entry.analysis.cohort.snapshot) == self.snapshot.id else dates[str(fitted_on)])
-            for entry in self.runs
-            if suits(entry) and (self.is_team or entry.id == approved)
-        }
-        plans = {entry.id: entry.analysis.plan for entry in self.runs}
-        names = list(titles.values())
-        for id, title in titles.items():
-            if names.count(title) > 1 and (plan := plans[id]) and plan.method:
-                titles[id] = f"{title}, {plan.method}"
-        names = list(titles.values())
-        return {id: title + (f" #{id[:4]}" if names.count(title) > 1 else "") for id, title in titles.items()}
+        titles = run_titles(self.store, self.snapshot, self.runs)
+        return {one.id: titles[one.id] for one in self.runs if suits(one) and (self.is_team or one.id == self.approved)}
 
-    def pick_run(self, suits: Callable[[RunEntry], bool] = lambda entry: True) -> Run | None:
-        """A menu of the suitable runs, starting on the approved one; None, and no menu, if there is none."""
+    def pick_run(
+        self, suits: Callable[[RunEntry], bool] = lambda entry: True, default: str | None = None, **settings: Any
+    ) -> Run | None:
+        """A menu of the suitable runs, by default on the approved one; None, and no menu, if there is none."""
         titles = self.run_titles(suits)
-        approved = approved_run(self.store, self.snapshot.cohort, self.question)
-        if approved in titles:
-            titles[approved] += " (approved)"
-        return run_of(self.store, address.choose("Model", "run", titles, approved)) if titles else None
+        if self.approved in titles:
+            titles[self.approved] = f"Approved: {titles[self.approved]}"
+        chosen = titles and address.choose("Model", "run", titles, default or self.approved, **settings)
+        return run_of(self.store, chosen) if chosen else None
 
     def pick_patient(self, default: str | None = None) -> str | None:
         """A menu of the people in the cohort whom this visitor may see; None if there is nobody."""
@@ -119,9 +127,18 @@ class View(Visitor):
         if labels.empty:
             return None
         if (asked := st.query_params.get("patient")) and asked not in labels.index:
-            st.warning("The patient in the address is not among those shown here. Choose one below.")
-            address.put("patient", None)
-        key = address.choose("Patient", "patient", labels.to_dict(), default)
+            st.session_state[NOT_FOUND] = "The patient in the address is not among those shown here."
+            address.put("patient", asked := None)
+
+        def key_of(chosen: str) -> str:
+            """An id that was pasted with stray spaces matches no line of the menu, and comes as it was typed."""
+            found = chosen if chosen in labels.index else find_patient(labels, chosen)
+            if found is None:
+                st.session_state[NOT_FOUND] = f"No patient here has the id '{chosen.strip()}'. Check any leading zeros."
+            return found or key
+
+        settings: dict[str, Any] = {"accept_new_options": True, "filter_mode": "contains"}
+        key: str = address.choose("Patient", "patient", labels.to_dict(), default, to_id=key_of, **settings)
         self.audit_opened(key)
         return key
 
@@ -132,11 +149,13 @@ class View(Visitor):
             st.session_state["audited patient"] = patient
 
 
-def offer_demo(view: View, cohort: str, question: str) -> None:
-    """A way out of an empty page: a button that opens a demo, if the store has it and it is not open already."""
+def offer_cohort(view: View, cohort: str, question: str) -> None:
+    """A way out of an empty page: a button that opens another cohort, if the store has it and it is not open."""
 
     def select() -> None:
-        for name, value in (dict.fromkeys(address.CARRIED) | {"cohort": cohort, "question": question}).items():
+        for name, value in (
+            dict.fromkeys((*address.CARRIED, *address.RESEARCH)) | {"cohort": cohort, "question": question}
+        ).items():
             address.put(name, value)
 
     is_open = (view.snapshot.cohort, view.question_name) == (cohort, question)

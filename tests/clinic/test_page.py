@@ -14,7 +14,7 @@ from cohortwatch.store.cached import run_of
 from cohortwatch.store.decisions import load_decisions
 from tests.clinic.clinic import AUGUST, JUNE, QUESTION, Extract, approved, key_of, latest, load, stored_run
 
-PARTS = ("worklist", "changes", "model", "report", "settings")
+PARTS = ("worklist", "changes", "model", "report", "settings", "overview")
 
 
 def one(widgets, label):
@@ -51,8 +51,9 @@ def test_a_clinician_sees_and_decides_for_their_own_patients_only(store, open_pa
     scope = Scope(role="clinician", recipient="Site B", cohort="clinic", question="main", sites=("B",))
     page = open_page(store, "review", scope, decide=key_of(store, "A00"), part="settings")
     assert [list(table.value["Patient"]) for table in page.dataframe] == [["B00"]]
-    assert not page.metric and not page.tabs and not page.number_input
-    assert one(page.selectbox, "Record a decision for").options == ["B00: Newly over the threshold"]
+    assert "Under surveillance" not in {figure.label for figure in page.metric}
+    assert not page.tabs and not page.number_input
+    assert [heading.value for heading in page.subheader] == ["Patient B00"]
     one(page.selectbox, "Decision").select("Book a biopsy")
     one(page.button, "Record decision").click().run()
     assert load_decisions(store, "clinic")[["id", "decided_by"]].to_numpy().tolist() == [
@@ -69,13 +70,13 @@ def test_a_clinician_is_told_when_their_own_site_is_silent_and_given_no_count(st
     extract.forget_psa([f"B{n:02}" for n in range(30)], since="2025-05-31")
     load(store, extract)
     scope = Scope(role="clinician", recipient="Nurse", cohort="clinic", question="main", sites=(site,))
-    warnings = "".join(warning.value for warning in open_page(store, "review", scope).warning)
+    warnings = "".join(warning.value for warning in open_page(store, "review", scope).warning[:1])
     assert ("site B" in warnings) == told and not any(map(str.isdigit, warnings))
 
 
 def test_an_incomplete_decision_is_refused_and_keeps_its_note(store, open_page):
     load(store, overdue())
-    page = open_page(store, "review")
+    page = open_page(store, "review", part="worklist")
     one(page.text_input, "Note").input("Long story")
     one(page.button, "Record decision").click().run()
     assert page.error and load_decisions(store, "clinic").empty

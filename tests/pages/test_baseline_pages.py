@@ -44,16 +44,18 @@ def words(elements):
 
 def test_the_calculator_follows_the_values_and_keeps_them_out_of_the_address(studies, open_page):
     page = open_page(studies, "calculator", question="grade")
-    page.number_input[0].set_value(0.31).run()
+    page.text_input[0].input("0,31").run()
     assert words(page.metric[:1]) == "Every 5 years"
     assert list(page.dataframe[0].value) == ["By year", "Any diagnosis", "High-grade cancer"]
-    assert not page.warning
-    page.number_input[0].set_value(7.77).run()
+    assert "outside" not in words(page.warning)
+    page.text_input[0].input("7.77").run()
     assert words(page.metric[:1]) == "Yearly, and discuss now"
     assert "PSA (ng/mL) of 7.77 is outside the model's range" in words(page.warning)
     assert "7.77" not in str(page.query_params)
-    page.number_input[0].set_value(0.0).run()
+    page.text_input[0].input("0").run()
     assert "log(psa)" in words(page.error)
+    page.text_input[0].input("-1").run()
+    assert "PSA cannot be negative" in words(page.error) and not page.metric
 
 
 def test_the_tolerance_comes_from_the_address(studies, open_page):

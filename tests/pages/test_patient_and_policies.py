@@ -127,7 +127,7 @@ def test_an_earlier_visit_knows_nothing_later_and_is_not_passed_on_to_another_pa
     )
     asked = {"run": clinic.runs["published"], "visit": f"{key}.2"}
     page = open_page(clinic.store, "patient", patient=key, **asked)
-    assert "Next biopsy, personalised" in figures(page) and "earlier visit" in page.warning[0].value
+    assert "Next biopsy, personalised" in figures(page) and any("earlier visit" in one.value for one in page.warning)
     other = open_page(clinic.store, "patient", patient=clinic.someone("active"), **asked)
     assert not any("earlier visit" in one.value for one in other.warning)
 
@@ -168,9 +168,10 @@ def test_a_clinician_without_a_model_sees_only_their_own_patients_results(clinic
 def test_a_typed_in_patient_stays_out_of_the_address(clinic, open_page):
     page = open_page(clinic.store, "patient", run=clinic.runs["published"])
     page.toggle[0].set_value(True).run()
-    page.date_input[0].set_value((pd.Timestamp.today() - pd.Timedelta(days=500)).date())
-    page.number_input[0].set_value(61.125).run()
-    assert "Typed-in patient" in headings(page) and "needs a result of PSA" in page.warning[0].value
+    page.text_input[0].input(str((pd.Timestamp.today() - pd.Timedelta(days=500)).date()))
+    page.text_input[1].input("61.125").run()
+    assert "Typed-in patient" in headings(page)
+    assert any("needs a result of PSA" in one.value for one in page.warning)
     assert "61.125" not in str(page.query_params)
 
 

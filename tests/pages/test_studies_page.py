@@ -13,7 +13,7 @@ from cohortwatch.studies.surveillance import SurveillanceDesign, simulate
 def test_an_empty_store_shows_the_design_and_the_published_figures(store, open_page, study, figure):
     part = {"screening": "both-cutoffs", "binary": "table-4"}.get(study, "overview")
     page = open_page(store, "studies", study=study, part=part)
-    assert figure in page.dataframe[0].value.to_numpy()
+    assert float(figure) in page.dataframe[0].value.to_numpy()
     assert "reproduced" in page.warning[0].value
     assert [button.label for button in page.button] == ["Run the study"]
 
@@ -28,7 +28,7 @@ def test_edits_go_to_the_address_and_bad_ones_get_a_message(store, open_page):
     edit("Seed", 7)
     assert '{"replications":3,"seed":7}' in page.query_params["settings"]
     edit("Seed", 0)
-    assert "seed" in page.error[0].value
+    assert [one.value for one in page.error] == ["This must be greater than or equal to 1.", "Correct 'Seed' to go on."]
 
 
 @pytest.mark.slow

@@ -86,7 +86,7 @@ def test_the_table_by_time_says_once_what_all_its_lines_predict(store, install, 
 def test_the_bootstrap_and_sites_have_tables_of_their_own(store, install, open_page):
     bootstrap, by_site = install(cox(method="bootstrap", resamples=10), cox(method="by-site"))
     page = open_page(store, "accuracy", run=bootstrap)
-    assert "in sample" in warnings(page) and set(table(page, "Optimism")["Failed"]) == {"0"}
+    assert "in sample" in warnings(page) and set(table(page, "Optimism")["Failed"]) == {0}
     assert len(table(open_page(store, "accuracy", run=by_site, show="transfer"), "Judged on")) == 6
 
 

@@ -7,6 +7,7 @@ from joblib import cpu_count
 from cohortwatch.access.actor import Actor
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.base import short_id
+from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.errors import SpecError
 from cohortwatch.jobs import process
 from cohortwatch.models.contract import Recalibrates
@@ -16,19 +17,20 @@ from cohortwatch.store.audit import record
 from cohortwatch.store.cached import cohort_of, run_of
 from cohortwatch.store.database import Store
 from cohortwatch.store.runs import has_run, save_run
+from cohortwatch.store.settings import model_names, save_model_name
 from cohortwatch.store.snapshots import find_snapshot
 from cohortwatch.validation.result import Run
 from cohortwatch.validation.run import execute
 
+LONGEST_MODEL_NAME = 60
+
 
 def run_stored(store: Store, actor: Actor, analysis: Analysis, workers: int = 1, progress: Progress = quiet) -> str:
     """The id of the analysis's run, which is made unless the store has it."""
-    name = _require_team(store, actor, analysis)
+    name = require_team(store, actor, analysis)
     if has_run(store, analysis.run_id):
         return analysis.run_id
-    own, other = analysis.cohort, analysis.external
-    cohort = cohort_of(store, str(own.snapshot), own.question)
-    external = cohort_of(store, str(other.snapshot), other.question) if other else None
+    cohort, external = stored_cohorts(store, analysis)
     if analysis.recalibrates:
         base = run_of(store, analysis.recalibrates).fit
         if not isinstance(base, Recalibrates):
@@ -42,10 +44,18 @@ def run_stored(store: Store, actor: Actor, analysis: Analysis, workers: int = 1,
     return run.id
 
 
+def stored_cohorts(store: Store, analysis: Analysis) -> tuple[Cohort, Cohort | None]:
+    """The analysis's own, and any that it is validated on."""
+    own, other = analysis.cohort, analysis.external
+    cohort = cohort_of(store, str(own.snapshot), own.question)
+    external = cohort_of(store, str(other.snapshot), other.question) if other else None
+    return cohort, external
+
+
 def start_runs(store: Store, actor: Actor, analyses: Sequence[Analysis]) -> str:
     """Run analyses one after another in the background, and return the job's name."""
     for analysis in analyses:
-        _require_team(store, actor, analysis)
+        require_team(store, actor, analysis)
     job = short_id("".join(analysis.run_id for analysis in analyses))
     process.start(store, job, run_all, (actor, list(analyses)))
     return job
@@ -62,13 +72,28 @@ def run_all(store: Store, request: tuple[Actor, list[Analysis]], progress: Progr
         run_stored(store, actor, analysis, cpu_count(), overall)
 
 
+def name_model(store: Store, actor: Actor, analysis: Analysis, run_id: str, name: str) -> None:
+    """Name a run, which may still be being fitted. A blank gives it back its own title."""
+    cohort, name = require_team(store, actor, analysis), " ".join(name.split())
+    if len(name) > LONGEST_MODEL_NAME:
+        raise SpecError(f"A model's name has at most {LONGEST_MODEL_NAME} characters. Shorten it.")
+    with store.transaction():
+        others = {
+            one.casefold() for id, one in model_names(store, cohort).items() if id != run_id and has_run(store, id)
+        }
+        if name.casefold() in others:
+            raise SpecError(f"Another model of this cohort is called '{name}'. Choose another name.")
+        save_model_name(store, cohort, run_id, name)
+        record(store, actor.did("named", f"model {run_id}", cohort))
+
+
 def load_families() -> None:
     """Import every family and compile its kernels, ahead of the first fit."""
     for family in FAMILIES.values():
         family.load()
 
 
-def _require_team(store: Store, actor: Actor, analysis: Analysis) -> str:
+def require_team(store: Store, actor: Actor, analysis: Analysis) -> str:
     """The name of the analysis's cohort, if the actor may use it and any that it is validated on."""
     cohorts = [find_snapshot(store, str(spec.snapshot)).cohort for spec in (analysis.cohort, analysis.external) if spec]
     for cohort in cohorts:

@@ -164,7 +164,7 @@ def assess_on_record(inputs: ReviewInputs, patient: Patient, run: Run | None) ->
     return replace(
         found,
         warnings=(*awaited_biopsies(inputs.records(), patient), *found.warnings),
-        cautions=(*old_data(inputs, patient.key), *unapproved(inputs.run, run and run.id)),
+        cautions=(*old_data(inputs, patient.key), *unapproved(inputs.run, run.id if run else None)),
         reasons=reasons[(reasons["id"] == patient.key) & (not patient.earlier)],
     )
 

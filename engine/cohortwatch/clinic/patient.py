@@ -11,6 +11,7 @@ from cohortwatch.clinic.rules import Rules
 from cohortwatch.clinic.standing import ACTIVE, standing
 from cohortwatch.cohort.cohort import NO_EVENT, Cohort
 from cohortwatch.cohort.history import History
+from cohortwatch.cohort.ids import plain_id
 from cohortwatch.cohort.records import Metadata
 from cohortwatch.schedules.protocols import TINY
 from cohortwatch.schedules.today import times_today
@@ -102,6 +103,17 @@ class Patient:
 
 def yes_no_markers(cohort: Cohort) -> frozenset[str]:
     return frozenset(name for name in cohort.markers if cohort.about.variable(name).is_yes_no)
+
+
+def find_patient(labels: pd.Series, typed: str) -> str | None:
+    """The key, among `labels` by key, of the one hospital id that was meant, whatever its spaces and capitals."""
+    exact = labels.index[labels == typed.strip()]
+    alike = labels.index[labels.map(_bare) == _bare(typed)]
+    return next((keys[0] for keys in (exact, alike) if len(keys) == 1), None)
+
+
+def _bare(label: str) -> str:
+    return plain_id("".join(label.split()))
 
 
 def telling_patient(cohort: Cohort, among: pd.Index, markers: Sequence[str], rules: Rules) -> str | None:

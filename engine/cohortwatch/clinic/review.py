@@ -39,6 +39,20 @@ class Review:
     closed: Closed | None = None
     waiting: bool = False
 
+    @property
+    def listed(self) -> pd.Index:
+        """Those on the worklist, most urgent first."""
+        return pd.Index(self.reasons.loc[self.reasons["held"] == "", "id"].unique())
+
+    @property
+    def decided(self) -> pd.Index:
+        """Those for whom this review has a decision."""
+        return pd.Index(self.decisions.loc[self.decisions["snapshot"] == self.totals.snapshot, "id"].unique())
+
+    @property
+    def undecided(self) -> pd.Index:
+        return self.listed.difference(self.decided, sort=False)
+
     def of_only(self, patients: pd.Index) -> "Review":
         """With the rows of these patients alone. The totals are still the whole cohort's."""
         frames = {name: getattr(self, name) for name in _FRAMES}

@@ -38,6 +38,16 @@ class Status:
     message: str = ""
 
 
+@dataclass(frozen=True)
+class Listing:
+    """How a job that someone started is shown until they dismiss it. `page` and `address` lead to its result."""
+
+    title: str
+    page: str
+    address: dict[str, str]
+    cohort: str | None = None
+
+
 def start(store: Store, job: str, work: Work, request: Any) -> None:
     """Run `work(store, request, progress)` unless that job is running. Both are sent pickled, through a pipe."""
     with _starting:
@@ -79,6 +89,26 @@ def status(store: Store, job: str) -> Status | None:
     return found
 
 
+def list_job(store: Store, job: str, listing: Listing) -> None:
+    folder = _folder(store, job)
+    folder.mkdir(parents=True, exist_ok=True)
+    _write(folder / "listing.json", [job, asdict(listing)])
+
+
+def listed_jobs(store: Store) -> dict[str, Listing]:
+    """By name, oldest first."""
+    found = []
+    for path in store.home.glob("jobs/*/listing.json"):
+        # Someone else may dismiss it at this moment.
+        with suppress(FileNotFoundError):
+            found.append((path.stat().st_mtime, json.loads(path.read_text(encoding="utf-8"))))
+    return {job: Listing(**fields) for _, (job, fields) in sorted(found, key=lambda pair: pair[0])}
+
+
+def dismiss(store: Store, job: str) -> None:
+    (_folder(store, job) / "listing.json").unlink(missing_ok=True)
+
+
 def cancel(store: Store, job: str) -> None:
     _cancel(_folder(store, job))
 
@@ -114,9 +144,14 @@ def _carry_out(home: Path, folder: Path, task: bytes) -> None:
 
 
 def _report(folder: Path, state: Status) -> None:
-    draft = folder / f"status.{os.getpid()}"
-    draft.write_text(json.dumps(asdict(state)), encoding="utf-8")
-    draft.replace(folder / "status.json")
+    _write(folder / "status.json", asdict(state))
+
+
+def _write(path: Path, content: object) -> None:
+    """Whole or not at all, since another process reads it."""
+    draft = path.with_suffix(f".{os.getpid()}")
+    draft.write_text(json.dumps(content), encoding="utf-8")
+    draft.replace(path)
 
 
 def _spawn() -> psutil.Popen:

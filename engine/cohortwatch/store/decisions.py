@@ -11,6 +11,8 @@ from cohortwatch.errors import SpecError
 from cohortwatch.store.database import Store, insert_row, now
 from cohortwatch.store.snapshots import Snapshot, every_snapshot, list_snapshots
 
+# Later reviews look for this action, to see whether the biopsy was done.
+BOOK_BIOPSY = "Book a biopsy"
 LONGEST_NAME = 120
 LONGEST_NOTE = 2000
 

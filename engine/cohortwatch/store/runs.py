@@ -4,10 +4,12 @@ import json
 from dataclasses import dataclass
 from datetime import datetime
 
+import pandas as pd
+
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.errors import SpecError
 from cohortwatch.models.fit_file import fit_from_bytes, fit_to_bytes
-from cohortwatch.store.database import Store, insert_row, now
+from cohortwatch.store.database import Connection, Store, insert_row, now
 from cohortwatch.store.frames import load_frames, write_frames
 from cohortwatch.validation.result import Run, Validation
 
@@ -38,12 +40,11 @@ def has_run(store: Store, run_id: str) -> bool:
 
 def save_run(store: Store, run: Run) -> None:
     """A run is frozen: saving its id again changes nothing."""
-    parts: dict[str, Validation] = {name: part for name in _PARTS if (part := getattr(run, name))}
     details = {
         "version": run.version,
         "seconds": run.seconds,
         "notes": run.notes,
-        "parts": {name: {"method": part.method, "notes": part.notes} for name, part in parts.items()},
+        "parts": _describe_parts(run),
     }
     row = {
         "id": run.id,
@@ -55,9 +56,7 @@ def save_run(store: Store, run: Run) -> None:
     }
     with store.transaction() as con:
         if insert_row(con, "runs", row, "IGNORE"):
-            for name, part in parts.items():
-                frames = part.tables | {"risks": part.risks, "visit_risks": part.visit_risks, "metrics": part.metrics}
-                write_frames(con, f"{run.id}/{name}", frames)
+            _write_parts(con, run.id, run)
 
 
 def load_run(store: Store, run_id: str) -> Run:
@@ -66,11 +65,7 @@ def load_run(store: Store, run_id: str) -> Run:
         raise SpecError(f"The store has no run '{run_id}'. Fit a model on the Models page.")
     analysis, text, fit = rows[0]
     details = json.loads(text)
-    parts = {}
-    for name, part in details["parts"].items():
-        frames = load_frames(store, f"{run_id}/{name}")
-        main = (frames.pop("risks"), frames.pop("visit_risks"), frames.pop("metrics"))
-        parts[name] = Validation(part["method"], *main, tables=frames, notes=tuple(part["notes"]))
+    parts = _load_parts(store, run_id, details["parts"])
     return Run(
         id=run_id,
         analysis=Analysis.model_validate_json(analysis),
@@ -81,3 +76,40 @@ def load_run(store: Store, run_id: str) -> Run:
         notes=tuple(details["notes"]),
         version=details["version"],
     )
+
+
+def save_scoring(store: Store, run_id: str, scored: Run) -> None:
+    """Keep with a run the validation of its model under another analysis."""
+    owner = f"{run_id}/scorings/{scored.id}"
+    with store.transaction() as con:
+        _write_parts(con, owner, scored)
+        write_frames(con, owner, {"parts": pd.DataFrame({"json": [json.dumps(_describe_parts(scored))]})})
+
+
+def load_scoring(store: Store, run_id: str, scoring_id: str) -> dict[str, Validation]:
+    """Its `validation` and any `comparator`; nothing if it has not been made."""
+    saved = load_frames(store, owner := f"{run_id}/scorings/{scoring_id}")
+    return _load_parts(store, owner, json.loads(saved["parts"]["json"].item())) if saved else {}
+
+
+def _parts(run: Run) -> dict[str, Validation]:
+    return {name: part for name in _PARTS if (part := getattr(run, name))}
+
+
+def _describe_parts(run: Run) -> dict[str, dict]:
+    return {name: {"method": part.method, "notes": part.notes} for name, part in _parts(run).items()}
+
+
+def _write_parts(con: Connection, owner: str, run: Run) -> None:
+    for name, part in _parts(run).items():
+        frames = part.tables | {"risks": part.risks, "visit_risks": part.visit_risks, "metrics": part.metrics}
+        write_frames(con, f"{owner}/{name}", frames)
+
+
+def _load_parts(store: Store, owner: str, described: dict[str, dict]) -> dict[str, Validation]:
+    parts = {}
+    for name, part in described.items():
+        frames = load_frames(store, f"{owner}/{name}")
+        main = (frames.pop("risks"), frames.pop("visit_risks"), frames.pop("metrics"))
+        parts[name] = Validation(part["method"], *main, tables=frames, notes=tuple(part["notes"]))
+    return parts

@@ -38,3 +38,15 @@ def protocol_of(store: Store, cohort: str, unit: TimeUnit) -> protocols.Surveill
 
 def cohorts_with(store: Store, setting: str) -> list[str]:
     return [name for (name,) in store.rows("SELECT cohort FROM settings WHERE name = ? ORDER BY 1", setting)]
+
+
+def model_names(store: Store, cohort: str) -> dict[str, str]:
+    """The names that people have given to the cohort's runs, by id."""
+    return load_setting(store, cohort, "model names", {})
+
+
+def save_model_name(store: Store, cohort: str, run_id: str, name: str) -> None:
+    """A blank takes the name away."""
+    with store.transaction():
+        names = model_names(store, cohort) | {run_id: name}
+        save_setting(store, cohort, "model names", {id: name for id, name in names.items() if name})

@@ -4,10 +4,10 @@ import pandas as pd
 
 from cohortwatch.present.section import Section, Table
 from cohortwatch.store.database import Store
-from cohortwatch.store.decisions import load_decisions
+from cohortwatch.store.decisions import BOOK_BIOPSY, load_decisions
 
 ACTIONS = (
-    "Book a biopsy",
+    BOOK_BIOPSY,
     "Repeat the test",
     "Order imaging",
     "Contact the patient",

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from cohortwatch.clinic.assessment import assess_on_record
 from cohortwatch.clinic.inputs import ReviewInputs
-from cohortwatch.clinic.patient import Patient
+from cohortwatch.clinic.patient import Patient, find_patient
 from cohortwatch.clinic.review import Review
 from cohortwatch.cohort.question import Question
 from cohortwatch.errors import SpecError
@@ -16,6 +16,7 @@ from cohortwatch.present.review import sections
 from cohortwatch.present.review.appendix import appendix_section
 from cohortwatch.present.review.decided import decision_section
 from cohortwatch.present.review.model_check import model_check_section
+from cohortwatch.present.review.trends import trend_sections
 from cohortwatch.present.section import Section
 from cohortwatch.store.accounts import load_account
 from cohortwatch.store.cached import fitted_cohort, records_of, run_of
@@ -74,6 +75,7 @@ def cohort_report(inputs: ReviewInputs, review: Review) -> Document:
     text = " ".join([sections.head_line(totals), *worklist.notes])
     parts = [
         replace(sections.summary_section(totals), text=totals.question.caveat),
+        *trend_sections(inputs, review),
         replace(worklist, text=text, figures=sections.reason_figures(totals), notes=()),
     ]
     if watched := sections.watch_tables(review, records):
@@ -101,13 +103,12 @@ def patient_report(
 def report_by_id(inputs: ReviewInputs, label: str) -> tuple[str, Document]:
     """The key of the patient with this hospital id, and their page under the approved model."""
     store, cohort = inputs.store, inputs.cohort()
-    keys = cohort.ids[cohort.people["label"] == label.strip()]
-    if keys.empty:
+    if (key := find_patient(cohort.people["label"], label)) is None:
         raise SpecError("No patient who is eligible for this question has that id. Check it, with any leading zeros.")
     run = run_of(store, inputs.run) if inputs.run else None
-    patient = Patient.of(cohort, keys[0], inputs.rules)
+    patient = Patient.of(cohort, key, inputs.rules)
     shown = patient_sections(assess_on_record(inputs, patient, run))
-    return keys[0], patient_report(store, inputs.snapshot, inputs.question, keys[0], shown, run)
+    return key, patient_report(store, inputs.snapshot, inputs.question, key, shown, run)
 
 
 def file_name(inputs: ReviewInputs, ending: str) -> str:

@@ -10,7 +10,6 @@ from cohortwatch.clinic.review import Review
 from cohortwatch.clinic.silent_sites import SilentSite
 from cohortwatch.clinic.standing import ACTIVE
 from cohortwatch.clinic.totals import Totals
-from cohortwatch.clinic.worklist import REASONS
 from cohortwatch.cohort.records import Metadata, Records
 from cohortwatch.present.account import lost_in_words
 from cohortwatch.present.review.decided import decision_rows
@@ -114,15 +113,14 @@ def worklist_table(review: Review, records: Records, reasons: pd.DataFrame, titl
     return _patient_table(title, review, records, pd.DataFrame(columns))
 
 
-def worklist_section(review: Review, records: Records, run: Run | None, only: Collection[str] = REASONS) -> Section:
-    """Those with any of the reasons `only`. Its counts come from its rows, so it serves a clinician's share too."""
+def worklist_section(review: Review, records: Records, run: Run | None) -> Section:
+    """Its counts come from its rows, so it serves a clinician's share too."""
     shown = review.reasons[review.reasons["held"] == ""]
-    chosen = shown[shown["id"].isin(shown.loc[shown["reason"].isin(only), "id"])]
     return Section(
         "Worklist",
-        "" if len(chosen) else "Nobody needs attention.",
-        tables=[worklist_table(review, records, chosen)] if len(chosen) else [],
-        notes=_worklist_notes(review.totals, records.about, run),
+        "" if len(shown) else "Nobody needs attention.",
+        tables=[worklist_table(review, records, shown)] if len(shown) else [],
+        notes=worklist_notes(review.totals, records.about, run),
     )
 
 
@@ -138,21 +136,28 @@ def reason_figures(totals: Totals) -> list[Headline]:
     return [Headline(reason, f"{count:,}") for reason, count in totals.reasons.items()]
 
 
-def watch_tables(review: Review, records: Records) -> list[Table]:
-    """Those who are not on the worklist but should not be forgotten."""
-    listed = review.reasons.loc[review.reasons["held"] == "", "id"]
-    held = review.reasons[~review.reasons["id"].isin(listed)]
+def held_back_table(review: Review, records: Records) -> Table:
+    held = review.reasons[~review.reasons["id"].isin(review.listed)]
+    return worklist_table(review, records, held, "Held back from the worklist")
+
+
+def still_over_table(review: Review, records: Records) -> Table:
     scores = review.scores
     still = scores[(scores["risk"] >= review.totals.rules.threshold) & ~scores["id"].isin(review.reasons["id"])]
     still = still.sort_values("risk", ascending=False).set_index("id")[[]]
+    return _patient_table("Still over the threshold, with nothing else due", review, records, still)
+
+
+def decisions_table(review: Review, records: Records) -> Table:
     recent = review.decisions[review.decisions["recent"]]
     decided = decision_rows(recent)
     decided.insert(0, "Patient", records.people["label"].reindex(recent["id"]).to_numpy()[::-1])
-    tables = [
-        worklist_table(review, records, held, "Held back from the worklist"),
-        _patient_table("Still over the threshold, with nothing else due", review, records, still),
-        Table("Decisions at and since the last review", decided, patients=list(recent["id"])[::-1]),
-    ]
+    return Table("Decisions at and since the last review", decided, patients=list(recent["id"])[::-1])
+
+
+def watch_tables(review: Review, records: Records) -> list[Table]:
+    """Those who are not on the worklist but should not be forgotten."""
+    tables = (table_of(review, records) for table_of in (held_back_table, still_over_table, decisions_table))
     return [table for table in tables if len(table.frame)]
 
 
@@ -200,7 +205,7 @@ def _decided(decision: pd.Series, totals: Totals) -> str:
     return f"{when}: {decision['action']}{deferral}"
 
 
-def _worklist_notes(totals: Totals, about: Metadata, run: Run | None) -> list[str]:
+def worklist_notes(totals: Totals, about: Metadata, run: Run | None) -> list[str]:
     rules, notes = totals.rules, []
     if totals.protocol:
         biopsies = f", or {rules.biopsy_grace_days} for a biopsy" if totals.protocol.has_biopsies else ""
