@@ -55,7 +55,7 @@ def model_form(view: View) -> Analysis | None:
         markers = [_marker(view, name, kind, f"{key}.{family}.{name}") for name in names]
         st.markdown("**Model**")
         start = {"covariates": " + ".join(map(quoted, covariates)) or "1"}
-        settings = settings_form(kind, start, f"{key}.{family}", skip=("markers",))
+        settings = settings_form(kind, start, f"{key}.{family}", skip=("markers", "imaging", "imaging_accuracy"))
         spec = checked(kind, settings | {"markers": markers}, "The model")
         st.markdown("**Validation**")
         plan = _plan(view, spec, f"{key}.{family}.plan")

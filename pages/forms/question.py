@@ -9,9 +9,8 @@ from cohortwatch.cohort.question import Codes, Question
 from cohortwatch.cohort.records import Records
 from cohortwatch.errors import CohortwatchError
 from cohortwatch.formula.expressions import code
-from cohortwatch.importing.clinical import grade_rule
 from cohortwatch.importing.first_question import PROGRESSION, is_graded, propose_question
-from cohortwatch.presets.gleason import RANKS, UPGRADE
+from cohortwatch.presets.gleason import RANKS, UPGRADE, grade_rule
 from pages.widgets.text import plain
 
 MOST_VALUES = 40

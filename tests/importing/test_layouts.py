@@ -6,7 +6,8 @@ import pytest
 from cohortwatch.cohort.asking import ask
 from cohortwatch.cohort.question import Question
 from cohortwatch.errors import DataError
-from cohortwatch.importing.clinical import grade, grade_rule, palpable
+from cohortwatch.importing.clinical import palpable
+from cohortwatch.presets.gleason import grade, grade_rule
 
 SUBJECTS = "id,age,status\na,60,1\nb,70,0\n"
 FEED = "id,time,test,value,unit\na,0,psa,4,ng/mL\na,6,PSA,5000,ng/L\nb,0,psa,7,NG/ML\nb,0,crp,3,mg/L\n"

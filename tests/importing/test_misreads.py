@@ -6,13 +6,13 @@ import pytest
 
 from cohortwatch.cohort.mapping import ColumnMapping
 from cohortwatch.errors import DataError
-from cohortwatch.importing.clinical import grade
 from cohortwatch.importing.first_question import propose_question
 from cohortwatch.importing.formats import read_sheets
 from cohortwatch.importing.load import read_files
 from cohortwatch.importing.proposal import propose
 from cohortwatch.importing.values import UnknownUnit
 from cohortwatch.present.account import account_section
+from cohortwatch.presets.gleason import grade
 from pages.forms.mapping import as_lines
 
 PEOPLE = "id\n007\n"

@@ -72,15 +72,19 @@ def _biopsies(records: Records, question: Question, people: pd.DataFrame) -> tup
         raise SpecError("The question has `biopsy_events`, but the cohort has no biopsies. Name a `biopsies` file.")
     table = _by_subject(records.biopsies, people.index, ["result"])
     owner = people.iloc[table["subject"]]
-    keys = "`biopsy_events` or `biopsy_no_event`"
+    keys = "`biopsy_events`, `biopsy_no_event` or `biopsy_not_done`"
     results = with_upgrades(table) if question.asks_for_upgrades else table["result"]
-    cause = _meanings(results, owner["label"], question.biopsy_events, question.biopsy_no_event, keys)
+    not_done = results.map({result: question.is_not_done(result) for result in results.unique()}).astype(bool)
+    cause = _meanings(
+        results.mask(not_done, ""), owner["label"], question.biopsy_events, question.biopsy_no_event, keys
+    )
     table = table.assign(cause=cause, positive=cause.notna() & (cause != NO_EVENT))
     after_end = table["time"] > owner["end"].to_numpy()
     found = table["time"].where(table["positive"] & ~after_end).groupby(table["subject"]).transform("min")
     later = (table["time"] > found) | ((table["time"] == found) & ~table["positive"])
     reasons = {
-        "biopsies without a result": cause.isna(),
+        "biopsies without a result": cause.isna() & ~not_done,
+        "inadequate biopsies, counted as not done": not_done,
         "biopsies after the first positive one": cause.notna() & later,
         "biopsies after the end of follow-up": cause.notna() & ~later & after_end,
     }

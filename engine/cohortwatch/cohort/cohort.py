@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cohortwatch.cohort.clock import Clock
 from cohortwatch.cohort.history import History, biopsy_table, gather
-from cohortwatch.cohort.observation import BIOPSY, Observation
+from cohortwatch.cohort.observation import BIOPSY, Observation, Sensitivity
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata
 from cohortwatch.errors import DataError, SpecError, listing, people
@@ -32,6 +32,7 @@ class Cohort:
     measurements: as in Records, within follow-up, with `subject` (a position in the index); sorted by it and time.
     biopsies: `id`, `time`, `result`, `positive`, `subject`; sorted likewise, and none after the first positive one.
     excluded: the number of people left out, by reason. unused: the same for values and biopsies.
+    sensitivity: of its biopsies, where a model brings its own in place of the question's.
     """
 
     about: Metadata
@@ -43,6 +44,7 @@ class Cohort:
     biopsies: pd.DataFrame
     excluded: dict[str, int] = field(default_factory=dict)
     unused: dict[str, int] = field(default_factory=dict)
+    sensitivity: Sensitivity | None = None
 
     def __len__(self) -> int:
         return len(self.outcomes)
@@ -60,9 +62,10 @@ class Cohort:
         """The event of interest."""
         return self.causes[0]
 
-    @property
+    @cached_property
     def observation(self) -> Observation:
-        return self.question.observation
+        asked = self.question.observation
+        return replace(asked, sensitivity=self.sensitivity) if self.sensitivity and asked.interval_censored else asked
 
     @property
     def by_biopsy(self) -> bool:

@@ -1,17 +1,21 @@
 """A question put to a cohort: what counts as the event, and who is eligible."""
 
+import re
 from collections import Counter
 from typing import Literal, Self
 
 from pydantic import model_validator
 
 from cohortwatch.base import Frozen
-from cohortwatch.cohort.observation import Observation
+from cohortwatch.cohort.observation import Observation, Sensitivity, StatedSensitivity
 from cohortwatch.errors import listing
 from cohortwatch.formula.expressions import code
-from cohortwatch.presets.gleason import UPGRADE
+from cohortwatch.presets.gleason import SENSITIVITY, UPGRADE, is_grade
 
 Codes = tuple[bool | int | float | str, ...]
+_INADEQUATE = re.compile(
+    r"(sample|specimen|tissue|biopsy)?(inadequate|insufficient|unsatisfactory|non-?diagnostic|not(done|diagnostic))"
+)
 
 
 class Question(Frozen):
@@ -21,6 +25,8 @@ class Question(Frozen):
     no_event: Codes = ()
     biopsy_events: dict[str, Codes] = {}
     biopsy_no_event: Codes = ()
+    biopsy_not_done: Codes = ()
+    biopsy_sensitivity: StatedSensitivity = None
     include: tuple[str, ...] = ()
     sampling: Literal["cohort", "case-control"] = "cohort"
     origin: str = ""
@@ -32,7 +38,21 @@ class Question(Frozen):
 
     @property
     def observation(self) -> Observation:
-        return Observation(tuple(self.biopsy_events))
+        usual = Sensitivity(**SENSITIVITY) if self.is_graded else None
+        return Observation(tuple(self.biopsy_events), self.biopsy_sensitivity or usual)
+
+    @property
+    def is_graded(self) -> bool:
+        """Whether the biopsy results are Gleason scores or grade groups."""
+        return any(is_grade(result) for results in self.biopsy_events.values() for result in results)
+
+    def is_not_done(self, result: str) -> bool:
+        """Whether a result means that the biopsy could tell nothing. Plain words for that need not be listed."""
+        written = code(result)
+        if written in map(code, self.biopsy_not_done):
+            return True
+        listed = (*self.biopsy_events.values(), self.biopsy_no_event)
+        return bool(_INADEQUATE.match(written)) and all(written not in map(code, results) for results in listed)
 
     def asks_the_same(self, other: "Question") -> bool:
         """Whether models of the two give the same kind of risk. The time scale of the hazard is no part of that."""
@@ -46,8 +66,13 @@ class Question(Frozen):
     def _is_unambiguous(self) -> Self:
         if {"", "none"} & set(self.causes):
             raise ValueError("an event needs a name, and 'none' stands for no event")
-        for events, none in ((self.events, self.no_event), (self.biopsy_events, self.biopsy_no_event)):
-            counts = Counter(one for values in (*events.values(), none) for one in set(map(code, values)))
+        if self.biopsy_sensitivity and not self.biopsy_events:
+            raise ValueError(
+                "`biopsy_sensitivity` is for an event that biopsies find; add `biopsy_events` or remove it"
+            )
+        statuses = (*self.events.values(), self.no_event)
+        for lists in (statuses, (*self.biopsy_events.values(), self.biopsy_no_event, self.biopsy_not_done)):
+            counts = Counter(one for values in lists for one in set(map(code, values)))
             if twice := [one for one, count in counts.items() if count > 1]:
                 raise ValueError(f"{listing(twice)} is listed with two meanings; keep it in one list")
         return self

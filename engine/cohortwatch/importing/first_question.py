@@ -9,9 +9,8 @@ from cohortwatch.cohort.question import Codes, Question
 from cohortwatch.cohort.records import Records
 from cohortwatch.cohort.statuses import means_lost
 from cohortwatch.formula.expressions import code
-from cohortwatch.importing.clinical import grade_rule
 from cohortwatch.importing.sheets import key_of
-from cohortwatch.presets.gleason import RANKS
+from cohortwatch.presets.gleason import RANKS, grade_rule
 from cohortwatch.schedules.protocols import SurveillanceProtocol
 
 PROGRESSION = "progression"

@@ -8,13 +8,12 @@ from cohortwatch.base import checked
 from cohortwatch.cohort.mapping import ColumnMapping
 from cohortwatch.errors import DataError
 from cohortwatch.importing import dates
-from cohortwatch.importing.clinical import grade
 from cohortwatch.importing.people import Roster, is_constant, is_numeric
 from cohortwatch.importing.sheets import Sheet, filled, key_of
 from cohortwatch.importing.source import Source
 from cohortwatch.importing.values import MOST_CATEGORIES
 from cohortwatch.importing.visits import is_marker
-from cohortwatch.presets.gleason import GRADES, RANKS, SEVEN
+from cohortwatch.presets.gleason import GRADES, RANKS, SEVEN, grade
 
 # Patterns for a header's words, the likeliest first.
 _HINTS = {

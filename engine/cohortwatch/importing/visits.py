@@ -12,12 +12,11 @@ from cohortwatch.cohort.mapping import several
 from cohortwatch.errors import DataError
 from cohortwatch.importing import dates
 from cohortwatch.importing.account import Fate
-from cohortwatch.importing.clinical import grade
 from cohortwatch.importing.people import Roster
 from cohortwatch.importing.sheets import Mask, distinct, filled
 from cohortwatch.importing.source import Floats, Source, among
 from cohortwatch.importing.values import coding, one_spelling, read_values
-from cohortwatch.presets.gleason import RANKS
+from cohortwatch.presets.gleason import RANKS, grade
 
 _SIGNS = ("<", "<=", "≤", ">", ">=", "≥")
 

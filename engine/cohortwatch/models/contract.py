@@ -12,6 +12,7 @@ from cohortwatch.base import Frozen, TimeUnit
 from cohortwatch.cohort.clock import Clock
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
+from cohortwatch.cohort.observation import Sensitivity
 from cohortwatch.formula.design import Design
 from cohortwatch.formula.formulas import Term
 from cohortwatch.models.needs import Need
@@ -58,6 +59,11 @@ class Summary(Frozen):
     smallest_ess: float | None = None
     # A published model whose baseline risk was not estimated from this cohort.
     borrowed: bool = False
+    # The chance that a biopsy finds the event, as the risks have it; and the number or the prior that was given.
+    sensitivity: float = 1.0
+    assumed_sensitivity: Sensitivity | None = None
+    # Biopsies were taken as perfect only because nobody had said. No schedule or delay may come from such a fit.
+    sensitivity_unstated: bool = False
     # Named figures for the statistician, such as "AIC" or "largest R-hat".
     diagnostics: dict[str, float] = {}
     # Plain sentences that whoever uses the fit should read.
@@ -65,6 +71,15 @@ class Summary(Frozen):
     clock: Clock = Clock()
     # By variable. Empty in a refit, and in a fit of format 1, of which only the names are known.
     needs: dict[str, Need] = {}
+
+    @property
+    def sensitivity_range(self) -> tuple[float, float] | None:
+        """The sensitivities between which to show how far results move: two prior SDs, or else 0.1, either way."""
+        assumed = self.assumed_sensitivity
+        if assumed is None or assumed.mean == 1:
+            return None
+        margin = 2 * assumed.sd or 0.1
+        return round(max(assumed.mean - margin, assumed.mean / 2), 3), round(min(assumed.mean + margin, 1), 3)
 
     def table(self) -> pd.DataFrame:
         return pd.DataFrame([dict(row) for row in self.estimates], columns=list(Estimate.model_fields))
@@ -80,7 +95,7 @@ class Fit(Protocol):
     def summary(self) -> Summary: ...
 
     def predict(self, history: History, horizons: Sequence[float] = (), bands: bool = True) -> pd.DataFrame:
-        """The risk table (see `risk_table`) of each outcome by `as_of` + horizon, counted from `free_until`.
+        """The risk table (see `risk_table`) of each outcome by `as_of` + horizon, given that none has been found.
 
         Competing outcomes get cumulative incidences. A class family ignores `horizons`: it answers its own question.
         Without `bands`, which may be slow, `lower` and `upper` are NaN.
@@ -101,8 +116,25 @@ class GivesCurves(Protocol):
     """A fit that schedules can be planned from."""
 
     def curves(self, history: History, times: Floats) -> Floats:
-        """(rows, k) risks of the event of interest by `times` since entry, (k,) or (rows, k), given none by
-        `free_until` and should the person stay under surveillance. Zero up to `free_until`."""
+        """(rows, k) risks of the event of interest by `times` since entry, (k,) or (rows, k), given all tests
+        so far and should the person stay under surveillance. Zero up to `free_until` only if biopsies never miss."""
+
+
+@runtime_checkable
+class VariesSensitivity(Protocol):
+    def at_sensitivity(self, sensitivity: float) -> Fit:
+        """The fit as it would be, to first order, had the biopsy's sensitivity been held at this value."""
+
+
+@runtime_checkable
+class ReadsScans(Protocol):
+    """A fit whose `spec.imaging` names results that shift once the event has happened."""
+
+    def scores(self, name: str) -> tuple[tuple[float, ...], ...]:
+        """The groups of values that it tells apart, in order."""
+
+    def score_chances(self, history: History, name: str) -> Floats:
+        """(rows, 2, groups): of a scan at `as_of`, if the event has not happened and if it has, given earlier scans."""
 
 
 @runtime_checkable

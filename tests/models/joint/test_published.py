@@ -8,7 +8,9 @@ import pytest
 
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.base import checked, per_year
+from cohortwatch.cohort.asking import ask
 from cohortwatch.cohort.history import History
+from cohortwatch.cohort.observation import PERFECT
 from cohortwatch.errors import DataError, SpecError
 from cohortwatch.models.joint import fitting as joint
 from cohortwatch.models.joint import simulation
@@ -61,7 +63,7 @@ def test_simulated_men_progress_as_the_model_predicts():
 
 
 def test_it_is_borrowed_until_recalibration_finds_the_local_risk(riskier):
-    cohort = riskier.cohort
+    cohort = ask(riskier.records, riskier.question.model_copy(update={"biopsy_sensitivity": PERFECT}))
     borrowed, local = (joint.fit(JointSpec(published="prias", recalibrate=again), cohort) for again in (False, True))
     assert borrowed.summary.borrowed
     assert not borrowed.draws
@@ -84,7 +86,7 @@ def test_local_names_serve_and_an_unlisted_dre_is_not_read(riskier):
     )
     local = joint.fit(JointSpec(published="prias", age="age at entry", markers=[{"name": "PSA total"}]), renamed)
     without_dre = replace(cohort, measurements=values[values["marker"] == "psa"])
-    expected = prias().curves(without_dre.history(2), np.array([5.0]))
+    expected = prias().at_sensitivity(0.75).curves(without_dre.history(2), np.array([5.0]))
     np.testing.assert_allclose(local.curves(renamed.history(2), np.array([5.0])), expected, atol=1e-3)
     assert set(local.trajectories(renamed.history(2), TIMES)["marker"]) == {"PSA total"}
 

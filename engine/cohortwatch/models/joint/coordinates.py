@@ -4,18 +4,22 @@ Every coordinate is free of units and of order one: designs are whitened, and ma
 spread. D = (G L)(G L)', where G does that scaling and L is lower triangular, with its diagonal on the log scale.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import block_diag
+from scipy.special import expit, logit
 
+from cohortwatch.cohort.observation import Sensitivity
 from cohortwatch.errors import DataError, SpecError
 from cohortwatch.models.joint.evidence import Block, Exposure
 from cohortwatch.models.joint.likelihood import Likelihood, Scores
 from cohortwatch.models.joint.structure import Cause, Parameters, Structure, consecutive
 from cohortwatch.models.markers import MarkerDesign
-from cohortwatch.numerics.arrays import Floats, Ints
+from cohortwatch.models.onset import Detection
+from cohortwatch.numerics.arrays import Floats, Ints, Mask
 from cohortwatch.numerics.linear_algebra import from_log_cholesky, to_log_cholesky, whitening
 
 _FIXED_SD, _SCALE_SD, _ROOT_SD, _HAZARD_SD, _BASELINE_SD = 10.0, 3.0, 5.0, 3.0, 10.0
@@ -27,7 +31,8 @@ _SMOOTHING_SHAPE, _SMOOTHING_RATE = 2.0, 0.2
 class Coordinates:
     """A position is the linear coordinates, then the entries of L; `free_covariance` false leaves those out.
 
-    [β, log scales, each cause's coefficients] = origin + axes @ linear coordinates, whose prior SDs are `spread`.
+    [β, log scales, each cause's coefficients, logit sensitivity, each imaging's accuracy] = origin + axes @ linear
+    coordinates, whose prior SDs are `spread`.
     baselines: where the coefficients of each log baseline hazard lie in a position.
     """
 
@@ -52,6 +57,12 @@ class Coordinates:
         return consecutive([sum(self.structure.fixed_sizes), len(self.structure.markers), *hazards])
 
     @cached_property
+    def detection_places(self) -> list[slice]:
+        """Among the linear parameters: the sensitivity, which is empty for a perfect test, and then each accuracy."""
+        sizes = [int(self.structure.misses), *(imaging.size for imaging in self.structure.imaging)]
+        return consecutive([self._places[-1].stop, *sizes])[1:]
+
+    @cached_property
     def _penalties(self) -> list[Floats]:
         differences = [np.diff(np.eye(place.stop - place.start), 2, axis=0) for place in self.baselines]
         return [one.T @ one for one in differences]
@@ -59,6 +70,13 @@ class Coordinates:
     @property
     def size(self) -> int:
         return len(self.spread) + len(self._entries[0])
+
+    @cached_property
+    def in_baselines(self) -> Mask:
+        inside = np.zeros(self.size, dtype=bool)
+        for place in self.baselines:
+            inside[place] = True
+        return inside
 
     def root(self, position: Floats) -> Floats:
         size = len(self.scaling)
@@ -68,7 +86,20 @@ class Coordinates:
         linear = self.origin + self.axes @ position[: len(self.spread)]
         fixed, log_scales, *hazards = (linear[place] for place in self._places)
         root = self.scaling @ self.root(position)
-        return Parameters(fixed=fixed, scales=np.exp(log_scales), covariance=root @ root.T, hazards=tuple(hazards))
+        detection = self.detection(position[None])
+        return Parameters(
+            fixed=fixed,
+            scales=np.exp(log_scales),
+            covariance=root @ root.T,
+            hazards=tuple(hazards),
+            sensitivity=detection.sensitivity.item(),
+            accuracies=tuple(accuracy[0] for accuracy in detection.accuracies),
+        )
+
+    def detection(self, positions: Floats) -> Detection:
+        linear = self.origin + positions[:, : len(self.spread)] @ self.axes.T
+        log_odds, *accuracies = (linear[:, place] for place in self.detection_places)
+        return Detection(expit(log_odds[:, 0]) if log_odds.size else np.ones(len(linear)), tuple(accuracies))
 
     def hazards(self, positions: Floats) -> tuple[Floats, ...]:
         """Each cause's coefficients, a row for each of `positions`."""
@@ -77,8 +108,7 @@ class Coordinates:
 
     def smoothing(self, position: Floats) -> Floats:
         """The part of the prior's curvature that smooths the baseline hazards."""
-        inside = np.isin(np.arange(self.size), np.r_[*self.baselines])
-        return self.prior(position)[2] * np.outer(inside, inside)
+        return self.prior(position)[2] * np.outer(self.in_baselines, self.in_baselines)
 
     def scores(self, position: Floats, scores: Scores, people: int) -> Floats:
         """The scores in these coordinates; by L they are inverse(L)' (E[u u'] - I), where b = G L u."""
@@ -150,12 +180,19 @@ def all_parameters(likelihood: Likelihood, refit: bool) -> Coordinates:
         axes.append(block_diag(np.eye(cause.size), np.diag(1 / scale)))
         axes[-1][: cause.size, cause.size :] = -centre / scale
         spreads.append(np.r_[np.full(cause.size, _BASELINE_SD), np.full(len(scale), _HAZARD_SD)])
+    for origin, free, sd in _detection_priors(likelihood, structure.sensitivity.sd > 0):
+        origins.append(origin)
+        axes.append(np.eye(len(origin), len(origin) * free))
+        spreads.append(sd[: len(sd) * free])
     origin, prior_sd = np.concatenate(origins), np.concatenate(spreads)
     return Coordinates(structure, origin, block_diag(*axes), prior_sd, baselines, block_diag(*scaling))
 
 
 def baselines_only(likelihood: Likelihood, held: Parameters, free: list[bool]) -> Coordinates:
-    """Only the log baseline hazards of the `free` causes vary. They start level, at the cohort's own rates."""
+    """The log baseline hazards of the `free` causes vary, from level at the cohort's own rates.
+
+    So does a sensitivity with a prior, along with the first cause; and an accuracy of imaging that `held` lacks.
+    """
     evidence, structure = likelihood.evidence, likelihood.evidence.structure
     offset = evidence.terms(held).offset
     origins = [held.fixed, np.log(held.scales)]
@@ -165,9 +202,34 @@ def baselines_only(likelihood: Likelihood, held: Parameters, free: list[bool]) -
         typical = (offset[evidence.cause_places[c]] - evidence.causes[c].base).mean() if free[c] else 0
         origins.append(hazard + axes[-1].sum(axis=1) * (_log_rate(likelihood.exposures[c]) - typical))
     sizes = [cause.size for cause, varies in zip(structure.causes, free, strict=True) if varies]
-    spread, root = np.full(sum(sizes), _BASELINE_SD), np.linalg.cholesky(held.covariance)
-    origin = np.concatenate(origins)
+    spreads = [np.full(sum(sizes), _BASELINE_SD)]
+    for origin, varies, sd in _detection_priors(likelihood, free[0] and structure.sensitivity.sd > 0, held.accuracies):
+        origins.append(origin)
+        axes.append(np.eye(len(origin), len(origin) * varies))
+        spreads.append(sd[: len(sd) * varies])
+    origin, spread, root = np.concatenate(origins), np.concatenate(spreads), np.linalg.cholesky(held.covariance)
     return Coordinates(structure, origin, block_diag(*axes), spread, consecutive(sizes), root, free_covariance=False)
+
+
+def _detection_priors(
+    likelihood: Likelihood, learns_sensitivity: bool, held: tuple[Floats, ...] = ()
+) -> Iterator[tuple[Floats, bool, Floats]]:
+    """For the sensitivity and each accuracy: its prior mean, whether it varies, and its prior SDs."""
+    structure = likelihood.evidence.structure
+    if structure.misses:
+        yield (
+            np.array([logit(structure.sensitivity.mean)]),
+            learns_sensitivity,
+            np.array([logit_sd(structure.sensitivity)]),
+        )
+    for k, imaging in enumerate(structure.imaging):
+        origin = held[k] if held else imaging.first_guess(likelihood.history)
+        yield origin, not held and imaging.source == "cohort", imaging.prior_sd
+
+
+def logit_sd(prior: Sensitivity) -> float:
+    """The prior of a sensitivity is logit-normal, with its median at `mean` and this SD by the delta method."""
+    return prior.sd / (prior.mean * (1 - prior.mean))
 
 
 def _log_rate(exposure: Exposure) -> float:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from cohortwatch.cohort.observation import BIOPSY
+from cohortwatch.models import imaging
 from cohortwatch.models.joint.structure import Parameters, Structure, consecutive
 from cohortwatch.numerics.arrays import Floats
 
@@ -18,18 +20,34 @@ def labels(structure: Structure) -> list[tuple[str, str]]:
         noise = [design.distribution.scale_name] if design.distribution.continuous else []
         spreads = [f"sd({name})" for name in design.random.names]
         names += [(design.marker.name, term) for term in (*design.fixed.names, *noise, *spreads)]
-    return names
+    return names + detection_labels(structure)
+
+
+def detection_labels(structure: Structure) -> list[tuple[str, str]]:
+    """Of the sensitivity and the accuracies that are estimated."""
+    learned = [(one.name, term) for one in structure.imaging if one.source == "cohort" for term in one.terms]
+    return [(BIOPSY, "sensitivity"), *learned] if structure.sensitivity.sd else learned
 
 
 def reported(structure: Structure, parameters: Parameters) -> Floats:
-    """Each cause's γ and α; then each marker's β, its residual scale and the SDs of its random effects."""
+    """Each cause's γ and α; then each marker's β, its residual scale and the SDs of its random effects; then those
+    of `detection_labels`."""
     parts = [hazard[cause.size :] for cause, hazard in zip(structure.causes, parameters.hazards, strict=True)]
     spreads = np.sqrt(parameters.covariance.diagonal())
     fixed, random = consecutive(structure.fixed_sizes), consecutive(structure.random_sizes)
     for k, design in enumerate(structure.markers):
         noise = parameters.scales[k : k + design.distribution.continuous]
         parts += [parameters.fixed[fixed[k]], noise, spreads[random[k]]]
+    if structure.sensitivity.sd:
+        parts.append(np.array([parameters.sensitivity]))
+    for one, accuracy in zip(structure.imaging, parameters.accuracies, strict=True):
+        if one.source == "cohort":
+            parts.append(imaging.reported(accuracy))
     return np.concatenate(parts)
+
+
+def is_share(term: str) -> bool:
+    return term in ("sensitivity", "lasting share")
 
 
 def is_spread(term: str) -> bool:

@@ -8,10 +8,13 @@ import numpy as np
 from cohortwatch.cohort.history import History
 from cohortwatch.models.joint.structure import Cause, Parameters, Structure, consecutive, expand
 from cohortwatch.models.markers import MarkerDesign, Values, values_of
+from cohortwatch.models.onset import OnsetIntervals
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
 from cohortwatch.numerics.random_effects import terms as kinds
 from cohortwatch.numerics.random_effects.rules import panel_nodes
-from cohortwatch.numerics.random_effects.terms import Terms
+from cohortwatch.numerics.random_effects.terms import Onsets, Terms
+
+_LEAST_LOG_WEIGHT = -200.0
 
 
 class Exposure(NamedTuple):
@@ -29,7 +32,8 @@ class Exposure(NamedTuple):
 class Block(NamedTuple):
     """The terms of one marker or cause, sorted by `row`. A term's offset is `base` + x'coefficients.
 
-    source: for a marker, the position among its values of the one that the term is of.
+    source: for a marker, the position among its values of the one that the term is of. For a cause, its
+        position among the cause's `OnsetIntervals`, if it is an INTERVAL term.
     """
 
     row: Ints
@@ -42,7 +46,10 @@ class Block(NamedTuple):
 
 
 class Evidence:
-    """`order` is the number of nodes in each panel of a cumulative hazard."""
+    """`order` is the number of nodes in each panel of a cumulative hazard.
+
+    onsets: by the position of each cause that may lie between tests, the intervals in which it may have begun.
+    """
 
     def __init__(self, structure: Structure, history: History, exposures: Sequence[Exposure], order: int) -> None:
         self.structure, self.columns, self.people = structure, structure.columns(), len(history)
@@ -51,16 +58,24 @@ class Evidence:
             _marker_block(design, history, values)
             for design, values in zip(structure.markers, self.values, strict=True)
         ]
+        self.onsets = {
+            c: intervals
+            for c, exposure in enumerate(exposures)
+            if (intervals := _onset_intervals(structure, c, history, exposure))
+        }
         self.causes = [
-            _cause_block(structure, cause, history, exposure, order)
-            for cause, exposure in zip(structure.causes, exposures, strict=True)
+            _cause_block(structure, cause, history, exposure, self.onsets.get(c), order)
+            for c, (cause, exposure) in enumerate(zip(structure.causes, exposures, strict=True))
         ]
         blocks = self.markers + self.causes
         places = consecutive([len(block.row) for block in blocks])
         self.marker_places, self.cause_places = places[: len(self.markers)], places[len(self.markers) :]
         self.links = len(structure.links)
         self.effect_of_z = np.eye(sum(structure.random_sizes))[self.columns.z_source]
+        self.onset_places: dict[int, Ints] = {}
         self._terms = self._lay_out(blocks)
+        # What the last `terms` took out of the weights, so that each person's largest is one.
+        self.log_weight_scale = 0.0
 
     def terms(self, parameters: Parameters) -> Terms:
         """The terms under these parameters. They are overwritten by the next call."""
@@ -72,6 +87,13 @@ class Evidence:
             coefficients, alpha = expand(self.columns, self.links, hazard, parameters.fixed)
             terms.offset[place] = block.base + block.x @ coefficients
             np.matmul(block.z, alpha[:, None] * self.effect_of_z, out=terms.z[place])
+        self.log_weight_scale = 0.0
+        for c, intervals in self.onsets.items():
+            logs = intervals.log_weights(parameters.detection)[:, 0]
+            largest = np.maximum.reduceat(logs, intervals.first[:-1])
+            relative = np.exp(np.maximum(logs - largest[intervals.row], _LEAST_LOG_WEIGHT))
+            terms.onsets.weight[self.onset_places[c]] = relative * (logs > -np.inf)
+            self.log_weight_scale += largest.sum()
         return terms
 
     def _lay_out(self, blocks: list[Block]) -> Terms:
@@ -95,7 +117,19 @@ class Evidence:
             columns=np.array(spans, dtype=np.intp),
             df=np.array([one.df for one in distributions] + [np.inf] * len(self.causes), dtype=float),
             tables=np.stack([one.censoring_table() for one in distributions]) if censored else np.empty((0, 0, 3)),
+            onsets=self._lay_out_onsets(len(row)),
         )
+
+    def _lay_out_onsets(self, terms: int) -> Onsets:
+        row = np.concatenate([np.zeros(0, np.intp), *(intervals.row for intervals in self.onsets.values())])
+        position = np.argsort(np.argsort(row, kind="stable"))
+        of_term, is_open = np.zeros(terms, np.intp), np.zeros(len(row), dtype=bool)
+        parts = consecutive([len(intervals.row) for intervals in self.onsets.values()])
+        for (c, intervals), part in zip(self.onsets.items(), parts, strict=True):
+            self.onset_places[c] = position[part]
+            of_term[self.cause_places[c]] = position[part][self.causes[c].source]
+            is_open[position[part]] = intervals.open
+        return Onsets(np.searchsorted(np.sort(row), np.arange(self.people + 1)), of_term, np.ones(len(row)), is_open)
 
 
 def _marker_block(design: MarkerDesign, history: History, values: Values) -> Block:
@@ -104,19 +138,39 @@ def _marker_block(design: MarkerDesign, history: History, values: Values) -> Blo
     return Block(values.row[source], kind, sign, base, x, z, source)
 
 
-def _cause_block(structure: Structure, cause: Cause, history: History, exposure: Exposure, order: int) -> Block:
+def _onset_intervals(structure: Structure, c: int, history: History, exposure: Exposure) -> OnsetIntervals | None:
+    """Scans tell of the event of interest only. None for a cause of which nothing is left open."""
+    free, found, happened = exposure
+    misses = structure.misses and (c == 0 or structure.causes[c].by_biopsy)
+    imaging = () if c else structure.imaging
+    between = happened & (found > free)
+    if not (misses or imaging or between.any()):
+        return None
+    return OnsetIntervals.of(history, free, misses, imaging, np.where(between, found, np.inf))
+
+
+def _cause_block(
+    structure: Structure, cause: Cause, history: History, exposure: Exposure, onsets: OnsetIntervals | None, order: int
+) -> Block:
     free, found, happened = exposure
     breaks = np.array(cause.panels[1:-1])
     exact = np.flatnonzero(happened & (found <= free))
+    interval, time, weight = np.zeros(0, np.intp), np.zeros(0), np.zeros(0)
+    if onsets:
+        stop = np.where(onsets.open, onsets.start, onsets.stop)
+        interval, time, weight = panel_nodes(onsets.start, stop, breaks, order)
     parts = {
-        kinds.SURVIVED: panel_nodes(np.zeros(len(free)), free, breaks, order),
-        kinds.INTERVAL: panel_nodes(free, np.where(happened, found, free), breaks, order),
+        kinds.INTERVAL: (onsets.row[interval] if onsets else interval, time, weight),
+        kinds.SURVIVED: panel_nodes(np.zeros(len(free)), onsets.earliest if onsets else free, breaks, order),
         kinds.HAPPENED: (exact, free[exact], np.ones(len(exact))),
     }
     row, time, weight = map(np.concatenate, zip(*parts.values(), strict=True))
     kind = np.repeat(np.array(list(parts), dtype=np.intp), [len(part[0]) for part in parts.values()])
+    source = np.pad(interval, (0, len(row) - len(interval)))
     by_row = np.argsort(row, kind="stable")
     row, time, weight, kind = row[by_row], time[by_row], weight[by_row], kind[by_row]
     w, x, z = structure.features(history, row, time)
     baseline = structure.baseline(cause, history, row, time)
-    return Block(row, kind, np.ones(len(row)), np.log(weight), np.concatenate([baseline, w, x], axis=1), z)
+    return Block(
+        row, kind, np.ones(len(row)), np.log(weight), np.concatenate([baseline, w, x], axis=1), z, source[by_row]
+    )

@@ -5,12 +5,13 @@ from cohortwatch.models.contract import Fitter, Summary
 from cohortwatch.models.joint.coordinates import all_parameters
 from cohortwatch.models.joint.learning import count_events, learn_structure
 from cohortwatch.models.joint.likelihood import Likelihood
-from cohortwatch.models.joint.notes import notes_on
+from cohortwatch.models.joint.notes import imaging_notes, notes_on
 from cohortwatch.models.joint.published import adopt
 from cohortwatch.models.joint.result import JointFit
 from cohortwatch.models.joint.search import FEWEST_NODES, Searcher
 from cohortwatch.models.joint.spec import JointSpec
-from cohortwatch.models.joint.uncertainty import by_laplace, by_sampling, estimates_only
+from cohortwatch.models.joint.uncertainty import by_laplace, by_sampling, estimates_only, sensitivity_slopes
+from cohortwatch.models.misses import with_sensitivity
 from cohortwatch.numerics.random_effects.integral import load_kernels
 from cohortwatch.parallel import Progress, part_of, quiet
 
@@ -21,7 +22,7 @@ def fit(
     """A refit, marked by `start`, finds the posterior mode and no more, also for a Bayesian specification."""
     if spec.published:
         return adopt(spec, cohort, seed, progress)
-    structure = learn_structure(spec, cohort)
+    structure = learn_structure(spec, cohort, start.structure if start else None)
     likelihood = Likelihood(structure, cohort, FEWEST_NODES)
     earlier, sampled = start.search if start else None, spec.inference == "bayes" and start is None
     coordinates = all_parameters(likelihood, refit=start is not None)
@@ -40,15 +41,17 @@ def fit(
         log_likelihood=optimum.log_likelihood,
         smallest_ess=inference.smallest_ess,
         diagnostics=inference.diagnostics | optimum.diagnostics,
-        notes=notes_on(likelihood, cohort),
+        notes=(*notes_on(likelihood, cohort), *imaging_notes(structure, inference.parameters, cohort)),
     )
     return JointFit(
         spec=spec,
-        summary=summary,
+        summary=with_sensitivity(summary, cohort, inference.parameters.sensitivity),
         structure=structure,
         parameters=inference.parameters,
         draws=inference.draws,
         search=optimum.search,
+        detection_draws=inference.detection_draws,
+        sensitivity_slopes=None if start else sensitivity_slopes(optimum),
     )
 
 

@@ -3,9 +3,11 @@
 import numpy as np
 
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.observation import PERFECT
 from cohortwatch.errors import DataError, SpecError
 from cohortwatch.formula.design import learn_design
 from cohortwatch.models.distributions import distribution_of
+from cohortwatch.models.imaging import Imaging, learn_imaging
 from cohortwatch.models.joint.likelihood import exposure
 from cohortwatch.models.joint.spec import JointSpec
 from cohortwatch.models.joint.structure import Cause, Structure
@@ -19,7 +21,7 @@ _PANELS = 8
 _EVENTS_FOR_PIECES = (80, 30, 10)
 
 
-def learn_structure(spec: JointSpec, cohort: Cohort) -> Structure:
+def learn_structure(spec: JointSpec, cohort: Cohort, earlier: Structure | None = None) -> Structure:
     causes = (event_cause(cohort), *competing_causes(cohort))
     history = cohort.history()
     markers = sorted(spec.markers, key=lambda marker: distribution_of(marker).width)
@@ -28,6 +30,8 @@ def learn_structure(spec: JointSpec, cohort: Cohort) -> Structure:
         covariates=learn_design(spec.covariates, history.covariates, len(cohort)).without_intercept(),
         causes=causes,
         clock=cohort.clock,
+        sensitivity=cohort.observation.sensitivity or PERFECT,
+        imaging=imaging_of(spec, cohort, earlier),
     )
     if (effects := sum(structure.random_sizes)) > MOST_EFFECTS:
         raise SpecError(
@@ -41,6 +45,11 @@ def learn_structure(spec: JointSpec, cohort: Cohort) -> Structure:
             "Use fewer covariates, or group their categories."
         )
     return structure
+
+
+def imaging_of(spec: JointSpec, cohort: Cohort, earlier: Structure | None = None) -> tuple[Imaging, ...]:
+    known = {one.name: one for one in earlier.imaging} if earlier else {}
+    return tuple(learn_imaging(name, spec.imaging_accuracy, cohort, known.get(name)) for name in spec.imaging)
 
 
 def event_cause(cohort: Cohort) -> Cause:

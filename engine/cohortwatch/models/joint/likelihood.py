@@ -1,7 +1,8 @@
 """The marginal log likelihood of a cohort, Σ log ∫ p(markers | b) p(events | b) N(b; 0, D) db, and its scores.
 
-An interval-censored event adds S(left | b) - S(right | b). The integrals are by adaptive quasi-Monte Carlo, and the
-scores by Fisher's identity: each is the posterior mean of the score given b.
+An interval-censored event adds Σ w_j [S(t_{j-1} | b) - S(t_j | b)] over the intervals between tests, with the weights
+of `models.onset`; for a perfect test that is S(left | b) - S(right | b). The integrals are by adaptive quasi-Monte
+Carlo, and the scores by Fisher's identity: each is the posterior mean of the score given b and the interval.
 """
 
 from typing import NamedTuple
@@ -24,7 +25,8 @@ Groups = list[tuple[Ints, Rule]]
 class Scores(NamedTuple):
     """A row for each person, or one for their sum.
 
-    linear: the derivatives by β, the log of each residual scale, and each cause's coefficients.
+    linear: the derivatives by β, the log of each residual scale, each cause's coefficients, the logit of the
+        sensitivity if biopsies miss, and each imaging's accuracy.
     squares: E[b b'], flattened, from which those by D follow.
     """
 
@@ -45,7 +47,8 @@ def exposure(cohort: Cohort, cause: str) -> Exposure:
 class Likelihood:
     def __init__(self, structure: Structure, cohort: Cohort, nodes: int) -> None:
         self.exposures = [exposure(cohort, cause.name) for cause in structure.causes]
-        self.evidence = evidence = Evidence(structure, cohort.history(), self.exposures, nodes)
+        self.history = cohort.history()
+        self.evidence = evidence = Evidence(structure, self.history, self.exposures, nodes)
         self.variant = _rule_variants(evidence)
         self._marker_sums = [_PersonSums(block, evidence.people) for block in evidence.markers]
         self._cause_sums = [_PersonSums(block, evidence.people) for block in evidence.causes]
@@ -89,12 +92,32 @@ class Likelihood:
             by_alpha = by_x[:, own:] * parameters.fixed[columns.x_source] @ self._link_of_x + by_z @ self._link_of_z
             by_hazard += [by_x[:, :own], by_alpha]
         squares = posterior.squares.reshape(evidence.people, -1)
+        constant = self._constant + evidence.log_weight_scale - self._counts @ np.log(parameters.scales)
+        by_detection = self._detection_scores(parameters, posterior.onset_chance, each)
         return Scores(
-            posterior.log_likelihood.sum() + self._constant - self._counts @ np.log(parameters.scales),
+            posterior.log_likelihood.sum() + constant,
             posterior.modes,
-            np.concatenate([fixed, *by_scale, *by_hazard], axis=1),
+            np.concatenate([fixed, *by_scale, *by_hazard, *by_detection], axis=1),
             squares if each else squares.sum(axis=0, keepdims=True),
         )
+
+    def _detection_scores(self, parameters: Parameters, onset_chance: Floats, each: bool) -> list[Floats]:
+        evidence = self.evidence
+
+        def averaged(c: int, scores: Floats) -> Floats:
+            weighted = scores * onset_chance[evidence.onset_places[c], None]
+            return np.add.reduceat(weighted, evidence.onsets[c].first[: -1 if each else 1])
+
+        parts = []
+        if evidence.structure.misses:
+            by_cause = [
+                averaged(c, intervals.sensitivity_scores(parameters.sensitivity)[:, None])
+                for c, intervals in evidence.onsets.items()
+            ]
+            parts.append(np.sum(by_cause, axis=0))
+        for k, accuracy in enumerate(parameters.accuracies):
+            parts.append(averaged(0, evidence.onsets[0].scans[k].scores(accuracy)))
+        return parts
 
 
 class _PersonSums:

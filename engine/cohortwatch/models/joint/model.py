@@ -15,6 +15,20 @@ class WarmStart(Frozen):
     nodes: int
 
 
+class DetectionDraws(Frozen):
+    """Posterior draws of the sensitivity and of each imaging's accuracy, which go with those of the hazards."""
+
+    sensitivity: Array
+    accuracies: tuple[Array, ...]
+
+
+class SensitivitySlopes(Frozen):
+    """How the estimates move with the log of the sensitivity, were it held fixed."""
+
+    hazards: tuple[Array, ...]
+    accuracies: tuple[Array, ...]
+
+
 class JointModel(Frozen):
     """draws: for each cause, posterior draws of its coefficients; without them, bands take the estimates as known."""
 
@@ -24,3 +38,5 @@ class JointModel(Frozen):
     parameters: Parameters
     draws: tuple[Array, ...] = ()
     search: WarmStart | None = None
+    detection_draws: DetectionDraws | None = None
+    sensitivity_slopes: SensitivitySlopes | None = None

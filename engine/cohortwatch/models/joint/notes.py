@@ -3,8 +3,10 @@
 import numpy as np
 
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.models.imaging import imaging_note
 from cohortwatch.models.joint.learning import count_events
 from cohortwatch.models.joint.likelihood import Likelihood
+from cohortwatch.models.joint.structure import Parameters, Structure
 from cohortwatch.numerics.random_effects.terms import CENSORED
 
 _EVENTS_A_TERM = 5
@@ -31,6 +33,11 @@ def notes_on(likelihood: Likelihood, cohort: Cohort) -> tuple[str, ...]:
     if any(form == "area" for _, form in structure.links):
         notes.append("An area is divided by the time since entry: it is the marker's mean so far.")
     return tuple(notes)
+
+
+def imaging_notes(structure: Structure, parameters: Parameters, cohort: Cohort) -> list[str]:
+    pairs = zip(structure.imaging, parameters.accuracies, strict=True)
+    return [imaging_note(imaging, accuracy, cohort.about.name(imaging.name)) for imaging, accuracy in pairs]
 
 
 def cause_notes(cohort: Cohort) -> list[str]:

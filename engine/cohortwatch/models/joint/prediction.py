@@ -1,6 +1,6 @@
 """Dynamic prediction (Rizopoulos, 2011): risks and marker trajectories given a person's history.
 
-A risk is ∫ F(u | b) p(b | markers so far, no event yet) db. The random effects b are integrated over their posterior,
+A risk is ∫ F(u | b) p(b | markers and tests so far) db. The random effects b are integrated over their posterior,
 not fixed at their empirical Bayes estimate.
 """
 
@@ -14,6 +14,7 @@ from cohortwatch.errors import DataError
 from cohortwatch.models.joint.evidence import Evidence, Exposure
 from cohortwatch.models.joint.structure import Parameters, Structure, expand
 from cohortwatch.models.markers import MarkerDesign
+from cohortwatch.models.onset import Detection
 from cohortwatch.numerics.arrays import Floats, Ints
 from cohortwatch.numerics.random_effects.integral import posterior_points
 from cohortwatch.numerics.random_effects.rules import legendre
@@ -29,7 +30,7 @@ _LARGEST_LOG = 20.0
 
 
 class Batch(NamedTuple):
-    """Rows of a history. Biopsy-detected causes are ruled out until `free`, and the others until `seen`."""
+    """Rows of a history. `free` is the last negative biopsy; causes that are dated are ruled out until `seen`."""
 
     place: slice
     history: History
@@ -49,16 +50,17 @@ def batches(history: History, steps: int) -> Iterator[Batch]:
 
 
 class TrajectoryPosterior:
-    """The posterior of the random effects of a batch, given the markers and that nothing has happened yet."""
+    """The posterior of the random effects of a batch, given the markers and tests, and that nothing is found yet."""
 
     def __init__(self, structure: Structure, parameters: Parameters, batch: Batch) -> None:
         self.structure, self.parameters, self.batch = structure, parameters, batch
-        self.starts = [
-            batch.free if c == 0 or cause.by_biopsy else batch.seen for c, cause in enumerate(structure.causes)
-        ]
-        exposures = [Exposure(start, start, np.zeros(len(start), dtype=bool)) for start in self.starts]
+        clear = [batch.free if c == 0 or cause.by_biopsy else batch.seen for c, cause in enumerate(structure.causes)]
+        exposures = [Exposure(time, time, np.zeros(len(time), dtype=bool)) for time in clear]
         evidence = Evidence(structure, batch.history, exposures, _NODES)
         self.columns, self._terms = evidence.columns, evidence.terms(parameters)
+        self.onsets = evidence.onsets
+        # When each cause may first have happened.
+        self.starts = [self.onsets[c].earliest if c in self.onsets else time for c, time in enumerate(clear)]
 
     def points(self, size: int = _POINTS) -> tuple[Floats, Floats]:
         """Random effects (rows, q, size), and weights (rows, size)."""
@@ -71,13 +73,14 @@ class TrajectoryPosterior:
 
 
 class SurvivalGrid:
-    """The time from `free` to each of `times` (rows, k), cut into steps over which the first `causes` compete."""
+    """The time from the earliest onset to each of `times` (rows, k), in steps over which the first `causes` compete."""
 
     def __init__(self, posterior: TrajectoryPosterior, times: Floats, causes: int) -> None:
         self.posterior, self.causes = posterior, causes
         structure, batch = posterior.structure, posterior.batch
-        edges, self.wanted = _edges(structure, batch, times)
+        edges, self.wanted = _edges(posterior, times)
         rows, self.steps = len(edges), edges.shape[1] - 1
+        self.intervals = {c: one.following(edges[:, :-1]) for c, one in posterior.onsets.items() if c < causes}
         nodes, weights = legendre(_NODES)
         left, width = edges[:, None, :-1], np.diff(edges)[:, None]
         time = (left + width * nodes[:, None]).ravel()
@@ -103,11 +106,11 @@ class SurvivalGrid:
         risk /= np.maximum(risk[:, :, -1:].sum(axis=0), 1)
         return np.take_along_axis(risk, self.wanted[None], axis=2).transpose(1, 2, 0)
 
-    def band(self, draws: Sequence[Floats]) -> Floats:
+    def band(self, draws: Sequence[Floats], detection: Detection | None) -> Floats:
         """(2, rows, k, causes) 95% credible intervals. Each point goes with one draw of the coefficients."""
         points, weights = self.posterior.points(BAND_POINTS)
         limits = np.empty((2, len(points), self.wanted.shape[1], self.causes))
-        for rows, increments in self.increments(points, draws):
+        for rows, increments in self.increments(points, draws, detection):
             risk = np.pad(increments, ((0, 0), (0, 0), (1, 0), (0, 0))).cumsum(axis=2)
             risk = np.take_along_axis(risk, self.wanted[None, rows, :, None], axis=2)
             ranks = risk.argsort(axis=3)
@@ -117,7 +120,9 @@ class SurvivalGrid:
                 limits[side, rows] = np.take_along_axis(risk, point, axis=3)[..., 0].transpose(1, 2, 0)
         return limits.clip(0, 1)
 
-    def increments(self, points: Floats, hazards: Sequence[Floats]) -> Iterator[tuple[slice, Floats]]:
+    def increments(
+        self, points: Floats, hazards: Sequence[Floats], detection: Detection | None = None
+    ) -> Iterator[tuple[slice, Floats]]:
         """For slices of rows, the chance (causes, rows, steps, points) that each cause comes first within each step.
 
         Single precision doubles the speed, and its error is a thousandth of that of the integration.
@@ -126,6 +131,7 @@ class SurvivalGrid:
         links, length = len(posterior.structure.links), _NODES * self.steps
         expanded = [expand(posterior.columns, links, one, posterior.parameters.fixed) for one in hazards[: self.causes]]
         x = [np.concatenate(parts, axis=1) for parts in self.x]
+        weights = self._onset_weights(detection or posterior.parameters.detection)
         stride = max(1, _SLICE_VALUES // (self.steps * size * self.causes))
         for start in range(0, count, stride):
             rows, nodes = slice(start, start + stride), slice(start * length, (start + stride) * length)
@@ -137,7 +143,18 @@ class SurvivalGrid:
                 rate += offset.reshape(len(effects), length, -1).astype(np.float32)
                 np.exp(np.minimum(rate, _LARGEST_LOG, out=rate), out=rate)
                 rate.reshape(len(effects), _NODES, self.steps, size).sum(axis=1, out=mass[c])
-            yield rows, _incidence_increments(mass)
+            increments = _incidence_increments(mass)
+            if weights:
+                # Bayes' rule, with each onset weighted by the chance of the test results.
+                total = np.maximum(1 - increments.sum(axis=(0, 2)), 1e-20)
+                for c, weight in weights.items():
+                    increments[c] *= weight[self.intervals[c][rows]]
+                increments /= (total + increments.sum(axis=(0, 2)))[:, None]
+            yield rows, increments
+
+    def _onset_weights(self, detection: Detection) -> dict[int, Any]:
+        onsets = self.posterior.onsets
+        return {c: onsets[c].relative_weights(detection).astype(np.float32) for c in self.intervals}
 
 
 def _incidence_increments(mass: Any) -> Any:
@@ -155,15 +172,16 @@ def _incidence_increments(mass: Any) -> Any:
     return mass
 
 
-def _edges(structure: Structure, batch: Batch, times: Floats) -> tuple[Floats, Ints]:
+def _edges(posterior: TrajectoryPosterior, times: Floats) -> tuple[Floats, Ints]:
     """Each row's distinct edges in order, padded with its last, and the edge that each of `times` is."""
-    free = batch.free[:, None]
+    structure, batch, free = posterior.structure, posterior.batch, posterior.starts[0][:, None]
     times = np.maximum(times, free)
-    stop = times.max(axis=1, keepdims=True, initial=0).clip(free)
+    tests = np.hstack([free, *(intervals.padded_starts() for intervals in posterior.onsets.values())])
+    stop = np.c_[times, tests].max(axis=1, keepdims=True)
     panels = np.array(structure.causes[0].panels)
     grid = np.r_[(panels[:-1] + panels[1:]) / 2, panels]
     beyond = grid[-1] * 1.1 ** np.arange(1, np.log(max(stop.max() / grid[-1], 1)) / np.log(1.1) + 1)
-    cuts = np.c_[times, free, batch.seen.clip(None, stop[:, 0]), np.clip(np.r_[grid, beyond], free, stop)]
+    cuts = np.c_[times, tests, batch.seen.clip(None, stop[:, 0]), np.clip(np.r_[grid, beyond], free, stop)]
     order = cuts.argsort(axis=1)
     ordered = np.take_along_axis(cuts, order, axis=1)
     rank = (np.diff(ordered, prepend=ordered[:, :1]) > 0).cumsum(axis=1)

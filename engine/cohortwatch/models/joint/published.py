@@ -19,6 +19,7 @@ from cohortwatch.models.joint.result import JointFit
 from cohortwatch.models.joint.spec import JointSpec
 from cohortwatch.models.joint.structure import Cause, Parameters, Structure
 from cohortwatch.models.markers import MarkerDesign
+from cohortwatch.models.misses import for_model
 from cohortwatch.models.spec import Marker
 from cohortwatch.parallel import Progress
 from cohortwatch.presets.prias import BORROWED, CREDIT, PARAMETERS
@@ -30,7 +31,7 @@ _PANEL_YEARS = (0, 0.5, 1.2, 2, 3, 4, 5.2, 7, 9.5, 12.5)
 
 
 def prias(spec: JointSpec | None = None, time_unit: TimeUnit = "years", event: str = "progression") -> JointFit:
-    """The model as published. Without `spec`, it reads the markers `psa` and `dre` and the covariate `age`."""
+    """The model as published, with perfect biopsies. Without `spec`, it reads `psa`, `dre` and `age`."""
     spec = spec or JointSpec.model_validate({"published": "prias"})
     given, year = json.loads(PARAMETERS.read_text(encoding="utf-8")), per_year(time_unit)
     structure = _structure(given, spec, year, event)
@@ -54,6 +55,7 @@ def prias(spec: JointSpec | None = None, time_unit: TimeUnit = "years", event: s
 
 def adopt(spec: JointSpec, cohort: Cohort, seed: int, progress: Progress) -> JointFit:
     """The published model for this cohort. It has no competing exits of its own, so their rates are the cohort's."""
+    cohort = for_model(spec, cohort)
     model = prias(spec, cohort.about.time_unit, cohort.event)
     check_markers(model, cohort)
     _check_age(spec, cohort)

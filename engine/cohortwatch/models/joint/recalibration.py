@@ -1,19 +1,26 @@
 """Bringing a model to another cohort: its baseline hazards are estimated again, and everything else is held."""
 
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
+from scipy.special import expit, logit, ndtri
 
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.observation import BIOPSY, PERFECT, Sensitivity
 from cohortwatch.errors import SpecError, listing
-from cohortwatch.models.joint.coordinates import baselines_only
-from cohortwatch.models.joint.learning import competing_causes, count_events, event_cause
+from cohortwatch.models.imaging import published_accuracy
+from cohortwatch.models.joint.coordinates import baselines_only, logit_sd
+from cohortwatch.models.joint.estimates import detection_labels
+from cohortwatch.models.joint.learning import competing_causes, count_events, event_cause, imaging_of
 from cohortwatch.models.joint.likelihood import Likelihood
-from cohortwatch.models.joint.model import JointModel
-from cohortwatch.models.joint.notes import cause_notes
+from cohortwatch.models.joint.model import DetectionDraws, JointModel
+from cohortwatch.models.joint.notes import cause_notes, imaging_notes
+from cohortwatch.models.joint.prediction import BAND_POINTS
 from cohortwatch.models.joint.search import FEWEST_NODES, Searcher
 from cohortwatch.models.joint.structure import Cause
-from cohortwatch.models.joint.uncertainty import by_laplace
+from cohortwatch.models.joint.uncertainty import Inference, by_laplace, sensitivity_slopes
+from cohortwatch.models.misses import with_sensitivity
 from cohortwatch.numerics.arrays import Floats
 from cohortwatch.parallel import Progress, quiet
 from cohortwatch.presets import prias
@@ -45,16 +52,23 @@ def with_baselines(
         np.r_[np.zeros(cause.size), _slopes(fit, cause.name if c else None)] if free[c] else fit.parameters.hazards[0]
         for c, cause in enumerate(causes)
     ]
-    structure = fit.structure.model_copy(update={"causes": tuple(causes)})
-    parameters = fit.parameters.model_copy(update={"hazards": tuple(hazards)})
-    draws: tuple[Floats, ...] = ()
-    log_likelihood, diagnostics = None, {}
-    if any(free):
+    cohort = cohort if cohort.observation.sensitivity else replace(cohort, sensitivity=fit.summary.assumed_sensitivity)
+    prior, imaging = cohort.observation.sensitivity or PERFECT, imaging_of(fit.spec, cohort, fit.structure)
+    structure = fit.structure.model_copy(update={"causes": tuple(causes), "sensitivity": prior, "imaging": imaging})
+    parameters = fit.parameters.model_copy(update={"hazards": tuple(hazards), "sensitivity": prior.mean})
+    if imaging and not parameters.accuracies and fit.spec.imaging_accuracy != "cohort":
+        accuracies = tuple(published_accuracy(one.source) for one in imaging)
+        parameters = parameters.model_copy(update={"accuracies": accuracies})
+    inference = Inference(parameters, ())
+    log_likelihood, diagnostics, slopes = None, {}, None
+    if any(free) or len(parameters.accuracies) < len(imaging):
         likelihood = Likelihood(structure, cohort, FEWEST_NODES)
         optimum = Searcher(likelihood, baselines_only(likelihood, parameters, free), cohort, progress).fit()
-        inference = by_laplace(optimum, seed)
-        parameters, draws = inference.parameters, inference.draws
+        inference, slopes = by_laplace(optimum, seed), None if borrowed else sensitivity_slopes(optimum)
         log_likelihood, diagnostics = optimum.log_likelihood, optimum.diagnostics
+    learned = [row for row in inference.estimates if (row.part, row.term) in detection_labels(structure) and row.se > 0]
+    replaced = [(BIOPSY, "sensitivity"), *((row.part, row.term) for row in learned)]
+    kept = [row for row in fit.summary.estimates if (row.part, row.term) not in replaced]
     notes = [
         *([prias.CREDIT] if fit.spec.published else []),
         *(prias.BORROWED if borrowed else [_RECALIBRATED]),
@@ -68,15 +82,30 @@ def with_baselines(
             "outcomes": cohort.causes,
             "subjects": len(cohort),
             "events": count_events(cohort, cohort.event),
-            "estimates": tuple(row for row in fit.summary.estimates if row.part not in gone),
+            "estimates": (*(row for row in kept if row.part not in gone), *learned),
             "log_likelihood": log_likelihood,
             "smallest_ess": None,
             "borrowed": borrowed,
             "diagnostics": diagnostics,
-            "notes": (*notes, *cause_notes(cohort)),
+            "notes": (*notes, *cause_notes(cohort), *imaging_notes(structure, inference.parameters, cohort)),
         }
     )
-    return type(fit)(spec=fit.spec, summary=summary, structure=structure, parameters=parameters, draws=draws)
+    return type(fit)(
+        spec=fit.spec,
+        summary=with_sensitivity(summary, cohort, inference.parameters.sensitivity),
+        structure=structure,
+        parameters=inference.parameters,
+        draws=inference.draws,
+        detection_draws=_prior_draws(prior, inference) if borrowed and prior.sd else inference.detection_draws,
+        sensitivity_slopes=slopes,
+    )
+
+
+def _prior_draws(prior: Sensitivity, inference: Inference) -> DetectionDraws:
+    """A borrowed baseline risk may be wrong for the cohort, so nothing is learned of the sensitivity through it."""
+    quantiles = np.random.default_rng(0).permutation(ndtri((np.arange(BAND_POINTS) + 0.5) / BAND_POINTS))
+    accuracies = (inference.detection_draws or inference.parameters.detection).accuracies
+    return DetectionDraws(sensitivity=expit(logit(prior.mean) + logit_sd(prior) * quantiles), accuracies=accuracies)
 
 
 def _slopes(fit: JointModel, competing: str | None) -> Floats:

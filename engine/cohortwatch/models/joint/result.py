@@ -1,12 +1,15 @@
 """A fitted joint model, and what can be asked of it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from cohortwatch.base import checked
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
+from cohortwatch.cohort.observation import Sensitivity
 from cohortwatch.errors import SpecError
 from cohortwatch.models.contract import risk_table
 from cohortwatch.models.joint.discounting import discounted_values
@@ -14,6 +17,7 @@ from cohortwatch.models.joint.model import JointModel
 from cohortwatch.models.joint.prediction import SurvivalGrid, TrajectoryPosterior, batches, marker_trajectories
 from cohortwatch.models.joint.recalibration import recalibrate
 from cohortwatch.models.mixed_markers import course_table
+from cohortwatch.models.onset import Detection, OnsetIntervals
 from cohortwatch.numerics.arrays import Floats
 
 TRAJECTORY_COLUMNS = ["row", "marker", "time", "fitted", "lower", "upper"]
@@ -28,6 +32,7 @@ class JointFit(JointModel):
             raise SpecError("A joint model gives the risk within a stated time. Give one or more `horizons`.")
         modelled = [self.summary.outcomes.index(cause.name) for cause in self.structure.causes]
         draws = self.draws or [hazard[None] for hazard in self.parameters.hazards]
+        detection = Detection(**dict(self.detection_draws)) if self.detection_draws else None
         risk = np.zeros((len(history), len(ahead), len(self.summary.outcomes)))
         limits = np.zeros((2, *risk.shape))
         for batch in batches(history, len(ahead)):
@@ -35,7 +40,7 @@ class JointFit(JointModel):
             future = SurvivalGrid(posterior, batch.seen[:, None] + ahead, len(modelled))
             risk[batch.place, :, modelled] = future.mean()
             if bands:
-                limits[:, batch.place, :, modelled] = future.band(draws)
+                limits[:, batch.place, :, modelled] = future.band(draws, detection)
         lower, upper = (np.minimum(limits[0], risk), np.maximum(limits[1], risk)) if bands else (None, None)
         return risk_table(history, ahead, self.summary.outcomes, risk, lower, upper)
 
@@ -65,6 +70,32 @@ class JointFit(JointModel):
 
     def discounted(self, history: History) -> pd.DataFrame:
         return discounted_values(self, history)
+
+    def at_sensitivity(self, sensitivity: float) -> "JointFit":
+        """Its bands take the parameters as known."""
+        held, parameters = checked(Sensitivity, {"mean": sensitivity}, "The sensitivity"), self.parameters
+        moved: dict[str, Any] = {"sensitivity": held.mean}
+        step = np.log(held.mean / parameters.sensitivity)
+        for name, slopes in dict(self.sensitivity_slopes or {}).items():
+            pairs = zip(getattr(parameters, name), slopes, strict=True)
+            moved[name] = tuple(value + step * slope for value, slope in pairs)
+        told = {"sensitivity": held.mean, "assumed_sensitivity": held, "sensitivity_unstated": False}
+        return JointFit(
+            spec=self.spec,
+            summary=self.summary.model_copy(update=told),
+            structure=self.structure.model_copy(update={"sensitivity": held}),
+            parameters=parameters.model_copy(update=moved),
+            sensitivity_slopes=self.sensitivity_slopes,
+        )
+
+    def scores(self, name: str) -> tuple[tuple[float, ...], ...]:
+        return self.structure.imaging[self.spec.imaging.index(name)].scores
+
+    def score_chances(self, history: History, name: str) -> Floats:
+        k, structure = self.spec.imaging.index(name), self.structure
+        onsets = OnsetIntervals.of(history, history.free_until, structure.misses, structure.imaging)
+        reached = self.curves(history, np.c_[onsets.padded_starts(), history.as_of])
+        return onsets.score_chances(k, self.parameters.accuracies[k], reached)
 
     def recalibrated(self, cohort: Cohort) -> "JointFit":
         return recalibrate(self, cohort)

@@ -213,7 +213,7 @@ def derivatives(coordinates: Coordinates, position: Floats) -> Floats:
 
 def _error_in_standard_errors(coordinates: Coordinates, position: Floats, curvature: Floats) -> Floats:
     """Turns an error in the gradient into standard errors of all that is reported, and of the baseline hazards."""
-    slopes = np.r_[derivatives(coordinates, position), np.eye(len(position))[np.r_[*coordinates.baselines]]]
+    slopes = np.r_[derivatives(coordinates, position), np.eye(len(position))[coordinates.in_baselines]]
     slopes = slopes[slopes.any(axis=1)]
     to_standard_errors = np.linalg.solve(curvature, slopes.T).T
     return to_standard_errors / np.sqrt((to_standard_errors * slopes).sum(axis=1))[:, None]

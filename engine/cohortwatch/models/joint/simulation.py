@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from cohortwatch.cohort.history import History
+from cohortwatch.models.imaging import AccuracySource, Imaging, published_accuracy
 from cohortwatch.models.joint.result import JointFit
 from cohortwatch.models.joint.structure import Cause, expand
 from cohortwatch.models.markers import untransformed
 from cohortwatch.numerics.arrays import Floats
+from cohortwatch.presets import mri
 
 _STEPS = 200
 _BATCH = 250
@@ -51,6 +53,10 @@ def simulate(
     for start in range(0, len(people), _BATCH):
         part = slice(start, start + _BATCH)
         times[part] = _event_times(fit, History.of(covariates.iloc[part]), effects[part], needed[part], until)
+    for imaging, accuracy in zip(structure.imaging, parameters.accuracies, strict=True):
+        own = (visits["marker"] == imaging.name).to_numpy()
+        row = visits["row"].to_numpy(np.intp)[own]
+        values[own] = imaging.draw(accuracy, row, times[row, 0] <= visits["time"].to_numpy(float)[own], rng)
     event_times = pd.DataFrame(times, columns=[cause.name for cause in structure.causes])
     event_times = event_times.reindex(columns=list(fit.summary.outcomes), fill_value=np.inf)
     return Simulated(visits.assign(value=values), event_times, effects)
@@ -72,6 +78,18 @@ def with_exit(fit: JointFit, name: str, rate: float, coefficients: Sequence[floa
         summary=fit.summary.model_copy(update={"outcomes": (*fit.summary.outcomes, name)}),
         structure=structure.model_copy(update={"causes": (*structure.causes, cause)}),
         parameters=parameters.model_copy(update={"hazards": (*parameters.hazards, hazard)}),
+    )
+
+
+def with_imaging(fit: JointFit, name: str, source: AccuracySource, graded: bool = True) -> JointFit:
+    """The model with scans of a published accuracy, to simulate from: scores from 1 to 5, or else 0 and 1."""
+    imaging = Imaging(name=name, scores=[(score,) for score in (mri.SCORES if graded else (0, 1))], source=source)
+    accuracies = (*fit.parameters.accuracies, published_accuracy(source, graded))
+    return JointFit(
+        spec=fit.spec.model_copy(update={"imaging": (*fit.spec.imaging, name)}),
+        summary=fit.summary,
+        structure=fit.structure.model_copy(update={"imaging": (*fit.structure.imaging, imaging)}),
+        parameters=fit.parameters.model_copy(update={"accuracies": accuracies}),
     )
 
 

@@ -5,9 +5,11 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.observation import Sensitivity
 from cohortwatch.models.distributions import distribution_of
+from cohortwatch.models.imaging import AccuracySource
 from cohortwatch.models.spec import Marker, Markers, ModelSpec
-from cohortwatch.presets import prias
+from cohortwatch.presets import gleason, prias
 
 # What a marker of this name, in lower case, is modelled as unless the user says otherwise.
 PRESETS = {name: Marker(name=name, **settings) for name, settings in prias.MARKERS.items()}
@@ -35,6 +37,17 @@ class JointSpec(ModelSpec):
         title="Recalibrate the published model",
         description="Estimate the published model's baseline risk from this cohort, and keep the rest.",
     )
+    imaging: tuple[str, ...] = Field(
+        default=(),
+        max_length=4,
+        description="Ordered or yes/no results, such as an MRI's score, that shift once the event has happened.",
+    )
+    imaging_accuracy: AccuracySource = Field(
+        default="cohort",
+        title="Accuracy of imaging",
+        description="Learned from this cohort or, with too few scans, as published for prostate MRI: pooled over 15 "
+        "studies, or at an expert centre.",
+    )
     age: str = Field(
         default="age",
         title="Age column",
@@ -56,7 +69,11 @@ class JointSpec(ModelSpec):
     @property
     def variant_words(self) -> list[str]:
         options = [word for word, holds in (("published", self.published), ("recalibrated", self.recalibrate)) if holds]
-        return [*super().variant_words, *options]
+        return [*super().variant_words, *options, *(f"with {name}" for name in self.imaging)]
+
+    @property
+    def usual_sensitivity(self) -> Sensitivity | None:
+        return Sensitivity(**gleason.SENSITIVITY) if self.published else None
 
     @model_validator(mode="before")
     @classmethod
@@ -82,6 +99,10 @@ class JointSpec(ModelSpec):
             raise ValueError('`recalibrate` is for a published model; add published = "prias" or remove it')
         if self.published and self.inference == "bayes":
             raise ValueError('a published model is not fitted again; remove inference = "bayes"')
+        if self.imaging_accuracy != "cohort" and not self.imaging:
+            raise ValueError("`imaging_accuracy` is for the results that `imaging` names; add that key or remove it")
+        if len({*self.imaging, *self.marker_names}) < len(self.imaging) + len(self.marker_names):
+            raise ValueError("a result is listed twice among `imaging` and `markers`; keep one")
         for marker in self.markers:
             if len(set(marker.association)) < len(marker.association):
                 raise ValueError(f"an association of '{marker.name}' is listed twice; keep one")

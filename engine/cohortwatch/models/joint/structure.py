@@ -13,8 +13,11 @@ from scipy.interpolate import BSpline
 from cohortwatch.base import Frozen
 from cohortwatch.cohort.clock import Clock
 from cohortwatch.cohort.history import History
+from cohortwatch.cohort.observation import PERFECT, Sensitivity
 from cohortwatch.formula.design import Design
+from cohortwatch.models.imaging import Imaging
 from cohortwatch.models.markers import MarkerDesign
+from cohortwatch.models.onset import Detection
 from cohortwatch.models.spec import Association
 from cohortwatch.numerics.arrays import Array, Floats, Ints
 from cohortwatch.numerics.random_effects.rules import Rule, legendre, normal_rule
@@ -49,13 +52,19 @@ class Cause(Frozen):
 class Parameters(Frozen):
     """fixed: every marker's β. scales: each marker's residual scale, 1 if it has none. covariance: D.
 
-    hazards: for each cause, its spline coefficients, then γ, then α.
+    hazards: for each cause, its spline coefficients, then γ, then α. accuracies: of each imaging result.
     """
 
     fixed: Array
     scales: Array
     covariance: Array
     hazards: tuple[Array, ...]
+    sensitivity: float = 1.0
+    accuracies: tuple[Array, ...] = ()
+
+    @property
+    def detection(self) -> Detection:
+        return Detection.at(self.sensitivity, self.accuracies)
 
 
 class Columns(NamedTuple):
@@ -84,6 +93,12 @@ class Structure(Frozen):
     covariates: Design
     causes: tuple[Cause, ...]
     clock: Clock = Clock()
+    sensitivity: Sensitivity = PERFECT
+    imaging: tuple[Imaging, ...] = ()
+
+    @property
+    def misses(self) -> bool:
+        return self.sensitivity.mean < 1
 
     @property
     def span(self) -> float:

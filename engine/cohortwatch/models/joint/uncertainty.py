@@ -1,13 +1,17 @@
 """From the posterior mode to estimates with intervals: by the Laplace approximation, or by sampling."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
-from cohortwatch.models.contract import Estimate
-from cohortwatch.models.joint.estimates import is_spread, labels, reported
+from cohortwatch.models.contract import Z95, Estimate
+from cohortwatch.models.joint.coordinates import Coordinates
+from cohortwatch.models.joint.estimates import is_share, is_spread, labels, reported
+from cohortwatch.models.joint.model import DetectionDraws, SensitivitySlopes
 from cohortwatch.models.joint.prediction import BAND_POINTS
-from cohortwatch.models.joint.search import Optimum, derivatives
+from cohortwatch.models.joint.search import Optimum, PenalisedLikelihood, derivatives
 from cohortwatch.models.joint.structure import Parameters
 from cohortwatch.numerics.arrays import Floats
 from cohortwatch.numerics.sampler import sample
@@ -15,6 +19,7 @@ from cohortwatch.numerics.sampler_checks import bulk_ess, posterior_summary, r_h
 from cohortwatch.parallel import Progress
 
 EFFECTIVE_DRAWS = 1000
+_LOG_ODDS_STEP = 0.02
 
 
 class Inference(NamedTuple):
@@ -23,6 +28,7 @@ class Inference(NamedTuple):
     draws: tuple[Floats, ...] = ()
     diagnostics: dict[str, float] = {}
     smallest_ess: float | None = None
+    detection_draws: DetectionDraws | None = None
 
 
 def estimates_only(optimum: Optimum) -> Inference:
@@ -33,7 +39,7 @@ def estimates_only(optimum: Optimum) -> Inference:
 
 
 def by_laplace(optimum: Optimum, seed: int) -> Inference:
-    """Wald confidence intervals, on the log scale for a spread."""
+    """Wald confidence intervals, on the log scale for a spread and the logit scale for a share."""
     coordinates, position = optimum.objective.coordinates, optimum.point.position
     root = np.linalg.inv(np.linalg.cholesky(optimum.information))
     errors = np.linalg.norm(derivatives(coordinates, position) @ root.T, axis=1)
@@ -41,9 +47,14 @@ def by_laplace(optimum: Optimum, seed: int) -> Inference:
     half = np.random.default_rng(seed).standard_normal((BAND_POINTS // 2, len(position))) @ root
     # The integration points come in mirrored halves. Equal draws for the two keep the pairing uncorrelated.
     half[1::2] = -half[::2]
-    draws = coordinates.hazards(position + np.r_[half, half])
+    drawn = position + np.r_[half, half]
     aic = 2 * (len(position) - optimum.log_likelihood) - 2 * np.trace(root @ coordinates.smoothing(position) @ root.T)
-    return Inference(inference.parameters, tuple(map(_wald, inference.estimates, errors)), draws, {"AIC": aic})
+    return inference._replace(
+        estimates=tuple(map(_wald, inference.estimates, errors)),
+        draws=coordinates.hazards(drawn),
+        diagnostics={"AIC": aic},
+        detection_draws=_detection_draws(coordinates, drawn),
+    )
 
 
 def by_sampling(optimum: Optimum, seed: int, progress: Progress) -> Inference:
@@ -75,8 +86,44 @@ def by_sampling(optimum: Optimum, seed: int, progress: Progress) -> Inference:
         coordinates.hazards(posterior.thinned(BAND_POINTS)),
         diagnostics,
         smallest,
+        _detection_draws(coordinates, posterior.thinned(BAND_POINTS)),
     )
 
 
+def sensitivity_slopes(optimum: Optimum) -> SensitivitySlopes | None:
+    """By the implicit function theorem: the inverse information times how the scores change with the sensitivity."""
+    objective, point = optimum.objective, optimum.point
+    coordinates = objective.coordinates
+    if not coordinates.structure.misses:
+        return None
+    origin, place = coordinates.origin.copy(), coordinates.detection_places[0]
+    origin[place] += _LOG_ODDS_STEP
+    shifted = replace(coordinates, origin=origin)
+    before, after = (
+        PenalisedLikelihood(objective.likelihood, one, objective.points)(point.position, point.state, False).gradient
+        for one in (coordinates, shifted)
+    )
+    others = np.ones(coordinates.size, dtype=bool)
+    others[: len(coordinates.spread)] = ~coordinates.axes[place].any(axis=0)
+    moved = point.position.copy()
+    moved[others] += np.linalg.solve(optimum.information[np.ix_(others, others)], (after - before)[others])
+    old, new = coordinates.parameters(point.position), shifted.parameters(moved)
+    step = np.log(new.sensitivity / old.sensitivity)
+    return SensitivitySlopes(
+        hazards=[(high - low) / step for low, high in zip(old.hazards, new.hazards, strict=True)],
+        accuracies=[(high - low) / step for low, high in zip(old.accuracies, new.accuracies, strict=True)],
+    )
+
+
+def _detection_draws(coordinates: Coordinates, positions: Floats) -> DetectionDraws | None:
+    if not (coordinates.structure.misses or coordinates.structure.imaging):
+        return None
+    return DetectionDraws(**coordinates.detection(positions)._asdict())
+
+
 def _wald(row: Estimate, se: float) -> Estimate:
+    if is_share(row.term):
+        margin = Z95 * se / (row.estimate * (1 - row.estimate))
+        lower, upper = expit(logit(row.estimate) + np.array([-margin, margin])).tolist()
+        return row.model_copy(update={"se": float(se), "lower": lower, "upper": upper})
     return (Estimate.log_wald if is_spread(row.term) else Estimate.wald)(row.part, row.term, row.estimate, se)

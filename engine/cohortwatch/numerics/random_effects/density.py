@@ -70,10 +70,19 @@ def _flush(product: Floats, power: float, total: Floats) -> None:
 
 
 @kernel
-def add_other_terms(terms: Terms, own: Ints, centre: Floats, d: Floats, slopes: Floats, total: Floats) -> None:
-    """Add the terms that are not normal to `total`, and put the f' of term n at each point in slopes[n]."""
+def add_other_terms(
+    terms: Terms, i: int, own: Ints, centre: Floats, d: Floats, slopes: Floats, onset: Floats, total: Floats
+) -> None:
+    """Add the terms that are not normal to `total`, and put the f' of term n at each point in slopes[n].
+
+    onset: (2, intervals, points). onset[1] gets the chance that the event lies in each of subject i's intervals.
+    """
     size = len(total)
-    product, mass = np.ones(size), np.zeros(size)
+    product, first_onset = np.ones(size), terms.onsets.first[i]
+    intervals = terms.onsets.first[i + 1] - first_onset
+    for s in range(intervals):
+        for m in range(size):
+            onset[0, s, m] = 0.0
     factors, power = 0, 1.0
     for n in range(len(own)):
         j = own[n]
@@ -114,6 +123,7 @@ def add_other_terms(terms: Terms, own: Ints, centre: Floats, d: Floats, slopes: 
                 slopes[n, m] = -exp(slopes[n, m])
                 total[m] += slopes[n, m]
         elif kind == INTERVAL:
+            mass = onset[0, terms.onsets.of_term[j] - first_onset]
             for m in range(size):
                 slopes[n, m] = exp(slopes[n, m])
                 mass[m] += slopes[n, m]
@@ -127,20 +137,52 @@ def add_other_terms(terms: Terms, own: Ints, centre: Floats, d: Floats, slopes: 
                 total[m] += value
     if factors:
         _flush(product, power, total)
-    if mass[0] > 0:
-        _close_interval(terms, own, mass, slopes, total)
+    start = 0
+    for end in range(intervals):
+        if terms.onsets.open[first_onset + end]:
+            _add_onset_run(terms.onsets.weight[first_onset:], start, end, onset, product, total)
+            start = end + 1
+    for n in range(len(own)):
+        if terms.kind[own[n]] == INTERVAL:
+            by_mass = onset[0, terms.onsets.of_term[own[n]] - first_onset]
+            for m in range(size):
+                slopes[n, m] *= by_mass[m]
 
 
 @kernel
-def _close_interval(terms: Terms, own: Ints, mass: Floats, slopes: Floats, total: Floats) -> None:
-    for m in range(len(total)):
-        chance = -math.expm1(-mass[m])
-        total[m] += math.log(chance)
-        mass[m] = (1 - chance) / chance
-    for n in range(len(own)):
-        if terms.kind[own[n]] == INTERVAL:
-            for m in range(len(total)):
-                slopes[n, m] *= mass[m]
+def _add_onset_run(weights: Floats, start: int, end: int, onset: Floats, running: Floats, total: Floats) -> None:
+    """onset[0] holds each interval's cumulative hazard, and becomes the log likelihood's derivative by it."""
+    size = len(total)
+    for m in range(size):
+        running[m] = 1.0
+    for s in range(start, end):
+        by_mass, chance, weight = onset[0, s], onset[1, s], weights[s]
+        for m in range(size):
+            mass = by_mass[m]
+            kept = exp(-mass)
+            chance[m] = weight * running[m] * (1 - kept if mass > 1e-4 else mass * (1 - mass / 2))
+            running[m] *= kept
+            by_mass[m] = weight * running[m]
+    chance, weight = onset[1, end], weights[end] if end > start else 1.0
+    for m in range(size):
+        running[m] *= weight
+        chance[m] = running[m]
+    if end == start:
+        return
+    for s in range(end - 1, start - 1, -1):
+        by_mass, chance = onset[0, s], onset[1, s]
+        for m in range(size):
+            by_mass[m] -= running[m]
+            running[m] += chance[m]
+    for m in range(size):
+        total[m] += math.log(running[m])
+    for m in range(size):
+        running[m] = 1 / running[m]
+    for s in range(start, end + 1):
+        by_mass, chance = onset[0, s], onset[1, s]
+        for m in range(size):
+            by_mass[m] *= running[m]
+            chance[m] *= running[m]
 
 
 @kernel

@@ -15,7 +15,7 @@ from cohortwatch.numerics.random_effects.density import add_normal_terms, add_ot
 from cohortwatch.numerics.random_effects.mode import find_mode, invert, kernel
 from cohortwatch.numerics.random_effects.moments import apply_control_variates, average_slopes, weighted_moments
 from cohortwatch.numerics.random_effects.rules import Rule
-from cohortwatch.numerics.random_effects.terms import Terms
+from cohortwatch.numerics.random_effects.terms import Onsets, Terms
 
 # A large rule for a few subjects marks hard posteriors. It learns their shapes, and so takes in a second mode.
 _ADAPTING_POINTS, _FEW_SUBJECTS, _PASSES = 2048, 200, 3
@@ -29,6 +29,7 @@ class Integrals(NamedTuple):
     squares: E[b b'], (subjects, q, q).
     term_score: E[r], (terms,), where r is the derivative of a term by its offset.
     score_moment: E[r b], (terms, q).
+    onset_chance: (intervals,), the posterior chance that the event lies in each of `Terms.onsets`.
     """
 
     log_likelihood: Floats
@@ -38,6 +39,7 @@ class Integrals(NamedTuple):
     squares: Floats
     term_score: Floats
     score_moment: Floats
+    onset_chance: Floats
 
 
 def posterior_points(
@@ -49,7 +51,7 @@ def posterior_points(
     """
     everyone, q, size = len(terms.first) - 1, len(covariance), rule[1].shape[1]
     shapes = (everyone,), (everyone, q), (len(subjects), q, size), (len(subjects), size), (0, q, q), (0,), (0, q)
-    integrals = Integrals(*map(np.zeros, shapes))
+    integrals = Integrals(*map(np.zeros, shapes), onset_chance=np.zeros(0))
     _integrate(
         terms,
         np.linalg.inv(covariance).astype(float),
@@ -68,7 +70,7 @@ def expectations(
 ) -> Integrals:
     """What the likelihood and its scores need. Subject i has variant[i] of its group's rule and starts at modes[i]."""
     everyone, q, count = len(variant), len(covariance), len(terms.kind)
-    shapes = (0, q, 0), (0, 0), (everyone, q, q), (count,), (count, q)
+    shapes = (0, q, 0), (0, 0), (everyone, q, q), (count,), (count, q), terms.onsets.weight.shape
     start = np.zeros((everyone, q)) if modes is None else modes.copy()
     integrals = Integrals(np.empty(everyone), start, *map(np.empty, shapes))
     inverse_root = np.linalg.inv(np.linalg.cholesky(covariance))
@@ -129,15 +131,17 @@ def _integrate(
     out: Integrals,
 ) -> None:
     variants, q, size = z.shape
-    longest = 0
+    longest, intervals, first_onset = 0, 0, terms.onsets.first
     for i in subjects:
         longest = max(longest, terms.first[i + 1] - terms.first[i])
+        intervals = max(intervals, first_onset[i + 1] - first_onset[i])
+    onset = np.empty((2, intervals, size))
     root, spread, square, moments = np.zeros((q, q)), np.empty((q, q)), np.empty((q, q)), np.empty((q + 1, q))
     centre, linear, term_curvature = np.empty(q), np.empty(q), np.empty(longest)
     d, total, slopes = np.empty((q, size)), np.empty(size), np.empty((longest, size))
     for n, i in enumerate(subjects):
         own = terms.order[terms.first[i] : terms.first[i + 1]]
-        find_mode(terms, own, precision, cold, out.modes[i], root, term_curvature)
+        find_mode(terms, i, own, precision, cold, out.modes[i], root, term_curvature)
         for a in range(q):
             centre[a] = out.modes[i, a]
             for c in range(q):
@@ -148,7 +152,7 @@ def _integrate(
             rule = (variant[i] + attempt) % variants
             _place_rule(spread, z[rule], logs[rule], d, total)
             constant = add_normal_terms(terms, own, precision, centre, d, linear, square, total)
-            add_other_terms(terms, own, centre, d, slopes, total)
+            add_other_terms(terms, i, own, centre, d, slopes, onset, total)
             out.log_likelihood[i] = constant + normalise(total)
             if attempt < passes - 1 or not len(out.weights):
                 weighted_moments(d, total, moments)
@@ -158,6 +162,11 @@ def _integrate(
                     out.points[n, a, m] = centre[a] + d[a, m]
                     out.weights[n, m] = total[m]
         else:
+            for s in range(first_onset[i], first_onset[i + 1]):
+                chance, given_point = 0.0, onset[1, s - first_onset[i]]
+                for m in range(size):
+                    chance += total[m] * given_point[m]
+                out.onset_chance[s] = chance
             average_slopes(terms, own, centre, d, slopes, total, moments, out.term_score, out.score_moment)
             apply_control_variates(
                 terms,
@@ -177,5 +186,6 @@ def load_kernels() -> None:
     """Compile the kernels, or read them from the cache, so that no fit's time includes it."""
     none, empty = np.zeros(0, np.intp), np.zeros(0)
     blocks = np.zeros((0, 2), np.intp), empty, np.zeros((0, 0, 3))
-    nobody = Terms(np.zeros(1, np.intp), none, none, none, empty, empty, np.zeros((0, 1)), *blocks)
+    onsets = Onsets(np.zeros(1, np.intp), none, empty, np.zeros(0, bool))
+    nobody = Terms(np.zeros(1, np.intp), none, none, none, empty, empty, np.zeros((0, 1)), *blocks, onsets)
     posterior_points(nobody, np.eye(1), (np.zeros((1, 1, 1)), np.zeros((1, 1))), none)

@@ -15,9 +15,9 @@ from cohortwatch.numerics.random_effects.terms import (
     NORMAL,
     ROBUST,
     STUDENT,
-    SURVIVED,
     TABLE_LIMIT,
     TABLE_STEP,
+    Onsets,
     Terms,
 )
 
@@ -52,8 +52,8 @@ def look_up(tables: Floats, block: int, x: float) -> tuple[float, float, float]:
 
 
 @njit(inline="always")
-def _term(kind: int, x: float, df: float, mass: float) -> tuple[float, float, float]:
-    """f, f' and a non-negative stand-in for -f''. `mass` is the cumulative hazard over the event's interval."""
+def _term(kind: int, x: float, df: float) -> tuple[float, float, float]:
+    """f, f' and a non-negative stand-in for -f''."""
     if kind == NORMAL:
         return -x * x / 2, -x, 1.0
     if kind == STUDENT:
@@ -70,17 +70,51 @@ def _term(kind: int, x: float, df: float, mass: float) -> tuple[float, float, fl
     if kind == HAPPENED:
         return x, 1.0, 0.0
     hazard = exp(x)
-    if kind == SURVIVED:
-        return -hazard, -hazard, hazard
-    chance = -math.expm1(-mass)
-    slope = hazard * (1 - chance) / chance
-    return math.log(chance) * hazard / mass, slope, slope * (mass / chance - 1)
+    return -hazard, -hazard, hazard
+
+
+@kernel
+def _onset_terms(onsets: Onsets, first: int, work: Floats) -> float:
+    """The log likelihood of a subject's runs of intervals, from each one's cumulative hazard in work[0].
+
+    Fills work[1] with the derivative by each of those, and work[2] with a stand-in for -f'' over each node's hazard:
+    the curvature of scaling the whole hazard, if positive, shared among the nodes by the size of their slopes.
+    """
+    value, start = 0.0, 0
+    for end in range(work.shape[1]):
+        if not onsets.open[first + end]:
+            continue
+        cumulative, survival, slope, second = 0.0, 1.0, 0.0, 0.0
+        for s in range(start, end + 1):
+            weight = onsets.weight[first + s]
+            slope -= weight * cumulative * survival
+            second += weight * cumulative * (cumulative - 1) * survival
+            lost = survival if s == end else -survival * math.expm1(-work[0, s])
+            cumulative += work[0, s]
+            survival = 0.0 if s == end else math.exp(-cumulative)
+            slope += weight * cumulative * survival
+            second -= weight * cumulative * (cumulative - 1) * survival
+            work[1, s], work[2, s] = weight * survival, weight * lost
+        likelihood, size = 0.0, 1e-300
+        for s in range(end, start - 1, -1):
+            work[1, s] -= likelihood
+            likelihood += work[2, s]
+            size += abs(work[1, s]) * work[0, s]
+        curvature = max(slope * slope / likelihood - second, 0.0) / size
+        for s in range(start, end + 1):
+            work[1, s] /= likelihood
+            work[2, s] = abs(work[1, s]) * curvature
+        value += math.log(likelihood)
+        start = end + 1
+    return value
 
 
 @kernel
 def _expand(
     terms: Terms,
     own: Ints,
+    first_onset: int,
+    work: Floats,
     precision: Floats,
     b: Floats,
     rough: bool,
@@ -92,7 +126,9 @@ def _expand(
 
     `rough` keeps only the measured values and takes their errors as normal, which has one mode.
     """
-    z, value, mass = terms.z, 0.0, 0.0
+    z, value = terms.z, 0.0
+    for s in range(work.shape[1]):
+        work[0, s] = 0.0
     for a in range(len(b)):
         gradient[a] = 0.0
         for c in range(len(b)):
@@ -106,7 +142,8 @@ def _expand(
             x += z[j, a] * b[a]
         term_curvature[n] = x * terms.factor[j]
         if terms.kind[j] == INTERVAL:
-            mass += exp(x)
+            work[0, terms.onsets.of_term[j] - first_onset] += exp(x)
+    value += _onset_terms(terms.onsets, first_onset, work)
     for n in range(len(own)):
         j = own[n]
         kind, block, factor, x = terms.kind[j], terms.block[j], terms.factor[j], term_curvature[n]
@@ -116,8 +153,11 @@ def _expand(
         elif kind == CENSORED:
             f, slope, second = look_up(terms.tables, block, x)
             curve = max(-second, slope * slope / 4 if second > 0 else 0.0)
+        elif kind == INTERVAL:
+            hazard, s = exp(x), terms.onsets.of_term[j] - first_onset
+            f, slope, curve = 0.0, hazard * work[1, s], hazard * work[2, s]
         else:
-            f, slope, curve = _term(kind, x, terms.df[block], mass)
+            f, slope, curve = _term(kind, x, terms.df[block])
         value += f
         term_curvature[n] = curve = curve * factor * factor
         low = terms.columns[block, 0]
@@ -163,15 +203,17 @@ def solve(root: Floats, vector: Floats, result: Floats) -> float:
 
 @kernel
 def find_mode(
-    terms: Terms, own: Ints, precision: Floats, cold: bool, b: Floats, root: Floats, term_curvature: Floats
+    terms: Terms, i: int, own: Ints, precision: Floats, cold: bool, b: Floats, root: Floats, term_curvature: Floats
 ) -> None:
-    """Move b to the mode, from least squares if `cold`. There, root root' is the inverse curvature."""
+    """Move b to subject i's mode, from least squares if `cold`. There, root root' is the inverse curvature."""
     q = len(b)
     gradient, step, hessian = np.empty(q), np.empty(q), np.empty((q, q))
+    first_onset = terms.onsets.first[i]
+    work = np.empty((3, terms.onsets.first[i + 1] - first_onset))
     best, length = -np.inf, 1.0
     for attempt in range(_MOST_STEPS):
         rough = cold and attempt == 0
-        value = _expand(terms, own, precision, b, rough, gradient, hessian, term_curvature)
+        value = _expand(terms, own, first_onset, work, precision, b, rough, gradient, hessian, term_curvature)
         if value < best and length > 1e-6:
             length /= 2
             for a in range(q):

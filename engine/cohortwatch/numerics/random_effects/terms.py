@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from cohortwatch.numerics.arrays import Floats, Ints
+from cohortwatch.numerics.arrays import Floats, Ints, Mask
 
 NORMAL = 0  # -x² / 2
 STUDENT = 1  # -(df + 1) / 2 log(1 + x² / df)
@@ -17,12 +17,28 @@ LOGISTIC = 2  # -log(1 + exp(-x))
 CENSORED = 3  # log F(x), with F from the block's table
 SURVIVED = 4  # -exp(x): a node of a cumulative hazard
 HAPPENED = 5  # x: the log hazard at an exactly dated event
-INTERVAL = 6  # together, log(1 - exp(-Σ exp(x))): the nodes of the interval of an interval-censored event
+INTERVAL = 6  # exp(x): a node of the cumulative hazard over an interval that may hold an event; see `Onsets`
 ROBUST = 7  # -|x| - 2 log(1 + exp(-|x|)): the logistic density, whose pull is bounded but never reverses
 
 TABLE_LIMIT = 30.0
 TABLE_STEP = 0.01
 _GRID = np.linspace(-TABLE_LIMIT, TABLE_LIMIT, round(2 * TABLE_LIMIT / TABLE_STEP) + 1)
+
+
+class Onsets(NamedTuple):
+    """Where an interval-censored event may lie. Subject i has the intervals first[i] to first[i + 1] - 1.
+
+    A run of consecutive intervals ends with one that is `open`, for no event yet. With S the survival from the run's
+    start, it adds log(Σ w_j [S(t_{j-1}) - S(t_j)] + w_open S(t_K)) to the log likelihood. A perfect test has one closed
+    interval of weight 1, and an open one of weight 0.
+
+    of_term: (terms,), the interval of each INTERVAL term. weight, open: (intervals,).
+    """
+
+    first: Ints
+    of_term: Ints
+    weight: Floats
+    open: Mask
 
 
 class Terms(NamedTuple):
@@ -42,6 +58,7 @@ class Terms(NamedTuple):
     columns: Ints
     df: Floats
     tables: Floats
+    onsets: Onsets
 
 
 @lru_cache(maxsize=32)

@@ -1,0 +1,106 @@
+"""Biopsies that miss, for any family: the sensitivity that a fit goes by, and risks that allow for it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.history import History
+from cohortwatch.cohort.observation import PERFECT
+from cohortwatch.models.contract import Summary, risk_table
+from cohortwatch.models.imaging import Imaging
+from cohortwatch.models.onset import Detection, OnsetIntervals
+from cohortwatch.models.spec import ModelSpec
+from cohortwatch.numerics.arrays import Floats
+
+_STATE_IT = (
+    "State `biopsy_sensitivity` in the question (1 if a biopsy never misses), and fit the model again. In the app, "
+    "the question is on the Cohort page."
+)
+UNSTATED = f"Schedules and delays depend on how often a biopsy misses, and this model was not told. {_STATE_IT}"
+_TAKEN_AS_PERFECT = (
+    "No `biopsy_sensitivity` is stated, so every negative biopsy is taken at its word. If biopsies miss, these risks "
+    "are too low after one. No schedule or delay is given until it is stated."
+)
+
+Predict = Callable[[History, Sequence[float], bool], pd.DataFrame]
+
+
+def for_model(spec: ModelSpec, cohort: Cohort) -> Cohort:
+    """With the model's usual sensitivity, if the question has none."""
+    usual = spec.usual_sensitivity
+    return replace(cohort, sensitivity=usual) if usual and not cohort.observation.sensitivity else cohort
+
+
+def as_fitted(summary: Summary, cohort: Cohort) -> Cohort:
+    """With the sensitivity that a fit went by, unless the question states one, so that it is scored as it was meant."""
+    if not cohort.by_biopsy or cohort.question.biopsy_sensitivity or summary.sensitivity_unstated:
+        return cohort
+    assumed = summary.assumed_sensitivity or PERFECT
+    return cohort if assumed == (cohort.observation.sensitivity or PERFECT) else replace(cohort, sensitivity=assumed)
+
+
+def with_sensitivity(summary: Summary, cohort: Cohort, estimate: float | None = None) -> Summary:
+    """The summary of a fit to `cohort`, with what it took the sensitivity to be."""
+    observation = cohort.observation
+    assumed = observation.sensitivity
+    fields = {
+        "sensitivity": observation.detection_chance if estimate is None else estimate,
+        "assumed_sensitivity": assumed,
+        "sensitivity_unstated": observation.interval_censored and assumed is None,
+    }
+    notes = [_TAKEN_AS_PERFECT] if fields["sensitivity_unstated"] else []
+    if assumed and observation.misses:
+        spread = f", give or take {assumed.sd:.0%}" if assumed.sd else ""
+        notes.append(f"Biopsies are taken to find {assumed.mean:.0%} of the events that have happened{spread}.")
+    return summary.model_copy(update=fields | {"notes": tuple(dict.fromkeys([*summary.notes, *notes]))})
+
+
+def refit_needed(summary: Summary, cohort: Cohort) -> str | None:
+    """Why a fit that took biopsies as perfect without being told so should be replaced, if it is one."""
+    if not cohort.by_biopsy or summary.assumed_sensitivity:
+        return None
+    taken = "This model takes every negative biopsy at its word"
+    if cohort.observation.misses:
+        return (
+            f"{taken}, though about {1 - cohort.observation.detection_chance:.0%} of {cohort.event} is missed, so its "
+            "risks after a biopsy and its delays are too low. Refit it on the Review page."
+        )
+    if cohort.observation.sensitivity:
+        return None
+    return f"{taken}. If biopsies miss, its risks after one are too low. {_STATE_IT}"
+
+
+def allowing_for_misses(
+    predict: Predict,
+    history: History,
+    horizons: Sequence[float],
+    bands: bool,
+    sensitivity: float,
+    imaging: Sequence[Imaging] = (),
+    accuracies: Sequence[Floats] = (),
+) -> pd.DataFrame:
+    """The risk table of a model that counts its risks from `free_until`, given biopsies that miss and any scans.
+
+    With w_j the weights of `OnsetIntervals`, summing by parts gives Σ π_j risk(u | free at t_j), where
+    π_j ∝ (w_{j+1} - w_j) S(t_j), and S(t_j) ∝ 1 / (1 - risk(now | free at t_j)). The limits of a band are mixed
+    likewise, which takes their errors to move together.
+    """
+    if (sensitivity == 1 and not imaging) or not history.interval_censored or not len(history):
+        return predict(history, horizons, bands)
+    intervals = OnsetIntervals.of(history, history.free_until, sensitivity < 1, imaging)
+    row, first = intervals.row, intervals.first[:-1]
+    weights = intervals.relative_weights(Detection.at(sensitivity, accuracies))[:, 0]
+    rise = np.diff(weights, prepend=0)
+    rise[first] = weights[first]
+    table = predict(history.take(row).with_biopsies(np.arange(len(row)), intervals.start), [0.0, *horizons], bands)
+    limits = table[["risk", "lower", "upper"]].to_numpy(float).reshape(len(row), len(horizons) + 1, -1, 3)
+    share = rise / np.maximum(1 - limits[:, 0, :, 0].sum(axis=1), 1e-9)
+    share /= np.add.reduceat(share, first)[row]
+    risk, lower, upper = np.moveaxis(np.add.reduceat(limits[:, 1:] * share[:, None, None, None], first), -1, 0).clip(
+        0, 1
+    )
+    outcomes = table["outcome"].iloc[: limits.shape[2]].tolist()
+    return risk_table(history, horizons, outcomes, risk, np.minimum(lower, risk), np.maximum(upper, risk))
