@@ -9,6 +9,7 @@ import pytest
 
 from cohortwatch.base import checked
 from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.observation import Sensitivity
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata, make_records
 from cohortwatch.models.contract import RISK_COLUMNS
@@ -167,3 +168,18 @@ def test_the_risk_of_an_event_found_by_biopsy_counts_from_the_last_negative_one(
         np.testing.assert_array_equal(after, before)
     else:
         assert (after <= before + 1e-6).all() and after.mean() < 0.8 * before.mean()
+
+
+def test_every_negative_biopsy_counts_where_biopsies_miss(family):
+    perfect, cohort = usual(family, True)
+    fit = fitted(family, replace(cohort, sensitivity=Sensitivity(mean=0.7)))
+    assert perfect.summary.sensitivity_unstated and any("biopsy_sensitivity" in note for note in perfect.summary.notes)
+    assert fit.summary.sensitivity == pytest.approx(0.7) and not fit.summary.sensitivity_unstated
+    if fit.spec.by_class:
+        return
+    once = cohort.history(2.0, cohort.at_risk(2.0)).with_biopsies([], []).after_negative_biopsy()
+    unseen, after_one, after_two = (
+        one.predict(history, [0.0], False).query("outcome == 'progression'")["risk"].mean()
+        for one, history in ((perfect, once), (fit, once), (fit, once.after_negative_biopsy(1.0)))
+    )
+    assert unseen == pytest.approx(0, abs=1e-6) and 0.02 < after_two < 0.85 * after_one

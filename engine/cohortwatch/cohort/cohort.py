@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from cohortwatch.cohort.clock import Clock
 from cohortwatch.cohort.history import History, biopsy_table, gather
-from cohortwatch.cohort.observation import BIOPSY, Observation, Sensitivity
+from cohortwatch.cohort.observation import BIOPSY, PERFECT, Observation, Sensitivity
+from cohortwatch.cohort.onsets import BiopsyFindings, ImputedOnsets, impute_onsets
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata
 from cohortwatch.errors import DataError, SpecError, listing, people
@@ -185,21 +186,50 @@ class Cohort:
         visits = self.measurements.loc[wanted, ["id", "time"]].drop_duplicates()
         return self.history(visits["time"], visits["id"])
 
+    @property
+    def findings(self) -> BiopsyFindings:
+        negative, outcomes = self.biopsies[~self.biopsies["positive"]], self.outcomes
+        found = outcomes["right"].where(outcomes["cause"].isin(self.observation.found_by_test), np.inf)
+        return BiopsyFindings(
+            negative["subject"].to_numpy(np.intp), negative["time"].to_numpy(float), found.to_numpy(float)
+        )
+
+    @cached_property
+    def onsets(self) -> ImputedOnsets:
+        """Up to when each person was free of the event and, where biopsies find it, when it began."""
+        left = self.outcomes["left"].to_numpy(float)
+        if not self.observation.misses:
+            return ImputedOnsets(left, (left + self.findings.found) / 2)
+        values = np.bincount(self.measurements["subject"], self.measurements["value"], len(self))
+        ties = np.vstack([values, self.covariates.select_dtypes("number").to_numpy(float).T])
+        return impute_onsets(self.findings, self.observation.detection_chance, ties)
+
     def exact_times(self) -> NDArray[np.float64]:
-        """Event and censoring times for a method that needs them exact: the middle of a biopsy interval."""
+        """Event and censoring times for a method that needs them exact: the middle of a biopsy interval.
+
+        Where biopsies miss, the time is imputed, and censoring is at the last biopsy that would have found it.
+        """
         self.require_times("A time-to-event model")
-        cause, left, right = (self.outcomes[name].to_numpy() for name in ("cause", "left", "right"))
+        cause, right = (self.outcomes[name].to_numpy() for name in ("cause", "right"))
         found = np.isin(cause, self.observation.found_by_test)
-        return np.where(cause == NO_EVENT, left, np.where(found, (left + right) / 2, right))
+        return np.where(cause == NO_EVENT, self.onsets.cleared, np.where(found, self.onsets.onset, right))
+
+    def as_diagnosed(self) -> "Cohort":
+        """With every biopsy taken at its word, for questions about diagnoses and not about when the event began."""
+        return replace(self, sensitivity=PERFECT) if self.observation.misses else self
 
     def classes(self, horizon: float | None = None) -> pd.Series:
-        """Each person's class for a class family: the cause (by `horizon`) or "none"; missing where unknown."""
+        """Each person's class for a class family: the cause (by `horizon`) or "none"; missing where unknown.
+
+        By a horizon, the events that biopsies missed are imputed; `as_diagnosed` leaves those out.
+        """
         cause = self.outcomes["cause"]
         if horizon is None:
             return cause
         self.require_times("A horizon")
-        time = self.exact_times()
-        classes = cause.where(time <= horizon, NO_EVENT).mask((cause == NO_EVENT) & (time < horizon))
+        missed = cause.mask(np.isfinite(self.onsets.onset) & ~cause.isin(self.observation.found_by_test), self.event)
+        time = np.where(missed != cause, self.onsets.onset, self.exact_times())
+        classes = missed.where(time <= horizon, NO_EVENT).mask((cause == NO_EVENT) & (self.outcomes["left"] < horizon))
         if (unknown := classes.isna().mean()) > MOST_UNKNOWN:
             raise SpecError(
                 f"The status at {horizon:g} {self.about.time_unit} is unknown for {unknown:.0%} of the cohort, whose "

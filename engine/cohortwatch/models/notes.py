@@ -17,6 +17,8 @@ def sampling_notes(cohort: Cohort) -> list[str]:
 
 
 def dating_notes(cohort: Cohort) -> list[str]:
+    if cohort.observation.misses:
+        return ["Which biopsies missed an event, and when it began, is imputed once from the cohort's own incidence."]
     said = "An event found by biopsy is dated midway between the last negative and the positive biopsy."
     return [said] if cohort.by_biopsy else []
 

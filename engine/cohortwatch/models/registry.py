@@ -18,6 +18,7 @@ from cohortwatch.models.binary.spec import BinarySpec
 from cohortwatch.models.classifier.spec import ClassifierSpec
 from cohortwatch.models.contract import Fit, Fitter
 from cohortwatch.models.joint.spec import JointSpec
+from cohortwatch.models.misses import for_model, with_sensitivity
 from cohortwatch.models.needs import needs_of
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.numerics.arrays import Mask
@@ -77,12 +78,17 @@ def fit_model(
     `start`, a fit of the same specification to similar data, marks a refit for validation: the family may start its
     search there and skip what only bands and standard errors need, but learns everything again from `cohort`.
     """
+    cohort = for_model(spec, cohort)
     if start is None:
         check_abilities(spec, cohort, [family.spec for family in FAMILIES.values()])
     fit: Any = FAMILIES[spec.family].fitter.fit(spec, cohort, seed, progress, start)
+    if not fit.summary.assumed_sensitivity:
+        fit = fit.model_copy(update={"summary": with_sensitivity(fit.summary, cohort)})
     if start is not None:
         return fit
-    needs = needs_of(cohort, covariates_of(spec) | {cohort.question.origin}, [*spec.marker_names, *spec.carried])
+    needs = needs_of(
+        cohort, covariates_of(spec) | {cohort.question.origin}, [*spec.marker_names, *spec.carried, *spec.imaging]
+    )
     return fit.model_copy(update={"summary": fit.summary.model_copy(update={"needs": needs, "clock": cohort.clock})})
 
 

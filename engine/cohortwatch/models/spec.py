@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 from cohortwatch.base import Frozen
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
+from cohortwatch.cohort.observation import Sensitivity
 from cohortwatch.cohort.question import Question
 from cohortwatch.errors import listing
 from cohortwatch.formula.expressions import carried_column
@@ -109,6 +110,7 @@ class ModelSpec(Frozen):
     family: str
     covariates: str = Field(default="1", title="Covariate formula", description="Such as age + log(volume) + age:sex.")
     markers: tuple[Marker, ...] = Field(default=(), max_length=0)
+    imaging: tuple[str, ...] = Field(default=(), max_length=0)
     inference: Literal["likelihood", "bayes"] = "likelihood"
 
     @classmethod
@@ -148,6 +150,11 @@ class ModelSpec(Frozen):
     def alternatives(self) -> dict[str, list[Self]]:
         """Other ways to fit this model that are worth a button, by its label."""
         return {}
+
+    @property
+    def usual_sensitivity(self) -> Sensitivity | None:
+        """Of the biopsies of the disease that the model is of, for a question that gives none."""
+        return None
 
     @property
     def linked(self) -> bool:

@@ -6,6 +6,7 @@ from cohortwatch.cohort.asking import ask
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Records
+from cohortwatch.models.misses import as_fitted
 from cohortwatch.models.registry import complete_cases
 from cohortwatch.store.database import Store
 from cohortwatch.store.runs import load_run
@@ -28,13 +29,14 @@ def run_of(store: Store, run_id: str) -> Run:
 def fitted_cohort(store: Store, run: Run) -> Cohort:
     """The people whom a stored run was fitted to."""
     spec = run.analysis.cohort
-    return complete_cases(run.analysis.model, cohort_of(store, str(spec.snapshot), spec.question))
+    cohort = complete_cases(run.analysis.model, cohort_of(store, str(spec.snapshot), spec.question))
+    return as_fitted(run.fit.summary, cohort)
 
 
 def scored_cohort(store: Store, run: Run) -> Cohort:
     """The cohort that a stored run was validated on: the external one, or else everyone eligible in its own."""
     spec = run.analysis.external or run.analysis.cohort
-    return cohort_of(store, str(spec.snapshot), spec.question)
+    return as_fitted(run.fit.summary, cohort_of(store, str(spec.snapshot), spec.question))
 
 
 @lru_cache(maxsize=6)

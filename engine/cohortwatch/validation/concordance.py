@@ -15,7 +15,7 @@ def c_index(risk: Floats, follow_up: FollowUp) -> Measure:
     """
     rank = np.unique(risk, return_inverse=True)[1]
     free_until = np.where(
-        follow_up.event & (follow_up.left == follow_up.right), np.nextafter(follow_up.left, -np.inf), follow_up.left
+        follow_up.event & (follow_up.free == follow_up.right), np.nextafter(follow_up.free, -np.inf), follow_up.free
     )
     event_time, event_rank = follow_up.right[follow_up.event], rank[follow_up.event]
     pairs, lower = _compared(-free_until, rank, -event_time, event_rank)

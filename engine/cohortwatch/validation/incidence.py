@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from cohortwatch.cohort.cohort import NO_EVENT, Cohort
+from cohortwatch.cohort.observation import PERFECT
 from cohortwatch.cohort.time_scale import refuse_ages_as_times
 from cohortwatch.errors import DataError, SpecError
 from cohortwatch.numerics.arrays import Floats
@@ -20,7 +21,6 @@ from cohortwatch.numerics.survival import (
     sum_until,
     tie,
 )
-from cohortwatch.numerics.turnbull import turnbull
 
 MOST_TIMES = 300
 
@@ -60,7 +60,7 @@ def cumulative_incidence(cohort: Cohort, times: ArrayLike | None = None, start: 
         at_risk -= len(end) - np.searchsorted(np.sort(entry), at * (1 - TIED))
     unknown = at > end.max() * (1 + TIED)
     if cohort.observation.interval_censored:
-        curves = {name: rest for name, *rest in _interval_censored(cohort, at)}
+        curves = _allowing_for_misses(cohort, at)
     else:
         exits = life_table(end, counted, entry)
         if entry is not None:
@@ -98,12 +98,21 @@ def _check_overlap(exits: LifeTable, entry: Floats) -> None:
         )
 
 
-def _interval_censored(cohort: Cohort, at: Floats) -> Iterator[Curve]:
+def _allowing_for_misses(cohort: Cohort, at: Floats) -> dict[str, list[Floats]]:
+    """The doubt about the sensitivity adds to the variance the square of what one SD of it moves the curve."""
+    prior = cohort.observation.sensitivity or PERFECT
+    curves = {name: rest for name, *rest in _interval_censored(cohort, at, prior.mean)}
+    for name, moved, _ in _interval_censored(cohort, at, prior.mean + prior.sd) if prior.sd else ():
+        curves[name][1] = curves[name][1] + (moved - curves[name][0]) ** 2
+    return curves
+
+
+def _interval_censored(cohort: Cohort, at: Floats, sensitivity: float) -> Iterator[Curve]:
     """An exit says nothing of the time since the last negative biopsy, so it counts only if no event came first."""
-    cause, left, right, end = (cohort.outcomes[name].to_numpy() for name in ("cause", "left", "right", "end"))
+    cause, end = (cohort.outcomes[name].to_numpy() for name in ("cause", "end"))
     found = np.isin(cause, list(cohort.question.biopsy_events))
     exits = life_table(end, ~found & (cause != NO_EVENT))
-    onset = turnbull(left, np.where(found, right, np.inf))
+    onset = cohort.findings.estimate(min(sensitivity, 1))
     times = np.unique(np.r_[exits.times, end.max()])
     # Both estimates are combined on a fine grid, so that the cost does not grow with the cohort.
     grid = np.unique(np.r_[np.linspace(0, end.max(), MOST_TIMES), np.clip(at, 0, end.max())])

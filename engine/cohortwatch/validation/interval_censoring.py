@@ -1,17 +1,19 @@
 """Case and control weights under interval censoring, where an event is known only to lie between two biopsies.
 
-Where the biopsies leave the status open, a person counts as a case by the chance of it given his own interval.
+Where the biopsies leave the status open, a person counts as a case by the chance of it given his own interval. If
+biopsies miss, that is averaged over which of them was the last that would have found the event.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 from scipy.special import ndtri
 
 from cohortwatch.formula.splines import natural_spline
-from cohortwatch.numerics.arrays import Floats, Mask
+from cohortwatch.numerics.arrays import Floats, Ints, Mask
 from cohortwatch.numerics.derivatives import jacobian
 from cohortwatch.numerics.survival import exposure
 from cohortwatch.validation.follow_up import FollowUp
@@ -29,21 +31,21 @@ def model_free(follow_up: FollowUp, horizon: float, risk: Floats) -> CaseControl
     found = follow_up.found & (follow_up.left < horizon)
     if not found.any():
         return replace(known_status(found), reached=bool((follow_up.left >= horizon).any()))
-    # Follow-up stops at the first biopsy past the horizon: later years say nothing about this window.
+    own = _Intervals.of(follow_up, horizon)
     left = np.minimum(follow_up.left, follow_up.cleared)
-    right = np.where(found, follow_up.right, left)
-    cuts = _cuts(np.r_[left[left > follow_up.start], right[found]], int(found.sum()))
+    tested = left > np.where(follow_up.priors.shape[1] > 1, 0, follow_up.start)
+    cuts = _cuts(np.r_[left[tested], follow_up.right[found]], int(found.sum()))
     hazard = _Hazard(
-        _covariates(risk, follow_up.start, int(found.sum())),
-        _exposure(follow_up.start, left, cuts),
-        _exposure(left, right, cuts),
-        found,
+        _covariates(risk, follow_up.start, int(found.sum()))[own.person],
+        _exposure(follow_up.start[own.person], own.left, cuts),
+        _exposure(own.left, own.right, cuts),
+        own,
     )
-    spans = [_exposure(follow_up.left, time, cuts) for time in _milestones(follow_up, horizon)]
-    chance = _chance(follow_up, horizon)
+    spans = [_exposure(own.left, time, cuts) for time in own.milestones(follow_up, horizon)]
+    chance = _chance(follow_up, own, horizon)
 
     def case_at(theta: Floats) -> Floats:
-        return chance(*(hazard.pieces(theta, span).sum(axis=1) for span in spans))
+        return chance(*(hazard.pieces(theta, span).sum(axis=1) for span in (hazard.free, *spans)))
 
     theta = hazard.maximise()
     case = case_at(theta)
@@ -62,32 +64,61 @@ def model_weighted(
     free = 1 - np.pad(any_cause, ((0, 0), (1, 0)))[:, :-1] - np.diff(any_cause - incidence, prepend=0) / 2
     steps = np.clip(np.diff(incidence, prepend=0) / np.maximum(free, 1e-9), 1e-12, 1 - 1e-9)
     rates = -np.log1p(-steps) / np.column_stack([times[0] - follow_up.start, np.tile(np.diff(times), (len(steps), 1))])
-    hazards = (
-        (_exposure(follow_up.left, time, times[:-1]) * rates).sum(axis=1) for time in _milestones(follow_up, horizon)
-    )
-    return _weights(follow_up, horizon, _chance(follow_up, horizon)(*hazards))
+    own = _Intervals.of(follow_up, horizon)
+    spans = [
+        (follow_up.start[own.person], own.left),
+        *((own.left, time) for time in own.milestones(follow_up, horizon)),
+    ]
+    hazards = ((_exposure(*span, times[:-1]) * rates[own.person]).sum(axis=1) for span in spans)
+    return _weights(follow_up, horizon, _chance(follow_up, own, horizon)(*hazards))
 
 
-def _milestones(follow_up: FollowUp, horizon: float) -> tuple[Floats, Floats, Floats]:
-    """The end of the part of the window under surveillance, the window's end, and the positive biopsy."""
-    return (
-        np.minimum(follow_up.end, horizon),
-        np.full(len(follow_up.end), horizon),
-        np.where(follow_up.found, follow_up.right, follow_up.left),
-    )
+class _Intervals(NamedTuple):
+    """What each `person`'s biopsies would say if they were perfect: free at `left`, and if `found`, so by `right`.
+
+    Follow-up stops at the first biopsy past the horizon: later years say little about this window.
+    """
+
+    person: Ints
+    left: Floats
+    right: Floats
+    found: Mask
+    prior: Floats
+
+    @classmethod
+    def of(cls, follow_up: FollowUp, horizon: float) -> "_Intervals":
+        person, column = np.nonzero(follow_up.priors)
+        left, found = follow_up.last_true[person, column], (follow_up.found & (follow_up.left < horizon))[person]
+        return cls(
+            person, left, np.where(found, follow_up.right[person], left), found, follow_up.priors[person, column]
+        )
+
+    def milestones(self, follow_up: FollowUp, horizon: float) -> tuple[Floats, Floats, Floats]:
+        """The end of the part of the window under surveillance, the window's end, and the positive biopsy."""
+        return np.minimum(follow_up.end, horizon)[self.person], np.full(len(self.left), horizon), self.right
+
+    def posterior(self, free: Floats, within: Floats) -> tuple[Floats, Floats]:
+        """Each person's log likelihood and each interval's share of it, from the hazard up to `left` and after it."""
+        logs = np.log(self.prior) - free + np.log(-np.expm1(-np.where(self.found, within.clip(1e-12), np.inf)))
+        total = np.logaddexp.reduceat(logs, self.first)
+        return total, np.exp(logs - total[self.person])
+
+    @property
+    def first(self) -> Ints:
+        return np.flatnonzero(np.diff(self.person, prepend=-1))
 
 
-def _chance(follow_up: FollowUp, horizon: float) -> Callable[[Floats, Floats, Floats], Floats]:
-    """The chance of being a case, from the hazard that accrues between the last negative biopsy and each milestone."""
-    staying = np.where(follow_up.lost, _stays(follow_up, horizon), 0)
+def _chance(follow_up: FollowUp, own: _Intervals, horizon: float) -> Callable[[Floats, Floats, Floats, Floats], Floats]:
+    """The chance of being a case, from the hazard that accrues up to each `left`, and from it to each milestone."""
+    staying = np.where(follow_up.lost, _stays(follow_up, horizon), 0)[own.person]
     share = follow_up.event.sum() / max(follow_up.found.sum(), 1) if follow_up.found.any() else 1
 
-    def chance(*hazards: Floats) -> Floats:
+    def chance(free: Floats, *hazards: Floats) -> Floats:
         watched, by_horizon, by_biopsy = (-np.expm1(-hazard) for hazard in hazards)
-        if_found = np.where(follow_up.right <= horizon, 1, watched / np.maximum(by_biopsy, 1e-300))
-        return np.where(
-            follow_up.found, follow_up.event * if_found, share * (watched + staying * (by_horizon - watched))
-        )
+        if_found = np.where(own.right <= horizon, 1, watched / np.maximum(by_biopsy, 1e-300))
+        if_not = share * (watched + staying * (by_horizon - watched))
+        case = np.where(own.found, follow_up.event[own.person] * if_found, if_not)
+        return np.bincount(own.person, own.posterior(free, hazards[2])[1] * case)
 
     return chance
 
@@ -103,7 +134,7 @@ def _stays(follow_up: FollowUp, horizon: float) -> Floats:
 
 
 def _weights(follow_up: FollowUp, horizon: float, case: Floats) -> CaseControlWeights:
-    settled = (follow_up.left >= horizon) | (follow_up.found & (follow_up.right <= horizon))
+    settled = (follow_up.last_true[:, 0] >= horizon) | (follow_up.found & (follow_up.right <= horizon))
     reached = bool((np.where(follow_up.found, follow_up.right, follow_up.left) >= horizon).any())
     return CaseControlWeights(case, 1 - case, round(case[follow_up.event].sum()), int((~settled).sum()), reached)
 
@@ -131,13 +162,14 @@ def _covariates(risk: Floats, start: Floats, events: int) -> Floats:
 class _Hazard:
     """h(t) = exp(level of t's piece + x . effects), with theta = (levels, effects).
 
-    A person adds -H(free) to the log-likelihood, and if found log(1 - exp(-H(between))).
+    An interval has the log-likelihood -H(free), and if found log(1 - exp(-H(between))) more. A person's is the mixture
+    of his intervals', whose information is by Louis's formula.
     """
 
     x: Floats
     free: Floats
     between: Floats
-    found: Mask
+    intervals: _Intervals
 
     def pieces(self, theta: Floats, spans: Floats) -> Floats:
         levels, effects = np.split(theta, [spans.shape[1]])
@@ -147,16 +179,22 @@ class _Hazard:
         """The penalised log-likelihood, each person's share of its gradient, and minus its Hessian."""
         free, between = self.pieces(theta, self.free), self.pieces(theta, self.between)
         within = np.clip(between.sum(axis=1), 1e-12, 500)
-        first = self.found / np.expm1(within)
+        log_likelihoods, share = self.intervals.posterior(free.sum(axis=1), within)
+        first = self.intervals.found / np.expm1(within)
         net = first[:, None] * between - free
-        scores = np.column_stack([net, net.sum(axis=1)[:, None] * self.x])
+        own_scores = np.column_stack([net, net.sum(axis=1)[:, None] * self.x])
+        net, scores = share[:, None] * net, share[:, None] * own_scores
         gradient = np.column_stack([between, within[:, None] * self.x])
         curvature = np.block([[np.diag(net.sum(axis=0)), net.T @ self.x], [self.x.T @ scores]])
         count = free.shape[1]
         differences = np.diff(np.eye(len(theta))[:count], axis=0)
         penalty = SMOOTHING * differences.T @ differences + RIDGE * np.diag(np.arange(len(theta)) >= count)
-        value = np.log(-np.expm1(-within[self.found])).sum() - free.sum() - theta @ penalty @ theta / 2
-        information = (gradient.T * (first * (1 + first))) @ gradient - curvature + penalty
+        value = log_likelihoods.sum() - theta @ penalty @ theta / 2
+        information = (gradient.T * (share * first * (1 + first))) @ gradient - curvature + penalty
+        if len(log_likelihoods) < len(share):
+            by_person = np.add.reduceat(scores, self.intervals.first)
+            information -= scores.T @ own_scores - by_person.T @ by_person
+            scores = by_person
         return value, scores - penalty @ theta / len(scores), information
 
     def maximise(self) -> Floats:
@@ -164,7 +202,7 @@ class _Hazard:
             value, scores, _ = self.derivatives(theta)
             return -value, -scores.sum(axis=0)
 
-        level = np.log(self.found.sum() / max(self.free.sum() + self.between.sum() / 2, 1e-12))
+        level = np.log(self.intervals.found.sum() / max(self.free.sum() + self.between.sum() / 2, 1e-12))
         start = np.r_[np.full(self.free.shape[1], level), np.zeros(self.x.shape[1])]
         return scipy.optimize.minimize(
             loss, start, jac=True, hess=lambda theta: self.derivatives(theta)[2], method="trust-exact"

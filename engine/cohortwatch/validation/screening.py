@@ -202,11 +202,12 @@ def in_time(case: Mask, time: Floats, end: Floats) -> Mask:
 def watched_until(cohort: Cohort, target: CaseDefinition) -> Floats:
     """Each person's diagnosis, or else the time up to which an alarm is known to have been false.
 
-    For an event that only a biopsy finds, that is the last negative biopsy.
+    For an event that only a biopsy finds, that is the last negative biopsy; if biopsies miss, the last that would have
+    found it, as imputed.
     """
     outcomes, found = cohort.outcomes, list(cohort.question.biopsy_events)
-    case, end = cohort.classes(target.horizon).isin(target.events), outcomes["end"]
-    clear = end.where(outcomes["cause"].isin(found), outcomes["left"]) if set(found) & set(target.events) else end
+    case, end = cohort.as_diagnosed().classes(target.horizon).isin(target.events), outcomes["end"]
+    clear = end.where(outcomes["cause"].isin(found), cohort.onsets.cleared) if set(found) & set(target.events) else end
     return np.where(case, end, np.minimum(clear, target.horizon or np.inf))
 
 
@@ -222,7 +223,7 @@ def screening_of(
     `training` is the table of `training_risks`. Without it, cutoffs are chosen on the people who are judged.
     """
     people = folds_of(risks) if people is None else people
-    classes = cohort.classes(target.horizon).dropna()
+    classes = cohort.as_diagnosed().classes(target.horizon).dropna()
     ids = classes.index[classes.index.isin(people.index)]
     actual = pd.Index(target.events).get_indexer(classes[ids]) + 1
     end = watched_until(cohort, target)[cohort.ids.get_indexer(ids)]

@@ -33,7 +33,9 @@ def training_risks(
     """
     cohort, blocks = fitted.cohort, blocks_of(folds)
     owner = cohort.ids.get_indexer(visits.history.rows["id"])
-    usable = np.isin(np.arange(len(cohort)), owner) & cohort.classes(targets[0].horizon).notna().to_numpy()
+    usable = (
+        np.isin(np.arange(len(cohort)), owner) & cohort.as_diagnosed().classes(targets[0].horizon).notna().to_numpy()
+    )
     rows = {block: gather(owner, people)[1] for block, people in _samples(blocks, usable, fitted.seed)}
     rows = {block: own for block, own in rows.items() if len(own)}
     quick = _at_once(fitted, blocks, visits, rows) if rows else None
@@ -79,7 +81,7 @@ def _highest(risks: pd.DataFrame, cohort: Cohort, targets: Sequence[CaseDefiniti
     _, first, line = np.unique(block * len(cohort) + person, return_index=True, return_inverse=True)
     time = visits["as_of"].to_numpy(float)
     for target in targets:
-        case = cohort.classes(target.horizon).isin(target.events).to_numpy()[person]
+        case = cohort.as_diagnosed().classes(target.horizon).isin(target.events).to_numpy()[person]
         risk = by_event[:, [events.index(event) for event in target.events]].sum(axis=1)
         highest, counted = np.full(len(first), -1.0), in_time(case, time, watched_until(cohort, target)[person])
         np.fmax.at(highest, line[counted], risk[counted])

@@ -21,6 +21,7 @@ from cohortwatch.models.baseline.recalibration import Recalibration, recalibrate
 from cohortwatch.models.baseline.spec import BaselineSpec, RegressionSpec
 from cohortwatch.models.cause_designs import CauseDesigns
 from cohortwatch.models.contract import Summary, risk_table
+from cohortwatch.models.misses import allowing_for_misses
 from cohortwatch.models.notes import dating_notes, hazard_notes, sampling_notes
 from cohortwatch.numerics.absolute_risk import RiskInterval
 from cohortwatch.numerics.arrays import Array, Floats
@@ -64,6 +65,9 @@ class TimedFit(Frozen, Generic[Spec, Model]):
 
     def predict(self, history: History, horizons: Sequence[float] = (), bands: bool = True) -> pd.DataFrame:
         """A risk that would end after `follow_up` is NaN; a horizon at which all would is refused."""
+        return allowing_for_misses(self._from_last_biopsy, history, horizons, bands, self.summary.sensitivity)
+
+    def _from_last_biopsy(self, history: History, horizons: Sequence[float], bands: bool) -> pd.DataFrame:
         as_of, outcomes = history.rows[["as_of"]].to_numpy(), self.summary.outcomes
         starts = np.where(np.isin(outcomes, self.by_biopsy), history.free_until[:, None], as_of)
         ends = as_of + np.asarray(horizons, float)

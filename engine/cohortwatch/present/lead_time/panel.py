@@ -40,7 +40,7 @@ def patient_section(run: Run, model: RiskModel, cohort: Cohort, patient: Patient
     text += f" The alarm is raised when it first reaches {percent(own)} (dotted line)." if np.isfinite(own) else ""
     chart = _chart(patient, times, risk, own, first, model.target.word, diagnosed)
     figures = [_alarm(patient, cases, times, by_event, first)] if np.isfinite(own) else []
-    late = diagnosed and patient.cohort.exact_times()[0] > (cases.horizon or np.inf)
+    late = diagnosed and patient.cohort.as_diagnosed().exact_times()[0] > (cases.horizon or np.inf)
     if diagnosed:
         remark = ", later than the model looks ahead" if late else ""
         figures.append(Headline("Diagnosis", capitalised(patient.when(patient.now)), patient.cause + remark))
