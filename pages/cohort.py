@@ -3,11 +3,15 @@
 import streamlit as st
 
 from cohortwatch.actions.settings import add_question
+from cohortwatch.cohort.question import Question
+from cohortwatch.cohort.wording import retitled
+from cohortwatch.errors import CohortwatchError
 from cohortwatch.present.characteristics import OUTCOME, characteristics, groupings_with_outcome, members
 from cohortwatch.present.cohort import incidence_section, overview, trajectories
-from cohortwatch.store.settings import load_questions
+from cohortwatch.store.cached import cohort_of
 from pages.forms.question import question_form
 from pages.widgets import address, sections
+from pages.widgets.text import message, plain
 from pages.widgets.view import View
 
 USUAL_MARKERS = 2
@@ -44,13 +48,24 @@ def render(view: View) -> None:
 
 def _edit_question(view: View) -> None:
     question = question_form(view.records, view.question, f"question.{view.snapshot.cohort}.{view.question_name}")
-    changed = question is not None and question != view.question
+    changed = question is not None and question != view.question and _show_count(view, question)
     st.caption("A model answers the question that it was fitted to, so a changed question is saved beside this one.")
     if st.button("Save as a new question", disabled=not changed) and question:
-        taken = load_questions(view.store, view.snapshot.cohort)
-        if any(question.title == one.title for one in taken.values()):
-            conditions = ", ".join(one for one in question.include if one not in view.question.include)
-            question = question.model_copy(update={"title": f"{question.title} ({conditions or len(taken) + 1})"})
-        address.put("question", add_question(view.store, view.actor, view.snapshot.cohort, question))
-        address.put("run", None)
+        name = add_question(view.store, view.actor, view.snapshot.cohort, retitled(question, view.question))
+        address.put("question", name)
+        for choice in ("run", "job"):
+            address.put(choice, None)
         st.rerun()
+
+
+def _show_count(view: View, question: Question) -> bool:
+    """Whether the question can be put to these data."""
+    try:
+        cohort = cohort_of(view.store, view.snapshot.id, question)
+    except CohortwatchError as error:
+        st.error(message(error))
+        return False
+    events = (cohort.outcomes["cause"] == cohort.event).sum()
+    count = f"Eligible: {len(cohort):,} of {len(view.records.people):,}, with {cohort.event} in {events:,}."
+    st.info(plain(" ".join([count, *cohort.omissions()])))
+    return True

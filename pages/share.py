@@ -1,5 +1,7 @@
 """Share: make, preview and revoke links; read the audit log."""
 
+import html
+
 import streamlit as st
 
 from cohortwatch.access.actor import Role
@@ -31,6 +33,11 @@ ROLES: dict[Role, tuple[str, str]] = {
     "clinician": ("Clinician", "Sees the worklist and patients that you name, and records decisions."),
     "team": ("Team member", "Sees and does everything, in every cohort."),
 }
+# The setting that takes Streamlit's unaudited exports away also takes away its button to copy.
+_COPY_BUTTON = """<button id="copy-link" data-link="%s" aria-live="polite" style="font: inherit; color: inherit;
+background: none; border: 1px solid #8888; border-radius: 0.5rem; padding: 0.4rem 0.8rem">Copy the link</button>
+<script>document.getElementById("copy-link").onclick = ({target}) => navigator.clipboard.writeText(target.dataset.link)
+.then(() => target.textContent = "Copied", () => target.textContent = "Select the link above, and copy it")</script>"""
 
 
 def render(view: View) -> None:
@@ -84,7 +91,9 @@ def _new_link(view: View) -> None:
 
 
 def _show_link(serving: Serving, secret: str) -> None:
-    st.code(serving.link(secret), None, wrap_lines=True)
+    link = serving.link(secret)
+    st.code(link, None, wrap_lines=True)
+    st.html(_COPY_BUTTON % html.escape(link), unsafe_allow_javascript=True)
     st.success("Copy the link now: it cannot be shown again. Whoever has it gets this access until it expires.")
 
 

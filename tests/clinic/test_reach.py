@@ -1,4 +1,4 @@
-"""The worklist and the Patient page give the same risk, and none past the model's last event."""
+"""The worklist and the Patient page give the same risk, and none past the model's reach."""
 
 import pandas as pd
 import pytest
@@ -6,12 +6,15 @@ import pytest
 import cohortwatch as cw
 from cohortwatch.access.actor import local_actor
 from cohortwatch.actions.approving import approve
-from cohortwatch.clinic.assessment import assess
+from cohortwatch.clinic.assessment import assess, assess_on_record
 from cohortwatch.clinic.patient import Patient
 from cohortwatch.clinic.review import close_review, review_of, scored_review
+from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.clinic.rules import Rules, save_rules
 from cohortwatch.clinic.standing import under_surveillance
 from cohortwatch.demos.demo import Demo
+from cohortwatch.present.patient.summary import summary_section as patient_summary
+from cohortwatch.present.patient.what_if import what_if_section
 from cohortwatch.present.review.reports import cohort_report
 from cohortwatch.present.review.sections import summary_section
 from cohortwatch.store.cached import run_of
@@ -72,5 +75,26 @@ def test_python_stops_at_the_reach_and_says_how_far_each_risk_looks():
     people = pd.DataFrame({"id": list("abcdef"), "end": [1, 2, 3, 4, 5, 5], "status": [1, 1, 1, 1, 0, 0]})
     model = cw.fit(cw.load(subjects=people, end="end", outcome="status", events={"death": [1]}, no_event=[0]))
     near = model.predict(as_of=2.5, horizons=[1, 3], ids=["e"])
-    assert list(near["horizon"]) == pytest.approx([1, 1.5], abs=1e-4) and near["risk"].notna().all()
+    assert list(near["horizon"]) == pytest.approx([1, 1.35]) and near["risk"].notna().all()
     assert model.predict(as_of=4.5, horizons=[1], ids=["e"])["risk"].isna().all()
+
+
+def test_a_model_reaches_past_its_last_event_as_far_as_ten_were_tested(store):
+    june = Extract(JUNE)
+    del june.biopsies["A99", 3000], june.biopsies["A99", LAST_EVENT_DAY]
+    june.biopsies["A99", 400] = "upgraded"
+    june.biopsies |= {(f"A{n:02}", 560 - n): "negative" for n in range(12)}
+    assert RiskModel.stored(store, approved(store, load(store, june)).id).reach == pytest.approx(551 / 365.25)
+
+
+def test_a_result_that_the_model_discounts_gives_no_reassuring_figure(store):
+    june = Extract(JUNE)
+    june.psa["A03", max(june.days_of("A03"))] = 90.0
+    run = approved(store, load(store, june))
+    review, key = scored_review(inputs := latest(store)), key_of(store, "A03")
+    assert review.reasons[["id", "reason"]].to_numpy().tolist() == [[key, "Repeat this test"]]
+    assert key not in set(review.scores["id"])
+    figures = patient_summary(assess_on_record(inputs, Patient.of(inputs.cohort(), key, inputs.rules), run)).figures
+    assert figures[0].label == "Repeat this test" and not any("%" in figure.value for figure in figures)
+    other = assess_on_record(inputs, Patient.of(inputs.cohort(), key_of(store, "A04"), inputs.rules), run)
+    assert set(what_if_section(other, "psa", 90.0).tables[0].frame.iloc[-1, 1:]) == {"Repeat this test"}

@@ -8,15 +8,21 @@ from cohortwatch.clinic.rules import save_rules
 from cohortwatch.cohort.question import Question
 from cohortwatch.schedules.protocols import SETTING, SurveillanceProtocol
 from cohortwatch.store.audit import record
+from cohortwatch.store.cached import cohort_of
 from cohortwatch.store.database import Store
 from cohortwatch.store.settings import load_questions, save_question, save_setting
+from cohortwatch.store.snapshots import list_snapshots
 
 
 def add_question(store: Store, actor: Actor, cohort: str, question: Question) -> str:
-    """Save a question beside the cohort's others, and return its name."""
+    """Save a question beside the cohort's others, and return its name. One that it has is not saved again."""
     actor.require_team("add a question", cohort)
+    # Raises unless the current data can answer it.
+    cohort_of(store, [one for one in list_snapshots(store, cohort) if one.in_force][-1].id, question)
     with store.transaction():
         taken = load_questions(store, cohort)
+        if same := [name for name, one in taken.items() if one == question]:
+            return same[0]
         name = next(name for number in count(len(taken) + 1) if (name := f"question-{number}") not in taken)
         save_question(store, cohort, name, question)
         record(store, actor.did("added a question", name, cohort))

@@ -39,6 +39,7 @@ class Assessment:
 
     risks: the risk table: of a class as it stands, of a risk by a date from today on; empty where there is none.
     warnings: why something is missing or doubtful. cautions: why this is not the view to act on.
+    to_repeat: results that the model discounts. Unless the risk is high all the same, there is then no model.
     reasons: why the review lists the patient, as `worklist.ordered` gives them.
     """
 
@@ -51,6 +52,7 @@ class Assessment:
     warnings: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()
     reasons: pd.DataFrame = field(default_factory=pd.DataFrame)
+    to_repeat: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def window(self) -> float:
@@ -147,6 +149,10 @@ def assess(
         found = replace(found, risks=_risks(found, model))
     except CohortwatchError as error:
         return Assessment(patient, protocol, rules=rules, warnings=(f"No risk is shown. {error}",))
+    if patient.followed and len(to_repeat := model.to_repeat(patient.history)):
+        if not (found.looks_ahead and found.risk(found.ahead)["risk"] >= rules.threshold):
+            return Assessment(patient, protocol, rules=rules, to_repeat=to_repeat)
+        found = replace(found, to_repeat=to_repeat)
     if patient.followed and patient.cohort.by_biopsy and isinstance(fit, GivesCurves):
         try:
             planning = planning_of(store, run.id, compared_with(protocol))
@@ -192,8 +198,10 @@ def _risks(assessment: Assessment, model: RiskModel) -> pd.DataFrame:
     if not assessment.looks_ahead:
         return model.risks(patient.history, bands=True) if assessment.by_class else pd.DataFrame()
     furthest = min(model.reach - patient.now, WINDOWS_SHOWN * assessment.window)
-    horizons = np.union1d(np.linspace(0, furthest, CURVE_POINTS), [assessment.ahead])
-    return model.risks(patient.history, horizons.tolist(), bands=True)
+    horizons = np.setdiff1d(np.linspace(0, furthest, CURVE_POINTS), [assessment.ahead])
+    # The headline is asked for alone, as the worklist asks for it, so that the two agree to the last digit.
+    tables = [model.risks(patient.history, list(asked), bands=True) for asked in (horizons, [assessment.window])]
+    return pd.concat(tables).sort_values("horizon", kind="stable", ignore_index=True)
 
 
 def _doubts(patient: Patient, fit: Fit, fitted: Cohort, covariates: list[str]) -> list[str]:

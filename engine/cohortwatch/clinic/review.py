@@ -168,6 +168,7 @@ def _reasons(inputs: ReviewInputs, found: _Findings, scored: Scored | None, deci
     if scored:
         parts += [
             worklist.newly_over(scored.scores),
+            worklist.tests_to_repeat(found.today, scored.to_repeat),
             worklist.advised_biopsies(found.today, scored.scores, inputs.rules),
         ]
     earlier = decisions[decisions["snapshot"] != inputs.snapshot.id].drop_duplicates("id", keep="last")

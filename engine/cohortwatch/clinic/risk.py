@@ -9,19 +9,20 @@ from numpy.typing import ArrayLike
 
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
-from cohortwatch.models.contract import Fit, risk_table
+from cohortwatch.models.contract import DiscountsValues, Fit, risk_table
 from cohortwatch.models.reach import reach
 from cohortwatch.models.registry import inputs_of
 from cohortwatch.models.target import Target
 from cohortwatch.numerics.arrays import Floats, Mask
+from cohortwatch.schedules.protocols import TINY
 from cohortwatch.store.cached import fitted_cohort, run_of
 from cohortwatch.store.database import Store
 
 LIMITS = ["risk", "lower", "upper"]
 # A horizon that the reach cuts to less than this share of itself gives a figure too small to mean what was asked.
 LEAST_SHARE = 0.1
-# Near the reach everyone has a horizon of their own, and a fit predicts every row at every horizon that it is given.
-_BATCH = 8
+# Such a horizon is rounded down to a multiple of this share, so that a few predictions serve everyone near the reach.
+STEP_SHARE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +62,8 @@ class RiskModel:
         limits = np.full((*ahead.shape, len(outcomes), len(LIMITS)), np.nan)
         whole = np.unique(ahead[ahead == asked])
         cut = np.setdiff1d(ahead[ahead < asked], whole)
-        for batch in (whole, *np.split(cut, range(_BATCH, len(cut), _BATCH))):
+        # A fit's grid depends on its horizons. Each cut one goes alone, so that it is the same for one as for many.
+        for batch in (whole, *cut[:, None]):
             wanted = np.isin(ahead, batch)
             if (rows := wanted.any(axis=1)).any():
                 predicted = self._predict(history.take(rows), batch.tolist(), bands)
@@ -73,11 +75,24 @@ class RiskModel:
         table = self.risks(history, [horizon], bands)
         return table[table["outcome"] == self.fit.summary.outcomes[0]].set_index("id")
 
+    def to_repeat(self, history: History) -> pd.DataFrame:
+        """`id`, `marker`, `time`, `value` of the latest results that the model takes for errors and so discounts.
+
+        Should one be right, the risk is too low. The clinic then asks for the test again, and withholds a low risk.
+        """
+        history = history.take(self.has_inputs(history))
+        if not (isinstance(self.fit, DiscountsValues) and len(history)):
+            return pd.DataFrame(columns=["id", "marker", "time", "value"]).astype({"time": float, "value": float})
+        values = self.fit.discounted(history)
+        return values.assign(id=history.rows["id"].to_numpy()[values["row"]])[["id", "marker", "time", "value"]]
+
     def ahead(self, as_of: ArrayLike, horizon: ArrayLike) -> Floats:
         """How far a risk looks from `as_of`: over the horizon, but not past the reach. NaN if little is left."""
         horizon, left = np.asarray(horizon, dtype=float), self.reach - np.asarray(as_of, dtype=float)
-        enough = left > LEAST_SHARE * np.minimum(horizon, self.reach)
-        return np.where(enough, np.minimum(horizon, left), np.nan)
+        longest = np.minimum(horizon, self.reach)
+        step = np.maximum(STEP_SHARE * longest, np.finfo(float).tiny)
+        cut = np.minimum(np.floor(np.minimum(left, longest) / step + TINY) * step, left)
+        return np.where(left > LEAST_SHARE * longest, np.where(horizon <= left, horizon, cut), np.nan)
 
     def has_inputs(self, history: History) -> Mask:
         """Which rows have all of the model's covariates and, if it has markers, a value of one of them."""

@@ -37,15 +37,21 @@ class Verdict(Frozen):
 @dataclass(frozen=True, eq=False)
 class Scored:
     """scores: SCORE_COLUMNS for those under surveillance. Bands are slow, so only those who will be listed have one.
-    Only those newly over the threshold have a `cause`. `next_biopsy` is NaN where the risk calls for none."""
+    Only those newly over the threshold have a `cause`. `next_biopsy` is NaN where the risk calls for none.
+
+    to_repeat: as `RiskModel.to_repeat` gives them. Such a person has a score only if it is over the threshold.
+    """
 
     scores: pd.DataFrame
+    to_repeat: pd.DataFrame
     verdict: Verdict
 
 
 def stored_scores(inputs: ReviewInputs) -> Scored | None:
     frames = load_frames(inputs.store, f"scores/{inputs.key}")
-    return Scored(frames["scores"], Verdict.model_validate_json(frames["verdict"]["json"].item())) if frames else None
+    if "to repeat" not in frames:
+        return None
+    return Scored(frames["scores"], frames["to repeat"], Verdict.model_validate_json(frames["verdict"]["json"].item()))
 
 
 def score_request(store: Store, request: Mapping[str, str], progress: Progress = quiet) -> None:
@@ -62,7 +68,9 @@ def score(inputs: ReviewInputs, progress: Progress = quiet) -> None:
     progress(0.05, "Working out each patient's risk")
     risks = predict_snapshot(inputs.store, inputs.snapshot.id, inputs.run, rules.horizon)
     today = inputs.today()
-    risks = risks[risks.index.isin(today.times.index)]
+    to_repeat = model.to_repeat(cohort.history(today.times, today.times.index))
+    reassures_falsely = risks.index.isin(to_repeat["id"]) & (risks < rules.threshold)
+    risks = risks[risks.index.isin(today.times.index) & ~reassures_falsely]
 
     progress(0.4, "Comparing with the last review")
     changes = inputs.changes_since(inputs.previous) if inputs.previous else pd.DataFrame()
@@ -81,6 +89,7 @@ def score(inputs: ReviewInputs, progress: Progress = quiet) -> None:
     verdict = Verdict(monitoring=monitor(_forecasts(inputs, inputs.run), cohort, shares), cautions=cautions)
     frames = {
         "scores": scores[SCORE_COLUMNS],
+        "to repeat": to_repeat,
         "verdict": pd.DataFrame({"json": [verdict.model_dump_json()]}),
     }
     save_frames(inputs.store, f"scores/{inputs.key}", frames)

@@ -22,8 +22,11 @@ from cohortwatch.schedules.protocols import SurveillanceProtocol, biopsies_due, 
 from cohortwatch.words import day, duration, time_in_words
 
 # Most urgent first.
-OVER_THRESHOLD, DATA_QUERY, BIOPSY_OVERDUE, BIOPSY_ADVISED, DEFERRAL_ENDED, LOST, MARKER_OVERDUE = REASONS = (
+OVER_THRESHOLD, REPEAT_TEST, DATA_QUERY, BIOPSY_OVERDUE, BIOPSY_ADVISED, DEFERRAL_ENDED, LOST, MARKER_OVERDUE = (
+    REASONS
+) = (
     "Newly over the threshold",
+    "Repeat this test",
     "Data query",
     "Biopsy overdue",
     "Personalised biopsy due",
@@ -108,6 +111,16 @@ def advised_biopsies(today: Today, scores: pd.DataFrame, rules: Rules) -> pd.Dat
     return _reason(rows["id"], BIOPSY_ADVISED, "Biopsy advised " + when, rows["risk"])
 
 
+def tests_to_repeat(today: Today, values: pd.DataFrame) -> pd.DataFrame:
+    """`values` are those of `RiskModel.to_repeat`. The newest come first."""
+    names, when = values["marker"].map(today.records.about.name), today.when(values["id"], values["time"])
+    detail = [
+        f"{name} of {value:g} ({day}) is too far from the earlier results for the model to believe"
+        for name, value, day in zip(names, values["value"], when, strict=True)
+    ]
+    return _reason(values["id"], REPEAT_TEST, detail, -today.days_since(values["id"], values["time"]))
+
+
 def newly_over(scores: pd.DataFrame) -> pd.DataFrame:
     rows = scores[scores["cause"].notna()]
     # Rounded down, so that a risk just under the threshold does not read as at it.
@@ -145,8 +158,8 @@ def ended_deferrals(latest: pd.DataFrame, since: date, on: date) -> pd.DataFrame
 def ordered(parts: Sequence[pd.DataFrame], today: Today, deferred: pd.Series, silent: dict[str, int]) -> pd.DataFrame:
     """All reasons of those under surveillance, most urgent first, with why each is `held` back, or "".
 
-    Being lost stands for everything that is overdue. No deferral hides a new data query, or a risk that has newly
-    passed the threshold.
+    Being lost stands for everything that is overdue. No deferral hides a new data query, a test to repeat, or a
+    risk that has newly passed the threshold.
     `silent` has the days for which each silent site holds people back; whoever was overdue before stays on the list.
     """
     table = pd.concat([part for part in parts if len(part)] or [_reason([], "", [], [])], ignore_index=True)
@@ -156,7 +169,9 @@ def ordered(parts: Sequence[pd.DataFrame], today: Today, deferred: pd.Series, si
     people = today.records.people.loc[table["id"]].set_axis(table.index)
     is_late = table["reason"].isin([MARKER_OVERDUE, BIOPSY_OVERDUE, LOST])
     no_feed = is_late & (table["weight"] <= people["site"].map(silent).astype(float))
-    is_news = (table["reason"] == OVER_THRESHOLD) | ((table["reason"] == DATA_QUERY) & (table["weight"] > 0))
+    is_news = table["reason"].isin([OVER_THRESHOLD, REPEAT_TEST]) | (
+        (table["reason"] == DATA_QUERY) & (table["weight"] > 0)
+    )
     put_off = table["id"].isin(deferred) & ~table["id"].isin(table.loc[is_news, "id"])
     table = table.assign(held=np.select([put_off, no_feed], [DEFERRED, SITE_SILENT], ""))
     keys = table.assign(rank=table["reason"].map(REASONS.index), label=people["label"])

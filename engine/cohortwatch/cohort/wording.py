@@ -32,6 +32,18 @@ def reworded(earlier: Question, later: Question) -> Question | None:
         return None
 
 
+def retitled(question: Question, source: Question) -> Question:
+    """A question made from `source`, whose title, unless it was given another, names the conditions now in force."""
+    if question.title != source.title or question.include == source.include:
+        return question
+    stem = source.title.removesuffix(_conditions(source)) or source.causes[0].capitalize()
+    return question.model_copy(update={"title": stem + _conditions(question)})
+
+
+def _conditions(question: Question) -> str:
+    return f" ({', '.join(question.include)})" if question.include else ""
+
+
 def _substance(question: Question) -> object:
     reads_status = bool(question.events or question.no_event)
     events = question.causes, set(question.events), set(question.biopsy_events)

@@ -6,6 +6,7 @@ import pandas as pd
 from cohortwatch.base import per_year
 from cohortwatch.clinic.assessment import Assessment
 from cohortwatch.clinic.patient import TYPED, Patient
+from cohortwatch.clinic.worklist import REPEAT_TEST
 from cohortwatch.present.patient.markers import main_markers, marker_charts, reading
 from cohortwatch.present.patient.risk import risk_chart, risk_figures
 from cohortwatch.present.section import Headline, Section
@@ -26,7 +27,7 @@ def summary_section(assessment: Assessment) -> Section:
         alerts=[*assessment.cautions, *_not_today(patient)],
         warnings=[*_ended(patient), *attention(assessment.reasons), *assessment.warnings],
         notes=[HINDSIGHT] if assessment.by_class and not patient.followed else [],
-        figures=[*_next_biopsy(assessment), *risk_figures(assessment), *latest],
+        figures=[*_to_repeat(assessment), *_next_biopsy(assessment), *risk_figures(assessment), *latest],
         charts=marker_charts(assessment, markers) + ([risk_chart(assessment)] if assessment.looks_ahead else []),
     )
 
@@ -37,7 +38,7 @@ def attention(reasons: pd.DataFrame) -> list[str]:
         return []
     held = reasons["held"].iloc[0]
     start = f"Held back from the worklist ({held})." if reasons["held"].all() else "On the worklist."
-    return [" ".join([start, *(reasons["reason"] + ": " + reasons["detail"] + ".")])]
+    return [" ".join([start, *(reasons["reason"] + " – " + reasons["detail"] + ".")])]
 
 
 def _ended(patient: Patient) -> list[str]:
@@ -78,6 +79,19 @@ def _standing(patient: Patient) -> str:
     else:
         sentences.append(f"No {' or '.join(cohort.causes)} recorded")
     return ". ".join(sentences) + "."
+
+
+def _to_repeat(assessment: Assessment) -> list[Headline]:
+    patient = assessment.patient
+    effect = "The risks here may be too low." if assessment.model else "No risk is shown, since it may be far too low."
+    return [
+        Headline(
+            REPEAT_TEST,
+            f"{patient.about.name(one.marker)} {reading(patient, one.marker, one.value)}",
+            f"The model takes this result ({patient.when(one.time)}) for an error. {effect}",
+        )
+        for one in assessment.to_repeat.itertuples()
+    ]
 
 
 def _next_biopsy(assessment: Assessment) -> list[Headline]:

@@ -8,6 +8,7 @@ import pandas as pd
 from cohortwatch.clinic.assessment import Assessment
 from cohortwatch.clinic.patient import Patient
 from cohortwatch.clinic.risk import RiskModel
+from cohortwatch.clinic.worklist import REPEAT_TEST
 from cohortwatch.present.patient.markers import reading
 from cohortwatch.present.patient.risk import POSITIVE_TODAY, risk_name
 from cohortwatch.present.section import Section, Table
@@ -30,8 +31,6 @@ def what_if_section(assessment: Assessment, marker: str | None = None, value: fl
         when = "today" if time == patient.now else patient.on(time)
         title = f"{patient.about.name(marker)}: {reading(patient, marker, value)} {when}"
         cases[title] = patient.after_value(marker, value, time)
-        if any(one.name == marker and one.distribution == "t" for one in model.fit.spec.markers):
-            notes.append("One unusual value counts for little until another confirms it.")
     risks = pd.DataFrame([_risks(assessment, model, supposed) for supposed in cases.values()])
     frame = pd.concat([pd.DataFrame({"If": list(cases)}), risks], axis=1)
     if assessment.scheduled:
@@ -40,6 +39,10 @@ def what_if_section(assessment: Assessment, marker: str | None = None, value: fl
         frame["Next biopsy"] = [one.due(time) for one, time in zip(each, due, strict=True)]
         # A schedule needs biopsies, so the second case is the negative one.
         notes += [VISITS_MOVE] if due[1] < due[0] - TINY else []
+    if len(model.to_repeat(list(cases.values())[-1].history)) and marker is not None and value is not None:
+        frame = frame.astype(object)
+        frame.iloc[-1, 1:] = REPEAT_TEST
+        notes.append("The model would take that result for an error, so any risk that it gave might be far too low.")
     return Section("", tables=[Table("", frame, dict.fromkeys(risks, "percent"))], notes=notes)
 
 

@@ -52,7 +52,8 @@ def _unscored(totals: Totals) -> list[str]:
         return []
     return [
         f"No risk for {count:,} under surveillance: they are further from entry than the model reaches, "
-        "or lack a marker or covariate. The protocol still applies to them."
+        "lack a marker or covariate, or have a test to repeat. The protocol still applies to them. A model refitted to "
+        "later data reaches further."
     ]
 
 
@@ -216,7 +217,7 @@ def worklist_notes(totals: Totals, about: Metadata, run: Run | None) -> list[str
     else:
         notes.append("The cohort has no protocol, so nobody is listed as overdue.")
     if run:
-        notes.append(f"The figure is {risk_words(run, totals, about)}; the threshold is {percent(rules.threshold)}.")
+        notes.append(f"“Risk” is {risk_words(run, totals, about)}; the threshold is {percent(rules.threshold)}.")
         if not run.analysis.target.by_class:
             notes.append(
                 "A risk looks no further after entry than enough of the model's people were followed and tested."
