@@ -41,7 +41,7 @@ def test_nobody_acts_beyond_their_role_or_reach(store, run, tmp_path):
         lambda actor: exporting.write_patient_report(actor, inputs, "A00", tmp_path),
         lambda actor: sharing.make_link(store, actor, Scope(recipient="Friend", cohort="clinic")),
         lambda actor: sharing.revoke_link(store, actor, list_links(store)[0].id),
-        lambda actor: settings.add_question(store, actor, "clinic", QUESTION),
+        lambda actor: settings.add_question(store, actor, "clinic", QUESTION.model_copy(update={"title": "Other"})),
         lambda actor: settings.change_rules(store, actor, "clinic", "main", {"threshold": 0.5}),
         lambda actor: settings.change_protocol(store, actor, "clinic", PRESETS["prias"]),
         lambda actor: upkeep.erase(store, actor, "clinic", "A00"),
@@ -100,7 +100,7 @@ def test_commands_act_as_the_systems_user(store, run, tmp_path):
 
 def test_what_decides_the_worklist_is_not_changed_unrecorded(store):
     load(store, Extract(JUNE))
-    name = settings.add_question(store, HERE, "clinic", QUESTION)
+    name = settings.add_question(store, HERE, "clinic", QUESTION.model_copy(update={"title": "Other"}))
     settings.change_rules(store, HERE, "clinic", name, {"threshold": 0.5})
     settings.change_protocol(store, HERE, "clinic", PRESETS["prias"])
     assert audit_table(store, HERE)[::-1][["Did", "What"]].to_numpy().tolist() == [

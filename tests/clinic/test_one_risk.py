@@ -1,9 +1,11 @@
 """Every man of the demo has one risk: on the worklist, the Patient page, his PDF and in Python."""
 
+import io
 from dataclasses import replace
 
 import pandas as pd
 import pytest
+from pypdf import PdfReader
 
 import cohortwatch as cw
 from cohortwatch.clinic.assessment import assess_on_record
@@ -14,6 +16,8 @@ from cohortwatch.clinic.worklist import BIOPSY_OVERDUE
 from cohortwatch.demos.bundle import install_on_first_start
 from cohortwatch.present.patient.risk import risk_name
 from cohortwatch.present.patient.summary import summary_section
+from cohortwatch.present.reports.pdf import pdf_bytes
+from cohortwatch.present.review.reports import patient_report, report_by_id
 from cohortwatch.store.cached import run_of
 from cohortwatch.words import percent
 
