@@ -8,7 +8,7 @@ from cohortwatch.actions import cohorts
 from cohortwatch.store.cohorts import is_in_use
 from cohortwatch.store.decisions import LONGEST_NAME, LONGEST_NOTE
 from cohortwatch.store.runs import list_runs
-from cohortwatch.store.settings import load_questions
+from cohortwatch.store.settings import load_questions, model_names
 from cohortwatch.store.snapshots import Snapshot, every_snapshot
 from cohortwatch.words import day, model_title
 from pages.forms.loading import MESSAGE
@@ -43,13 +43,13 @@ def rename_or_remove(visitor: Visitor, titles: dict[str, str]) -> None:
     with left:
         cohort = address.choose("Cohort", "cohort", titles, resets=("snapshot", "question", "run", "patient", "what"))
     snapshots = {one.id: one for one in every_snapshot(store, cohort)}
-    things = {"": "The cohort"}
+    names, things = model_names(store, cohort), {"": "The cohort"}
     things |= {
         f"question {name}": f"Question: {one.title or name}" for name, one in load_questions(store, cohort).items()
     }
     for run in list_runs(store, cohort):
         data = snapshots[str(run.analysis.cohort.snapshot)]
-        title = model_title(run.analysis, data.about)
+        title = names.get(run.id) or model_title(run.analysis, data.about)
         things[f"model {run.id}"] = f"Model: {title}, on data to {day(data.dated)} ({run.id[:6]})"
     with right:
         thing = address.choose("What", "what", things)

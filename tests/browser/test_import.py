@@ -43,7 +43,7 @@ def test_hopkins_from_upload_to_a_biopsy_schedule(reference, serve, home, page):
     expect(page).to_have_url(re.compile("run="), timeout=600_000)
     settle(page)
     page.get_by_role("link", name=re.compile("Patient$")).click()
-    expect(page.get_by_role("tab", name="Biopsy schedules")).to_be_visible()
+    page.get_by_role("tab", name="Biopsy schedules").click()
     settle(page)
     expect(page).to_have_url(re.compile("cohort=hopkins"))
     expect(page.get_by_text("Expected biopsies").first).to_be_attached()

@@ -18,6 +18,7 @@ from cohortwatch.errors import DataError, SpecError
 from cohortwatch.store.cached import run_of
 from cohortwatch.store.decisions import Decision
 from cohortwatch.store.runs import list_runs
+from cohortwatch.store.settings import model_names
 from cohortwatch.store.snapshots import every_snapshot
 from cohortwatch.words import snapshot_label
 from tests.store.months import DECEMBER, MAPPING, NOVEMBER, OCTOBER, tables
@@ -124,6 +125,8 @@ def test_renaming_and_removing(clinic):
     for which in ({"model": approved.id}, {"question": "main"}, {"model": ""}):
         with pytest.raises(SpecError):
             clinic.cohort.remove(**which)
+    clinic.cohort.rename("By volume", model=other.id[:6])
+    assert model_names(store, "clinic") == {other.id: "By volume"}
     clinic.cohort.remove(model=other.id)
     assert [run.id for run in list_runs(store, "clinic")] == [approved.id]
     question = latest(clinic).question

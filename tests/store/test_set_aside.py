@@ -8,12 +8,16 @@ from click.testing import CliRunner
 
 from cohortwatch.access.actor import local_actor
 from cohortwatch.actions import reviewing
+from cohortwatch.actions.approving import approve
+from cohortwatch.actions.fitting import run_stored
+from cohortwatch.analysis.file import Analysis, CohortSpec
 from cohortwatch.cli import cohortwatch
 from cohortwatch.clinic import worklist
 from cohortwatch.clinic.inputs import review_inputs
 from cohortwatch.clinic.review import review_of, scored_review
 from cohortwatch.cohort.mapping import ColumnMapping
 from cohortwatch.importing.load import read_files
+from cohortwatch.store.cached import run_of
 from cohortwatch.store.decisions import Decision
 from tests.clinic.clinic import JUNE, Extract, labelled, latest, load
 from tests.store.months import DECEMBER, NOVEMBER, tables
@@ -97,3 +101,24 @@ def test_a_silent_site_holds_nobody_back_for_ever(store):
     load(store, extract)
     totals = review_of(latest(store)).totals
     assert ([site.site for site in totals.silent_sites], totals.held, totals.attention) == (["B"], {}, 30)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"family": "cox", "covariates": "log(volume)"},
+        {"family": "joint", "markers": [{"name": "psa", "transform": "log"}]},
+    ],
+    ids=["covariate", "marker"],
+)
+def test_a_value_that_the_model_cannot_take_stops_nobody_elses_review(clinic, model):
+    spec = CohortSpec.stored(clinic.current.id, inputs(clinic).question)
+    run = run_stored(clinic.store, local_actor(), Analysis.model_validate({"cohort": spec, "model": model}))
+    approve(clinic.store, local_actor(), run_of(clinic.store, run))
+    before, month = scored_review(inputs(clinic)), tables(NOVEMBER)
+    man = inputs(clinic).records().people.loc[before.scores["id"].iloc[0], "label"]
+    month["people"].loc[month["people"]["id"] == man, "volume"] = 0
+    month["lab"].loc[(month["lab"]["id"] == man).idxmax(), "psa"] = 0
+    clinic.load(month, NOVEMBER)
+    assert queried(clinic) == {man}
+    assert scored_review(inputs(clinic)).totals.scored == before.totals.scored - 1

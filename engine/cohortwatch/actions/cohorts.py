@@ -3,6 +3,7 @@
 import json
 
 from cohortwatch.access.actor import Actor
+from cohortwatch.actions.fitting import name_model
 from cohortwatch.analysis.file import CohortSpec
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.wording import reworded
@@ -11,6 +12,7 @@ from cohortwatch.jobs import process
 from cohortwatch.store import cohorts
 from cohortwatch.store.approvals import approved_run
 from cohortwatch.store.audit import record
+from cohortwatch.store.cached import run_of
 from cohortwatch.store.database import Store
 from cohortwatch.store.decisions import LONGEST_NAME, LONGEST_NOTE
 from cohortwatch.store.erasure import replaced_stores
@@ -104,7 +106,8 @@ def rename(
     _one_at_most(question, model)
     title = _checked_title(title)
     if model:
-        raise SpecError("Name a model on the Models page.")
+        run = run_of(store, _run(store, cohort, model))
+        name_model(store, actor, run.analysis, run.id, title)
     elif question:
         put_question(
             store, actor, cohort, question, _question(store, cohort, question).model_copy(update={"title": title})

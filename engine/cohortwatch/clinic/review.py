@@ -9,10 +9,12 @@ import pandas as pd
 from cohortwatch.clinic import worklist
 from cohortwatch.clinic.changes import COLUMNS, count_changes
 from cohortwatch.clinic.inputs import ReviewInputs
+from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.clinic.scoring import SCORE_COLUMNS, Scored, score, stored_scores
 from cohortwatch.clinic.silent_sites import silent_sites
 from cohortwatch.clinic.standing import head_count
 from cohortwatch.clinic.totals import Totals
+from cohortwatch.clinic.unusable import unusable_values
 from cohortwatch.errors import SpecError, listing
 from cohortwatch.store.accounts import load_account
 from cohortwatch.store.decisions import LONGEST_NAME, load_decisions, review_date
@@ -170,6 +172,7 @@ def _reasons(inputs: ReviewInputs, found: _Findings, scored: Scored | None, deci
             worklist.newly_over(scored.scores),
             worklist.tests_to_repeat(found.today, scored.to_repeat),
             worklist.advised_biopsies(found.today, scored.scores, inputs.rules),
+            _model_queries(inputs, tuple(found.today.times.index.difference(scored.scores["id"]))),
         ]
     earlier = decisions[decisions["snapshot"] != inputs.snapshot.id].drop_duplicates("id", keep="last")
     if totals.previous_on:
@@ -185,6 +188,13 @@ def _reasons(inputs: ReviewInputs, found: _Findings, scored: Scored | None, deci
         if one.last_result and one.holds_back
     }
     return worklist.ordered(parts, found.today, deferred, silent)
+
+
+@lru_cache(maxsize=4)
+def _model_queries(inputs: ReviewInputs, unscored: tuple[str, ...]) -> pd.DataFrame:
+    model, today = RiskModel.stored(inputs.store, str(inputs.run)), _findings(inputs).today
+    history = inputs.cohort().history(today.times[list(unscored)], pd.Index(unscored, dtype=object))
+    return worklist.model_queries(today, history, unusable_values(model.fit, model.needs or {}, history))
 
 
 def _model_totals(inputs: ReviewInputs, found: _Findings, scored: Scored) -> dict[str, object]:

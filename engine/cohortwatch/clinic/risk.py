@@ -1,15 +1,17 @@
 """A person's risk. The worklist, the Patient page, the PDF, the Calculator and Python all get it from here."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from cohortwatch.clinic.unusable import unusable_values
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.models.contract import DiscountsValues, Fit, risk_table
+from cohortwatch.models.needs import Need, needs_of
 from cohortwatch.models.reach import reach
 from cohortwatch.models.registry import inputs_of
 from cohortwatch.models.target import Target
@@ -32,6 +34,9 @@ class RiskModel:
     fit: Fit
     target: Target
     reach: float
+    # The covariates as they were fitted, for a stored model. A whole clinic is scored by one, so a value that it
+    # cannot take costs that patient their risk. Any other refuses the value by name.
+    needs: Mapping[str, Need] | None = None
 
     @classmethod
     def of(cls, fit: Fit, fitted: Cohort) -> "RiskModel":
@@ -41,7 +46,8 @@ class RiskModel:
     @classmethod
     def stored(cls, store: Store, run_id: str) -> "RiskModel":
         run = run_of(store, run_id)
-        return cls.of(run.fit, fitted_cohort(store, run))
+        fitted = fitted_cohort(store, run)
+        return replace(cls.of(run.fit, fitted), needs=needs_of(fitted, inputs_of(run.fit), ()))
 
     def risks(self, history: History, horizons: Sequence[float] = (), bands: bool = False) -> pd.DataFrame:
         """The risk table (dynamic predictions) of each row of `history`. A model of a class ignores `horizons`.
@@ -98,7 +104,10 @@ class RiskModel:
         """Which rows have all of the model's covariates and, if it has markers, a value of one of them."""
         spec, covariates = self.fit.spec, history.covariates
         complete = covariates[sorted(inputs_of(self.fit) & set(covariates))].notna().all(axis=1).to_numpy(bool)
-        return complete & spec.has_values(history)
+        usable = complete & spec.has_values(history)
+        if self.needs is not None:
+            usable[unusable_values(self.fit, self.needs, history)["row"].to_numpy(int)] = False
+        return usable
 
     def _predict(self, history: History, horizons: Sequence[float], bands: bool) -> Floats:
         """(rows, horizons, outcomes, LIMITS)"""

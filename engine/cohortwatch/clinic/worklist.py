@@ -148,6 +148,16 @@ def data_queries(today: Today, account: Account | None, before: Account | None) 
     return _reason(keys.dropna(), DATA_QUERY, details, [(one.id, one.value) not in seen for one in rows])
 
 
+def model_queries(today: Today, history: History, unusable: pd.DataFrame) -> pd.DataFrame:
+    """Those without a risk because of a value, as `unusable_values` lists them for `history`."""
+    rows = unusable.drop_duplicates("row")
+    details = [
+        f"No risk: the model cannot take {today.records.about.name(one.name)} of {one.value}"
+        for one in rows.itertuples()
+    ]
+    return _reason(history.rows["id"].iloc[rows["row"]], DATA_QUERY, details, [0] * len(rows))
+
+
 def ended_deferrals(latest: pd.DataFrame, since: date, on: date) -> pd.DataFrame:
     """`latest` has each patient's last decision before this review."""
     rows = latest[latest["deferred_until"].between(pd.Timestamp(since), pd.Timestamp(on), inclusive="right")]

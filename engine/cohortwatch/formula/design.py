@@ -164,6 +164,11 @@ def discrete_values(label: str, columns: Columns, rows: int) -> Any:
     return np.asarray(raw) if is_discrete else None
 
 
+def not_finite(label: str, columns: Columns, rows: int) -> np.ndarray:
+    """The rows for which a factor of numbers has no value, as under the logarithm of zero."""
+    return ~np.isfinite(np.asarray(_raw(label, columns, rows), dtype=float))
+
+
 @lru_cache(maxsize=1024)
 def _name(label: str) -> str:
     """The levels of C(arm, ref="placebo") are named arm[drug]."""
