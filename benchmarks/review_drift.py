@@ -16,6 +16,7 @@ from cohortwatch.cohort.records import make_records
 from cohortwatch.models.joint.published import prias
 from cohortwatch.models.joint.simulation import with_hazard_times
 from cohortwatch.models.target import Target
+from cohortwatch.schedules.cohort import unmatched
 from cohortwatch.schedules.protocols import PRIAS
 from cohortwatch.studies.surveillance import Men, draw_men
 
@@ -40,9 +41,9 @@ def checks(seed: int) -> tuple[Monitoring, Monitoring]:
     One seed gives the same markers under both hazards, and so the same forecasts and the same biopsies until one is
     positive.
     """
-    times = PRIAS.visit_times(LONGEST_FOLLOWED + REVIEWS * YEARS_APART)
+    planning = unmatched(PRIAS, LONGEST_FOLLOWED + REVIEWS * YEARS_APART)
     correct, doubled = (
-        draw_men(with_hazard_times(prias(), factor), None, MEN, PRIAS, times, 0.05, np.random.default_rng(seed))
+        draw_men(with_hazard_times(prias(), factor), None, MEN, planning, 0.05, np.random.default_rng(seed))
         for factor in (1, 2)
     )
     forecasts, biopsies = _reviews(correct, np.random.default_rng([seed, 1]))

@@ -8,12 +8,14 @@ from cohortwatch.clinic.assessment import Assessment, assess, assess_on_record
 from cohortwatch.clinic.cautions import unapproved
 from cohortwatch.clinic.patient import TYPED, Patient, telling_patient
 from cohortwatch.clinic.rules import Rules
+from cohortwatch.clinic.scan_today import can_foresee_scan
 from cohortwatch.errors import CohortwatchError
 from cohortwatch.present.accuracy.summary import accuracy_in_brief, accuracy_section
 from cohortwatch.present.lead_time import patient_section
 from cohortwatch.present.patient.markers import main_markers, marker_charts, results_table
 from cohortwatch.present.patient.report import patient_sections
 from cohortwatch.present.patient.risk import visits_chart
+from cohortwatch.present.patient.scans import scan_today_section
 from cohortwatch.present.patient.summary import summary_section
 from cohortwatch.present.patient.what_if import what_if_section
 from cohortwatch.present.reports.pdf import pdf_bytes
@@ -98,6 +100,7 @@ def _tab_titles(view: View, assessment: Assessment, run: Run | None) -> dict[str
     ahead = assessment.looks_ahead or (assessment.by_class and patient.followed)
     parts = {
         "schedules": ("Biopsy schedules", assessment.planning),
+        "scan": ("MRI today", can_foresee_scan(assessment)),
         "course": ("The course so far", patient.cohort.markers or len(patient.cohort.biopsies)),
         "what-if": ("What if", ahead and (markers or (assessment.looks_ahead and patient.cohort.by_biopsy))),
         "alarm": ("Alarm and lead time", known and markers),
@@ -114,6 +117,8 @@ def _show_part(part: str, view: View, assessment: Assessment, policies: list[Pol
     match part:
         case "schedules":
             sections.show(view, schedule_section(assessment, policies))
+        case "scan":
+            sections.show(view, scan_today_section(assessment))
         case "course":
             _so_far(view, assessment)
         case "what-if":

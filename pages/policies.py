@@ -7,20 +7,29 @@ import streamlit as st
 
 from cohortwatch.actions.policy_trials import PolicyTrial, run_trial
 from cohortwatch.clinic.assessment import BORROWED
-from cohortwatch.clinic.planning import cohort_frontier, expected_of, planning_of
+from cohortwatch.clinic.planning import across_sensitivities, cohort_frontier, expected_of, planning_of
 from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.clinic.rules import load_rules
 from cohortwatch.clinic.standing import under_surveillance
+from cohortwatch.errors import SpecError
 from cohortwatch.jobs import process
 from cohortwatch.models.contract import GivesCurves
-from cohortwatch.present.policies import coming_section, comparison_section, trial_section
-from cohortwatch.schedules.cohort import compared_with, next_under_each
+from cohortwatch.present.policies import (
+    coming_section,
+    comparison_section,
+    scan_rules_section,
+    sensitivity_section,
+    trial_section,
+)
+from cohortwatch.schedules.applying import compared_with
+from cohortwatch.schedules.cohort import next_under_each
 from cohortwatch.schedules.policies import Planning, Policy
 from cohortwatch.store.settings import protocol_of
 from cohortwatch.studies.policies import Trial
 from cohortwatch.validation.result import Run
 from pages.forms.schedule_settings import schedule_settings
 from pages.widgets import address, jobs, sections
+from pages.widgets.text import plain
 from pages.widgets.view import View
 
 PARTS = {"compare": "Compare policies", "next": "Everyone's next biopsy", "simulate": "Simulate"}
@@ -41,12 +50,17 @@ def render(view: View) -> None:
     with parts:
         part = address.choose("Show", "part", PARTS, radio=True, label_visibility="collapsed")
     own = protocol_of(view.store, view.snapshot.cohort, view.cohort.about.time_unit)
-    if (protocol := compared_with(own)) != own:
+    try:
+        protocol = compared_with(own, view.cohort, run.fit)
+        with st.spinner("Matching the schedules to this cohort's protocol, once for this model"):
+            default = planning_of(view.store, run.id, protocol)
+    except SpecError as error:
+        st.info(plain(error))
+        return
+    if protocol != own:
         st.info("This cohort has no biopsy protocol, so annual biopsies stand in. Set one on the Review page.")
     if run.fit.summary.borrowed:
         st.warning(BORROWED)
-    with st.spinner("Matching the schedules to this cohort's protocol, once for this model"):
-        default = planning_of(view.store, run.id, protocol)
     planning, policies = schedule_settings(default, view.cohort.event)
     {"compare": _compare, "next": _next, "simulate": _simulate}[part](view, run, planning, policies)
 
@@ -56,6 +70,12 @@ def _compare(view: View, run: Run, planning: Planning, policies: list[Policy]) -
         costs = {policy.title: expected_of(view.store, run.id, planning, policy) for policy in policies}
         best = cohort_frontier(view.store, run.id, planning)
     sections.show(view, comparison_section(costs, best, planning, view.cohort.event))
+    if planning.imaging:
+        sections.show(view, scan_rules_section(costs, [*best, costs[policies[0].title]], planning))
+    with st.spinner("Trying other sensitivities of the biopsy"):
+        varied = across_sensitivities(view.store, run.id, planning)
+    if varied:
+        sections.show(view, sensitivity_section(varied, planning))
 
 
 def _next(view: View, run: Run, planning: Planning, policies: list[Policy]) -> None:
@@ -83,7 +103,9 @@ def _simulate(view: View, run: Run, planning: Planning, policies: list[Policy]) 
     with count:
         men = address.slide("Simulated patients", "men", 250, 10_000, 1000, 250)
     with finds:
-        sensitivity = address.slide("Biopsy sensitivity, %", "sensitivity", 50, 100, 100, 5)
+        usual = max(round(100 * planning.sensitivity), 10)
+        help = f"The truth in the simulation. The policies go on planning for the model's {usual}%."
+        sensitivity = address.slide("Biopsy sensitivity, %", "sensitivity", min(usual, 50), 100, usual, 1, help=help)
     with missed:
         share = address.slide("Visits missed, %", "missed", 0, 50, 0, 5)
     trial = Trial(men=men, sensitivity=sensitivity / 100, missed_visits=share / 100)
@@ -94,4 +116,5 @@ def _simulate(view: View, run: Run, planning: Planning, policies: list[Policy]) 
     status = jobs.watch(view, asked.job)
     if not (status and status.state == "running") and st.button("Simulate", type="primary"):
         process.start(view.store, asked.job, run_trial, asked.model_dump(mode="json"))
+        jobs.announce(view, asked.job, "Simulation of biopsy policies")
         st.rerun()

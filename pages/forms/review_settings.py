@@ -11,8 +11,10 @@ from cohortwatch.clinic.inputs import ReviewInputs
 from cohortwatch.clinic.rules import MOST_DAYS
 from cohortwatch.clinic.standing import leaving_statuses, other_statuses
 from cohortwatch.errors import SpecError, listing
+from cohortwatch.schedules.applying import in_own_names
 from cohortwatch.schedules.protocols import PRESETS, SETTING, SurveillanceProtocol, Timetable, read_protocol
 from cohortwatch.store.settings import load_setting
+from pages.forms.imaging_rule import check_imaging, imaging_editor
 from pages.widgets.text import plain
 from pages.widgets.view import View
 
@@ -69,40 +71,49 @@ def _rules_form(view: View, inputs: ReviewInputs) -> bool:
 
 
 def _protocol_form(view: View, inputs: ReviewInputs) -> bool:
-    choices = dict(PRESETS)
+    markers = sorted(view.records.measurements["marker"].unique())
+    presets = {name: in_own_names(preset, markers) for name, preset in PRESETS.items()}
+    blank = SurveillanceProtocol(name="Own protocol", time_unit=view.snapshot.about.time_unit)
+    # A preset comes before the blank form only if the cohort has one of its tests.
+    choices = (
+        {name: one for name, one in presets.items() if set(one.visits) & set(markers)} | {"blank": blank} | presets
+    )
     if stored := load_setting(view.store, view.snapshot.cohort, SETTING):
         choices = {"present": read_protocol(stored, stored.get("time_unit", "years")), **choices}  # type: ignore[dict-item]
-    choices["blank"] = SurveillanceProtocol(name="Own protocol", time_unit=view.snapshot.about.time_unit)
     titles = {name: one.name + (" (in use)" if name == "present" else "") for name, one in choices.items()}
     source = st.selectbox("Start from", list(choices), format_func=titles.__getitem__, key=f"protocol.{inputs.key}")
     start, key = choices[source], f"protocol.{inputs.key}.{source}"
-    markers, unit = sorted(view.records.measurements["marker"].unique()), start.time_unit
-    # A preset's "psa" is the cohort's "PSA".
-    spelling = {marker.lower(): marker for marker in markers} | {marker: marker for marker in markers}
+    unit = start.time_unit
     with st.form(key):
         name = st.text_input("Name", start.name, max_chars=60, key=f"{key}.name")
-        visits = _visits_editor(start, markers, spelling, key)
+        visits = _visits_editor(start, markers, key)
         first, second, third = st.columns([2, 1, 1])
         times = first.text_input(f"Biopsies at ({unit} since entry)", _listed(start.biopsies), key=f"{key}.at")
         every = second.number_input(f"Then every ({unit})", value=start.biopsies.then_every, key=f"{key}.every")
         gap = third.number_input(
             f"Least gap between biopsies ({unit})", value=float(start.minimum_gap), key=f"{key}.gap"
         )
-        doubling = _doubling_editor(start, markers, spelling, key)
+        doubling = _doubling_editor(start, markers, key)
+        imaging = imaging_editor(start, view.records, key)
         if not st.form_submit_button("Save the protocol"):
             return False
     biopsies = {"times": _times(times), "then_every": every}
     values = {"name": name, "time_unit": unit, "biopsies": biopsies, "minimum_gap": gap, "doubling": doubling}
-    protocol = checked(SurveillanceProtocol, values | {"visits": _timetables(visits)}, "The protocol")
+    protocol = checked(
+        SurveillanceProtocol, values | {"visits": _timetables(visits), "imaging": imaging}, "The protocol"
+    )
     if absent := sorted(protocol.markers - set(markers)):
-        raise SpecError(f"The cohort has no marker {listing(absent)}. Choose one of its own for the doubling rule.")
+        raise SpecError(f"The cohort has no marker {listing(absent)}. Choose one of its own for the rule.")
+    check_imaging(protocol.imaging, view.records)
     change_protocol(view.store, view.actor, view.snapshot.cohort, protocol)
     return True
 
 
-def _visits_editor(start: SurveillanceProtocol, markers: list[str], spelling: dict[str, str], key: str) -> pd.DataFrame:
-    rows = [(spelling.get(marker), _listed(one), one.then_every) for marker, one in start.visits.items()]
-    if absent := [marker for marker in start.visits if marker not in spelling]:
+def _visits_editor(start: SurveillanceProtocol, markers: list[str], key: str) -> pd.DataFrame:
+    rows = [
+        (marker if marker in markers else None, _listed(one), one.then_every) for marker, one in start.visits.items()
+    ]
+    if absent := [marker for marker in start.visits if marker not in markers]:
         st.caption(plain(f"The cohort has no {listing(absent)}. Choose its own name for that test, or leave it blank."))
     types = {"marker": object, "times": str, "every": float}
     frame = pd.DataFrame(rows, columns=list(types)).astype(types)
@@ -114,11 +125,9 @@ def _visits_editor(start: SurveillanceProtocol, markers: list[str], spelling: di
     return st.data_editor(frame, column_config=columns, num_rows="dynamic", hide_index=True, key=f"{key}.visits")
 
 
-def _doubling_editor(
-    start: SurveillanceProtocol, markers: list[str], spelling: dict[str, str], key: str
-) -> dict[str, Any] | None:
+def _doubling_editor(start: SurveillanceProtocol, markers: list[str], key: str) -> dict[str, Any] | None:
     rule = start.doubling
-    current = rule and spelling.get(rule.marker, rule.marker)
+    current = rule and rule.marker
     options = list(dict.fromkeys([None, *markers, current]))
     first, second = st.columns(2)
     marker = first.selectbox(

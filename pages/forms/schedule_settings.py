@@ -4,7 +4,6 @@ import math
 
 import streamlit as st
 
-from cohortwatch.base import checked
 from cohortwatch.schedules.policies import Planning, Policy, all_policies
 from pages.widgets import address
 
@@ -39,14 +38,12 @@ def schedule_settings(default: Planning, event: str) -> tuple[Planning, list[Pol
                 "Horizon since entry",
                 "horizon",
                 2 * default.horizon,
-                "By default it ends where fewer than ten events remain. Past that the model is guessing.",
+                "By default it ends before fewer than ten events remain, if it can on one of the protocol's biopsies.",
             ),
         }
         threshold = address.slide("Risk threshold, %", "threshold", 1, 50, 10, 1)
         cap = address.slide("Cap on the delay, months", "cap", 1, 36, 9, 1)
-    planning = checked(Planning, dict(default) | lengths | {"trade_off": trade_off}, "The schedules' settings")
+    planning = default.with_settings(trade_off=trade_off, **lengths)
     if planning.horizon > default.horizon:
-        st.warning(
-            "This horizon lies past the point where fewer than ten events remain, so the later risks are a guess."
-        )
-    return planning, all_policies(planning.protocol, threshold / 100, cap / 12)
+        st.warning("Few events were found past the default horizon, so the later risks are less sure.")
+    return planning, all_policies(planning.protocol, threshold / 100, cap / 12, planning.imaging)

@@ -17,6 +17,7 @@ from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.clinic.rules import Rules
 from cohortwatch.clinic.typed_patient import typed_patient
 from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.question import Question
 from cohortwatch.demos import pbc
 from cohortwatch.demos.demo import Demo
 from cohortwatch.errors import DataError
@@ -132,9 +133,12 @@ def test_an_earlier_visit_knows_nothing_later_and_is_not_passed_on_to_another_pa
     assert not any("earlier visit" in one.value for one in other.warning)
 
 
-def test_an_old_trial_with_everyone_past_the_horizon_opens_on_a_schedule(store, open_page):
+def test_an_old_trial_with_everyone_past_the_horizon_opens_on_a_schedule_once_it_has_a_protocol(store, open_page):
     model = {"markers": [{"name": "bili", "transform": "log"}]}
-    Demo("pbc", [pbc.records()], {"q": pbc.QUESTIONS["stage-4"]}, [("q", {"model": model})]).save(store)
+    question = Question(**dict(pbc.QUESTIONS["stage-4"]) | {"biopsy_sensitivity": 1})
+    Demo("pbc", [pbc.records()], {"q": question}, [("q", {"model": model})]).save(store)
+    assert any("until this cohort has a protocol" in one.value for one in open_page(store, "policies").info)
+    save_setting(store, "pbc", SETTING, {"biopsies": {"then_every": 1}, "minimum_gap": 1})
     page = open_page(store, "patient")
     assert "Next biopsy, personalised" in figures(page) and "visit" in page.query_params
 

@@ -5,9 +5,10 @@ import pytest
 
 from cohortwatch.errors import SpecError
 from cohortwatch.models.joint.published import prias
-from cohortwatch.schedules.cohort import PolicyEvaluation, default_horizon, unmatched
+from cohortwatch.schedules.cohort import default_horizon, unmatched
+from cohortwatch.schedules.evaluation import PolicyEvaluation
 from cohortwatch.schedules.policies import Best, Follow
-from cohortwatch.schedules.protocols import ANNUAL, PRIAS, WEEKLY_HCG
+from cohortwatch.schedules.protocols import ANNUAL, PRIAS, WEEKLY_HCG, Timetable
 from cohortwatch.studies.policies import Trial, summarise, try_policies
 from cohortwatch.studies.surveillance import SurveillanceDesign, simulate
 
@@ -32,6 +33,17 @@ def test_annual_biopsies_at_a_level_hazard_cost_what_algebra_says(cohort):
     assert cost.delay == pytest.approx(1 / (1 - np.exp(-0.2)) - 1 / 0.2, abs=0.002)
 
 
+def test_biopsies_that_miss_cost_what_algebra_says(cohort):
+    planning, year = unmatched(PRIAS, 10, sensitivity=0.6), np.arange(1, 11)
+    policy, finds = Follow(protocol=ANNUAL), 0.6 * 0.4 ** np.arange(10)
+    # The chance of being found by each year's biopsy: an onset in one year, and misses in those that follow.
+    found = np.convolve(-np.diff(np.exp(-0.2 * np.arange(11))), finds)[:10]
+    cost = PolicyEvaluation.of(Exponential(), cohort, planning).expected(policy, planning)
+    assert cost.biopsies == pytest.approx(10 - found @ (10 - year))
+    risk = 1 - np.exp(-2)
+    assert cost.delay == pytest.approx((10 - risk / 0.2 - found @ (10 - year)) / risk, abs=0.002)
+
+
 def test_the_matched_trade_off_keeps_the_protocols_delay_with_fewer_biopsies(cohort):
     planning = unmatched(PRIAS, 7)
     rehearsal = PolicyEvaluation.of(prias(), cohort, planning)
@@ -42,8 +54,14 @@ def test_the_matched_trade_off_keeps_the_protocols_delay_with_fewer_biopsies(coh
 
 def test_the_horizon_ends_where_fewer_than_ten_events_remain(cohort):
     found = cohort.outcomes.query("cause == 'progression'")["right"]
-    horizon = default_horizon(LOCAL_FIT, cohort, PRIAS)
-    assert (found > horizon).sum() >= 10 > (found > horizon + 0.5).sum()
+    horizon = default_horizon(LOCAL_FIT, cohort, PRIAS.model_copy(update={"biopsies": Timetable()}))
+    assert (found >= horizon).sum() >= 10 > (found >= horizon + 0.5).sum()
+
+
+@pytest.mark.parametrize(("fixed", "horizon"), [((1, 5), 5), ((1, 4), 6), ((1, 6, 9), 6)])
+def test_the_horizon_is_drawn_back_to_a_fixed_biopsy_shortly_before_it(cohort, fixed, horizon):
+    protocol = PRIAS.model_copy(update={"biopsies": Timetable(times=fixed)})
+    assert default_horizon(prias(), cohort.take(np.arange(15)), protocol) == horizon
 
 
 def test_a_small_cohort_has_a_horizon_only_from_a_published_model(cohort):

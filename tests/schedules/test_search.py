@@ -8,7 +8,7 @@ from cohortwatch.base import checked
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import SpecError
 from cohortwatch.schedules.cohort import next_biopsies
-from cohortwatch.schedules.conditional_survival import burden
+from cohortwatch.schedules.conditional_survival import Curves, burden
 from cohortwatch.schedules.policies import (
     Best,
     CappedDelay,
@@ -28,12 +28,17 @@ PLANNING = Planning(protocol=PRIAS, horizon=10, minimum_gap=1, longest_gap=3, tr
 
 
 class Weibull:
-    """Each row's covariates are its own scale and shape."""
+    """Each row's covariates are its own scale and shape. Each has had one biopsy."""
+
+    def __init__(self, sensitivity=1.0):
+        self.misses = 1 - sensitivity
 
     def curves(self, history, times):
         scale, shape = history.covariates[["scale", "shape"]].to_numpy().T[:, :, None]
         start = history.free_until[:, None]
-        return 1 - np.exp((start / scale) ** shape - (np.maximum(times, start) / scale) ** shape)
+        free, since = np.exp(-((start / scale) ** shape)), (np.maximum(times, start) / scale) ** shape
+        missed = self.misses * -np.expm1(-((np.minimum(times, start) / scale) ** shape))
+        return (missed - free * np.expm1((start / scale) ** shape - since)) / (free + self.misses * (1 - free))
 
 
 def men(last, now, scale=10.0, shape=1.0, psa=()):
@@ -43,7 +48,7 @@ def men(last, now, scale=10.0, shape=1.0, psa=()):
 
 
 def situation(*arguments, planning=PLANNING, **keywords):
-    return DecisionState.of(Weibull(), men(*arguments, **keywords), planning)
+    return DecisionState.of(Weibull(planning.sensitivity), men(*arguments, **keywords), planning)
 
 
 def varied(planning, count=40):
@@ -53,24 +58,32 @@ def varied(planning, count=40):
     return situation(last, now, rng.uniform(2, 40, count), rng.uniform(0.6, 3, count), planning=planning)
 
 
-def test_expected_biopsies_and_delay_are_those_of_simulated_men():
-    times = np.array([3, 4.5, 8, 10])
-    cost = given(situation(1.3, 2), times[None]).burden
-    onset = 1.3 + np.random.default_rng(1).exponential(10, 1_000_000)
-    found, progresses = np.searchsorted(times, onset).clip(max=3), onset <= 10
-    assert cost.biopsies.item() == pytest.approx((found + 1).mean(), abs=0.005)
-    assert cost.biopsies_if_progresses.item() == pytest.approx((found + 1)[progresses].mean(), abs=0.005)
+@pytest.mark.parametrize("sensitivity", [1, 0.7])
+def test_expected_biopsies_and_delay_are_those_of_simulated_men(sensitivity):
+    times, rng = np.array([1.3, 3, 4.5, 8, 10]), np.random.default_rng(1)
+    planning = PLANNING.model_copy(update={"sensitivity": sensitivity})
+    plans = given(situation(1.3, 2, planning=planning), times[None, 1:])
+    onset = rng.exponential(10, 1_000_000)
+    found = np.searchsorted(times, onset) + rng.geometric(sensitivity, len(onset)) - 1
+    onset, found = onset[found > 0], found[found > 0].clip(max=4)
+    cost, progresses = plans.burden, onset <= 10
+    assert cost.biopsies.item() == pytest.approx(found.mean(), abs=0.005)
+    assert cost.biopsies_if_progresses.item() == pytest.approx(found[progresses].mean(), abs=0.005)
     assert cost.delay.item() == pytest.approx((times[found] - onset)[progresses].mean(), abs=0.005)
+    scans = np.array([3, 5, 9, 10])
+    assert plans.scans(scans[None]).item() == pytest.approx((scans[:3] <= times[found, None]).sum(1).mean(), abs=0.005)
 
 
 @pytest.mark.parametrize(("trade_off", "longest"), [(0.5, 3), (4, 2), (9, 6), (40, 3)])
-def test_the_dynamic_programme_equals_brute_force(trade_off, longest):
+@pytest.mark.parametrize("sensitivity", [1, 0.75, 0.3])
+def test_the_dynamic_programme_equals_brute_force(trade_off, longest, sensitivity):
     planning = Planning(
         protocol=ANNUAL.model_copy(update={"visits": {"dre": PRIAS.visits["dre"]}}),
         horizon=6,
         minimum_gap=1,
         longest_gap=longest,
         trade_off=trade_off,
+        sensitivity=sensitivity,
     )
     people = varied(planning, 12)
     best, conditional = Best().plan(people), people.conditional
@@ -85,12 +98,31 @@ def test_the_dynamic_programme_equals_brute_force(trade_off, longest):
         overdue = (time == people.now) & (previous == conditional.last)
         allowed &= ~now | ((time - previous > 1 - 1e-6) & ((time - previous < longest + 1e-6) | overdue))
         previous = np.where(now, time, previous)
-    assert loss(best.burden) == pytest.approx(np.where(allowed, loss(burden(conditional, taken)), np.inf).min(axis=0))
+    assert loss(best.burden) == pytest.approx(
+        np.where(allowed, loss(burden(conditional, taken, taken)), np.inf).min(axis=0)
+    )
 
 
 def test_a_threshold_schedule_worked_by_hand():
     # At a hazard of 0.1 a year the risk reaches 20% after 2.23 years; 9.5 would be within a gap of the horizon.
     assert Threshold(risk=0.2).plan(situation(2, 3)).times(0).tolist() == [4.5, 7, 10]
+
+
+def test_a_threshold_counts_what_earlier_biopsies_missed():
+    # After a biopsy at 2 that misses half, the chance of unfound progression is 10% and reaches 20% at 3.18. The biopsy
+    # at 3.5 takes it from 22.5% to 12.7%, and it is back at 20% by 4.4.
+    planning = PLANNING.model_copy(update={"sensitivity": 0.5})
+    assert Threshold(risk=0.2).plan(situation(2, 3, planning=planning)).times(0).tolist()[:2] == [3.5, 4.5]
+
+
+def test_a_curve_from_entry_and_its_biopsies_give_the_curve_that_knows_of_them():
+    planning, history = PLANNING.model_copy(update={"sensitivity": 0.7}), men([1.5, 2.5], 3, [8, 4], 1.3)
+    known = DecisionState.of(Weibull(0.7), history, planning)
+    from_entry = Curves.of(Weibull(), history.with_biopsies([], []), 10)
+    curves = from_entry.after_negative(np.tile([1.5, 2.5], (2, 1)), np.eye(2, dtype=bool), 0.7)
+    replayed = DecisionState(planning, history, curves, known.last).conditional
+    assert replayed.survival == pytest.approx(known.conditional.survival)
+    assert replayed.waiting == pytest.approx(known.conditional.waiting)
 
 
 def test_the_chosen_thresholds_beat_every_other():

@@ -18,7 +18,8 @@ from cohortwatch.base import per_year
 from cohortwatch.errors import SpecError
 from cohortwatch.jobs import process
 from cohortwatch.parallel import Progress, cluster, quiet
-from cohortwatch.schedules.cohort import compared_with, default_horizon
+from cohortwatch.schedules.applying import compared_with
+from cohortwatch.schedules.cohort import usual_planning
 from cohortwatch.store.cached import fitted_cohort, run_of
 from cohortwatch.store.database import Store
 from cohortwatch.store.frames import load_frames, save_frames
@@ -120,15 +121,16 @@ def from_own_model(store: Store, actor: Actor, run_id: str) -> dict[str, Any]:
         raise SpecError(f"'{run_id}' is no stored joint model of an event found by biopsy. {remedy}")
     run = run_of(store, run_id)
     cohort, snapshot = fitted_cohort(store, run), find_snapshot(store, str(run.analysis.cohort.snapshot))
-    protocol = compared_with(protocol_of(store, snapshot.cohort, cohort.about.time_unit))
+    protocol = compared_with(protocol_of(store, snapshot.cohort, cohort.about.time_unit), cohort, run.fit)
     protocol = protocol.in_unit(cohort.about.time_unit)
-    years = default_horizon(run.fit, cohort, protocol) / per_year(cohort.about.time_unit)
+    years = usual_planning(run.fit, cohort, protocol).horizon / per_year(cohort.about.time_unit)
     return {
         "model": OwnModel(run=run_id, protocol=protocol),
         "replications": OWN_REPLICATIONS,
         "horizon": min(max(floor(round(4 * years, 6)) / 4, 2), 15),
         "training_men": min(max(len(cohort), 100), 20_000),
         "exact_times": False,
+        "sensitivity": round(run.fit.summary.sensitivity, 2),
     }
 
 

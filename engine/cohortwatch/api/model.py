@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import pandas as pd
 from cohortwatch.actions.analysis_files import all_notes, run_file
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.api.altair_charts import by_title
+from cohortwatch.api.scheduling import NamedProtocol, Scheduler
 from cohortwatch.base import checked
 from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.clinic.rules import Rules
@@ -22,9 +24,7 @@ from cohortwatch.errors import DataError, SpecError, listing
 from cohortwatch.models.registry import complete_cases, covariates_of, proposed_model
 from cohortwatch.present.accuracy.summary import accuracy_section
 from cohortwatch.present.diagnostics import diagnostic_sections
-from cohortwatch.schedules.cohort import default_planning, next_biopsies
-from cohortwatch.schedules.policies import Planning
-from cohortwatch.schedules.protocols import PRESETS, SurveillanceProtocol
+from cohortwatch.schedules.cohort import next_biopsies
 from cohortwatch.validation.result import Run
 from cohortwatch.validation.run import execute
 
@@ -108,7 +108,7 @@ class Model:
 
     def schedule(
         self,
-        protocol: str | dict[str, Any] = "prias",
+        protocol: NamedProtocol = None,
         as_of: float | None = None,
         ids: Iterable[object] | None = None,
         cohort: Cohort | None = None,
@@ -116,17 +116,24 @@ class Model:
     ) -> pd.DataFrame:
         """Each person's next biopsy under the personalised schedule, beside the protocol's.
 
+        protocol: a preset's name, or the keys of one. For prostate cancer it is PRIAS unless given.
         settings: `horizon`, `minimum_gap`, `longest_gap` and `trade_off`, where not the defaults.
         """
-        if isinstance(protocol, str) and protocol not in PRESETS:
-            raise SpecError(f"There is no protocol '{protocol}'. Choose among {listing(PRESETS)}.")
-        rules = (
-            PRESETS[protocol] if isinstance(protocol, str) else checked(SurveillanceProtocol, protocol, "The protocol")
-        )
-        fit = self.result.fit
-        usual = default_planning(fit, complete_cases(fit.spec, self.cohort), rules, settings.get("horizon"))
-        planning = checked(Planning, dict(usual) | settings, "The schedule")
-        return next_biopsies(fit, self._history(as_of, ids, cohort), planning)  # type: ignore[arg-type]
+        planning = self.scheduler.planning(protocol, settings)
+        return next_biopsies(self.result.fit, self._history(as_of, ids, cohort), planning)  # type: ignore[arg-type]
+
+    def policies(
+        self, protocol: NamedProtocol = None, sensitivity: float | None = None, **settings: float
+    ) -> pd.DataFrame:
+        """Each policy's mean `biopsies`, `delay` and `scans` in the model's cohort, as on the Policies page.
+
+        With `sensitivity`, what the same policies would cost if that were the biopsy's true one.
+        """
+        return self.scheduler.costs(self.scheduler.planning(protocol, settings), sensitivity)
+
+    @cached_property
+    def scheduler(self) -> Scheduler:
+        return Scheduler(self.result.fit, complete_cases(self.result.fit.spec, self.cohort))
 
     @property
     def _validation(self) -> Any:

@@ -20,7 +20,8 @@ from cohortwatch.cohort.records import Records
 from cohortwatch.errors import CohortwatchError, SpecError
 from cohortwatch.models.contract import Fit, GivesCurves
 from cohortwatch.models.registry import covariates_of
-from cohortwatch.schedules.cohort import compared_with, next_biopsies
+from cohortwatch.schedules.applying import compared_with
+from cohortwatch.schedules.cohort import next_biopsies
 from cohortwatch.schedules.policies import DecisionState, Planning
 from cohortwatch.schedules.protocols import TINY, SurveillanceProtocol, biopsies_due, markers_due
 from cohortwatch.store.cached import fitted_cohort
@@ -155,7 +156,7 @@ def assess(
         found = replace(found, to_repeat=to_repeat)
     if patient.followed and patient.cohort.by_biopsy and isinstance(fit, GivesCurves):
         try:
-            planning = planning_of(store, run.id, compared_with(protocol))
+            planning = planning_of(store, run.id, compared_with(protocol, fitted, fit))
         except SpecError as error:
             warnings.append(str(error))
     if patient.followed and found.risks.empty:

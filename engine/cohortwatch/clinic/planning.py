@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TypeVar, cast
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from cohortwatch.base import Frozen, short_id
-from cohortwatch.models.contract import GivesCurves
-from cohortwatch.schedules.cohort import Expected, PolicyEvaluation, default_planning
-from cohortwatch.schedules.policies import Best, Planning, Policy, all_policies
+from cohortwatch.models.contract import VariesSensitivity
+from cohortwatch.schedules.cohort import default_planning
+from cohortwatch.schedules.evaluation import Expected, PolicyEvaluation, evaluation_at
+from cohortwatch.schedules.policies import Best, Follow, Planning, Policy, all_policies
 from cohortwatch.schedules.protocols import SurveillanceProtocol
 from cohortwatch.store.cached import fitted_cohort, run_of
 from cohortwatch.store.database import Store
@@ -31,14 +32,37 @@ def planning_of(store: Store, run_id: str, protocol: SurveillanceProtocol) -> Pl
     return _once(store, run_id, [protocol], Planning, work)
 
 
-def expected_of(store: Store, run_id: str, planning: Planning, policy: Policy) -> Expected:
-    """What a policy costs in the cohort that the run was fitted to."""
-    shared = planning.model_copy(update={"trade_off": 1.0, "longest_gap": planning.horizon})
+def expected_of(
+    store: Store, run_id: str, planning: Planning, policy: Policy, sensitivity: float | None = None
+) -> Expected:
+    """What a policy costs in the cohort that the run was fitted to.
+
+    With `sensitivity`, what the same policy would cost if that were the truth, and not what the model takes it to be.
+    """
+    shared = planning.model_copy(update={"trade_off": 1.0, "longest_gap": planning.horizon, "unscanned_gap": None})
+    supposed = [shared.model_copy(update={"sensitivity": sensitivity})] if sensitivity else []
 
     def work() -> Expected:
-        return _rehearsal(store, store.generation(), run_id, shared.model_dump_json()).expected(policy, planning)
+        own, *truth = (
+            _rehearsal(store, store.generation(), run_id, one.model_dump_json()) for one in (shared, *supposed)
+        )
+        return own.expected(policy, planning, *truth)
 
-    return _once(store, run_id, [planning if isinstance(policy, Best) else shared, policy], Expected, work)
+    return _once(store, run_id, [planning if isinstance(policy, Best) else shared, policy, *supposed], Expected, work)
+
+
+def across_sensitivities(store: Store, run_id: str, planning: Planning) -> dict[float, list[Expected]]:
+    """The personalised policy and the protocol at the model's sensitivity and either end of its plausible range.
+
+    Empty for a perfect test.
+    """
+    fit, pair = run_of(store, run_id).fit, (Best(), Follow(protocol=planning.protocol))
+    if not (isinstance(fit, VariesSensitivity) and (ends := fit.summary.sensitivity_range)):
+        return {}
+    return {
+        supposed or planning.sensitivity: [expected_of(store, run_id, planning, one, supposed) for one in pair]
+        for supposed in (ends[0], None, ends[1])
+    }
 
 
 def cohort_frontier(store: Store, run_id: str, planning: Planning) -> list[Expected]:
@@ -52,8 +76,9 @@ def prepare_policies(store: Store, run_id: str, protocol: SurveillanceProtocol) 
     """Work out ahead of time what the Patient and Policies pages open with."""
     planning = planning_of(store, run_id, protocol)
     cohort_frontier(store, run_id, planning)
-    for policy in all_policies(protocol):
+    for policy in all_policies(planning.protocol, imaging=planning.imaging):
         expected_of(store, run_id, planning, policy)
+    across_sensitivities(store, run_id, planning)
 
 
 def _once(store: Store, run_id: str, inputs: list[Frozen], kind: type[Result], work: Callable[[], Result]) -> Result:
@@ -66,9 +91,7 @@ def _once(store: Store, run_id: str, inputs: list[Frozen], kind: type[Result], w
     return result
 
 
-@lru_cache(maxsize=2)
-def _rehearsal(store: Store, generation: int, run_id: str, planning: str) -> PolicyEvaluation:
-    run = run_of(store, run_id)
-    return PolicyEvaluation.of(
-        cast(GivesCurves, run.fit), fitted_cohort(store, run), Planning.model_validate_json(planning)
-    )
+@lru_cache(maxsize=3)
+def _rehearsal(store: Store, generation: int, run_id: str, settings: str) -> PolicyEvaluation:
+    run, planning = run_of(store, run_id), Planning.model_validate_json(settings)
+    return evaluation_at(run.fit, fitted_cohort(store, run), planning, planning.sensitivity)

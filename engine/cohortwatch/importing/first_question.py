@@ -58,7 +58,10 @@ def propose_question(records: Records, mapping: ColumnMapping | None = None) -> 
 
 
 def for_markers(preset: SurveillanceProtocol, markers: set[str]) -> SurveillanceProtocol | None:
-    """The preset without the markers that a cohort lacks, which would be overdue for everyone; None if it has none."""
+    """The preset without the markers that a cohort lacks, which would be overdue for everyone; None if it has none,
+    or lacks the scan that the preset goes by."""
     visits = {marker: timetable for marker, timetable in preset.visits.items() if marker in markers}
     doubling = preset.doubling if preset.doubling and preset.doubling.marker in markers else None
+    if preset.imaging and preset.imaging.marker not in markers:
+        return None
     return preset.model_copy(update={"visits": visits, "doubling": doubling}) if visits else None

@@ -8,16 +8,18 @@ import pandas as pd
 
 from cohortwatch.base import TimeUnit
 from cohortwatch.cohort.cohort import Cohort
-from cohortwatch.present.schedules import delay_unit, frontier_chart
+from cohortwatch.present.schedules import delay_unit, frontier_chart, misses_note
 from cohortwatch.present.section import Chart, Headline, Section, Table
 from cohortwatch.present.theme import HEIGHT, colour, percent_axis
-from cohortwatch.schedules.cohort import MOST_REPLAYED, Expected
-from cohortwatch.schedules.policies import Planning
+from cohortwatch.schedules.evaluation import MOST_REPLAYED, Expected
+from cohortwatch.schedules.policies import Follow, Planning, scan_rules
 from cohortwatch.schedules.protocols import TINY
 from cohortwatch.studies.policies import summarise
-from cohortwatch.words import duration
+from cohortwatch.words import duration, percent
 
-BIOPSIES = "Biopsies a patient"
+BIOPSIES, SCANS = "Biopsies a patient", "MRIs a patient"
+# Policies that differ by fewer biopsies a patient than this are called equal.
+NO_DIFFERENCE = 0.05
 
 
 def comparison_section(
@@ -25,12 +27,14 @@ def comparison_section(
 ) -> Section:
     """`costs` is by policy, the personalised one and the protocol first. `best` is the former at other trade-offs."""
     unit, factor = delay_unit(planning.protocol.time_unit)
-    points, line = (pd.DataFrame(map(dict, some)) * [1, factor] for some in (costs.values(), best))
+    points, line = (pd.DataFrame(map(dict, some)) * [1, factor, 1] for some in (costs.values(), best))
     points.insert(0, "Schedule", list(costs))
     own, fixed, delay = points.iloc[0], points.iloc[1], f"Mean delay ({unit})"
     saved, against = fixed["biopsies"] - own["biopsies"], fixed["Schedule"]
-    table = points.set_axis(["Policy", BIOPSIES, delay], axis=1)
-    table[f"Biopsies against the {against}, per 100 patients"] = 100 * (points["biopsies"] - fixed["biopsies"])
+    difference = f"Biopsies against the {against}, per 100 patients"
+    scans = {SCANS: points["scans"]} if points["scans"].any() else {}
+    table = pd.DataFrame({"Policy": points["Schedule"], BIOPSIES: points["biopsies"], **scans, delay: points["delay"]})
+    table[difference] = 100 * (points["biopsies"] - fixed["biopsies"])
     chart = Chart(
         "Biopsies against delay",
         "Lower and further left is better. The line is the personalised policy as the trade-off moves.",
@@ -39,7 +43,7 @@ def comparison_section(
     return Section(
         "",
         f"What each policy would cost from entry to {duration(planning.horizon, planning.protocol.time_unit)}, "
-        "had this cohort's patients followed it with the markers that they really had, planning again at each visit.",
+        "had this cohort's patients followed it with the results that they really had, planning again at each visit.",
         figures=[
             Headline(f"{BIOPSIES}, personalised", f"{own['biopsies']:.1f}", f"{against}: {fixed['biopsies']:.1f}"),
             Headline(
@@ -54,12 +58,76 @@ def comparison_section(
             ),
         ],
         charts=[chart],
-        tables=[Table("Policies compared", table, dict(zip(table.columns[1:], (2, 1, 0), strict=True)))],
+        tables=[Table("Policies compared", table, {BIOPSIES: 2, SCANS: 1, delay: 1, difference: 0})],
         notes=[
             f"These are the model's expectations, in sample: from the patients whom it was fitted to (a random "
             f"{MOST_REPLAYED:,} of a larger cohort), and no better than its calibration. Everyone is taken to stay "
-            "under surveillance until found, and to have a last biopsy at the horizon."
+            "under surveillance until found, and to have a last biopsy at the horizon. "
+            + misses_note(planning.sensitivity, event)
         ],
+    )
+
+
+def scan_rules_section(costs: Mapping[str, Expected], best: Sequence[Expected], planning: Planning) -> Section:
+    """Each plain MRI rule beside the personalised policy at the same delay. Arguments as for `comparison_section`."""
+    assert planning.imaging is not None
+    unit, factor = delay_unit(planning.protocol.time_unit)
+    own = [planning.protocol] if planning.protocol.trigger else []
+    titles = [Follow(protocol=one).title for one in (*own, *scan_rules(planning.protocol, planning.imaging))]
+    line = pd.DataFrame(map(dict, best)).sort_values("delay")
+    rules = pd.DataFrame([dict(costs[title]) for title in titles])
+    # A rule slower than the policy ever gets is set beside the policy at its fewest biopsies.
+    matched = np.interp(rules["delay"], line["delay"], line["biopsies"], left=np.nan)
+    slower = rules["delay"] > line["delay"].max()
+    verdicts = np.select(
+        [
+            np.isnan(matched),
+            slower & (rules["biopsies"] < matched),
+            abs(matched - rules["biopsies"]) < NO_DIFFERENCE,
+            matched < rules["biopsies"],
+        ],
+        [
+            "The rule: no trade-off is as quick",
+            "Neither: the rule is slower, with fewer biopsies",
+            "Neither",
+            "Personalised",
+        ],
+        "The rule",
+    )
+    delay, same = f"Mean delay ({unit})", "Personalised biopsies at that delay"
+    columns = {"Rule": titles, delay: rules["delay"] * factor, BIOPSIES: rules["biopsies"], same: matched}
+    longest = duration(planning.longest_gap, planning.protocol.time_unit)
+    return Section(
+        "Against the plain MRI rules",
+        f"A plain rule has a biopsy after each MRI of {planning.imaging.suspicious:g} or more, and needs no model. "
+        "Each is set beside the personalised policy, with the trade-off moved until their delays are equal.",
+        tables=[Table("", pd.DataFrame(columns | {"Better": verdicts}), {delay: 1, BIOPSIES: 2, same: 2})],
+        notes=[
+            f"The personalised policy never leaves more than {longest} between biopsies, and a rule without fixed "
+            "biopsies does. That safeguard costs biopsies, most of all where the MRI is accurate. Every policy is "
+            "given the scans that the patients really had."
+        ],
+    )
+
+
+def sensitivity_section(costs: Mapping[float, Sequence[Expected]], planning: Planning) -> Section:
+    """`costs` is by sensitivity, in order: of the personalised policy, then of the protocol."""
+    unit, factor = delay_unit(planning.protocol.time_unit)
+    frame = pd.DataFrame({"Biopsy sensitivity": list(costs)})
+    formats: dict[str, str | int] = {"Biopsy sensitivity": "percent"}
+    for place, title in enumerate(("Personalised", planning.protocol.name)):
+        delay, biopsies = f"{title}: delay ({unit})", f"{title}: biopsies"
+        frame[delay] = [pair[place].delay * factor for pair in costs.values()]
+        frame[biopsies] = [pair[place].biopsies for pair in costs.values()]
+        formats |= {delay: 1, biopsies: 2}
+    (low, (worst, _)), *_, (high, (least, _)) = costs.items()
+    return Section(
+        "If biopsies miss more, or less",
+        f"A cohort says little about how often its biopsies miss. The personalised policy's mean delay would be "
+        f"{duration(worst.delay * factor, unit)} at a sensitivity of {percent(low)}, and "
+        f"{duration(least.delay * factor, unit)} at {percent(high)}.",
+        tables=[Table("", frame, formats)],
+        notes=[f"The biopsies are planned as they are now, for a sensitivity of {percent(planning.sensitivity)}."],
     )
 
 
@@ -120,7 +188,7 @@ def trial_section(outcomes: pd.DataFrame, time_unit: TimeUnit = "years", event: 
         "biopsies_if_progresses": f"With {event}",
         "biopsies_if_not": "Without",
         "delay": delay,
-    }
+    } | ({"scans": SCANS} if "scans" in means and means["scans"].any() else {})
     table = pd.DataFrame({"Policy": means["policy"]})
     for name, heading in headings.items():
         table[heading] = [

@@ -11,9 +11,9 @@ from cohortwatch.clinic.assessment import Assessment
 from cohortwatch.present.patient.timeline import time_axis, timeline
 from cohortwatch.present.section import Chart, Section, Table
 from cohortwatch.present.theme import GREY, HEIGHT, colour, tooltips
-from cohortwatch.schedules.policies import CappedDelay, Follow, Plans, Policy, all_policies, frontier
+from cohortwatch.schedules.policies import CappedDelay, Follow, Plans, Policy, all_policies, frontier, scanning
 from cohortwatch.schedules.protocols import biopsies_due
-from cohortwatch.words import duration
+from cohortwatch.words import duration, percent
 
 BIOPSIES = "Expected biopsies"
 TALL = HEIGHT + 40
@@ -53,7 +53,7 @@ def schedule_section(assessment: Assessment, policies: Sequence[Policy] | None =
     if not assessment.scheduled:
         text = f"Schedules are planned up to {horizon}, the horizon, and this patient is too near it or past it."
         return Section("", f"{text} Follow the protocol from here. 'As of' shows the schedule at an earlier visit.")
-    policies = policies or all_policies(planning.protocol)
+    policies = policies or all_policies(planning.protocol, imaging=planning.imaging)
     plans = {policy.title: policy.plan(assessment.decision_state) for policy in policies}
     unit, factor = delay_unit(patient.about.time_unit)
     costs = pd.DataFrame([{name: one.item() for name, one in vars(plan.burden).items()} for plan in plans.values()])
@@ -71,10 +71,11 @@ def schedule_section(assessment: Assessment, policies: Sequence[Policy] | None =
             f" Should {event} occur, it would be found after {duration(own['delay'], unit)} on average, against "
             f"{duration(fixed['delay'], unit)}."
         )
+    longest = planning.longest_gaps(patient.history).item()
     trade = Chart(
         "Biopsies against delay",
         "Lower and further left is better. The line is the best that any schedule can do for this patient with no gap "
-        f"over {duration(planning.longest_gap, patient.about.time_unit)}.",
+        f"over {duration(longest, patient.about.time_unit)}.",
         frontier_chart(line, costs[["Schedule", "biopsies", "delay"]], BIOPSIES, delay),
     )
     frame = pd.DataFrame(
@@ -87,6 +88,8 @@ def schedule_section(assessment: Assessment, policies: Sequence[Policy] | None =
             delay: costs["delay"],
         }
     )
+    if planning.imaging:
+        frame.insert(4, "Expected MRIs", [_scans(assessment, policy, plans[policy.title]) for policy in policies])
     return Section(
         "",
         text,
@@ -103,6 +106,21 @@ def _next(assessment: Assessment, policy: Policy, plan: Plans) -> str:
         return assessment.due(plan.next.item())
     due = biopsies_due(policy.protocol.in_unit(patient.about.time_unit), patient.history)["due"].item()
     return assessment.due(due) if np.isfinite(due) else "None"
+
+
+def _scans(assessment: Assessment, policy: Policy, plan: Plans) -> float:
+    state = assessment.decision_state
+    rule = scanning(policy, state.planning)
+    return plan.scans(state.coming_scans(rule)).item() if rule else 0.0
+
+
+def misses_note(sensitivity: float, event: str) -> str:
+    if sensitivity == 1:
+        return "A negative biopsy is taken at its word."
+    return (
+        f"A biopsy is taken to find {percent(sensitivity)} of {event} that is there, and the delay includes what is "
+        "missed, up to the horizon."
+    )
 
 
 def _chosen(plan: Plans) -> str:
@@ -128,8 +146,8 @@ def _timeline(assessment: Assessment, plans: dict[str, Plans]) -> Chart:
     )
     today = alt.Chart(timeline(patient, [patient.now])[["x"]]).mark_rule(color=GREY).encode(x=time_axis(patient))
     text = (
-        "Each dot is a biopsy, should the earlier ones be negative; the line is today. The pale one closes every plan, "
-        "so that they can be compared."
+        "Each dot is a biopsy, should the earlier results be negative; the line is today. The pale one closes every "
+        "plan, so that they can be compared."
     )
     return Chart("Planned biopsies", text, alt.layer(today, dots, height=TALL))
 
@@ -138,9 +156,18 @@ def _notes(assessment: Assessment, policies: Sequence[Policy], plans: dict[str, 
     planning, event = assessment.decision_state.planning, assessment.patient.cohort.event
     notes = [
         f"Act on the next biopsy only: the plan is made again with each new result. Delay is the time from {event} to "
-        "the biopsy that finds it. Schedules use the risk should the patient stay under surveillance, and take a "
-        "negative biopsy at its word."
+        "the biopsy that finds it. Schedules use the risk should the patient stay under surveillance. "
+        + misses_note(planning.sensitivity, event)
     ]
+    if planning.imaging:
+        notes.append(
+            "A protocol that goes by MRI is shown with the biopsies that coming scans can be expected to prompt. The "
+            "schedules that go by risk are shown as planned today, without what they will gain from those scans, so "
+            "they can look worse here than they turn out. The Policies page compares them fairly."
+        )
+    if planning.longest_gaps(assessment.patient.history).item() < planning.longest_gap:
+        shorter = duration(planning.unscanned_gap or 0, assessment.patient.about.time_unit)
+        notes.append(f"This patient has had no recent MRI, so biopsies are at most {shorter} apart.")
     if not (assessment.protocol and assessment.protocol.has_biopsies):
         notes.append("This cohort has no biopsy protocol, so annual biopsies stand in. Set one on the Review page.")
     for policy in policies:

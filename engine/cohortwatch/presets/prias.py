@@ -3,6 +3,7 @@
 from typing import Any
 
 from cohortwatch.paths import ROOT
+from cohortwatch.presets.mri import LOWEST_POSITIVE
 
 PARAMETERS = ROOT / "data" / "prias_parameters.json"
 CREDIT = "The PRIAS model of Tomer and colleagues (Statistics in Medicine, 2022), fitted to 7,813 men."
@@ -37,3 +38,8 @@ PROTOCOL: dict[str, Any] = {
     "minimum_gap": 1,
 }
 ANNUAL_PROTOCOL: dict[str, Any] = {"name": "Annual", "visits": _VISITS, "biopsies": {"then_every": 1}, "minimum_gap": 1}
+
+_YEARLY_MRI = {"marker": "mri", "scans": {"then_every": 1}, "suspicious": LOWEST_POSITIVE}
+# The scan, and no longer the doubling time, decides on a biopsy between the fixed ones.
+MRI_PROTOCOL: dict[str, Any] = PROTOCOL | {"name": "PRIAS with MRI", "doubling": None, "imaging": _YEARLY_MRI}
+MRI_LED_PROTOCOL: dict[str, Any] = {"name": "MRI-led", "visits": _VISITS, "imaging": _YEARLY_MRI, "minimum_gap": 1}

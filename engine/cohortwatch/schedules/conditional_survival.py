@@ -1,10 +1,11 @@
 """Conditional survival from dynamic predictions, and a schedule's expected biopsies and detection delay.
 
-The expectations are those of Tomer and colleagues (Statistics in Medicine, 2022).
+The expectations are those of Tomer and colleagues (Statistics in Medicine, 2022), extended to a biopsy that finds an
+event which has happened only with the chance `sensitivity`, whatever earlier biopsies missed.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,51 +14,78 @@ from cohortwatch.models.contract import GivesCurves
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
 
 STEPS = 40
-# Below this, 1 - risk is rounding error.
+# Below this, a risk or its complement is rounding error.
 NEGLIGIBLE = 1e-12
 
 
 @dataclass(frozen=True)
 class Curves:
-    """survival: (rows, k) chances of no progression by the shared `times`, given none by `start`; linear in between."""
+    """risk: (rows, k) chances F of onset by `times`, which start at entry; linear in between. area: the integral of F.
+
+    found: (rows,) the part of F that further biopsies would have found; they were negative, so it is ruled out.
+    found_onsets: the mean time of onset within that part, times its size.
+    """
 
     times: Floats
-    start: Floats
-    survival: Floats
+    risk: Floats
+    area: Floats
+    found: Floats
+    found_onsets: Floats
 
     @classmethod
     def of(cls, fit: GivesCurves, history: History, horizon: float) -> "Curves":
-        times = np.linspace(0, horizon, STEPS + 1)
-        return cls(times, history.free_until, 1 - fit.curves(history, times))
+        """The curve bends at the last negative biopsy and at a scan today, so both are among its times."""
+        grid = np.broadcast_to(np.linspace(0, horizon, STEPS + 1), (len(history), STEPS + 1))
+        times = np.sort(np.column_stack([grid, history.free_until, history.as_of]).clip(0, horizon), axis=1)
+        return cls.through(times, fit.curves(history, times))
+
+    @classmethod
+    def through(cls, times: Floats, risk: Floats) -> "Curves":
+        strips = np.diff(times) * (risk[:, 1:] + risk[:, :-1]) / 2
+        nothing = np.zeros(len(risk))
+        return cls(times, risk, np.column_stack([nothing, strips.cumsum(axis=1)]), nothing, nothing)
 
     def take(self, rows: Ints | Mask) -> "Curves":
-        return Curves(self.times, self.start[rows], self.survival[rows])
+        return Curves(*(values[rows] for values in vars(self).values()))
 
     def at(self, times: Floats) -> tuple[Floats, Floats]:
-        """The chance S of no progression by (rows, n) times, and the integral of S from `start` to them."""
-        step = np.clip(np.searchsorted(self.times, times, "right") - 1, 0, len(self.times) - 2)
-        row = np.arange(len(self.survival))[:, None]
-        before, after = self._knots[row, step], self._knots[row, step + 1]
+        """F at (rows, n) times, and its integral from entry to them."""
+        row, count = np.arange(len(self.times))[:, None], self.times.shape[1]
+        # Laid end to end, all rows are searched at once.
+        shift = row * (2 * self.times[:, -1].max(initial=0))
+        place = np.searchsorted((self.times + shift).ravel(), times + shift, "right") - 1
+        step = np.clip(place - row * count, 0, count - 2)
+        before, after = self.times[row, step], self.times[row, step + 1]
         share = np.divide(times - before, after - before, out=np.zeros(before.shape), where=after > before)
-        first = self.survival[row, step]
-        survival = first + share * (self.survival[row, step + 1] - first)
-        return survival, self._areas[row, step] + (times - before) * (first + survival) / 2
+        first = self.risk[row, step]
+        risk = first + share * (self.risk[row, step + 1] - first)
+        return risk, self.area[row, step] + (times - before) * (first + risk) / 2
 
-    def conditional(self, last: Floats, times: Floats) -> "ConditionalSurvival":
-        survival, area = self.at(np.column_stack([last, times]))
-        scale = np.divide(1, survival[:, :1], out=np.zeros((len(last), 1)), where=survival[:, :1] > NEGLIGIBLE)
-        return ConditionalSurvival(
-            last, times.T.copy(), (survival[:, 1:] * scale).T.copy(), ((area[:, 1:] - area[:, :1]) * scale).T.copy()
-        )
+    def after_negative(self, times: Floats, taken: Mask, sensitivity: float) -> "Curves":
+        """Had each row also had negative biopsies at those of its (rows, n) ordered `times` that are `taken`.
 
-    @cached_property
-    def _knots(self) -> Floats:
-        return np.maximum(self.times, self.start[:, None])
+        The last biopsy would have found the share `sensitivity` of all onsets before it; each earlier one, that share
+        of the onsets before it which all later ones would have missed.
+        """
+        later = taken[:, ::-1].cumsum(axis=1)[:, ::-1] - taken
+        shares = taken * sensitivity * (1 - sensitivity) ** later
+        risk, area = self.at(times)
+        onsets = times * risk - area
+        return replace(self, found=(shares * risk).sum(axis=1), found_onsets=(shares * onsets).sum(axis=1))
 
-    @cached_property
-    def _areas(self) -> Floats:
-        strips = np.diff(self._knots) * (self.survival[:, 1:] + self.survival[:, :-1]) / 2
-        return np.column_stack([np.zeros(len(strips)), strips.cumsum(axis=1)])
+    def waiting(self, time: Floats) -> Floats:
+        """(rows,) the expected time for which an onset has gone unfound by `time`, no earlier than the last biopsy."""
+        _, area = self.at(time[:, None])
+        return area[:, 0] - (self.found * time - self.found_onsets)
+
+    def conditional(self, last: Floats, times: Floats, sensitivity: float) -> "ConditionalSurvival":
+        """At (rows, n) times from `last` on, of which the last is the horizon."""
+        risk, _ = self.at(times)
+        unfound = 1 - self.found
+        scale = np.divide(1, unfound, out=np.zeros(len(last)), where=unfound > NEGLIGIBLE)
+        survival = np.minimum((1 - risk.T) * scale, 1, order="C")
+        waiting = np.where(scale > 0, self.waiting(times[:, -1]) * scale, times[:, -1] - last)
+        return ConditionalSurvival(last, times.T.copy(), survival, waiting, sensitivity)
 
 
 @dataclass(frozen=True)
@@ -65,23 +93,27 @@ class ConditionalSurvival:
     """The times at which each person could have a biopsy, after a negative one at `last` (rows,).
 
     times: (n, rows), in order and ending at the horizon; a time may repeat.
-    survival: the chance S of no progression by then. area: the integral of S from `last` to then.
+    survival: the chance S of no onset by then, given all results. 1 - S includes what earlier biopsies missed.
+    waiting: (rows,) the integral of 1 - S from entry to the horizon: the expected delay if he had no more biopsies.
     """
 
     last: Floats
     times: Floats
     survival: Floats
-    area: Floats
+    waiting: Floats
+    sensitivity: float
 
     def take(self, rows: slice) -> "ConditionalSurvival":
-        return ConditionalSurvival(self.last[rows], self.times[:, rows], self.survival[:, rows], self.area[:, rows])
+        times, survival = self.times[:, rows], self.survival[:, rows]
+        return ConditionalSurvival(self.last[rows], times, survival, self.waiting[rows], self.sensitivity)
 
 
 @dataclass(frozen=True)
 class Burden:
     """Expectations up to the horizon, by person. Biopsies stop once one is positive.
 
-    biopsies: whether or not he progresses. The other two are given that he progresses by the horizon.
+    biopsies: whether or not he progresses. The other two are given that he progresses by the horizon, where the delay
+    ends if every biopsy has missed.
     """
 
     biopsies: Floats
@@ -89,19 +121,29 @@ class Burden:
     delay: Floats
 
 
-def burden(conditional: ConditionalSurvival, taken: Mask) -> Burden:
-    """Of the schedules `taken`, (n, ..., rows), each of which ends at the horizon h.
+def burden(conditional: ConditionalSurvival, if_free: Mask | Floats, if_progressed: Mask | Floats) -> Burden:
+    """Of schedules that end at the horizon h. Each has, at each time, a biopsy with the chance `if_free` or
+    `if_progressed`, (n, ..., rows); the two differ only where a scan decides.
 
-    The biopsy at b, after one at a, takes place with chance S(a), and adds the integral of S(a) - S(u) over (a, b) to
-    the expected delay. A man who never progresses, with chance S(h), has every biopsy and no delay.
+    With U the chance of having progressed unfound, a certain biopsy at s takes place with chance S(s) + U(s), and
+    finds sensitivity x U(s), whose wait it shortens by h - s. A man who never progresses has every biopsy.
     """
-    biopsies, waiting = np.zeros(taken.shape[1:]), np.zeros(taken.shape[1:])
-    last, survival_then = conditional.last, np.ones_like(conditional.last)
-    for now, time, survival in zip(taken, conditional.times, conditional.survival, strict=True):
-        chance = now * survival_then
-        biopsies += chance
-        waiting += chance * (time - last)
-        last, survival_then = np.where(now, time, last), np.where(now, survival, survival_then)
+    biopsies, saved = np.zeros(if_free.shape[1:]), np.zeros(if_free.shape[1:])
+    time_left = conditional.times[-1] - conditional.times
+    steps = zip(if_free, conditional.survival, time_left, biopsied_after_onset(conditional, if_progressed), strict=True)
+    for chance, survival, left, biopsied in steps:
+        biopsies += chance * survival + biopsied
+        saved += biopsied * left
     never = conditional.survival[-1]
     risk = np.where(1 - never > NEGLIGIBLE, 1 - never, np.nan)
-    return Burden(biopsies, (biopsies - taken.sum(axis=0) * never) / risk, (waiting - conditional.area[-1]) / risk)
+    delay = (conditional.waiting - conditional.sensitivity * saved) / risk
+    return Burden(biopsies, (biopsies - if_free.sum(axis=0) * never) / risk, delay)
+
+
+def biopsied_after_onset(conditional: ConditionalSurvival, if_progressed: Mask | Floats) -> Iterator[Floats]:
+    """At each time, the chance of having progressed unfound and being biopsied then."""
+    found = np.zeros(if_progressed.shape[1:])
+    for chance, risk in zip(if_progressed, 1 - conditional.survival, strict=True):
+        biopsied = chance * (risk - found)
+        found += conditional.sensitivity * biopsied
+        yield biopsied

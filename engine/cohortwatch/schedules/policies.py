@@ -2,21 +2,37 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Literal, Self, cast
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from cohortwatch.base import Frozen, per_year
+from cohortwatch.base import Frozen, checked, per_year
 from cohortwatch.cohort.history import History
-from cohortwatch.models.contract import GivesCurves
+from cohortwatch.errors import SpecError, listing
+from cohortwatch.models.contract import GivesCurves, ReadsScans
 from cohortwatch.models.spec import Duration
 from cohortwatch.numerics.arrays import Floats, Mask
 from cohortwatch.schedules import search
-from cohortwatch.schedules.conditional_survival import Burden, ConditionalSurvival, Curves, burden
-from cohortwatch.schedules.protocols import ANNUAL, TINY, SurveillanceProtocol, distinct, doubling
+from cohortwatch.schedules.conditional_survival import Burden, ConditionalSurvival, Curves, biopsied_after_onset, burden
+from cohortwatch.schedules.protocols import (
+    MRI_LED,
+    STAND_IN,
+    TINY,
+    ImagingRule,
+    SurveillanceProtocol,
+    Timetable,
+    distinct,
+    doubling,
+    last_measured,
+    suspicious_since,
+    value_due,
+)
 
 LONGEST_GAP_YEARS = 3
+# The longest gap for someone who is scanned at least so often, and how late his scan may be.
+SCANNED_GAP_YEARS, SCAN_INTERVAL_YEARS, SCAN_GRACE_YEARS = 5, 2, 0.5
+SETTINGS = ("horizon", "minimum_gap", "longest_gap", "trade_off")
 MOST_VISITS = 120
 MOST_GAPS = 200
 # The trade-offs searched, in biopsies for a delay as long as the minimum gap.
@@ -24,13 +40,20 @@ TRADE_OFFS = (0.5, 200.0)
 
 
 class Planning(Frozen):
-    """What all schedules share. Times are in the unit of `protocol`, whose visits are when a biopsy can be done."""
+    """What all schedules share. Times are in the unit of `protocol`, whose visits are when a biopsy can be done.
+
+    sensitivity: of a biopsy, as the model has it. imaging: the scans that the model reads, and when they come.
+    unscanned_gap: where `longest_gap` counts on regular scans, the longest for someone who has not had his.
+    """
 
     protocol: SurveillanceProtocol
     horizon: Duration
     minimum_gap: Duration
     longest_gap: Duration
     trade_off: float = Field(gt=0, le=1e6, description="The number of biopsies that a year's delay is as bad as")
+    sensitivity: float = Field(default=1, gt=0, le=1)
+    imaging: ImagingRule | None = None
+    unscanned_gap: Duration | None = None
 
     @model_validator(mode="after")
     def _has_room(self) -> Self:
@@ -57,6 +80,21 @@ class Planning(Frozen):
         step = max(self.minimum_gap / 2, self.horizon / MOST_VISITS)
         return distinct(np.append(np.arange(0, self.horizon, step), self.horizon))
 
+    def with_settings(self, **settings: float) -> "Planning":
+        """With some of SETTINGS changed. A longest gap that someone has chosen holds with or without scans."""
+        if unknown := sorted(set(settings) - set(SETTINGS)):
+            raise SpecError(f"Schedules have no setting {listing(unknown)}. Choose among {listing(SETTINGS)}.")
+        chosen = settings.get("longest_gap", self.longest_gap) != self.longest_gap
+        unscanned = {"unscanned_gap": None} if chosen else {}
+        return checked(Planning, dict(self) | settings | unscanned, "The schedules' settings")
+
+    def longest_gaps(self, history: History) -> Floats:
+        if self.imaging is None or self.unscanned_gap is None:
+            return np.full(len(history), self.longest_gap)
+        unscanned_for = history.as_of - np.fmax(last_measured(self.imaging.marker, history), 0)
+        lapsed = unscanned_for > (SCAN_INTERVAL_YEARS + SCAN_GRACE_YEARS) * self.year + TINY
+        return np.where(lapsed, max(self.unscanned_gap, self.minimum_gap), self.longest_gap)
+
     def has_room_for_biopsy(self, history: History) -> Mask:
         """Who has room for a biopsy before the closing one, and so a schedule that depends on his risk."""
         earliest = np.maximum(history.as_of, history.free_until + self.minimum_gap)
@@ -65,17 +103,17 @@ class Planning(Frozen):
 
 @dataclass(frozen=True)
 class DecisionState:
-    """People at their `as_of`, each with a negative biopsy at `last`."""
+    """People at their `as_of`, each with a negative biopsy at `last`. Without `fit`, no scan is foreseen."""
 
     planning: Planning
     history: History
     curves: Curves
     last: Floats
+    fit: GivesCurves | None = None
 
     @classmethod
     def of(cls, fit: GivesCurves, history: History, planning: Planning) -> "DecisionState":
-        curves = Curves.of(fit, history, planning.horizon)
-        return cls(planning, history, curves, curves.start)
+        return cls(planning, history, Curves.of(fit, history, planning.horizon), history.free_until, fit)
 
     @property
     def now(self) -> Floats:
@@ -89,16 +127,36 @@ class DecisionState:
         late = self.last - visits[np.searchsorted((visits[1:] + visits[:-1]) / 2, self.last)]
         times = np.clip(visits[:-1] + late[:, None], self.now[:, None], horizon)
         coming = times[:, (times > self.now[:, None] + TINY).any(axis=0)]
-        return self.curves.conditional(self.last, np.column_stack([self.now, coming, np.full(len(late), horizon)]))
+        return self.at(np.column_stack([self.now, coming, np.full(len(late), horizon)]))
+
+    def at(self, times: Floats) -> ConditionalSurvival:
+        return self.curves.conditional(self.last, times, self.planning.sensitivity)
+
+    def coming_scans(self, rule: ImagingRule) -> Floats:
+        """(rows, n) ordered times of the scans still to come, an overdue one today. The horizon stands for no scan."""
+        horizon, due = self.planning.horizon, value_due(rule.marker, rule.scans, self.history)["due"].to_numpy()
+        listed, first = rule.scans.until(horizon), np.clip(due, self.now, horizon)
+        return np.sort(np.column_stack([first, np.where(listed > first[:, None] + TINY, listed, horizon)]), axis=1)
+
+    def suspicious_chances(self, rule: ImagingRule) -> Floats:
+        """(2, rows): that a scan is suspicious if he has not progressed and if he has, given his scans so far."""
+        fit = cast(ReadsScans, self.fit)
+        shares = [np.mean(np.array(group) >= rule.suspicious) for group in fit.scores(rule.marker)]
+        return (fit.score_chances(self.history, rule.marker) @ shares).T
 
 
 @dataclass(frozen=True)
 class Plans:
-    """A schedule for each person. `thresholds` are given where the policy chose one."""
+    """A schedule for each person. `thresholds` are given where the policy chose one.
+
+    prompted: (2, n, rows), the chance that a scan prompts a biopsy at a time that is not `taken`, if he has not
+        progressed and if he has.
+    """
 
     conditional: ConditionalSurvival
     taken: Mask
     thresholds: Floats | None = None
+    prompted: Floats | None = None
 
     @property
     def next(self) -> Floats:
@@ -106,7 +164,18 @@ class Plans:
 
     @cached_property
     def burden(self) -> Burden:
-        return burden(self.conditional, self.taken)
+        return burden(self.conditional, *self._chances)
+
+    @property
+    def _chances(self) -> Floats:
+        return np.where(self.taken, 1.0, np.zeros((2, 1, 1)) if self.prompted is None else self.prompted)
+
+    def scans(self, times: Floats) -> Floats:
+        """How many of the scans at (rows, k) `times` he can expect before the horizon. They stop once he is found."""
+        conditional = self.conditional
+        finds = conditional.sensitivity * np.array(list(biopsied_after_onset(conditional, self._chances[1])))
+        found = (finds[:, :, None] * (conditional.times[:, :, None] < times - TINY)).sum(axis=0)
+        return ((1 - found) * (times < conditional.times[-1, :, None] - TINY)).sum(axis=1)
 
     def times(self, row: int) -> Floats:
         return self.conditional.times[self.taken[:, row], row]
@@ -126,7 +195,7 @@ class Best(Frozen):
 
 
 class Threshold(Frozen):
-    """A biopsy whenever the risk since the last one reaches `risk`."""
+    """A biopsy whenever the chance of having progressed unfound reaches `risk`."""
 
     kind: Literal["threshold"] = "threshold"
     risk: float = Field(default=0.1, ge=0, le=1)
@@ -175,7 +244,10 @@ class CappedDelay(Frozen):
 
 
 class Follow(Frozen):
-    """A protocol, supposing that the doubling time stays on its present side of the rule."""
+    """A protocol, supposing that the doubling time stays on its present side of the rule.
+
+    Each coming scan is suspicious with the chance that the next one has, whatever those in between show.
+    """
 
     kind: Literal["protocol"] = "protocol"
     protocol: SurveillanceProtocol
@@ -188,11 +260,15 @@ class Follow(Frozen):
         protocol, horizon = self.protocol.in_unit(state.planning.protocol.time_unit), state.planning.horizon
         _, rising_since = doubling(protocol.doubling, state.history)
         # The next biopsy is the protocol's own; a later one gives way to the closing biopsy if too near it.
-        times = [np.clip(protocol.biopsy_after(state.last, rising_since), state.now, horizon)]
+        called_for = np.minimum(rising_since, suspicious_since(protocol.trigger, state.history, state.last))
+        times = [np.clip(protocol.biopsy_after(state.last, called_for), state.now, horizon)]
         while (times[-1] < horizon).any():
             due = protocol.biopsy_after(times[-1], rising_since)
             times.append(np.where(due > horizon - protocol.minimum_gap + TINY, horizon, due))
-        return given(state, np.minimum(np.column_stack(times), horizon))
+        certain = np.minimum(np.column_stack(times), horizon)
+        if protocol.trigger and state.fit and state.planning.imaging:
+            return _with_prompted(state, certain, protocol.trigger, protocol.minimum_gap)
+        return given(state, certain)
 
 
 Policy = Best | Threshold | NearestIdeal | CappedDelay | Follow
@@ -202,17 +278,55 @@ def uses_risk(policy: Policy) -> bool:
     return not isinstance(policy, Follow)
 
 
+def scanning(policy: Policy, planning: Planning) -> ImagingRule | None:
+    """The scans that a policy takes: a protocol's own, or else those that the model reads."""
+    if isinstance(policy, Follow):
+        return policy.protocol.in_unit(planning.protocol.time_unit).imaging
+    return planning.imaging
+
+
 def given(state: DecisionState, times: Floats) -> Plans:
     """The schedules with these (rows, n) times, which end at the horizon. A repeated time is one biopsy."""
-    conditional = state.curves.conditional(state.last, times)
+    conditional = state.at(times)
     return Plans(conditional, np.diff(conditional.times, axis=0, prepend=-np.inf) > TINY)
 
 
-def all_policies(protocol: SurveillanceProtocol, threshold: float = 0.1, cap_years: float = 0.75) -> list[Policy]:
-    """The default first, then the cohort's protocol, then the others that they are compared with."""
-    annual = [] if protocol.name == ANNUAL.name else [Follow(protocol=ANNUAL)]
-    own = Follow(protocol=protocol)
-    return [Best(), own, *annual, Threshold(risk=threshold), NearestIdeal(), CappedDelay(years=cap_years)]
+def _with_prompted(state: DecisionState, certain: Floats, rule: ImagingRule, gap: float) -> Plans:
+    """The schedules `certain`, and a biopsy after each suspicious scan, unless a certain one is near it."""
+    horizon = state.planning.horizon
+    scans = np.clip(state.coming_scans(rule), state.last[:, None] + gap, horizon)
+    apart = (np.abs(scans[:, :, None] - certain[:, None]) > gap / 2).all(axis=2)
+    apart &= np.diff(scans, axis=1, prepend=-np.inf) > TINY
+    times = np.hstack([certain, scans])
+    order = times.argsort(axis=1, kind="stable")
+    taken = np.hstack([np.diff(certain, axis=1, prepend=-np.inf) > TINY, np.zeros_like(apart)])
+    open_to_scan = np.hstack([np.zeros(certain.shape, dtype=bool), apart])
+    times, taken, open_to_scan = (np.take_along_axis(one, order, axis=1) for one in (times, taken, open_to_scan))
+    return Plans(state.at(times), taken.T, prompted=state.suspicious_chances(rule)[:, None] * open_to_scan.T)
+
+
+def all_policies(
+    protocol: SurveillanceProtocol, threshold: float = 0.1, cap_years: float = 0.75, imaging: ImagingRule | None = None
+) -> list[Policy]:
+    """The default first, then the cohort's protocol, then the others that they are compared with.
+
+    `imaging` is that of the Planning, and adds the plain rules that go by a scan.
+    """
+    others = [*(scan_rules(protocol, imaging) if imaging else []), STAND_IN]
+    protocols = [protocol, *(other for other in others if other.name != protocol.name)]
+    by_risk: list[Policy] = [Threshold(risk=threshold), NearestIdeal(), CappedDelay(years=cap_years)]
+    return [Best(), *(Follow(protocol=one) for one in protocols), *by_risk]
+
+
+def scan_rules(protocol: SurveillanceProtocol, imaging: ImagingRule) -> list[SurveillanceProtocol]:
+    """A biopsy after each suspicious scan, with the protocol's fixed biopsies and without: not the protocol itself."""
+    rule = {"imaging": imaging.model_copy(update={"triggers_biopsy": True}), "doubling": None}
+    has_fixed = protocol.biopsies != Timetable()
+    with_fixed = protocol.model_copy(update=rule | {"name": f"{protocol.name} with MRI"})
+    alone = protocol.model_copy(update=rule | {"name": MRI_LED.name, "biopsies": Timetable()})
+    if protocol.trigger:
+        return [alone] if has_fixed or protocol.doubling else []
+    return [with_fixed, alone] if has_fixed else [alone]
 
 
 def frontier(state: DecisionState, count: int = 80) -> Plans:
@@ -226,7 +340,8 @@ def frontier(state: DecisionState, count: int = 80) -> Plans:
 
 def _best(state: DecisionState, trade_off: float | Floats) -> Plans:
     planning, conditional = state.planning, state.conditional
+    longest = planning.longest_gaps(state.history)
     return Plans(
         conditional,
-        search.best_of_all(conditional, planning.minimum_gap, planning.longest_gap, trade_off / planning.year),
+        search.best_of_all(conditional, planning.minimum_gap, longest, trade_off / planning.year),
     )

@@ -1,4 +1,4 @@
-"""Surveillance protocols as data, and when each says that a marker or a biopsy is next due."""
+"""Surveillance protocols as data, and when each says that a marker, a scan or a biopsy is next due."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
@@ -10,7 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from cohortwatch.base import DAYS, Frozen, TimeUnit, checked
 from cohortwatch.cohort.history import History
 from cohortwatch.models.spec import Duration
-from cohortwatch.numerics.arrays import Floats
+from cohortwatch.numerics.arrays import Floats, Ints
 from cohortwatch.presets import prias
 
 SETTING = "protocol"
@@ -19,6 +19,7 @@ MOST_TIMES = 500
 TINY = 1e-6
 # A doubling time needs a logarithm, which an undetectable value of zero does not have.
 SMALLEST_VALUE = 0.1
+FIXED, DOUBLING_TIME, SUSPICIOUS_SCAN = "fixed", "doubling time", "suspicious MRI"
 
 Time = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
@@ -62,6 +63,15 @@ class DoublingRule(Frozen):
     fewest_values: int = Field(default=4, ge=2)
 
 
+class ImagingRule(Frozen):
+    """When a scan is due, and the score from which it is suspicious: 1 for a yes/no result."""
+
+    marker: str = Field(min_length=1)
+    scans: Timetable = Timetable()
+    suspicious: float = Field(allow_inf_nan=False)
+    triggers_biopsy: bool = True
+
+
 class SurveillanceProtocol(Frozen):
     """A biopsy up to half of `minimum_gap` before a fixed one stands for it; an earlier one may postpone it."""
 
@@ -71,23 +81,36 @@ class SurveillanceProtocol(Frozen):
     biopsies: Timetable = Timetable()
     doubling: DoublingRule | None = None
     minimum_gap: Time = 0
+    # Not written where there is none: stored results are found by the hash of their protocol's JSON.
+    imaging: ImagingRule | None = Field(default=None, exclude_if=lambda rule: rule is None)
 
     @model_validator(mode="after")
     def _can_be_followed(self) -> Self:
-        for timetable in (*self.visits.values(), self.biopsies):
+        for timetable in self._timetables:
             if timetable.then_every and timetable.then_every * DAYS[self.time_unit] < 1 - TINY:
                 raise ValueError("`then_every` is under a day; check the time unit")
         if self.has_biopsies and self.minimum_gap * DAYS[self.time_unit] < 1 - TINY:
             raise ValueError("a protocol with biopsies needs a `minimum_gap` between them of a day or more")
+        if self.imaging and self.imaging.marker in self.visits:
+            raise ValueError(f"'{self.imaging.marker}' is both a test and the scan; keep it as the scan only")
         return self
 
     @property
     def has_biopsies(self) -> bool:
-        return bool(self.biopsies.times or self.biopsies.then_every or self.doubling)
+        return bool(self.biopsies.times or self.biopsies.then_every or self.doubling or self.trigger)
+
+    @property
+    def trigger(self) -> ImagingRule | None:
+        """The rule for scans, if a suspicious one calls for a biopsy."""
+        return self.imaging if self.imaging and self.imaging.triggers_biopsy else None
 
     @property
     def markers(self) -> set[str]:
-        return {*self.visits, *([self.doubling.marker] if self.doubling else [])}
+        return {*self.visits, *(rule.marker for rule in (self.doubling, self.imaging) if rule)}
+
+    @property
+    def _timetables(self) -> list[Timetable]:
+        return [*self.visits.values(), self.biopsies, *([self.imaging.scans] if self.imaging else [])]
 
     def in_unit(self, unit: TimeUnit) -> "SurveillanceProtocol":
         factor = DAYS[self.time_unit] / DAYS[unit]
@@ -98,25 +121,28 @@ class SurveillanceProtocol(Frozen):
             biopsies=self.biopsies.scaled(factor),
             doubling=self.doubling and self.doubling.model_copy(update={"within": self.doubling.within * factor}),
             minimum_gap=self.minimum_gap * factor,
+            imaging=self.imaging and self.imaging.model_copy(update={"scans": self.imaging.scans.scaled(factor)}),
         )
 
     def visit_times(self, end: float) -> Floats:
-        """Entry, and every time up to `end` at which a marker or a fixed biopsy is due."""
-        times = [timetable.until(end) for timetable in (*self.visits.values(), self.biopsies)]
+        """Entry, and every time up to `end` at which a marker, a scan or a fixed biopsy is due."""
+        times = [timetable.until(end) for timetable in self._timetables]
         return distinct(np.concatenate([[0.0], *times]))
 
-    def biopsy_after(self, last: Floats, rising_since: Floats) -> Floats:
-        """When a biopsy is due after one at `last`. `rising_since` is infinite where the doubling rule is not met."""
+    def biopsy_after(self, last: Floats, called_for: Floats) -> Floats:
+        """When a biopsy is due after one at `last`. `called_for`: since when a rule has asked for one, or infinite."""
         fixed = self.biopsies.after(np.where(last > 0, last + self.minimum_gap / 2, 0))
-        return np.maximum(np.minimum(fixed, rising_since), last + self.minimum_gap)
+        return np.maximum(np.minimum(fixed, called_for), last + self.minimum_gap)
 
 
 PRIAS = SurveillanceProtocol(**prias.PROTOCOL)
 ANNUAL = SurveillanceProtocol(**prias.ANNUAL_PROTOCOL)
-# What schedules are compared with in a cohort whose protocol has no biopsies, or that has no protocol.
+PRIAS_WITH_MRI = SurveillanceProtocol(**prias.MRI_PROTOCOL)
+MRI_LED = SurveillanceProtocol(**prias.MRI_LED_PROTOCOL)
+# What schedules are compared with in a prostate cohort whose protocol has no biopsies, or that has no protocol.
 STAND_IN = ANNUAL.model_copy(update={"visits": {}})
 WEEKLY_HCG = SurveillanceProtocol(name="Weekly hCG", time_unit="weeks", visits={"hcg": Timetable(then_every=1)})
-PRESETS = {"prias": PRIAS, "annual": ANNUAL, "weekly-hcg": WEEKLY_HCG}
+PRESETS = {"prias": PRIAS, "prias-mri": PRIAS_WITH_MRI, "mri-led": MRI_LED, "annual": ANNUAL, "weekly-hcg": WEEKLY_HCG}
 
 
 def read_protocol(setting: Mapping[str, Any] | None, unit: TimeUnit) -> SurveillanceProtocol | None:
@@ -130,35 +156,59 @@ def distinct(times: Floats) -> Floats:
 
 
 def markers_due(protocol: SurveillanceProtocol, history: History) -> pd.DataFrame:
-    """`row`, `id`, `marker`, `last` (NaN if never measured) and `due` (infinite if never again), for each marker.
-
-    A value stands for the nearer of the visits on either side of it, so one taken a few days early is not asked again.
-    """
-    tables = []
-    for marker, timetable in protocol.visits.items():
-        values = history.measurements[history.measurements["marker"] == marker]
-        last = values.groupby("row")["time"].max().reindex(history.rows.index).to_numpy(dtype=float)
-        since = np.nan_to_num(last)
-        coming = timetable.after(since)
-        passed = np.append(0.0, timetable.until(since.max(initial=0)))
-        previous = passed[np.searchsorted(passed, np.maximum(since, 0) + TINY) - 1]
-        early = np.isfinite(coming) & (coming - since < since - previous)
-        due = np.where(early, timetable.after(np.where(early, coming, since)), coming)
-        tables.append(history.rows[["id"]].assign(marker=marker, last=last, due=due).reset_index(names="row"))
+    """`row`, `id`, `marker`, `last` (NaN if never measured) and `due` (infinite if never again), for each marker."""
+    tables = [value_due(marker, timetable, history) for marker, timetable in protocol.visits.items()]
     return (
         pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["row", "id", "marker", "last", "due"])
     )
 
 
+def value_due(marker: str, timetable: Timetable, history: History) -> pd.DataFrame:
+    """The lines of `markers_due` for one marker or scan.
+
+    A value stands for the nearer of the visits on either side of it, so one taken a few days early is not asked again.
+    """
+    last = last_measured(marker, history)
+    since = np.nan_to_num(last)
+    coming = timetable.after(since)
+    passed = np.append(0.0, timetable.until(since.max(initial=0)))
+    previous = passed[np.searchsorted(passed, np.maximum(since, 0) + TINY) - 1]
+    early = np.isfinite(coming) & (coming - since < since - previous)
+    due = np.where(early, timetable.after(np.where(early, coming, since)), coming)
+    return history.rows[["id"]].assign(marker=marker, last=last, due=due).reset_index(names="row")
+
+
+def last_measured(marker: str, history: History) -> Floats:
+    """NaN for those who have no value."""
+    row, time, _ = _values_of(marker, history)
+    last = np.full(len(history), np.nan)
+    np.fmax.at(last, row, time)
+    return last
+
+
 def biopsies_due(protocol: SurveillanceProtocol, history: History) -> pd.DataFrame:
     """For each row: `id`, `last` (the last biopsy, or 0), `due` (may be past; infinite if never),
-    `doubling_time` (NaN if falling or unknown) and `reason`: "fixed" or "doubling time"."""
+    `doubling_time` (NaN if falling or unknown) and `reason`: FIXED, DOUBLING_TIME or SUSPICIOUS_SCAN."""
     last = history.last_biopsy
     doubling_time, rising_since = doubling(protocol.doubling, history)
-    due = protocol.biopsy_after(last, rising_since)
-    brought_forward = due < protocol.biopsy_after(last, np.full(len(history), np.inf))
-    reason = np.where(brought_forward, "doubling time", "fixed")
-    return history.rows[["id"]].assign(last=last, due=due, doubling_time=doubling_time, reason=reason)
+    calls = np.full(len(history), np.inf), suspicious_since(protocol.trigger, history, last), rising_since
+    due = np.array([protocol.biopsy_after(last, called_for) for called_for in calls])
+    reason = np.array([FIXED, SUSPICIOUS_SCAN, DOUBLING_TIME])[due.argmin(axis=0)]
+    return history.rows[["id"]].assign(last=last, due=due.min(axis=0), doubling_time=doubling_time, reason=reason)
+
+
+def suspicious_since(rule: ImagingRule | None, history: History, last: Floats) -> Floats:
+    """Each row's first suspicious scan after the biopsy at `last`; infinite without one.
+
+    A later scan does not clear it: a score such as PRECISE compares a scan with the one before, so "stable" is no
+    reassurance. A scan on the day of a biopsy counts as having come first.
+    """
+    since = np.full(len(history), np.inf)
+    if rule:
+        row, time, score = _values_of(rule.marker, history)
+        unanswered = (score >= rule.suspicious) & (time > last[row] + TINY)
+        np.minimum.at(since, row[unanswered], time[unanswered])
+    return since
 
 
 def doubling(rule: DoublingRule | None, history: History) -> tuple[Floats, Floats]:
@@ -166,9 +216,8 @@ def doubling(rule: DoublingRule | None, history: History) -> tuple[Floats, Float
     doubling_time, rising_since = np.full(len(history), np.nan), np.full(len(history), np.inf)
     if rule is None:
         return doubling_time, rising_since
-    values = history.measurements[history.measurements["marker"] == rule.marker]
-    row, time = values["row"].to_numpy(dtype=int), values["time"].to_numpy(dtype=float)
-    level = np.log2(np.maximum(values["value"].to_numpy(dtype=float), SMALLEST_VALUE))
+    row, time, value = _values_of(rule.marker, history)
+    level = np.log2(np.maximum(value, SMALLEST_VALUE))
     terms = pd.DataFrame(np.column_stack([np.ones(len(row)), time, level, time * time, time * level]))
     count, times, levels, squares, products = terms.groupby(row).cumsum().to_numpy().T
     spread = count * squares - times**2
@@ -183,3 +232,14 @@ def doubling(rule: DoublingRule | None, history: History) -> tuple[Floats, Float
     unbroken = np.arange(len(row)) > last_unmet[row]
     np.minimum.at(rising_since, row[unbroken], time[unbroken])
     return doubling_time, rising_since
+
+
+def _values_of(marker: str, history: History) -> tuple[Ints, Floats, Floats]:
+    """The row, time and value of each."""
+    values = history.measurements
+    own = values["marker"].to_numpy() == marker
+    return (
+        values["row"].to_numpy(np.intp)[own],
+        values["time"].to_numpy(float)[own],
+        values["value"].to_numpy(float)[own],
+    )

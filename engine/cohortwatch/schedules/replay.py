@@ -1,10 +1,9 @@
 """Taking people through a policy visit by visit, planning afresh at each with the markers known by then.
 
 A person stays under surveillance only while his biopsies are negative, so the biopsies that a policy would give him
-follow from his markers alone. One risk curve from entry for each person and visit therefore serves every policy.
+follow from his markers and scans alone. One risk curve from entry for each person and visit so serves every policy.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +26,11 @@ class Visit:
     history: History
     curves: Curves
 
+    def after_negative(self, times: Floats, taken: Mask, sensitivity: float) -> Curves:
+        """`taken`: (earlier visits, people of the cohort), the biopsies at those of the decision `times`."""
+        own = taken[:, self.who].T
+        return self.curves.after_negative(np.broadcast_to(times[: len(taken)], own.shape), own, sensitivity)
+
 
 def decision_times(planning: Planning) -> Floats:
     """Entry, and the visits before the horizon at which a biopsy could be due."""
@@ -41,7 +45,7 @@ def visits_of(fit: GivesCurves | None, cohort: Cohort, planning: Planning, seen:
     step, who = np.nonzero(seen)
     history = cohort.history(times[step] + TINY / 2, cohort.ids[who]).at(times[step])
     if fit is None:
-        curves = Curves(np.array([0, planning.horizon]), np.zeros(len(history)), np.ones((len(history), 2)))
+        curves = Curves.through(np.tile([0, planning.horizon], (len(history), 1)), np.zeros((len(history), 2)))
     else:
         curves = Curves.of(fit, history.with_biopsies([], []), planning.horizon)
     return [
@@ -49,21 +53,14 @@ def visits_of(fit: GivesCurves | None, cohort: Cohort, planning: Planning, seen:
     ]
 
 
-def replay(policy: Policy, planning: Planning, visits: list[Visit], people: int) -> Iterator[tuple[Floats, Mask]]:
-    """At each visit, for those seen: the last biopsy before it, and whether the policy has one now."""
-    last = np.zeros(people)
-    for visit in visits:
-        before = last[visit.who]
-        now = np.zeros(len(before), dtype=bool)
-        if len(before):
-            now = policy.plan(DecisionState(planning, visit.history, visit.curves, before)).next <= visit.time + TINY
-        last[visit.who[now]] = visit.time
-        yield before, now
-
-
 def biopsies_under(policy: Policy, planning: Planning, visits: list[Visit], people: int) -> Mask:
     """(visits, people): the biopsies that each person has before the horizon, for as long as they are negative."""
+    times, last = np.array([visit.time for visit in visits]), np.zeros(people)
     taken = np.zeros((len(visits), people), dtype=bool)
-    for row, visit, (_, now) in zip(taken, visits, replay(policy, planning, visits, people), strict=True):
-        row[visit.who] = now
+    for step, visit in enumerate(visits):
+        if len(visit.who):
+            curves = visit.after_negative(times, taken[:step], planning.sensitivity)
+            plans = policy.plan(DecisionState(planning, visit.history, curves, last[visit.who]))
+            taken[step, visit.who] = plans.next <= visit.time + TINY
+            last[taken[step]] = visit.time
     return taken

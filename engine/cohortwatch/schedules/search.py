@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cohortwatch.numerics.arrays import Floats, Mask
+from cohortwatch.numerics.envelope import best_schedules
 from cohortwatch.schedules.conditional_survival import Burden, ConditionalSurvival, burden
 from cohortwatch.schedules.protocols import TINY
 
@@ -16,13 +17,15 @@ PENALTY = 1e7
 
 
 def by_threshold(conditional: ConditionalSurvival, gap: float, thresholds: Floats) -> Mask:
-    """(n, thresholds, rows): a biopsy whenever the risk since the one before reaches the threshold."""
+    """(n, thresholds, rows): a biopsy whenever the chance of having progressed unfound reaches the threshold."""
     taken = np.ones((len(conditional.times), len(thresholds), len(conditional.last)), dtype=bool)
-    keep = 1 - thresholds[:, None]
+    keep, sensitivity = 1 - thresholds[:, None], conditional.sensitivity
+    # `limit` is the survival at which the threshold is reached: `keep` times the chance of not having been found.
     earliest, limit = conditional.last + gap - TINY, keep
     for now, time, survival in zip(taken[:-1], conditional.times, conditional.survival, strict=False):
         now &= (time >= earliest) & (survival <= limit) & (time <= conditional.times[-1] - gap + TINY)
-        earliest, limit = np.where(now, time + (gap - TINY), earliest), np.where(now, survival * keep, limit)
+        earliest = np.where(now, time + (gap - TINY), earliest)
+        limit = np.where(now, (sensitivity * survival) * keep + (1 - sensitivity) * limit, limit)
     return taken
 
 
@@ -36,31 +39,18 @@ def best_threshold(
         block = conditional.take(rows)
         schedules = by_threshold(block, gap, THRESHOLDS)
         # The loss is NaN for someone at no risk, who needs the highest threshold.
-        losses = loss(burden(block, schedules))
+        losses = loss(burden(block, schedules, schedules))
         best = np.where(np.isnan(losses[0]), len(THRESHOLDS) - 1, losses.argmin(axis=0))
         taken[:, rows], chosen[rows] = schedules[:, best, np.arange(len(best))], THRESHOLDS[best]
     return taken, chosen
 
 
-def best_of_all(conditional: ConditionalSurvival, gap: float, longest: float, weight: float | Floats) -> Mask:
-    """(n, rows): the schedule with the least expected biopsies + `weight` x delay, both over all outcomes.
-
-    Both are sums over the intervals between biopsies (see `burden`), so dynamic programming finds the best way on
-    from each time, from the horizon backwards. The integral of S is the same for every schedule, and is left out.
-    """
-    times = np.vstack([conditional.last, conditional.times])
-    survival = np.vstack([np.ones_like(conditional.last), conditional.survival])
-    count, rows = len(times), np.arange(len(conditional.last))
-    cost, following = np.zeros(times.shape), np.full(times.shape, count - 1)
-    for here in range(count - 2, -1, -1):
-        wait = times[here + 1 :] - times[here]
-        costs = survival[here] * (1 + weight * wait) + cost[here + 1 :]
-        costs += PENALTY * np.maximum(wait - longest - TINY, 0) / longest
-        costs[wait < gap - TINY] = np.inf
-        cost[here] = costs.min(axis=0)
-        following[here] = np.where(np.isfinite(cost[here]), here + 1 + costs.argmin(axis=0), count - 1)
-    taken, at = np.zeros(times.shape, dtype=bool), following[0]
-    while not taken[-1].all():
-        taken[at, rows] = True
-        at = following[at, rows]
-    return taken[1:]
+def best_of_all(conditional: ConditionalSurvival, gap: float, longest: Floats, weight: float | Floats) -> Mask:
+    """(n, rows): the schedule with the least expected biopsies + `weight` x delay, both over all outcomes."""
+    count = len(conditional.last)
+    gaps = np.column_stack([np.full(count, gap - TINY), longest + TINY])
+    last, times, risk = (
+        np.array(values.T, dtype=float, order="C")
+        for values in (conditional.last, conditional.times, 1 - conditional.survival)
+    )
+    return best_schedules(last, times, risk, float(conditional.sensitivity), np.zeros(count) + weight, gaps, PENALTY).T

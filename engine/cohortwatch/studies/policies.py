@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from cohortwatch.base import Frozen, per_year
 from cohortwatch.models.contract import GivesCurves
@@ -14,13 +15,21 @@ from cohortwatch.models.joint.result import JointFit
 from cohortwatch.models.joint.spec import JointSpec
 from cohortwatch.models.registry import fit_model
 from cohortwatch.parallel import Progress, quiet
-from cohortwatch.schedules.cohort import default_planning
-from cohortwatch.schedules.policies import Planning, Policy, all_policies, uses_risk
-from cohortwatch.schedules.protocols import PRIAS, SurveillanceProtocol
+from cohortwatch.schedules.cohort import usual_planning
+from cohortwatch.schedules.evaluation import PolicyEvaluation
+from cohortwatch.schedules.policies import Planning, Policy, all_policies, scanning, uses_risk
+from cohortwatch.schedules.protocols import PRIAS, TINY, SurveillanceProtocol
 from cohortwatch.schedules.replay import biopsies_under, decision_times, visits_of
-from cohortwatch.studies.surveillance import SurveillanceDesign, draw_men, first_positive, simulate
+from cohortwatch.studies.surveillance import (
+    MriAccuracy,
+    SurveillanceDesign,
+    draw_men,
+    first_positive,
+    simulate,
+    with_mri,
+)
 
-MEASURES = ["biopsies", "biopsies_if_progresses", "biopsies_if_not", "delay", "missed"]
+MEASURES = ["biopsies", "biopsies_if_progresses", "biopsies_if_not", "delay", "missed", "scans"]
 # Tomer's thesis, appendix of chapter 4: means over 500 replications. Its delay cap picks the threshold nearest the
 # ideal point among those within the cap.
 PUBLISHED = pd.DataFrame(
@@ -38,7 +47,7 @@ BATCH = 500
 
 
 class Trial(Frozen):
-    """The people whom policies are tried on. The policies are not told of an insensitive biopsy."""
+    """The people whom policies are tried on. `sensitivity` is the true one, whatever the policies take it to be."""
 
     men: int = Field(default=250, ge=10, le=20_000, title="Test people")
     sensitivity: float = Field(default=1, ge=0.1, le=1, title="Biopsy sensitivity, 0.1 to 1")
@@ -51,6 +60,14 @@ class PolicyStudy(Trial):
     training_men: int = Field(default=750, ge=100, le=20_000, title="Training people")
     horizon: float = Field(default=10, ge=2, le=15, title="Horizon, years")
     exact_times: bool = Field(default=True, title="Fit to exact progression times")
+    # Not written where there is none: finished replications are found by the hash of their settings' JSON.
+    mri: MriAccuracy | None = Field(default=None, title="Accuracy of a yearly MRI", exclude_if=lambda mri: mri is None)
+
+    @model_validator(mode="after")
+    def _scans_follow_progression(self) -> Self:
+        if self.mri and self.exact_times:
+            raise ValueError("an MRI's accuracy is learned from biopsies; with `mri`, turn `exact_times` off")
+        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,14 +102,15 @@ def try_policies(
     """People are drawn from `truth`, stay under surveillance until found, and are planned for by `model`.
 
     A line for each policy and person: `policy`, `man`, `progresses` (by the horizon), `biopsies`, `delay` (NaN without
-    progression) and `missed`: still not found by the biopsy that everyone has at the horizon, where the delay stops.
+    progression), `missed`: still not found by the biopsy that everyone has at the horizon, where the delay stops; and
+    `scans` between entry and that biopsy.
     """
     rng, times = np.random.default_rng(seed), decision_times(planning)
     when, tables = np.append(times, planning.horizon)[:, None], []
     for first in range(0, trial.men, BATCH):
         progress(first / trial.men, "Taking simulated people through the policies")
         count = min(BATCH, trial.men - first)
-        men = draw_men(truth, covariates, count, planning.protocol, planning.visits, trial.missed_visits, rng)
+        men = draw_men(truth, covariates, count, planning, trial.missed_visits, rng)
         visits = visits_of(model if any(map(uses_risk, policies)) else None, men.cohort(), planning, men.attend(times))
         # A biopsy at a given visit has the same result under every policy, so that they differ by less noise.
         finds = rng.random((len(when), count)) < trial.sensitivity
@@ -100,6 +118,7 @@ def try_policies(
         for policy in policies:
             planned = np.vstack([biopsies_under(policy, planning, visits, count), np.ones(count, dtype=bool)])
             taken, found = first_positive(planned, when, men.onset, finds)
+            rule = scanning(policy, planning)
             outcome = {
                 "policy": policy.title,
                 "man": first + np.arange(count),
@@ -107,6 +126,7 @@ def try_policies(
                 "biopsies": taken.sum(axis=0),
                 "delay": np.where(progresses, np.minimum(found, planning.horizon) - men.onset, np.nan),
                 "missed": progresses & np.isinf(found),
+                "scans": men.scans_by(rule.marker, np.minimum(found, planning.horizon - 2 * TINY)) if rule else 0.0,
             }
             tables.append(pd.DataFrame(outcome))
     return pd.concat(tables, ignore_index=True)
@@ -120,7 +140,7 @@ def summarise(outcomes: pd.DataFrame, by: Sequence[str] = ("policy",)) -> pd.Dat
         biopsies_if_not=biopsies.mask(progresses),
         missed=outcomes["missed"].astype(float).where(progresses),
     )
-    by_policy = measures.groupby(list(by), sort=False)[MEASURES]
+    by_policy = measures.groupby(list(by), sort=False)[[name for name in MEASURES if name in measures]]
     return by_policy.mean().join(by_policy.sem(), rsuffix="_se").reset_index()
 
 
@@ -138,11 +158,16 @@ def replication(study: PolicyStudy, seed: int, population: Population | None = N
         exact_times=study.exact_times,
         sensitivity=study.sensitivity,
         missed_visits=study.missed_visits,
+        mri=study.mri,
     )
     training = simulate(design, training_seed, source.fit, source.covariates).cohort
-    fit = fit_model(source.spec, training, seed)
+    truth = with_mri(source.fit, study.mri)
+    fit = fit_model(source.spec.model_copy(update={"imaging": truth.spec.imaging}), training, seed)
     assert isinstance(fit, GivesCurves)
-    planning = default_planning(fit, training, source.protocol, study.horizon * per_year(training.about.time_unit))
-    policies = all_policies(source.protocol)
-    outcomes = try_policies(source.fit, fit, planning, policies, study, test_seed, source.covariates)
+    planning = usual_planning(fit, training, source.protocol, study.horizon * per_year(training.about.time_unit))
+    # A fit to exact times has met no biopsy.
+    planning = planning.model_copy(update={"sensitivity": study.sensitivity})
+    planning = PolicyEvaluation.of(fit, training, planning).matched(planning)
+    policies = all_policies(source.protocol, imaging=planning.imaging)
+    outcomes = try_policies(truth, fit, planning, policies, study, test_seed, source.covariates)
     return outcomes.assign(trade_off=planning.trade_off)

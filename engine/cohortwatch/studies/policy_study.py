@@ -61,16 +61,21 @@ PRESETS = {
         "Imperfect biopsies and missed visits",
         {"replications": 50, "sensitivity": 0.75, "missed_visits": 0.1, "exact_times": False},
     ),
+    "mri": (
+        "Imperfect biopsies and a yearly MRI",
+        {"replications": 50, "sensitivity": 0.75, "mri": "pooled", "exact_times": False},
+    ),
 }
 
 
 def summary(study: PoliciesStudy, results: pd.DataFrame) -> pd.DataFrame:
     """By `policy`, over the replications' means. `_against` is the difference from the protocol on the same people."""
     (cell,) = study.cells
-    names = [policy.title for policy in all_policies(cell.protocol)]
+    tried = results["policy"].unique() if len(results) else [policy.title for policy in all_policies(cell.protocol)]
+    names = list(tried)
     published = pd.DataFrame({"policy": names}).merge(PUBLISHED.head(None if cell.as_published else 0), how="left")
     if len(results):
-        results = summarise(results, ["replication", "policy"])[["replication", "policy", *MEASURES]]
+        results = summarise(results, ["replication", "policy"]).filter(["replication", "policy", *MEASURES])
         protocol = results[results["policy"] == names[1]].set_index("replication")
         for name in ("biopsies", "delay"):
             results[f"{name}_against"] = results[name] - results["replication"].map(protocol[name])

@@ -67,6 +67,10 @@ class JointSpec(ModelSpec):
         return super().propose_marker(cohort, name)
 
     @property
+    def published_names(self) -> dict[str, str]:
+        return dict(zip(PRESETS, self.marker_names, strict=False)) if self.published else {}
+
+    @property
     def variant_words(self) -> list[str]:
         options = [word for word, holds in (("published", self.published), ("recalibrated", self.recalibrate)) if holds]
         return [*super().variant_words, *options, *(f"with {name}" for name in self.imaging)]

@@ -9,6 +9,7 @@ import pandas as pd
 from cohortwatch.clinic.assessment import Assessment
 from cohortwatch.clinic.patient import Patient
 from cohortwatch.models.contract import GivesTrajectories
+from cohortwatch.present.patient.scans import SCAN_MARKS, scan_layers
 from cohortwatch.present.patient.timeline import biopsy_layers, negative_biopsies, time_axis, timeline
 from cohortwatch.present.section import Chart, Table
 from cohortwatch.present.theme import BLUE, HEIGHT, percent_axis, tooltips
@@ -40,7 +41,7 @@ def marker_charts(assessment: Assessment, markers: Sequence[str]) -> list[Chart]
         times = patient.history.measurements["time"]
         end = patient.now if assessment.looks_ahead else times.max()
         fitted = fit.trajectories(patient.history, np.linspace(times.min(), end, 40))
-    return [_marker_chart(patient, marker, fitted[fitted["marker"] == marker]) for marker in markers]
+    return [_marker_chart(assessment, marker, fitted[fitted["marker"] == marker]) for marker in markers]
 
 
 def results_table(patient: Patient) -> Table:
@@ -60,7 +61,8 @@ def results_table(patient: Patient) -> Table:
     return Table("Results", wide.rename_axis(columns=None))
 
 
-def _marker_chart(patient: Patient, marker: str, fitted: pd.DataFrame) -> Chart:
+def _marker_chart(assessment: Assessment, marker: str, fitted: pd.DataFrame) -> Chart:
+    patient = assessment.patient
     values, name, yes_no = patient.values(marker), patient.about.name(marker), marker in patient.yes_no
     texts = [reading(patient, marker, *pair) for pair in zip(values["value"], values["limit"], strict=True)]
     lowest, highest = values["value"].min(), values["value"].max()
@@ -97,4 +99,7 @@ def _marker_chart(patient: Patient, marker: str, fitted: pd.DataFrame) -> Chart:
         text += "; dashed lines are negative biopsies"
     if patient.cause == patient.cohort.event and patient.cohort.timed:
         text += f"; the red line marks {patient.cause}" + " being found" * patient.cohort.by_biopsy
+    if scans := scan_layers(assessment):
+        layers += scans
+        text += f"; {SCAN_MARKS}"
     return Chart(name, f"{text}.", alt.layer(*layers, height=HEIGHT))

@@ -9,11 +9,13 @@ from cohortwatch.clinic.patient import TYPED, Patient
 from cohortwatch.clinic.worklist import REPEAT_TEST
 from cohortwatch.present.patient.markers import main_markers, marker_charts, reading
 from cohortwatch.present.patient.risk import risk_chart, risk_figures
+from cohortwatch.present.patient.scans import scan_figures
 from cohortwatch.present.section import Headline, Section
-from cohortwatch.schedules.protocols import TINY, doubling
+from cohortwatch.schedules.protocols import DOUBLING_TIME, SUSPICIOUS_SCAN, TINY, doubling
 from cohortwatch.words import duration, outcome_name
 
 HINDSIGHT = "The figures are from the markers up to the last visit. The model may have learned from this patient."
+_WHY_SOONER = {DOUBLING_TIME: " (short doubling time)", SUSPICIOUS_SCAN: " (suspicious MRI)"}
 
 
 def summary_section(assessment: Assessment) -> Section:
@@ -27,7 +29,13 @@ def summary_section(assessment: Assessment) -> Section:
         alerts=[*assessment.cautions, *_not_today(patient)],
         warnings=[*_ended(patient), *attention(assessment.reasons), *assessment.warnings],
         notes=[HINDSIGHT] if assessment.by_class and not patient.followed else [],
-        figures=[*_to_repeat(assessment), *_next_biopsy(assessment), *risk_figures(assessment), *latest],
+        figures=[
+            *_to_repeat(assessment),
+            *_next_biopsy(assessment),
+            *risk_figures(assessment),
+            *latest,
+            *scan_figures(assessment),
+        ],
         charts=marker_charts(assessment, markers) + ([risk_chart(assessment)] if assessment.looks_ahead else []),
     )
 
@@ -102,7 +110,7 @@ def _next_biopsy(assessment: Assessment) -> list[Headline]:
     figures, by_protocol = [], ""
     if protocol and fixed is not None:
         when = patient.when(fixed["due"])
-        why = " (short doubling time)" if fixed["reason"] == "doubling time" else ""
+        why = _WHY_SOONER.get(fixed["reason"], "")
         by_protocol = (
             f"{protocol.name} protocol: {'due since ' if fixed['due'] < patient.now - TINY else ''}{when}{why}"
         )

@@ -29,7 +29,9 @@ def design(study: PoliciesStudy) -> str:
     )
     if study.sensitivity < 1 or study.missed_visits:
         text += f"A biopsy finds {percent(study.sensitivity)} of progression and {percent(study.missed_visits)} of "
-        text += "visits are missed, which the policies are not told. "
+        text += "visits are missed. The model and the policies allow for that sensitivity. "
+    if study.mri:
+        text += f"Everyone has a yearly MRI, of {study.mri} accuracy, which the model learns. "
     own = " The stored model is taken to be true, so the results are no better than its calibration."
     return f"{text}Replications: {study.replications:,}.{own * bool(study.model)}"
 
@@ -51,7 +53,8 @@ def sections(study: PoliciesStudy, summary: pd.DataFrame, results: pd.DataFrame)
     if results.empty:
         return [Section("Overview", charts=charts, tables=[beside_table("Means", summary, headings, 2)])]
     missed = {"missed": "Share not found by the horizon"} if results["missed"].any() else {}
-    tables = [beside_table("Means", summary, headings | missed, 2)]
+    scans = {"scans": "MRIs a patient"} if "scans" in results and results["scans"].any() else {}
+    tables = [beside_table("Means", summary, headings | scans | missed, 2)]
     against = {"biopsies_against": "Biopsies a patient", "delay_against": headings["delay"]}
     tables.append(beside_table(f"Difference from the {summary['policy'].iloc[1]}", summary, against, 3))
     trade_offs = results.groupby("replication")["trade_off"].first()
