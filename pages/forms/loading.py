@@ -18,8 +18,9 @@ from cohortwatch.importing.account import Account
 from cohortwatch.importing.dates import ORDERS, UnclearDates
 from cohortwatch.importing.extracts import SavedMapping, check_names
 from cohortwatch.importing.first_question import for_markers, propose_question
-from cohortwatch.importing.formats import EXTENSIONS, STATISTICAL, extension, read_sheets
+from cohortwatch.importing.formats import EXTENSIONS, read_sheets
 from cohortwatch.importing.load import Reading
+from cohortwatch.importing.numbers import UnclearMark
 from cohortwatch.importing.proposal import propose, propose_files
 from cohortwatch.importing.sheets import Sheet
 from cohortwatch.importing.template import template_workbook
@@ -30,7 +31,7 @@ from cohortwatch.schedules import protocols
 from cohortwatch.store.cohorts import find_cohort
 from cohortwatch.store.snapshots import every_snapshot
 from cohortwatch.words import day
-from pages.forms.mapping import columns_form, files_form
+from pages.forms.mapping import columns_form, files_form, reader_form
 from pages.forms.question import question_form
 from pages.widgets import address, sections
 from pages.widgets.text import plain
@@ -72,19 +73,18 @@ def load_files(visitor: Visitor, titles: dict[str, str]) -> None:
         st.info("Add every file of the extract. Nothing is stored until you have seen what was read and pressed Load.")
         return
     saved = loading.saved_mapping(visitor.store, cohort) if cohort else None
-    ids, labelled = (several(saved.mapping.id), saved.mapping.value_labels) if saved else ((), False)
-    if not saved and any(extension(file.name) in STATISTICAL for file in files):
-        labelled = st.toggle("Read value labels in place of their codes")
-    key = f"import.{cohort}.{hash((labelled, *(file.file_id for file in files)))}"
+    ids = several(saved.mapping.id) if saved else ()
+    reader = reader_form([file.name for file in files], saved and saved.mapping, f"import.{cohort}")
+    key = f"import.{cohort}.{hash((*reader.values(), *(file.file_id for file in files)))}"
     sheets = _remember(
-        "sheets", key, lambda: [one for file in files for one in read_sheets(file.name, file.getvalue(), ids, labelled)]
+        "sheets", key, lambda: [one for file in files for one in read_sheets(file.name, file.getvalue(), ids, **reader)]
     )
     check_names(sheets)
     with st.container(horizontal=True, gap="large"):
         help = "They are added to the current data. A table with nothing new can be left out."
         only_new = bool(saved) and st.toggle("These files hold only what is new", key=f"{key}.new", help=help)
         change = bool(saved) and st.toggle("Change the mapping or the question", key=f"{key}.change", disabled=only_new)
-    load = _Load(visitor, cohort, title, sheets, labelled, cutoff, key)
+    load = _Load(visitor, cohort, title, sheets, reader, cutoff, key)
     if saved and only_new:
         replace(load, sheets=saved.with_absent_files(sheets), only_new=True).by_saved(saved)
     elif saved and not change:
@@ -110,7 +110,7 @@ class _Load:
     cohort: str
     title: str
     sheets: Sequence[Sheet]
-    labelled: bool
+    reader: dict[str, Any]
     cutoff: date | None
     key: str
     only_new: bool = False
@@ -135,7 +135,6 @@ class _Load:
             kept | files if kept else _remember("proposal", (self.key, files), lambda: propose(sheets, files)) | files
         )
         mapping = columns_form(sheets, start, f"{self.key}.{hash(tuple(files.values()))}")
-        mapping = mapping.model_copy(update={"value_labels": self.labelled})
         if not (first := self._read_asking(mapping, None)):
             return
         sections.show(self.visitor, preview_section(first.records))
@@ -176,7 +175,8 @@ class _Load:
         return self.visitor.store.generation(), every_snapshot(self.visitor.store, self.cohort)
 
     def _read_asking(self, mapping: ColumnMapping, question: Question | None) -> Reading | None:
-        """None while a question about a column of dates, or a unit, is unanswered."""
+        """None while a question about a column of dates, a decimal mark or a unit is unanswered."""
+        mapping = mapping.model_copy(update=self.reader)
         while True:
             try:
                 return self._read("read", mapping, question)
@@ -188,6 +188,12 @@ class _Load:
                 if order is None:
                     return None
                 mapping = mapping.model_copy(update={"date_order": mapping.date_order | {unclear.column: order}})
+            except UnclearMark as unclear:
+                marks = {".": "A decimal point: 1,234.5", ",": "A decimal comma: 1.234,5"}
+                label = plain(f"{unclear.question} Which do these files use?")
+                if not (mark := st.radio(label, marks, None, marks.__getitem__, f"{self.key}.decimal")):
+                    return None
+                mapping = mapping.model_copy(update={"decimal": mark})
             except UnknownUnit as new:
                 label = plain(f"{new.question} How many {new.wanted} is 1 {new.unit}?")
                 factor = st.number_input(label, 0.0, value=None, format="%g", key=f"{self.key}.{new.name}.{new.unit}")

@@ -10,6 +10,7 @@ import streamlit as st
 from cohortwatch.base import DAYS, checked
 from cohortwatch.cohort.mapping import ColumnMapping, several
 from cohortwatch.errors import SpecError
+from cohortwatch.importing.formats import STATISTICAL, WORKBOOKS, extension
 from cohortwatch.importing.proposal import named_visits
 from cohortwatch.importing.sheets import Sheet, key_of
 from pages.widgets.text import plain
@@ -23,6 +24,37 @@ _ENTRIES = {
     "first biopsy": "At the first biopsy",
     "first visit": "At the first visit",
 }
+_CODE_PAGES = {
+    None: "Western European",
+    "cp1250": "Central European",
+    "cp1251": "Cyrillic",
+    "cp1253": "Greek",
+    "cp1254": "Turkish",
+    "cp1255": "Hebrew",
+    "cp1256": "Arabic",
+    "cp1257": "Baltic",
+    "cp932": "Japanese",
+    "gbk": "Chinese, simplified",
+    "cp950": "Chinese, traditional",
+    "cp949": "Korean",
+    "cp850": "DOS",
+    "mac-roman": "Old Mac",
+}
+_READER = ("value_labels", "encoding")
+
+
+def reader_form(names: Sequence[str], saved: ColumnMapping | None, key: str) -> Keys:
+    """The keys that are needed before these files can be read at all."""
+    keys = {name: getattr(saved or ColumnMapping(), name) for name in _READER}
+    kinds = set(map(extension, names))
+    if not saved and kinds & set(STATISTICAL):
+        keys["value_labels"] = st.toggle("Read value labels in place of their codes")
+    if kinds - {*WORKBOOKS, "parquet"}:
+        pages = {keys["encoding"]: keys["encoding"]} | _CODE_PAGES
+        with st.expander("Letters come out wrong?"):
+            label = "Alphabet of the files that are not saved as Unicode"
+            keys["encoding"] = st.selectbox(label, list(pages), format_func=pages.get, key=f"{key}.encoding", width=400)
+    return keys
 
 
 def files_form(sheets: Sequence[Sheet], start: Keys, key: str) -> Keys:
@@ -58,7 +90,7 @@ def columns_form(sheets: Sequence[Sheet], start: Keys, key: str) -> ColumnMappin
     if named or start.get("visit_times"):
         keys["visit_times"] = _visit_times(named, start.get("visit_times", {}), keys["time_unit"], key)
 
-    rest = {name: value for name, value in start.items() if name not in keys and value is not None}
+    rest = {name: value for name, value in start.items() if name not in (*keys, *_READER) and value is not None}
     with st.expander("Advanced: missing codes, units, conversions, possible ranges and other keys"):
         text = st.text_area("Further keys, as in an analysis file", as_lines(rest), key=f"{key}.rest", height=220)
         st.caption("For example:")

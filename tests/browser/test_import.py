@@ -66,7 +66,7 @@ def test_unclear_dates_are_asked_once_and_next_month_is_one_click(serve, store, 
     upload(page, files("jan"))
     page.get_by_text("day, month, year", exact=True).click()
     load(page)
-    assert saved_mapping(store, "clinic").mapping.date_order == {"date": "dmy"}
+    assert saved_mapping(store, "clinic").mapping.date_order == {"visits: date": "dmy"}
 
     page.get_by_text("Load files", exact=True).click()
     settle(page)

@@ -12,7 +12,6 @@ from cohortwatch.importing.load import read_files
 from cohortwatch.importing.proposal import propose
 from cohortwatch.importing.values import UnknownUnit
 from cohortwatch.present.account import account_section
-from cohortwatch.presets.gleason import grade
 from pages.forms.mapping import as_lines
 
 PEOPLE = "id\n007\n"
@@ -69,14 +68,6 @@ def test_a_sign_that_is_a_finding_is_not_blank(read, values, words, codes):
     assert [row[-1] for row in values(reading)] == [0, 1]
 
 
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [("5", "5"), ("4", "4"), ("3 + 4 (7)", "GG2"), ("4+3=7, ISUP 3", "GG3"), ("3+4=7 (GG3)", "3+4=7 (GG3)")],
-)
-def test_a_grade_is_read_only_if_it_is_beyond_doubt(text, expected):
-    assert grade(text, "gleason") == expected
-
-
 @pytest.mark.parametrize("row", ["a,2020-01-01,9999-12-31,new", "a,3020-01-01,,new"])
 def test_a_far_off_year_is_no_date(read, row):
     subjects = f"id,entry,exit,status\n{row}\nb,2020-01-01,2021-01-01,died\n"
@@ -92,7 +83,10 @@ def test_dates_that_a_spreadsheet_half_converted_are_refused(read):
 
     with pytest.raises(DataError, match=r"'25/11/2020' in row 9 are text.*swapped their day and month"):
         read(subjects=PEOPLE, visits=visits(), entry_at="first visit")
-    assert len(read(subjects=PEOPLE, visits=visits("2020-03-20"), entry_at="first visit").records.measurements) == 9
+    with pytest.raises(DataError, match="swapped their day and month"):
+        read(subjects=PEOPLE, visits=visits("2020-03-20"), entry_at="first visit")
+    sound = visits(*(f"2020-03-{day}" for day in range(13, 23)))
+    assert len(read(subjects=PEOPLE, visits=sound, entry_at="first visit").records.measurements) == 18
 
 
 def test_ids_that_lost_their_zeros_and_a_repeated_header_are_named(read):

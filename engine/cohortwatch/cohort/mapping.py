@@ -1,17 +1,18 @@
 """Where a cohort's files are, and what their columns mean."""
 
+import codecs
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from cohortwatch.base import DAYS, Frozen, TimeUnit
 from cohortwatch.cohort.question import Codes
 from cohortwatch.formula.expressions import code
 
 Names = str | tuple[str, ...]
-DateOrder = Literal["dmy", "mdy", "ymd", "spreadsheet"]
+DateOrder = Literal["dmy", "mdy", "ymd", "spreadsheet", "sas"]
 Number = Annotated[float, Field(allow_inf_nan=False)]
 Factor = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 ROLES = ("subjects", "visits", "biopsies")
@@ -71,6 +72,16 @@ class ColumnMapping(Frozen):
     decimal: Literal[".", ","] | None = None
     date_order: DateOrder | dict[str, DateOrder] = {}
     value_labels: bool = False
+    encoding: str | None = None
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_a_code_page(cls, name: str | None) -> str | None:
+        try:
+            "".encode(name or "ascii")
+        except LookupError:
+            raise ValueError(f"'{name}' is no code page; write one such as cp1250 or iso-8859-2") from None
+        return name and codecs.lookup(name).name
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -93,6 +104,12 @@ class ColumnMapping(Frozen):
     @property
     def files(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for role in ROLES for name in several(getattr(self, role))))
+
+    def role_of(self, file: str) -> str:
+        """What a file is called from month to month: `subjects`, `visits`, `biopsies`, or `visits 2` of several."""
+        role = next(role for role in ROLES if file in several(getattr(self, role)))
+        place = several(getattr(self, role)).index(file)
+        return f"{role} {place + 1}" if place else role
 
     @property
     def is_dated(self) -> bool:

@@ -14,7 +14,9 @@ from cohortwatch.presets.gleason import SENSITIVITY, UPGRADE, is_grade
 
 Codes = tuple[bool | int | float | str, ...]
 _INADEQUATE = re.compile(
-    r"(sample|specimen|tissue|biopsy)?(inadequate|insufficient|unsatisfactory|non-?diagnostic|not(done|diagnostic))"
+    r"(sample|specimen|tissue|material|biopsy)?(inadequate|insufficient|unsatisfactory|not(done|performed)"
+    r"|(not|non-?|un|in)(assess[ai]ble|evaluable|diagnostic|interpretable|representative)|cannotbe(assessed|evaluated)"
+    r"|no(prostat(e|ic))?(tissue|material)|cancell?ed|abandoned)"
 )
 
 

@@ -25,6 +25,7 @@ class SavedMapping(Frozen):
 
     def with_absent_files(self, sheets: Sequence[Sheet]) -> list[Sheet]:
         """Files that hold only what is new may leave out a table, which then counts as empty."""
+        sheets = [sheet for sheet in sheets if not sheet.hidden]
         absent = [file for file in self.mapping.files if not any(self._could_be(file, sheet) for sheet in sheets)]
         if strays := [one.name for one in sheets if absent and not self._is_expected(one)]:
             raise DataError(
@@ -53,6 +54,7 @@ class SavedMapping(Frozen):
         """The mapping with each file replaced by the sheet whose columns are most like its own."""
         check_names(sheets)
         files = self.mapping.files
+        sheets = [sheet for sheet in sheets if not sheet.hidden or self._still_reads(sheet, sheets)]
         likeness = np.array([[self._likeness(file, sheet) for sheet in sheets] for file in files]).reshape(
             len(files), -1
         )
@@ -76,6 +78,14 @@ class SavedMapping(Frozen):
                     "time, or say which is meant by changing the mapping."
                 )
         return self.mapping.with_files({file: sheets[chosen[at]].name for at, file in enumerate(files)})
+
+    def _still_reads(self, hidden: Sheet, sheets: Sequence[Sheet]) -> bool:
+        """A hidden worksheet counts only if the mapping names it and no visible sheet has come to take its place."""
+        files = self.mapping.files
+        visible = [one for one in sheets if not one.hidden and one.header not in self.passed_over]
+        alike = [{file: self._likeness(file, one) for file in files} for one in visible]
+        replaced = {max(shares, key=shares.__getitem__) for shares in alike if any(shares.values())}
+        return any(file.rpartition("#")[2] == hidden.name.rpartition("#")[2] for file in set(files) - replaced)
 
     def _could_be(self, file: str, sheet: Sheet) -> bool:
         return all(sheet.find(column) for column in self.needed.get(file) or self.headers[file])
@@ -104,4 +114,8 @@ def sheets_in(paths: Sequence[Path], mapping: ColumnMapping) -> list[Sheet]:
         data = [one for one in inside or () if extension(one.name) in EXTENSIONS and one.name[0] not in "~."]
         files += [path] if inside is None else data
     ids = several(mapping.id)
-    return [sheet for file in files for sheet in read_sheets(file.name, read_bytes(file), ids, mapping.value_labels)]
+    return [
+        sheet
+        for file in files
+        for sheet in read_sheets(file.name, read_bytes(file), ids, mapping.value_labels, mapping.encoding)
+    ]

@@ -61,6 +61,8 @@ def account_for(records: Records, question: Question, roster: Roster, sources: S
         why = left["id"].map(reasons).astype(object)
         if table is records.biopsies:
             why = why.mask(why.isna() & (left["result"] == ""), "a biopsy without a result")
+            not_done = left["result"].isin(list(filter(question.is_not_done, left["result"].unique())))
+            why = why.mask(why.isna() & not_done, "the biopsy was not assessable, so it counts as not done")
         else:
             why = why.mask(why.isna() & (left["time"] < 0), "before entry")
         found = left["id"].map(cohort.outcomes["cause"]).isin(list(question.biopsy_events))

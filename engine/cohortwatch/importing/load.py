@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -87,7 +88,7 @@ def read_files(
     measurements = _measurements(
         roster, [one for one in visits if len(one.sheet) or not known], sources, name_of, units
     )
-    results = _biopsies(roster, biopsies, sources)
+    results = _biopsies(roster, biopsies, sources, question)
 
     records = Records(about, people[roster.loaded], covariates[roster.loaded], measurements, results)
     if known:
@@ -121,10 +122,14 @@ def _open(
     for file in mapping.files:
         if sheets is not None and file not in ready:
             raise DataError(f"The mapping reads '{file}', which is not among {listing(ready)}. Add that file.")
-        sheet = open_sheet(file, several(mapping.id), mapping.value_labels) if sheets is None else ready[file]
+        sheet = (
+            open_sheet(file, several(mapping.id), mapping.value_labels, mapping.encoding)
+            if sheets is None
+            else ready[file]
+        )
         if any(source.name == sheet.name for source in by_file.values()):
             sheet = replace(sheet, name=file)
-        by_file[file] = Source(sheet, mapping, withheld)
+        by_file[file] = Source(sheet, mapping, withheld, mapping.role_of(file))
     sources = list(by_file.values())
     visits = [by_file[file] for file in dict.fromkeys(several(mapping.visits))]
     visits = visits or (sources[:1] if mapping.visit_columns else [])
@@ -171,8 +176,9 @@ def _measurements(
     return _with_ids(roster, without_repeats(table, sources, ["person", "marker", "time"], ["value", "limit"]))
 
 
-def _biopsies(roster: Roster, source: Source | None, sources: list[Source]) -> pd.DataFrame:
-    frames = [read_biopsies(roster, source).assign(source=sources.index(source))] if source else []
+def _biopsies(roster: Roster, source: Source | None, sources: list[Source], question: Question | None) -> pd.DataFrame:
+    listed = [*chain(*question.biopsy_events.values()), *question.biopsy_no_event] if question else []
+    frames = [read_biopsies(roster, source, listed).assign(source=sources.index(source))] if source else []
     table = stack(frames, [*_PLACE, "result"]).astype(_PLACE)
     return _with_ids(roster, without_repeats(table, sources, ["person", "time"], ["result"]))
 
@@ -191,8 +197,12 @@ def _about(
     units: dict[str, str],
 ) -> Metadata:
     variables = {"age": Variable(label="Age", unit="years")} if mapping.birth else {}
+    scores = {name for source in sources for name in source.scores}
     for name in names:
-        if (variable := _as_mapped(mapping, name, units)) != Variable():
+        variable = _as_mapped(mapping, name, units)
+        if name in scores and variable.kind is None:
+            variable = variable.model_copy(update={"kind": "ordered"})
+        if variable != Variable():
             variables[name] = variable
     cutoff = mapping.cutoff
     if cutoff is None and roster.entry is not None and np.isfinite(latest := max(one.latest for one in sources)):
@@ -228,12 +238,13 @@ def _account(
     if question and question.causes:
         if mapping.outcome and (question.events or question.no_event):
             meanings = [*question.events.values(), question.no_event]
-            status = one_spelling(subjects.text(mapping.outcome))[roster.loaded[person]]
+            status = one_spelling(subjects.words(mapping.outcome))[roster.loaded[person]]
             follow_up.check_codes(subjects, mapping.outcome, status, meanings, "`events` or `no_event`")
         if biopsies and question.biopsy_events:
-            meanings = [*question.biopsy_events.values(), question.biopsy_no_event]
             results = records.biopsies.query("source >= 0").set_index("row")["result"]
-            keys = "`biopsy_events` or `biopsy_no_event`"
+            not_done = tuple(filter(question.is_not_done, results.unique()))
+            meanings = [*question.biopsy_events.values(), question.biopsy_no_event, not_done]
+            keys = "`biopsy_events`, `biopsy_no_event` or `biopsy_not_done`"
             follow_up.check_codes(biopsies, str(mapping.biopsy_result), results, meanings, keys)
         cohort = follow_up.account_for(records, question, roster, sources)
         ids, tables = cohort.ids, [cohort.measurements, cohort.biopsies if cohort.by_biopsy else records.biopsies]

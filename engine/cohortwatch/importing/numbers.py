@@ -1,6 +1,7 @@
 """Numbers as laboratories and spreadsheets write them: 4.2, 4,2, 1 234,5, <0.1, 4.2 ng/mL."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
@@ -9,9 +10,8 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from cohortwatch.errors import DataError
 from cohortwatch.importing.sheets import Mask, distinct, filled, matching
-
-IN_DOUBT = 'reads differently with a decimal point and a decimal comma. Set `decimal` to "." or ","'
 
 _PLAIN = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 # With one mark before three digits, 1,234 is either a little over one or over a thousand.
@@ -24,8 +24,21 @@ _WRITTEN = {
 _CELL = re.compile(r"(?P<limit><=?|>=?|≤|≥)?\s*(?P<number>[-+]?[\d.,][\d.,'’ ]*(?:[eE][-+]?\d+)?)\s*(?P<unit>.*)")
 # Anything else after a number, as in 1O or 12 or 13, is no unit, and the cell is no number.
 _UNIT = re.compile(
-    r"(?i)(?:x ?10\^?\d+ ?)?[^\W\d]*/[^\W\d][\w.]*|%|ppm|cc|ml|[kmnuμ]?g|[cm]m|mmhg|m?i?u|(?:year|month|week|day)s?"
+    r"(?i)(?:[x×] ?10\^?\d+ ?)?[^\W\d]*/[^\W\d][\w.]*"
+    r"|%|ppm|cc|cm3|ml|[kmnuμ]?g|[cm]m|mmhg|m?i?u|(?:year|month|week|day)s?"
 )
+# In 1.2 x 10^5 IU/L the power is the number's; in 4.5 x10^9/L it is the unit's. A bare 10^3 may be 10 with a footnote.
+_POWER = re.compile(r"(?<=\d) ?[x×*·] ?10\^([-+]?\d+)(?=$| (?!/|cells))")
+_CONCENTRATION = re.compile(r"(?P<amount>[munpf]?)(?P<of>g|mol|i?u|ie|ui)/(?P<volume>[dmu]?)l")
+_POWERS = {"": 0, "d": -1, "m": -3, "u": -6, "n": -9, "p": -12, "f": -15}
+
+
+class UnclearMark(DataError):
+    """A number such as 1,234 that only the user can settle. The Import page turns it into a question."""
+
+    def __init__(self, cell: str) -> None:
+        self.question = f"{cell} reads differently with a decimal point and a decimal comma."
+        super().__init__(f'{self.question} Say which on the Import page, or set `decimal` to "." or ",".')
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +56,27 @@ class Numbers:
 
 
 def unit_key(unit: str) -> str:
-    return "".join(unit.split()).casefold().replace("μ", "u")
+    """A unit as it is compared. Two names for the same amount are one: µg/L is ng/mL, and IU/L is mIU/mL."""
+    key = "".join(unit.split()).casefold().translate(str.maketrans("μ×", "ux", "^")).replace("mcg", "ug")
+    if parts := _CONCENTRATION.fullmatch(key):
+        substance = parts["of"] if parts["of"] in ("g", "mol") else "iu"
+        return f"1e{_POWERS[parts['amount']] - _POWERS[parts['volume']]}{substance}/l"
+    return "ml" if key in ("cc", "cm3") else key
 
 
-def decimal_marks(cells: pd.Series) -> set[str]:
-    """The decimal marks that some cell shows beyond doubt."""
-    marked = cells[matching(cells, r".*[.,].*")]
+def is_unit(text: str) -> bool:
+    return bool(_UNIT.fullmatch(text.replace(" ", "")))
+
+
+def is_concentration(unit: str) -> bool:
+    return bool(re.fullmatch(r"1e-?\d+(g|mol|iu)/l", unit_key(unit)))
+
+
+def decimal_marks(cells: pd.Series) -> Counter[str]:
+    """For each decimal mark, the number of cells that show it beyond doubt."""
+    marked = cells[matching(cells, r".*[.,].*")].str.replace(r"^[<>≤≥]=? *| *[A-Za-zμ]+/[A-Za-z]+$", "", regex=True)
     point, comma = (matching(marked, _WRITTEN[mark]) for mark in ".,")
-    return {mark for mark, alone in ((".", point & ~comma), (",", comma & ~point)) if alone.any()}
+    return +Counter({".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())})
 
 
 def read_numbers(cells: pd.Series, mark_for: Callable[[str], str | None], units: Collection[str] = ()) -> Numbers:
@@ -84,7 +110,7 @@ def _floats(cells: pd.Series) -> NDArray[np.float64]:
 
 
 def _cell(text: str, mark_for: Callable[[str], str | None], units: set[str]) -> tuple[float, int, str, bool]:
-    parts = _CELL.fullmatch(text)
+    parts = _CELL.fullmatch(_POWER.sub(r"e\1", text))
     if parts is None or (parts["unit"] and unit_key(parts["unit"]) not in units and not _UNIT.fullmatch(parts["unit"])):
         return np.nan, 0, "", False
     number = parts["number"].strip()

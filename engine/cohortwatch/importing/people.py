@@ -12,11 +12,12 @@ from cohortwatch.cohort.ids import known_spellings
 from cohortwatch.cohort.mapping import several
 from cohortwatch.errors import DataError
 from cohortwatch.formula.expressions import code
-from cohortwatch.importing import dates
+from cohortwatch.importing import dates, redcap
 from cohortwatch.importing.clinical import YES_NO
 from cohortwatch.importing.limits import check_size
 from cohortwatch.importing.sheets import Mask, distinct, filled, matching
-from cohortwatch.importing.source import Floats, Source, among, setting
+from cohortwatch.importing.source import ERROR_CELL, Floats, Source, among, setting
+from cohortwatch.importing.unit_columns import stated_units
 from cohortwatch.importing.values import MOST_CATEGORIES, one_spelling, read_values
 
 
@@ -163,7 +164,7 @@ def read_people(roster: Roster) -> pd.DataFrame:
     source, mapping = roster.source, roster.source.mapping
     end = _end(roster) if mapping.end else np.nan
     site, status = (
-        roster.one_each(column, one_spelling(source.text(column)).to_numpy(), "") if column else ""
+        roster.one_each(column, one_spelling(source.words(column)).to_numpy(), "") if column else ""
         for column in (mapping.site, mapping.outcome)
     )
     entry_date = pd.to_datetime(np.full(len(roster.ids), np.nan) if roster.entry is None else roster.entry, unit="D")
@@ -208,7 +209,11 @@ def _unclaimed(roster: Roster, shared: bool) -> list[str]:
             *several(mapping.time),
             *filter(None, (mapping.test, mapping.value, mapping.unit, mapping.biopsy_result)),
         ]
-    left = [column for column in source.sheet.header if not among(column, claimed) and not column.startswith("redcap_")]
+    left = [
+        column
+        for column in source.sheet.header
+        if not among(column, claimed) and not redcap.is_bookkeeping(source.sheet, column)
+    ]
     # With one row each, nothing varies within a person, and numbers on a visit's row are taken as markers.
     single = shared and mapping.markers is None and source.live.sum() == len(roster.ids)
     left = [column for column in left if not (single and mapping.visits and is_numeric(source, column))]
@@ -218,8 +223,8 @@ def _unclaimed(roster: Roster, shared: bool) -> list[str]:
 def is_constant(roster: Roster, column: str) -> bool:
     """Whether a column describes the person. A field of a repeating REDCap instrument never does."""
     sheet, cells = roster.source.sheet, roster.source.text(column)
-    given = filled(cells)
-    if (instance := sheet.find("redcap_repeat_instance")) and given.any() and filled(sheet[instance])[given].all():
+    given = filled(cells) & ~matching(cells, ERROR_CELL)
+    if (instance := redcap.instance_column(sheet)) and given.any() and filled(sheet[instance])[given].all():
         return False
     return not roster.varies(cells.str.lower(), given)[1].any()
 
@@ -229,8 +234,8 @@ def _covariate(roster: Roster, column: str, name: str, units: dict[str, str]) ->
     coded = setting(mapping.codes, name, column) or among(column, mapping.dre)
     listed = setting(mapping.levels, name, column) and not coded
     if listed or among(column, mapping.categories) or not (coded or is_numeric(source, column)):
-        return roster.one_each(column, one_spelling(source.text(column)).to_numpy(), None)
-    value, limit = read_values(source, column, name, source.figures(column), units)
+        return roster.one_each(column, one_spelling(source.categories(column)).to_numpy(), None)
+    value, limit = read_values(source, column, name, source.figures(column), units, stated_units(source, column))
     source.ledger.note(
         limit != 0, "used", "a covariate beyond a limit is taken at that limit", source.sheet.column(column)
     )
@@ -242,6 +247,7 @@ def is_numeric(source: Source, column: str) -> bool:
     cells = source.figures(column)
     if not filled(cells).any():
         return not filled(source.text(column)).any()
+    cells = cells[~matching(cells, ERROR_CELL)]
     numbers, given = source.numbers(column, cells), filled(cells).sum()
     if numbers.bad.sum() > max(1, given / 10) and cells.nunique() <= MOST_CATEGORIES:
         return False

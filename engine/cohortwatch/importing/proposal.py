@@ -7,7 +7,7 @@ from typing import Any
 from cohortwatch.base import checked
 from cohortwatch.cohort.mapping import ColumnMapping
 from cohortwatch.errors import DataError
-from cohortwatch.importing import dates
+from cohortwatch.importing import dates, redcap
 from cohortwatch.importing.people import Roster, is_constant, is_numeric
 from cohortwatch.importing.sheets import Sheet, filled, key_of
 from cohortwatch.importing.source import Source
@@ -38,7 +38,7 @@ _HINTS = {
     "later": (r"dth|^eos|evnt|cnsd|^src|^param|^aval$|surg|trtdur",),
     "age": (r"^age\b",),
     "dre": (r"\bdre\b|rectal|\bc?t ?stage",),
-    "bookkeeping": (r"^redcap|complete$|factor$|^unnamed|seq$|^visit ?(num|no|nr|number)?$",),
+    "bookkeeping": (r"complete$|factor$|^unnamed|seq$|^visit ?(num|no|nr|number)?$",),
 }
 # The name that protocols use, the label, and the highest possible value.
 _KNOWN = {"psa": ("PSA", 1e5), "hcg": ("hCG", 1e8), "dre": ("DRE", None)}
@@ -66,7 +66,7 @@ def _best(role: str, columns: Iterable[str]) -> str | None:
 
 def propose_files(sheets: Sequence[Sheet]) -> dict[str, Any]:
     """The keys `subjects`, `visits`, `biopsies` and `id`."""
-    tables = [sheet for sheet in sheets if len(sheet) and len(sheet.header) > 1]
+    tables = [sheet for sheet in sheets if len(sheet) and len(sheet.header) > 1 and not sheet.hidden]
     named = [sheet for sheet in tables if _best("id", sheet.header)]
     if not (tables := named or tables):
         raise DataError("None of these files has a table with rows below its header. Check the export.")
@@ -87,7 +87,10 @@ def propose_files(sheets: Sequence[Sheet]) -> dict[str, Any]:
         sheet
         for sheet in tables
         if sheet is not biopsies
-        and (sheet not in single or (sheet is not subjects and re.search("(?i)visit|lab|psa|hcg|marker", sheet.name)))
+        and (
+            sheet not in single
+            or (sheet is not subjects and re.search("(?i)visit|lab|psa|hcg|marker|mri|scan", sheet.name))
+        )
         and (hinted("time", sheet.header) or (sheet is not subjects and any(map(dates.are_dates, sheet.cells))))
     ]
     graded = (one for one in visits if any(re.search("(?i)gleason|isup", column) for column in one.header))
@@ -189,6 +192,7 @@ def _marker_keys(visits: list[Source], subjects: Source, own: list[str], keys: d
     markers, examinations = [], []
     for source in visits:
         columns = [one for one in _free(source) if source is not subjects or one not in own]
+        columns = [one for one in columns if not redcap.is_bookkeeping(source.sheet, one)]
         feed = {role: _best(role, columns) for role in ("test", "value", "unit")}
         if feed["test"] and feed["value"]:
             found |= feed
@@ -234,6 +238,7 @@ def _covariates(source: Source, columns: list[str], keys: dict[str, Any]) -> tup
         one
         for one in columns
         if one not in skipped
+        and not redcap.is_bookkeeping(source.sheet, one)
         and filled(source.text(one)).any()
         and not _dated(source, one)
         and (is_numeric(source, one) or 1 < source.text(one).nunique() <= MOST_CATEGORIES)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
@@ -35,7 +35,8 @@ class Sheet:
 
     rows: each row's number as a spreadsheet shows it. surplus: above 0 for a row with more cells than it should
     have, so that its values may have shifted, and below 0 for one with fewer.
-    separator: "" unless the file is delimited text.
+    separator: "" unless the file is delimited text. hidden: a worksheet that the workbook does not show.
+    typed: the columns in which 1.234 was a number in the file, and not text that might mean 1234.
     """
 
     name: str
@@ -45,6 +46,8 @@ class Sheet:
     surplus: NDArray[np.int8]
     separator: str = ""
     notes: tuple[str, ...] = field(default=())
+    typed: frozenset[str] = frozenset()
+    hidden: bool = False
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -97,7 +100,9 @@ def header_row(top: Sequence[Sequence[str]], ids: Sequence[str] = ()) -> int:
     return max(full, key=lambda at: sum(cell[0].isalpha() for cell in filled[at]))
 
 
-def from_rows(name: str, rows: Iterable[Sequence[str]], ids: Sequence[str], separator: str = "") -> Sheet | None:
+def from_rows(
+    name: str, rows: Iterable[Sequence[str]], ids: Sequence[str], separator: str = "", typed: Collection[int] = ()
+) -> Sheet | None:
     """The table in rows of text, below any title; None if there is nothing."""
     rows = iter(rows)
     top = list(islice(rows, HEADER_WITHIN))
@@ -129,7 +134,7 @@ def from_rows(name: str, rows: Iterable[Sequence[str]], ids: Sequence[str], sepa
         for place, chunk in enumerate(chunks):
             chunk.append(pa.array(cells[place::width], pa.large_string()))
     columns = [pa.chunked_array(chunk, pa.large_string()) for chunk in chunks]
-    return from_columns(name, header[:width], columns, at + 2, surplus, separator)
+    return from_columns(name, header[:width], columns, at + 2, surplus, separator, typed)
 
 
 def from_columns(
@@ -139,7 +144,10 @@ def from_columns(
     first_row: int = 1,
     surplus: dict[int, int] | None = None,
     separator: str = "",
+    typed: Collection[int] = (),
 ) -> Sheet:
+    """`typed` are the positions of `Sheet.typed` among columns of text; a column of numbers is one in any case."""
+    typed = {*typed, *(at for at, column in enumerate(columns) if _holds_numbers(column.type))}
     cells = [pd.Series(pd.arrays.ArrowStringArray(tidy(column))) for column in columns]
     ragged, kept = np.zeros(len(cells[0]), dtype=np.int8), np.zeros(len(cells[0]), dtype=bool)
     if surplus:
@@ -157,6 +165,7 @@ def from_columns(
         ragged[kept],
         separator,
         (f"{name}: column {', '.join(unnamed)} has no name and is not loaded.",) if unnamed else (),
+        frozenset(title for at, title in enumerate(names) if at in typed),
     )
 
 
@@ -175,7 +184,30 @@ def distinct(cells: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
 
 
 def tidy(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    column = column.cast(pa.large_string()).fill_null("")
+    column = _as_text(column).fill_null("")
     if pc.all(pc.string_is_ascii(column)).as_py() is False:
+        # Normalising alone would make 105 of 10⁵, and 4.82 of 4.8 with a footnote mark.
+        column = pc.replace_substring_regex(column, r"(^\s*|[\d.,<>])([\p{No}⁺⁻])", r"\1^\2")
         column = pc.replace_substring(pc.utf8_normalize(column, "NFKC"), "\N{MINUS SIGN}", "-")
     return pc.utf8_trim(column, " \t\r\n\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}")
+
+
+def _holds_numbers(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_duration(kind))
+
+
+def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Arrow's own text for a duration has no unit, and for a long id that is held as a float it has an exponent."""
+    text = pa.large_string()
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if pa.types.is_duration(column.type):
+        per_day = np.timedelta64(1, "D") / np.timedelta64(1, column.type.unit)
+        days = pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), per_day)
+        return pc.binary_join_element_wise(days.cast(text), pa.scalar("days", text), pa.scalar(" ", text))
+    if pa.types.is_float64(column.type) and pc.any(pc.greater(column, 1e9)).as_py():
+        whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**53))
+        return pc.if_else(whole, pc.if_else(whole, column, 0.0).cast(pa.int64()).cast(text), column.cast(text))
+    if pa.types.is_decimal(column.type) and column.type.scale > 0:
+        return pc.replace_substring_regex(column.cast(text), r"\.0+$", "")
+    return column.cast(text)

@@ -1,10 +1,11 @@
 """One sheet read by a mapping: its cells as text, numbers and times, with a ledger of what is set aside."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -15,9 +16,10 @@ from cohortwatch.base import DAYS
 from cohortwatch.cohort.mapping import ColumnMapping, DateOrder, several
 from cohortwatch.errors import DataError, listing
 from cohortwatch.formula.expressions import code
-from cohortwatch.importing import dates
+from cohortwatch.importing import dates, redcap
 from cohortwatch.importing.account import Fate, Ledger
-from cohortwatch.importing.numbers import IN_DOUBT, Numbers, decimal_marks, read_numbers
+from cohortwatch.importing.clinical import YES_NO
+from cohortwatch.importing.numbers import Numbers, UnclearMark, decimal_marks, read_numbers
 from cohortwatch.importing.sheets import Mask, Sheet, distinct, filled, key_of, matching
 
 Setting = TypeVar("Setting")
@@ -25,8 +27,12 @@ Floats = NDArray[np.float64]
 
 _BLANK_WORDS = r"(?i:na|n/a|nan|null|#null!|#n/a)"
 # ND is not among these, since it stands for "not detected" as often as for "not done".
-_NO_FIGURE = (".", "-", "–", "?", "not done", "unknown", "missing")
-_NO_PERSON = r"(?i:(grand )?totals?:?|sum|average|mean)|(#[^\d]|```).*"
+_NO_FIGURE = (".", "-", "–", "?", "not done", "unknown", "missing", "not known", "not recorded", "n.a.")
+# Stata's and SAS's own missing values, as they reach a text file.
+_SPECIAL_MISSING = r"\.[A-Za-z]"
+# A spreadsheet's errors in any language, and what it shows of a column that is too narrow.
+ERROR_CELL = r"#[¡¿]?[A-ZÀ-Ý/0_.]{3,12}[!?]|#{3,}|#GETTING_DATA|Err:\d{3}"
+_TOTAL = r"(?i:(grand )?totals?:?|sum|average|mean)"
 # Numbers in this range, in a cohort with calendar dates, are days since some epoch and not time since entry.
 _DAY_NUMBERS = (10_000, 80_000)
 
@@ -55,19 +61,22 @@ class Times:
 class Source:
     """live: the rows that have an id and pass the mapping's filter. taken: the columns put to use.
 
+    role: as `ColumnMapping.role_of` gives it. scores: the markers that are a scan's score.
     latest: the last day met. has_other_rows: whether a sheet of biopsies holds visits or subjects too.
     """
 
-    def __init__(self, sheet: Sheet, mapping: ColumnMapping, withheld: Withheld | None = None) -> None:
-        self.sheet, self.mapping, self.name = sheet, mapping, sheet.name
+    def __init__(self, sheet: Sheet, mapping: ColumnMapping, withheld: Withheld | None = None, role: str = "") -> None:
+        self.sheet, self.mapping, self.name, self.role = sheet, mapping, sheet.name, role
         self.taken = set(sheet.columns(several(mapping.id)))
         self.date_orders: dict[str, DateOrder] = {}
         self.markers: list[str] = []
         self.tests: list[str] = []
+        self.scores: set[str] = set()
         self.latest = -np.inf
         self.has_other_rows = False
         self._times: dict[str, Times] = {}
         self._figures: dict[str, pd.Series] = {}
+        self._column_marks: dict[str, Counter[str]] = {}
         ids, *others = (sheet[column] for column in sheet.columns(several(mapping.id)))
         for other in others:
             ids = ids.where(filled(ids), other)
@@ -87,11 +96,10 @@ class Source:
             self.live &= ~rows
 
         drop(self.erased, "excluded", "the person has been erased")
-        footer = matching(ids, _NO_PERSON) | (matching(self.sheet.cells[0], _NO_PERSON) & ~filled(ids))
-        drop(footer, "excluded", "a total or a comment, not a person")
+        drop(self._not_people(ids), "excluded", "a total or a comment, not a person")
         drop(ids.isin(self.taken).to_numpy(dtype=bool), "excluded", "the header again, not a person")
         drop(self.sheet.surplus > 0, "unreadable", "more cells than the header; a cell with a separator needs quotes")
-        drop(~filled(ids) | matching(ids, _BLANK_WORDS), "unreadable", "no id")
+        drop(~filled(ids) | matching(ids, f"{_BLANK_WORDS}|{ERROR_CELL}"), "unreadable", "no id")
         self.ledger.note(
             self.live & (self.sheet.surplus < 0), "used", "fewer cells than the header; the rest are blank"
         )
@@ -100,25 +108,65 @@ class Source:
                 self.taken.add(column)
                 drop(~_is_one_of(self.sheet[column], wanted), "excluded", f"'{column}' is not {listing(wanted)}")
 
+    def _not_people(self, ids: pd.Series) -> Mask:
+        """An id may be #A12, or the initials SUM. A comment does not fill a row, and a total has no date."""
+        label = ids.where(filled(ids), self.sheet.cells[0])
+        comment = matching(label, r"(#[^\d]|```).*") & ~matching(label, ERROR_CELL)
+        total = matching(label, _TOTAL)
+        rows = np.flatnonzero(comment | total)
+        if not len(rows):
+            return comment
+        cells = [column.iloc[rows] for column in self.sheet.cells]
+        alone = (np.sum([filled(one) for one in cells], axis=0) < min(2, len(cells))) | (self.sheet.surplus[rows] != 0)
+        nameless = ~filled(ids.iloc[rows])
+        comment[rows] &= alone | nameless | matching(label.iloc[rows], r"#+\s.*|```.*")
+        total[rows] &= nameless | ~np.any([dates.look_like_dates(one) for one in cells], axis=0)
+        return comment | total
+
     def text(self, name: str) -> pd.Series:
         """A column with its missing values, and the rows that are not live, as ""."""
         declared = self.mapping.missing
         own = setting(declared, name) if isinstance(declared, dict) else None
         return self._without(name, _BLANK_WORDS if own is None else "")
 
+    def words(self, name: str) -> pd.Series:
+        """A column of text to load, such as a status. A spreadsheet's error is no word, and is set aside."""
+        cells = self.text(name)
+        errors = matching(cells, ERROR_CELL)
+        self.unreadable(errors, filled(cells), name, "a spreadsheet's error")
+        return cells.mask(errors, "") if errors.any() else cells
+
+    def categories(self, name: str) -> pd.Series:
+        """A covariate's words, without REDCap's missing-data codes unless the mapping says what is missing."""
+        cells, declared = self.words(name), self.mapping.missing
+        if not redcap.is_export(self.sheet) or (isinstance(declared, dict) and setting(declared, name) is not None):
+            return cells
+        absent, perhaps = matching(cells, redcap.PLAINLY_MISSING), matching(cells, redcap.PERHAPS_MISSING)
+        others = cells[filled(cells) & ~absent & ~perhaps].unique()
+        if len(others) and all(text.isdigit() or code(text) in YES_NO for text in others):
+            absent |= perhaps
+        return cells.mask(absent & ~_is_one_of(cells, self._about(self.mapping.levels, name) or ()), "")
+
+    def _about(self, table: dict[str, Setting], column: str) -> Setting | None:
+        return setting(table, setting(self.mapping.rename, column) or column, column)
+
     def figures(self, name: str) -> pd.Series:
         """A column that should hold numbers or dates, in which a dash or "not done" is blank unless it is a code."""
         if name not in self._figures:
-            mapping = self.mapping
-            codes = set(map(code, setting(mapping.codes, setting(mapping.rename, name) or name, name) or ()))
-            codes |= {"-"} if (self.sheet[name] == "+").any() else set()
-            words = [f"(?i:{re.escape(word)})" for word in _NO_FIGURE if code(word) not in codes]
-            self._figures[name] = self._without(name, "|".join([_BLANK_WORDS, *words]))
+            cells, codes = self.sheet[name], [*(self._about(self.mapping.codes, name) or ())]
+            codes += ["-"] if (cells == "+").any() else []
+            blanks = [_BLANK_WORDS, _SPECIAL_MISSING, redcap.PLAINLY_MISSING]
+            blanks += [f"(?i:{re.escape(word)})" for word in _NO_FIGURE]
+            # NP is "not palpable" to a urologist.
+            if redcap.is_export(self.sheet) and not among(name, ("dre", *self.mapping.dre)):
+                blanks.append(redcap.PERHAPS_MISSING)
+            self._figures[name] = self._without(name, "|".join(blanks), codes)
         return self._figures[name]
 
-    def _without(self, name: str, blank: str) -> pd.Series:
+    def _without(self, name: str, blank: str, unless: Collection[str] = ()) -> pd.Series:
         cells, declared = self.sheet[name], self.mapping.missing
-        absent = ~self.live | matching(cells, blank)
+        absent = matching(cells, blank)
+        absent = ~self.live | (absent & ~_is_one_of(cells, unless) if unless else absent)
         if isinstance(declared, dict):
             declared = setting(declared, name) or ()
         elif among(name, several(self.mapping.time)):
@@ -130,23 +178,39 @@ class Source:
 
     def numbers(self, name: str, cells: pd.Series | None = None) -> Numbers:
         cells = self.figures(name) if cells is None else cells
-        marks = cache(lambda: self._marks | decimal_marks(cells))
-
-        def mark_for(written: str) -> str | None:
-            if self.mapping.decimal:
-                return self.mapping.decimal
-            if written == "." and self.sheet.separator in ("", ","):
-                return "."
-            if len(marks()) == 1:
-                return min(marks())
-            return "." if written == "." and not marks() and self.sheet.separator != ";" else None
-
+        mark_for = cache(partial(self._decimal_mark, self.sheet.column(name)))
         units = [*self.mapping.units.values(), *(one for table in self.mapping.conversions.values() for one in table)]
         return read_numbers(cells, mark_for, units)
 
+    def _decimal_mark(self, column: str, written: str) -> str | None:
+        """The decimal mark of a number such as 1.234, in which `written` stands; None if nothing shows it."""
+        if written == "." and column in self.sheet.typed:
+            return "."
+        if self.mapping.decimal:
+            return self.mapping.decimal
+        if written == "." and self.sheet.separator in ("", ","):
+            # Such a file has decimal points unless it shows commas. One comma among many points is a slip.
+            if not self.sheet[column].str.contains(",", regex=False).any():
+                return None if set(self._marks) == {","} and set(self._marks_in(column)) != {"."} else "."
+            own = self._marks_in(column)
+            return "." if own["."] >= 50 * own[","] else None if own["."] else ","
+        marks = set(self._marks + self._marks_in(column))
+        if len(marks) == 1:
+            return min(marks)
+        return "." if written == "." and not marks and self.sheet.separator != ";" else None
+
+    def _marks_in(self, column: str) -> Counter[str]:
+        if column not in self._column_marks:
+            self._column_marks[column] = decimal_marks(self.sheet[column])
+        return self._column_marks[column]
+
     @cached_property
-    def _marks(self) -> set[str]:
-        return set().union(*(decimal_marks(cells.iloc[:2000]) for cells in self.sheet.cells))
+    def _marks(self) -> Counter[str]:
+        return sum((decimal_marks(cells.iloc[:2000]) for cells in self.sheet.cells), Counter())
+
+    def ask_decimal_mark(self, doubtful: Mask, name: str) -> None:
+        if doubtful.any():
+            raise UnclearMark(self.first_cell(doubtful, name))
 
     def refuse(self, rows: Mask, name: str, problem: str) -> None:
         """Stop the load if any row is marked, naming the first."""
@@ -184,29 +248,41 @@ class Source:
             value = np.array([known.get(code(text), np.nan) for text in texts])[index]
             self.refuse(filled(cells) & np.isnan(value), column, "is a visit with no time. Add it to `visit_times`")
             return Times(value * scale, False, {})
-        order = mapping.date_order if isinstance(mapping.date_order, str) else setting(mapping.date_order, column)
-        if not dates.are_dates(cells):
-            numbers = self.numbers(column, cells)
-            self.refuse(numbers.doubtful, column, IN_DOUBT)
-            given = numbers.value[~np.isnan(numbers.value)]
+        key, order = self._date_order(column)
+        where = f"{self.name}, column '{column}'"
+        by_day_number = order in dates.DAY_ZERO and (
+            isinstance(mapping.date_order, dict) or among(column, [mapping.entry or "", mapping.birth or ""])
+        )
+        if not (by_day_number or dates.are_dates(cells)):
+            numbers = self.numbers(column, _as_days(cells))
+            self.ask_decimal_mark(numbers.doubtful, column)
+            given = numbers.value[~np.isnan(numbers.value) & (numbers.unit == "")]
             if not (mapping.is_dated and len(given) and _DAY_NUMBERS[0] < np.median(given) < _DAY_NUMBERS[1]):
-                unit = (mapping.elapsed_unit or mapping.time_unit).removesuffix("s")
-                other = ~numbers.unit.isin(
-                    [one for one in numbers.unit.categories if code(one) in ("", unit, f"{unit}s")]
-                )
-                bad = numbers.bad | (numbers.limit != 0) | other
-                return Times(np.where(bad, np.nan, numbers.value * scale), False, {f"not a time in {unit}s": bad})
-            if order != "spreadsheet":
-                message = f"{self.name}, column '{column}' holds numbers such as {given[0]:g} where dates belong."
-                raise dates.UnclearDates(f"{message} Are they a spreadsheet's day numbers?", column, ["spreadsheet"])
-        return self._read_dates(column, cells, order)
-
-    def _read_dates(self, column: str, cells: pd.Series, order: DateOrder | None) -> Times:
-        days, order = dates.read_dates(cells, order, self.name, column, self.sheet.rows)
-        if order:
-            self.date_orders[column] = order
+                return self._elapsed(numbers)
+            if order not in dates.DAY_ZERO:
+                raise dates.day_numbers_unclear(given, where, key)
+        days, needed = dates.read_dates(cells, order, where, key, self.sheet.rows)
+        if needed and not order:
+            self.date_orders[key] = needed
         self.ledger.note(days > _tomorrow(), "used", "a date in the future", column)
         return Times(days, True, {"not a date": filled(cells) & np.isnan(days)})
+
+    def _date_order(self, column: str) -> tuple[str, DateOrder | None]:
+        """The column's key in `date_order`, and the order given. One file's `date` says nothing of another's."""
+        given, mapping = self.mapping.date_order, self.mapping
+        own = f"{self.role}: {column}"
+        key = own if self.role and len(mapping.files) > 1 and among(column, several(mapping.time)) else column
+        return key, given if isinstance(given, str) else setting(given, own, column)
+
+    def _elapsed(self, numbers: Numbers) -> Times:
+        """Times since entry, in the unit that a cell names or else in the files' own."""
+        mapping = self.mapping
+        scales = {"": mapping.time_scale} | {unit: days / DAYS[mapping.time_unit] for unit, days in DAYS.items()}
+        named = [code(one) and f"{code(one).removesuffix('s')}s" for one in numbers.unit.categories]
+        scale = np.array([scales.get(one, np.nan) for one in named])[numbers.unit.codes]
+        bad = numbers.bad | (numbers.limit != 0) | np.isnan(scale)
+        reason = f"not a time in {mapping.elapsed_unit or mapping.time_unit}"
+        return Times(np.where(bad, np.nan, numbers.value * scale), False, {reason: bad})
 
     def met(self, days: Floats) -> None:
         """Move `latest` on. A date in the future is no evidence of when the extract was made."""
@@ -236,6 +312,11 @@ class Source:
             spoiled |= given & np.isnan(times.value)
             waiting &= ~given
         return time, spoiled
+
+
+def _as_days(cells: pd.Series) -> pd.Series:
+    """pandas and Python write a duration as 91 days 00:00:00. The time of day is dropped, as that of a date is."""
+    return cells.str.replace(r"days?,? \+?\d\d?:\d\d:[\d.]+$", "days", regex=True)
 
 
 def _tomorrow() -> int:

@@ -1,5 +1,6 @@
 """The values of a marker or a numeric covariate: codes, units and possible ranges."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -8,13 +9,14 @@ import pandas as pd
 from cohortwatch.cohort.mapping import ColumnMapping
 from cohortwatch.errors import DataError
 from cohortwatch.formula.expressions import code
-from cohortwatch.importing.clinical import YES_NO, palpable
-from cohortwatch.importing.numbers import IN_DOUBT, unit_key
-from cohortwatch.importing.sheets import Mask, distinct, filled, key_of
-from cohortwatch.importing.source import Floats, Source, among, setting
+from cohortwatch.importing.clinical import SCAN_SCALES, YES_NO, palpable, scan_score
+from cohortwatch.importing.numbers import unit_key
+from cohortwatch.importing.sheets import Mask, distinct, filled, key_of, matching
+from cohortwatch.importing.source import ERROR_CELL, Floats, Source, among, setting
 from cohortwatch.presets.ranges import RANGES
 
 MOST_CATEGORIES = 12
+USUAL_UNITS = {"psa": "ng/mL", "hcg": "IU/L"}
 MOST_MISSING_CODES = 5
 
 
@@ -48,6 +50,24 @@ def coding(source: Source, column: str, name: str, cells: pd.Series) -> Callable
     return None
 
 
+def scan_digits(source: Source, column: str, name: str, cells: pd.Series) -> pd.Series | None:
+    """The cells with each MRI score as its digit, if their name or their wording shows that they are such scores."""
+    called = re.search(rf"(?i){SCAN_SCALES}|mri|scan", f"{key_of(name)} {key_of(column)}")
+    if not (called or cells.str.match(f"(?i:{SCAN_SCALES})").any()):
+        return None
+    index, texts = distinct(cells)
+    scores = [scan_score(text) for text in texts]
+    if len({score[1] for score in scores if score} - {""}) > 1:
+        raise DataError(
+            f"{source.name}, column '{source.sheet.column(column)}' mixes scales, such as PI-RADS and PRECISE, whose "
+            "scores mean different things. Give each a column, or give each score a number in `codes`."
+        )
+    digits = [score[0] if score else text for score, text in zip(scores, texts, strict=True)]
+    if digits == texts and not re.search(SCAN_SCALES, key_of(name)):
+        return None
+    return pd.Series(pd.array(digits, dtype=cells.dtype)[index], index=cells.index)
+
+
 def _mostly_digits(cells: pd.Series) -> bool:
     return bool(2 * cells.str.match(r"[-<>]?\d").sum() > filled(cells).sum())
 
@@ -68,15 +88,20 @@ def read_values(
     if meaning := coding(source, column, name, cells):
         index, texts = distinct(cells)
         value = np.array([meaning(text) if text else None for text in texts], dtype=float)[index]
+        errors = matching(cells, ERROR_CELL)
+        source.unreadable(rows(errors), rows(filled(cells)), column, "a spreadsheet's error")
         source.refuse(
-            rows(filled(cells) & np.isnan(value)),
+            rows(filled(cells) & np.isnan(value) & ~errors),
             column,
             f"is a new code for {name}. Give it a number in `codes`, or list it in `missing`",
         )
         return value, np.zeros(len(cells), dtype=np.int8)
 
-    numbers = source.numbers(column, cells)
-    source.refuse(rows(numbers.doubtful), column, IN_DOUBT)
+    scores = scan_digits(source, column, name, cells)
+    numbers = source.numbers(column, cells if scores is None else scores)
+    if scores is not None and np.isin(numbers.value[~np.isnan(numbers.value)], range(1, 6)).all():
+        source.scores.add(name)
+    source.ask_decimal_mark(rows(numbers.doubtful), column)
     source.unreadable(rows(numbers.bad), rows(filled(cells)), column, "not a number")
     written = pd.Series(numbers.unit, index=cells.index)
     value = numbers.value.copy()
@@ -89,7 +114,10 @@ def read_values(
             source.unreadable(rows(bare), rows(filled(cells)), column, reason)
             value[bare] = np.nan
     index, met = distinct(written[~np.isnan(value)])
-    # Unless the mapping names one, the marker's unit is the commonest.
+    # Unless the mapping names one, the marker's unit is the commonest. Values without a unit are in the usual one,
+    # which a few cells in another must not change.
+    if "" in met and len(met) > 1 and key_of(name) in USUAL_UNITS and 2 * (index == met.index("")).sum() > len(index):
+        units.setdefault(name, setting(source.mapping.units, name) or USUAL_UNITS[key_of(name)])
     for at in np.argsort(-np.bincount(index), kind="stable"):
         if met[at]:
             units.setdefault(name, setting(source.mapping.units, name) or met[at])

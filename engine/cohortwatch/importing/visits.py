@@ -1,7 +1,7 @@
 """Marker values and biopsies, from a column per marker, a laboratory feed or a column per visit."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,12 +10,14 @@ import pandas as pd
 from cohortwatch.base import DAYS
 from cohortwatch.cohort.mapping import several
 from cohortwatch.errors import DataError
-from cohortwatch.importing import dates
+from cohortwatch.formula.expressions import code
+from cohortwatch.importing import dates, redcap
 from cohortwatch.importing.account import Fate
 from cohortwatch.importing.people import Roster
-from cohortwatch.importing.sheets import Mask, distinct, filled
-from cohortwatch.importing.source import Floats, Source, among
-from cohortwatch.importing.values import coding, one_spelling, read_values
+from cohortwatch.importing.sheets import Mask, distinct, filled, matching
+from cohortwatch.importing.source import ERROR_CELL, Floats, Source, among
+from cohortwatch.importing.unit_columns import refuse_stray_units, stated_units
+from cohortwatch.importing.values import coding, one_spelling, read_values, scan_digits
 from cohortwatch.presets.gleason import RANKS, grade
 
 _SIGNS = ("<", "<=", "≤", ">", ">=", "≥")
@@ -42,6 +44,7 @@ def read_measurements(
     series = [*_by_visit(source), *_by_test(source, linked, name_of), *_by_marker(source, name_of)]
     if not series:
         raise DataError(f"{source.name} has no column of numbers to load as a marker. Check the file and `markers`.")
+    refuse_stray_units(source)
     for when in dict.fromkeys(one.when for one in series):
         same_times = [one for one in series if one.when == when]
         holding = np.zeros(len(linked), dtype=bool)
@@ -77,7 +80,9 @@ def _by_visit(source: Source) -> Iterator[MarkerCells]:
         for column, when in visits.items():
             if found := source.sheet.find(column):
                 source.taken.update([found, *([source.sheet.column(when)] if isinstance(when, str) else [])])
-                yield MarkerCells(name, found, source.figures(found), (when,) if isinstance(when, str) else float(when))
+                times = (when,) if isinstance(when, str) else float(when)
+                units = stated_units(source, found, [one for one in _visit_columns(source) if one not in visits])
+                yield MarkerCells(name, found, source.figures(found), times, units)
 
 
 def _by_test(source: Source, linked: Mask, name_of: Callable[[str], str]) -> Iterator[MarkerCells]:
@@ -86,11 +91,12 @@ def _by_test(source: Source, linked: Mask, name_of: Callable[[str], str]) -> Ite
         return
     # NA is sodium here, and no missing value.
     tests, values = source.sheet[mapping.test], _with_signs(source, source.figures(mapping.value))
-    stated = source.text(mapping.unit) if mapping.unit else None
+    stated = source.text(mapping.unit) if mapping.unit else stated_units(source, mapping.value, rivals=())
     source.taken.update(source.sheet.columns([mapping.test, mapping.value, mapping.unit or mapping.test]))
     rows = linked & filled(values)
-    source.unreadable(rows & ~filled(tests), rows, mapping.test, "without the name of its test")
-    cells = one_spelling(tests[rows & filled(tests)])
+    named = filled(tests) & ~matching(tests, ERROR_CELL)
+    source.unreadable(rows & ~named, rows, mapping.test, "without the name of its test")
+    cells = one_spelling(tests[rows & named])
     for test, positions in cells.groupby(cells, sort=True).groups.items():
         own = np.zeros(len(rows), dtype=bool)
         own[positions] = True
@@ -124,24 +130,14 @@ def _by_marker(source: Source, name_of: Callable[[str], str]) -> Iterator[Marker
     else:
         claimed = [*source.taken, *several(mapping.time), *mapping.ignore]
         claimed += [mapping.biopsy_result] if mapping.biopsy_result and mapping.biopsy_scale else []
-        left = [one for one in sheet.header if not among(one, claimed) and not one.startswith("redcap_")]
+        left = [one for one in sheet.header if not among(one, claimed) and not redcap.is_bookkeeping(sheet, one)]
         names = [column for column in left if is_marker(source, column)]
     for name in names:
         source.taken.add(sheet.column(name))
         source.markers.append(name)
-        alone = all(one == name or among(one, ("dre", *mapping.dre)) for one in names)
-        yield MarkerCells(name_of(name), name, source.figures(name), several(mapping.time), _units(source, name, alone))
-
-
-def _units(source: Source, marker: str, alone: bool) -> pd.Series | None:
-    """The cells of `PSA unit` beside `PSA`, or of `unit` beside a marker that is the only one to have a unit."""
-    stem = re.sub(r"(?i)[ ._-]*(value|result)$", "", marker)
-    names = [f"{stem} unit", f"{stem} units", *([source.mapping.unit or "unit", "units"] if alone else [])]
-    for column in filter(None, map(source.sheet.find, names)):
-        if not among(column, source.mapping.ignore):
-            source.taken.add(column)
-            return source.text(column)
-    return None
+        rivals = [one for one in names if one != name and not among(one, ("dre", *mapping.dre))]
+        units = stated_units(source, name, rivals)
+        yield MarkerCells(name_of(name), name, source.figures(name), several(mapping.time), units)
 
 
 def _visit_columns(source: Source) -> list[str]:
@@ -154,20 +150,31 @@ def is_marker(source: Source, column: str) -> bool:
     sample = given.iloc[:: max(1, len(given) // 2000)]
     if sample.empty or dates.are_dates(sample):
         return False
-    return bool(coding(source, column, column, sample) or 2 * source.numbers(column, sample).bad.sum() <= len(sample))
+    if coding(source, column, column, sample):
+        return True
+    # Errors are no evidence of what a column holds.
+    sample = sample[~matching(sample, ERROR_CELL)]
+    scores = scan_digits(source, column, column, sample)
+    return bool(2 * source.numbers(column, sample if scores is None else scores).bad.sum() <= len(sample))
 
 
-def read_biopsies(roster: Roster, source: Source) -> pd.DataFrame:
-    """`person`, `time`, `result` and `row`. Where the sheet serves more than biopsies, a row with no result is none."""
+def read_biopsies(roster: Roster, source: Source, listed: Collection[object]) -> pd.DataFrame:
+    """`person`, `time`, `result` and `row`. Where the sheet serves more than biopsies, a row with no result is none.
+
+    `listed` are the results that the question knows. One stays as it is written if its grade is not among them.
+    """
     mapping, column = source.mapping, str(source.mapping.biopsy_result)
     person, rows = roster.link(source)
     source.taken.add(source.sheet.column(column))
-    result = one_spelling(source.text(column))
+    result = one_spelling(source.words(column))
     if source.has_other_rows:
         rows &= filled(result)
     if scale := mapping.biopsy_scale:
         index, texts = distinct(result)
-        result = pd.Series(np.array([grade(text, scale) for text in texts], dtype=object)[index])
+        known = set(map(code, listed))
+        grades = {text: grade(text, scale) for text in texts}
+        read = [text if code(text) in known and code(one) not in known else one for text, one in grades.items()]
+        result = pd.Series(np.array(read, dtype=object)[index])
     time = _times(roster, source, several(mapping.time), person, rows)
     table = pd.DataFrame({"person": person, "time": time, "result": result, "row": np.arange(len(rows))})
     table = table[~np.isnan(time)]

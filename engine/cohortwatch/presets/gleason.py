@@ -17,34 +17,51 @@ UPGRADE = "any upgrade"
 SENSITIVITY = {"mean": 0.75, "sd": 0.05}
 
 _NO_CANCER = r"0|0\+0(=0)?|benign|negative|neg|no(cancer|tumou?r|malignancy)|bph|normal|hgpin|pin|asap"
-_GROUP = r"(?:gg|isup|isupgrade(?:group)?|gradegroup)"
-_PATTERNS = (
-    r"(?:gleason|gs|gl)?(?:score)?(?:(?P<before>\d+)[ab]?\()?(?P<first>[1-5])\+(?P<second>[1-5])\)?"
-    rf"(?:[=(](?P<after>\d+)[ab]?\)?)?(?:[(,;/]{_GROUP}(?P<group>[1-5])\)?)?"
+_GROUP = re.compile(r"(?:gg|isup(?:gg|grade)?(?:group)?|(?:who|gleason)?gradegroup)[:.=]?([1-5])(?![\d+])")
+_PATTERNS = re.compile(r"(?<![\d+])([1-5])\+([1-5])(?![\d+])")
+_SCORE = re.compile(r"(?:<=|≤)6|10|7[ab]|\d")
+_NAME = r"(?:gleason(?:'s)?|gs|gl|g)?(?:score|sum|grade(?!\d(?!\+)))?"
+# What a report adds that leaves the grade as it is: how much was found, where, and what it is called.
+_EXTENT = re.compile(
+    r"\b(?:in )?\d+ ?(?:/|of|out of) ?\d+ ?(?:positive )?(?:cores?|biops(?:y|ies))\b"
+    r"|[,;(] ?\d+ ?/ ?\d\d\b(?! ?(?:positive|core|biops))"
+    r"|\b(?:in )?\d+ (?:positive )?cores?\b|(?<![+=\d])<?\b\d+(?:\.\d+)? ?(?:%|mm\b)"
+    r"|\b(?:positive(?!$)|(?<=cores )positive|involved|left|right|bilateral|acinar|prostat(?:e|ic)|adenocarcinoma)\b"
 )
 
 
 def grade(text: str, scale: str) -> str:
-    """One of RANKS. Text that is no grade stays as it is, for the question to give a meaning to or refuse."""
-    written = code(text).rstrip(".")
-    if re.fullmatch(_NO_CANCER, written):
+    """One of RANKS. Text that is no grade, or contradicts itself, stays as it is, for the question to ask about."""
+    if re.fullmatch(rf"(?:{_NO_CANCER})(?:[,;(]?0(?:/|of)\d+(?:cores)?(?:positive)?\)?)?\.*", code(text)):
         return BENIGN
-    if both := re.fullmatch(_PATTERNS, written):
-        first, total = int(both["first"]), int(both["first"]) + int(both["second"])
-        found = GRADES[1 if first <= 3 else 2] if total == 7 else _of_score(total)
-        agree = int(both["before"] or both["after"] or total) == total and both["group"] in (None, found[-1])
-        return found if agree else text
-    group = re.fullmatch(rf"({_GROUP})?([1-5])", written)
-    if group and (group[1] or scale == "grade group"):
-        return GRADES[int(group[2]) - 1]
-    # A bare 4 or 5 is the lowest of scores or the highest of groups, so it is left to be asked.
-    if score := re.fullmatch(r"(?:gleason|gs|gl)?(?:score)?([6-9]|10|7[ab]|(?:<=|≤)6)", written):
-        return {"7a": GRADES[1], "7b": GRADES[2]}.get(score[1]) or _of_score(int(score[1].lstrip("<=≤")))
-    return text
+    written = code(_EXTENT.sub(";", " ".join(text.casefold().split()))).strip(".,;:")
+    if re.fullmatch("[1-5]", written):
+        # A bare 4 or 5 is the lowest of scores or the highest of groups, so it is left to be asked.
+        return GRADES[int(written) - 1] if scale == "grade group" else text
+    groups, rest = _GROUP.findall(written), _GROUP.sub(";", written)
+    patterns = {(int(first), int(second)) for first, second in _PATTERNS.findall(rest)}
+    scores = [
+        one
+        for one in re.split(r"[-=,;:./()\[\]]", _PATTERNS.sub(";", re.sub(_NAME, "", rest)).replace("<=", "≤"))
+        if one
+    ]
+    if len(patterns) > 1 or not all(map(_SCORE.fullmatch, scores)):
+        return text
+    totals = {int(one.strip("≤ab")) for one in scores} | {sum(pair) for pair in patterns}
+    if len(totals) > 1 or (not patterns and min(totals, default=6) < 6):
+        return text
+    # A 7 is in group 2 or 3, which its patterns, its letter or a stated group settle.
+    found = {GRADES[int(group) - 1] for group in groups}
+    if totals == {7}:
+        found |= {GRADES[1 if first <= 3 else 2] for first, _ in patterns}
+        found |= {GRADES["ab".index(one[-1]) + 1] for one in scores if one[-1] in "ab"}
+        return SEVEN if not found else found.pop() if len(found) == 1 and found <= set(GRADES[1:3]) else text
+    found |= set(map(_of_score, totals))
+    return found.pop() if len(found) == 1 else text
 
 
 def _of_score(total: int) -> str:
-    return SEVEN if total == 7 else GRADES[0 if total < 7 else 3 if total == 8 else 4]
+    return GRADES[0 if total < 7 else 3 if total == 8 else 4]
 
 
 def grade_rule(threshold: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
