@@ -182,6 +182,9 @@ def _reasons(inputs: ReviewInputs, found: _Findings, scored: Scored | None, deci
         one.loc[one["deferred_until"] > pd.Timestamp(totals.on), "id"] for one in (earlier, latest)
     )
     deferred = standing_then[standing_then.isin(standing_now)]
+    if inputs.previous and len(deferred):
+        unseen = worklist.newly_suspicious(found.today, inputs.protocol, inputs.records(inputs.previous))
+        deferred = deferred[~deferred.isin(unseen)]
     silent = {
         one.site: (totals.on - one.last_result).days
         for one in totals.silent_sites

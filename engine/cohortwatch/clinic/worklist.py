@@ -18,20 +18,40 @@ from cohortwatch.cohort.history import AWAITED, History
 from cohortwatch.cohort.ids import known_spellings
 from cohortwatch.cohort.records import Records
 from cohortwatch.importing.account import BIOPSY, Account
-from cohortwatch.schedules.protocols import SurveillanceProtocol, biopsies_due, markers_due
+from cohortwatch.schedules.protocols import (
+    DOUBLING_TIME,
+    SUSPICIOUS_SCAN,
+    ImagingRule,
+    SurveillanceProtocol,
+    biopsies_due,
+    markers_due,
+    suspicious_since,
+    value_due,
+)
 from cohortwatch.words import day, duration, time_in_words
 
 # Most urgent first.
-OVER_THRESHOLD, REPEAT_TEST, DATA_QUERY, BIOPSY_OVERDUE, BIOPSY_ADVISED, DEFERRAL_ENDED, LOST, MARKER_OVERDUE = (
-    REASONS
-) = (
+(
+    OVER_THRESHOLD,
+    SUSPICIOUS_MRI,
+    REPEAT_TEST,
+    DATA_QUERY,
+    BIOPSY_OVERDUE,
+    BIOPSY_ADVISED,
+    DEFERRAL_ENDED,
+    LOST,
+    MRI_DUE,
+    MARKER_OVERDUE,
+) = REASONS = (
     "Newly over the threshold",
+    "Suspicious MRI, no biopsy since",
     "Repeat this test",
     "Data query",
     "Biopsy overdue",
     "Personalised biopsy due",
     "Deferral ended",
     "Lost to follow-up",
+    "MRI due",
     "Test overdue",
 )
 DEFERRED, SITE_SILENT = "deferred", "site silent"
@@ -74,7 +94,41 @@ def overdue(today: Today, protocol: SurveillanceProtocol | None, rules: Rules) -
         parts.append(_overdue_markers(today, protocol, rules))
     if protocol and protocol.has_biopsies:
         parts.append(_overdue_biopsies(today, protocol, rules))
+    if protocol and protocol.imaging and records.measurements["marker"].eq(protocol.imaging.marker).any():
+        parts += [_suspicious_scans(today, protocol.imaging), _scans_due(today, protocol.imaging, rules)]
     return parts
+
+
+def _suspicious_scans(today: Today, rule: ImagingRule) -> pd.DataFrame:
+    scans, about = _unanswered_scans(today, rule), today.records.about
+    scores = scans["value"].map(about.variable(rule.marker).word).astype(object)
+    detail = f"{about.name(rule.marker)} " + scores + ", " + today.when(scans["id"], scans["time"])
+    return _reason(scans["id"], SUSPICIOUS_MRI, detail, today.days_since(scans["id"], scans["time"]))
+
+
+def newly_suspicious(today: Today, protocol: SurveillanceProtocol | None, before: Records) -> pd.Series:
+    """The ids of those listed for a scan that the records `before` did not show as suspicious."""
+    if not (protocol and (rule := protocol.imaging)):
+        return pd.Series(dtype=object)
+    scans = _unanswered_scans(today, rule).merge(
+        before.measurements, "left", ["id", "time", "marker"], suffixes=("", " then")
+    )
+    return scans.loc[~(scans["value then"] >= rule.suspicious), "id"]
+
+
+def _unanswered_scans(today: Today, rule: ImagingRule) -> pd.DataFrame:
+    """The latest suspicious scan of each person who has had no biopsy since."""
+    history = today.history
+    waiting = np.flatnonzero(np.isfinite(suspicious_since(rule, history, history.last_biopsy)))
+    values = history.measurements
+    suspicious = (values["marker"] == rule.marker) & (values["value"] >= rule.suspicious)
+    return values[suspicious & values["row"].isin(waiting)].drop_duplicates("row", keep="last")
+
+
+def _scans_due(today: Today, rule: ImagingRule, rules: Rules) -> pd.DataFrame:
+    """A scan has to be booked, so it is listed with notice."""
+    due = _late(today, value_due(rule.marker, rule.scans, today.history), -rules.notice_days)
+    return _reason(due["id"], MRI_DUE, f"{today.records.about.name(rule.marker)} due " + due["when"], due["days"])
 
 
 def _overdue_markers(today: Today, protocol: SurveillanceProtocol, rules: Rules) -> pd.DataFrame:
@@ -90,7 +144,12 @@ def _overdue_markers(today: Today, protocol: SurveillanceProtocol, rules: Rules)
 def _overdue_biopsies(today: Today, protocol: SurveillanceProtocol, rules: Rules) -> pd.DataFrame:
     due = _late(today, biopsies_due(protocol, today.history), rules.biopsy_grace_days)
     rising = due["doubling_time"].map(lambda time: f" (doubling time {duration(time, protocol.time_unit)})")
-    detail = "Biopsy due " + due["when"] + rising.astype(object).where(due["reason"] != "fixed", "")
+    why = np.select(
+        [due["reason"] == DOUBLING_TIME, due["reason"] == SUSPICIOUS_SCAN],
+        [rising.astype(object), f" ({SUSPICIOUS_SCAN})"],
+        "",
+    )
+    detail = "Biopsy due " + due["when"] + why
     return _reason(due["id"], BIOPSY_OVERDUE, detail, due["days"])
 
 
@@ -175,9 +234,9 @@ def ordered(parts: Sequence[pd.DataFrame], today: Today, deferred: pd.Series, si
     table = pd.concat([part for part in parts if len(part)] or [_reason([], "", [], [])], ignore_index=True)
     table = table[table["id"].isin(today.times.index)]
     is_lost = table["id"].isin(table.loc[table["reason"] == LOST, "id"])
-    table = table[~(is_lost & table["reason"].isin([MARKER_OVERDUE, BIOPSY_OVERDUE, BIOPSY_ADVISED]))]
+    table = table[~(is_lost & table["reason"].isin([MARKER_OVERDUE, MRI_DUE, BIOPSY_OVERDUE, BIOPSY_ADVISED]))]
     people = today.records.people.loc[table["id"]].set_axis(table.index)
-    is_late = table["reason"].isin([MARKER_OVERDUE, BIOPSY_OVERDUE, LOST])
+    is_late = table["reason"].isin([MARKER_OVERDUE, MRI_DUE, BIOPSY_OVERDUE, LOST])
     no_feed = is_late & (table["weight"] <= people["site"].map(silent).astype(float))
     is_news = table["reason"].isin([OVER_THRESHOLD, REPEAT_TEST]) | (
         (table["reason"] == DATA_QUERY) & (table["weight"] > 0)

@@ -1,0 +1,103 @@
+"""MRIs on the worklist, and what one today could change."""
+
+from dataclasses import replace
+from datetime import date
+
+import pandas as pd
+import pytest
+
+from cohortwatch.access.actor import local_actor
+from cohortwatch.actions.reviewing import decide
+from cohortwatch.clinic import worklist
+from cohortwatch.clinic.assessment import Assessment
+from cohortwatch.clinic.patient import Patient
+from cohortwatch.clinic.review import review_of
+from cohortwatch.clinic.risk import RiskModel
+from cohortwatch.clinic.rules import Rules
+from cohortwatch.clinic.scan_today import under_each_score
+from cohortwatch.cohort.asking import ask
+from cohortwatch.models.joint.published import prias
+from cohortwatch.present.patient.scans import scan_today_section
+from cohortwatch.schedules.cohort import unmatched
+from cohortwatch.schedules.protocols import MRI_LED, SETTING
+from cohortwatch.store.decisions import Decision
+from cohortwatch.store.settings import save_setting
+from cohortwatch.studies.surveillance import with_mri
+from tests.clinic.clinic import AUGUST, PROTOCOL, QUESTION, SEPTEMBER, YEAR, Extract, key_of, labelled, latest, load
+
+WITH_SCANS = PROTOCOL.model_copy(update={"imaging": MRI_LED.imaging})
+
+
+class Scanned(Extract):
+    """Everyone had an MRI of 2 on the day of his biopsy."""
+
+    def __post_init__(self):
+        super().__post_init__()
+        self.mri = {(man, 365): 2.0 for man in self.people.index}
+
+    def records(self):
+        records = super().records()
+        scans = pd.DataFrame(
+            [(man, day / YEAR, score) for (man, day), score in self.mri.items()], None, ["id", "time", "value"]
+        )
+        values = pd.concat([records.measurements, scans.assign(marker="mri", limit=0)])
+        return replace(
+            records, measurements=values.astype({"limit": "int8"}).sort_values(["id", "time"], ignore_index=True)
+        )
+
+
+def reasons_after(store, extract):
+    load(store, extract)
+    save_setting(store, "clinic", SETTING, WITH_SCANS.model_dump(mode="json"))
+    return review_of(latest(store)).reasons
+
+
+def test_the_worklist_has_scans_that_are_due_and_suspicious_ones_without_a_biopsy(store):
+    extract = Scanned(AUGUST)
+    del extract.mri["A01", 365]
+    extract.mri |= {("A02", 600): 4, ("A03", 600): 5, ("A04", 360): 5, ("A05", 600): 3}
+    extract.biopsies["A03", 620] = ""
+    assert labelled(store, reasons_after(store, extract), "reason", "detail") == [
+        ("A01", worklist.MRI_DUE, "mri due 3 Oct 2024"),
+        ("A02", worklist.SUSPICIOUS_MRI, "mri 4, 29 May 2025"),
+    ]
+
+
+def test_a_deferral_hides_a_suspicious_scan_that_was_known_but_not_a_new_one(store):
+    august, september = Scanned(AUGUST), Scanned(SEPTEMBER)
+    august.mri["A02", 600] = september.mri["A02", 600] = september.mri["A03", 600] = 4
+    reasons_after(store, august)
+    decision = Decision(action="Continue surveillance", decided_by="Team", deferred_until=date(2026, 1, 1))
+    for man in ("A02", "A03"):
+        decide(store, local_actor(), latest(store).snapshot, key_of(store, man), decision)
+    reasons = reasons_after(store, september)
+    suspicious = reasons[reasons["reason"] == worklist.SUSPICIOUS_MRI]
+    assert labelled(store, suspicious, "held") == [("A02", worklist.DEFERRED), ("A03", "")]
+
+
+def assessed(**settings):
+    extract = Scanned(date(2025, 12, 31))
+    cohort, fit = ask(extract.records(), QUESTION), with_mri(prias(), "expert").at_sensitivity(0.75)
+    patient, model = Patient.of(cohort, "A00", Rules()), RiskModel.of(fit, cohort)
+    planning = unmatched(PROTOCOL, 11, 0.75, MRI_LED.imaging).with_settings(**settings)
+    return Assessment(patient, PROTOCOL, model, planning, risks=model.risks(patient.history, [0, 1]))
+
+
+def test_the_risks_after_each_score_average_to_the_risk_before_it():
+    assessment = assessed(trade_off=1.5)
+    lines = under_each_score(assessment)
+    assert lines["chance"].sum() == pytest.approx(1) and lines["risk"].is_monotonic_increasing
+    assert lines["chance"] @ lines["risk"] == pytest.approx(assessment.risk(1)["risk"], rel=0.02)
+    assert lines["chance"] @ lines["positive_today"] == pytest.approx(0.75 * assessment.risk(0)["risk"], rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [
+        ({"trade_off": 0.01}, "No mri result would change the advice: the next biopsy stays on"),
+        ({"trade_off": 1.5}, "The result would decide: a biopsy would follow"),
+        ({"longest_gap": 1}, "No mri result would change the advice: a biopsy is due whatever"),
+    ],
+)
+def test_it_says_whether_a_scan_would_change_the_advice(settings, advice):
+    assert scan_today_section(assessed(**settings)).text.startswith(advice)
