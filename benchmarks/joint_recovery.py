@@ -33,11 +33,11 @@ def associations(seed: int) -> pd.DataFrame:
     return table.assign(seed=seed, true=[true[key] for key in zip(table["part"], table["term"], strict=True)])
 
 
-def judge(table: pd.DataFrame) -> Iterator[Measurement]:
+def judge(table: pd.DataFrame, title: str = "Joint model") -> Iterator[Measurement]:
     for (part, term), own in table.groupby(["part", "term"]):
         bias = abs((own["estimate"] - own["true"]).mean()) / own["se"].mean()
         covered = 100 * own["true"].between(own["lower"], own["upper"]).mean()
-        name = f"Joint model, {len(own)} cohorts, {part}, {term}"
+        name = f"{title}, {len(own)} cohorts, {part}, {term}"
         yield Measurement(f"{name}: bias", bias, "standard errors", target="under 0.25", met=bool(bias < 0.25))
         yield Measurement(f"{name}: coverage", covered, "%", target="at least 90", met=bool(covered >= 90))
 

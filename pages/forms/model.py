@@ -3,6 +3,7 @@
 from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from cohortwatch.analysis.file import Analysis, CohortSpec
 from cohortwatch.analysis.plan import Plan
@@ -10,6 +11,7 @@ from cohortwatch.base import checked
 from cohortwatch.cohort.records import AT_ENTRY
 from cohortwatch.errors import SpecError
 from cohortwatch.formula.formulas import quoted
+from cohortwatch.models.imaging import possible_imaging, usual_imaging
 from cohortwatch.models.registry import FAMILIES, suitable_families
 from cohortwatch.models.spec import Marker, ModelSpec
 from cohortwatch.validation.planning import default_plan
@@ -40,6 +42,7 @@ def model_form(view: View) -> Analysis | None:
         usable = kind.usable_markers(cohort)
         usual = kind.usual_markers(cohort)
         names = columns[1].multiselect("Biomarkers", usable, usual, about.name, key=f"{key}.markers.{len(usable)}")
+    imaging = _imaging(view, columns[1], names, key) if "imaging_accuracy" in kind.model_fields else []
     offered = [name for name in cohort.covariates if not (over_time and name.endswith(AT_ENTRY))]
     covariates = columns[2 if over_time else 1].multiselect(
         "Allow for" if over_time else "Predictors",
@@ -55,13 +58,29 @@ def model_form(view: View) -> Analysis | None:
         markers = [_marker(view, name, kind, f"{key}.{family}.{name}") for name in names]
         st.markdown("**Model**")
         start = {"covariates": " + ".join(map(quoted, covariates)) or "1"}
-        settings = settings_form(kind, start, f"{key}.{family}", skip=("markers", "imaging", "imaging_accuracy"))
-        spec = checked(kind, settings | {"markers": markers}, "The model")
+        settings = settings_form(
+            kind, start, f"{key}.{family}", skip=("markers", "imaging", *([] if imaging else ["imaging_accuracy"]))
+        )
+        spec = checked(kind, settings | {"markers": markers, "imaging": imaging}, "The model")
         st.markdown("**Validation**")
         plan = _plan(view, spec, f"{key}.{family}.plan")
         seed = st.number_input("Seed", 0, value=1, key=f"{key}.seed", width=200)
     stored = CohortSpec.stored(view.snapshot.id, view.question)
     return checked(Analysis, {"cohort": stored, "model": spec, "validate": plan, "seed": seed})
+
+
+def _imaging(view: View, column: DeltaGenerator, markers: list[str], key: str) -> list[str]:
+    offered = [name for name in possible_imaging(view.cohort) if name not in markers]
+    if not offered:
+        return []
+    return column.multiselect(
+        "Imaging",
+        offered,
+        [name for name in usual_imaging(view.cohort) if name in offered],
+        view.snapshot.about.name,
+        key=f"{key}.imaging.{len(offered)}",
+        help="Scores that tell whether the event has already happened unseen, such as PRECISE or PI-RADS.",
+    )
 
 
 def _marker(view: View, name: str, kind: type[ModelSpec], key: str) -> dict[str, Any]:

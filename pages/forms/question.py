@@ -7,13 +7,15 @@ from cohortwatch.base import checked
 from cohortwatch.cohort.cohort import NO_EVENT
 from cohortwatch.cohort.question import Codes, Question
 from cohortwatch.cohort.records import Records
-from cohortwatch.errors import CohortwatchError
+from cohortwatch.errors import CohortwatchError, listing
 from cohortwatch.formula.expressions import code
 from cohortwatch.importing.first_question import PROGRESSION, is_graded, propose_question
 from cohortwatch.presets.gleason import RANKS, UPGRADE, grade_rule
+from pages.forms.sensitivity import sensitivity_form
 from pages.widgets.text import plain
 
 MOST_VALUES = 40
+_NOT_DONE = "Inadequate: counts as not done"
 _WELL, _UNKNOWN = "No event", "Unknown: leave out"
 _GRADE_RULES = {
     0: "Any upgrade from the grade at entry",
@@ -42,25 +44,28 @@ def question_form(records: Records, start: Question | None, key: str) -> Questio
         "Biopsies find the event of interest", bool(start.biopsy_events), f"{key}.by"
     )
     biopsy = _biopsy_meanings(results, start, key) if by_biopsy else {}
+    detection = sensitivity_form(start, is_graded(results), key) if by_biopsy else {}
     listed = _meanings(start.events, start.no_event)
     status: Meanings | None = listed
     if (statuses != "").any():
         st.markdown("**Status at the end of follow-up**")
         st.caption("Choose a meaning, or type the name of an event. Values given the same name are one event.")
         status = _ask(statuses, listed, f"{key}.status", ("death", "treatment", "lost"), blank=True)
-    if biopsy is None or status is None:
+    if biopsy is None or status is None or detection is None:
         # Drawn all the same, since a control that is not drawn forgets what was typed in it.
         _description(records, start, key)
-        st.info("Say what each value means.")
+        st.info("Say what each value means." if None in (biopsy, status) else "Say how often a biopsy finds the event.")
         return None
 
     events, no_event = _lists(status, start.events, start.no_event)
+    not_done = tuple(value for value, meaning in biopsy.items() if meaning == _NOT_DONE)
+    biopsy = {value: meaning for value, meaning in biopsy.items() if meaning != _NOT_DONE}
     biopsy_events, biopsy_no_event = _lists(biopsy, start.biopsy_events, start.biopsy_no_event)
     if len(events) > 1 and not by_biopsy:
         first = st.selectbox("Event of interest", list(events), key=f"{key}.first", help="The others compete with it.")
         events = {first: events[first]} | events
     keys = {"events": events, "no_event": no_event, "biopsy_events": biopsy_events, "biopsy_no_event": biopsy_no_event}
-    keys |= _description(records, start, key)
+    keys |= {"biopsy_not_done": not_done} | detection | _description(records, start, key)
     if not events and not biopsy_events:
         st.info("No value counts as an event yet. A question needs a status or a biopsy result that does.")
         return None
@@ -92,7 +97,13 @@ def _biopsy_meanings(results: pd.Series, start: Question, key: str) -> Meanings 
             others = {value: meaning for value, meaning in given.items() if value not in (*RANKS, UPGRADE)}
             given = others | _meanings({name: positive}, negative)
         results = results[~results.isin([*positive, *negative])]
-    return _ask(results[results != ""], given, f"{key}.biopsy", (PROGRESSION,))
+    plainly = [
+        result for result in results.unique() if start.is_not_done(result) and result not in start.biopsy_not_done
+    ]
+    if plainly:
+        st.caption(plain(f"Counted as not done: {listing(plainly)} ({results.isin(plainly).sum():,} biopsies)."))
+    given |= dict.fromkeys(start.biopsy_not_done, _NOT_DONE)
+    return _ask(results[~results.isin(["", *plainly])], given, f"{key}.biopsy", (PROGRESSION, _NOT_DONE))
 
 
 def _meanings(events: dict[str, Codes], none: Codes) -> Meanings:

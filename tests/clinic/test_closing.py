@@ -26,6 +26,7 @@ from cohortwatch.schedules.protocols import ANNUAL, SETTING
 from cohortwatch.store.approvals import approval_history, approved_run
 from cohortwatch.store.cached import run_of
 from cohortwatch.store.decisions import Decision, load_decisions
+from cohortwatch.store.runs import save_run
 from cohortwatch.store.settings import save_setting
 from cohortwatch.validation.result import Validation
 from cohortwatch.words import RESEARCH_USE
@@ -150,7 +151,20 @@ def test_recalibration_follows_the_events_of_the_new_snapshot(store):
     new = run_of(store, run_stored(store, local_actor(), offers["recalibrate"]))
     entry = latest(store).cohort().history(0.0)
     old_risk, new_risk = (RiskModel.stored(store, one.id).event_risks(entry, 1)["risk"].mean() for one in (run, new))
-    assert old_risk < 0.2 and new_risk == pytest.approx(0.5, abs=0.1)
+    # Half were upgraded, and the published model's biopsies find three in four.
+    assert old_risk < 0.2 and new_risk == pytest.approx(0.5 / 0.75, abs=0.1)
+
+
+def test_a_review_asks_for_the_refit_of_a_model_from_before_misses_were_allowed_for(store):
+    run = approved(store, load(store, Extract(JUNE)))
+    assert not any("at its word" in caution for caution in scored_review(latest(store)).totals.cautions)
+    perfect = run.fit.at_sensitivity(1)
+    old = perfect.model_copy(update={"summary": perfect.summary.model_copy(update={"assumed_sensitivity": None})})
+    save_run(store, old_run := replace(run, id="0" * 16, fit=old))
+    approve(store, local_actor(), old_run, "Team")
+    assert any("misses progression about 25%" in one for one in scored_review(latest(store)).totals.cautions)
+    refit = run_of(store, run_stored(store, local_actor(), renewals(latest(store))["refit"]))
+    assert refit.fit.summary.sensitivity == 0.75
 
 
 def test_reports_carry_their_source_and_keep_notes_as_text(store, tmp_path):

@@ -10,6 +10,8 @@ from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata, make_records
 from cohortwatch.models.baseline.imputation import case_shares
 from cohortwatch.models.baseline.spec import CoxSpec
+from cohortwatch.models.joint.published import prias
+from cohortwatch.models.joint.simulation import simulate, with_imaging
 from cohortwatch.models.registry import fit_model
 
 BY_BIOPSY = Question(biopsy_events={"progression": (1,)}, biopsy_no_event=(0,))
@@ -74,3 +76,23 @@ def test_risk_driven_biopsies_show_a_doubled_hazard_and_not_a_correct_one():
     assert sum(one.drifted for one in doubled) >= 9
     assert sum(one.drifted for one in correct) <= 1
     assert sum(one.observed for one in correct) / sum(one.expected for one in correct) == pytest.approx(1, abs=0.07)
+
+
+def test_a_true_model_is_in_line_when_biopsies_miss_and_later_scans_prompt_them():
+    men, rng = 2500, np.random.default_rng(2)
+    fit = with_imaging(prias(), "mri", "expert").at_sensitivity(0.75)
+    ages = pd.DataFrame({"id": np.arange(men), "age": 65.0})
+    due = pd.DataFrame({"time": [0, 1, 0.5, 1.5], "marker": ["psa", "psa", "mri", "mri"]})
+    drawn = simulate(fit, ages, due.merge(pd.DataFrame({"row": range(men)}), how="cross"), 3, rng)
+    visits = drawn.visits.rename(columns={"row": "id"})
+    suspicious = visits.query("time == 1.5 and value >= 4")["id"].to_numpy()
+    biopsies = pd.DataFrame({"id": np.r_[ages["id"], suspicious, suspicious]})
+    biopsies["time"] = np.repeat([1, 1.6, 2.2], [men, len(suspicious), len(suspicious)])
+    onset = drawn.event_times["progression"].to_numpy()[biopsies["id"]]
+    biopsies["result"] = 1 * ((onset <= biopsies["time"]) & (rng.random(len(onset)) < 0.75))
+    cohort = ask(make_records(Metadata(), ages, visits, biopsies), BY_BIOPSY)
+    history = cohort.history(1.2, cohort.at_risk(1.2))
+    stored = predictions.forecast(RiskModel(fit, fit.spec.target(BY_BIOPSY), 10), history, 1.0)
+    found = monitor([stored], cohort, fit=fit)
+    assert found.ratio[1] < 1 < found.ratio[2] and found.observed > 100
+    assert monitor([stored], cohort, fit=prias().at_sensitivity(0.75)).drifted

@@ -19,6 +19,7 @@ from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.records import Records
 from cohortwatch.errors import CohortwatchError, SpecError
 from cohortwatch.models.contract import Fit, GivesCurves
+from cohortwatch.models.misses import refit_cautions
 from cohortwatch.models.registry import covariates_of
 from cohortwatch.schedules.applying import compared_with
 from cohortwatch.schedules.cohort import next_biopsies
@@ -206,7 +207,7 @@ def _risks(assessment: Assessment, model: RiskModel) -> pd.DataFrame:
 
 
 def _doubts(patient: Patient, fit: Fit, fitted: Cohort, covariates: list[str]) -> list[str]:
-    doubts, markers = [], fit.spec.marker_names
+    doubts, markers = refit_cautions(fit, replace(fitted, sensitivity=None)), fit.spec.marker_names
     if fit.summary.borrowed:
         doubts.append(f"{BORROWED} Its bands show the uncertainty about the patient only.")
     if patient.key == TYPED:

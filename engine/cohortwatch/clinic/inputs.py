@@ -1,7 +1,7 @@
 """Everything that a review is worked out from."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pandas as pd
@@ -83,7 +83,11 @@ class ReviewInputs:
         return cohort_of(self.store, (snapshot or self.snapshot).id, self.question)
 
     def today(self) -> Today:
-        return Today(self.records(), under_surveillance(self.cohort(), self.rules))
+        records, question = self.records(), self.question
+        results = records.biopsies["result"]
+        inadequate = results.isin([result for result in results.unique() if question.is_not_done(result)])
+        records = replace(records, biopsies=records.biopsies[~inadequate]) if inadequate.any() else records
+        return Today(records, under_surveillance(self.cohort(), self.rules))
 
     def changes_since(self, other: Snapshot) -> pd.DataFrame:
         standings = standing(self.cohort(other), self.rules), standing(self.cohort(), self.rules)

@@ -2,10 +2,12 @@
 
 Flagged people are biopsied sooner, so their progression is found sooner, and counting what is found by a fixed horizon
 would favour any model. Instead each biopsy is scored when it is done, against the chance that the last review before it
-gave of progression between the previous biopsy and this one. That holds whatever in the forecast prompted the biopsy.
+gave of its being positive: the sensitivity times the chance of undetected progression, carried forward through any
+biopsies and scans since. That holds whatever in the forecast, or in those scans, prompted the biopsy.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,9 +15,10 @@ import pandas as pd
 from cohortwatch.base import Frozen
 from cohortwatch.clinic.predictions import FORECAST_KEYS
 from cohortwatch.cohort.cohort import Cohort
-from cohortwatch.models.contract import Z95
+from cohortwatch.models.contract import Z95, Fit, ReadsScans
 from cohortwatch.numerics.arrays import Floats
 from cohortwatch.numerics.survival import exposure
+from cohortwatch.schedules.protocols import TINY
 from cohortwatch.schedules.today import times_today
 from cohortwatch.validation.calibration import risk_groups
 from cohortwatch.validation.ipcw import FEWEST_EVENTS, known_status
@@ -61,11 +64,19 @@ class Monitoring(CalibrationGroup):
         return (lower > 1 and ratio > TOLERATED) or (upper < 1 and ratio < 1 / TOLERATED)
 
 
-def monitor(forecasts: Sequence[pd.DataFrame], cohort: Cohort, shares: pd.Series | None = None) -> Monitoring:
-    """Score the forecasts of consecutive reviews, oldest first, by what `cohort` now knows, and any `case_shares`."""
+def monitor(
+    forecasts: Sequence[pd.DataFrame], cohort: Cohort, shares: pd.Series | None = None, fit: Fit | None = None
+) -> Monitoring:
+    """Score the forecasts of consecutive reviews, oldest first, by what `cohort` now knows, and any `case_shares`.
+
+    The `fit` that made them gives the sensitivity of biopsies and the accuracy of scans.
+    """
     if not cohort.timed or not forecasts:
         return Monitoring(reviews=len(forecasts), scored=0, observed=0, expected=0)
-    score = _at_biopsies if cohort.observation.interval_censored else _over_periods
+    score: Callable[[pd.DataFrame, Cohort, pd.Series], pd.DataFrame] = _over_periods
+    if cohort.observation.interval_censored:
+        sensitivity = fit.summary.sensitivity if fit else 1.0
+        score = partial(_at_biopsies, _tests(cohort, sensitivity, _scans(fit, cohort, forecasts)), sensitivity)
     case = 1.0 * (cohort.outcomes["cause"] == cohort.event)
     case = case if shares is None else shares.reindex(case.index).fillna(case)
     until, parts = pd.Series(np.inf, cohort.ids), []
@@ -77,16 +88,48 @@ def monitor(forecasts: Sequence[pd.DataFrame], cohort: Cohort, shares: pd.Series
     return _judged(table.dropna(), len(forecasts), unscored=int(table.isna().any(axis=1).sum()))
 
 
-def _at_biopsies(forecast: pd.DataFrame, cohort: Cohort, case: pd.Series) -> pd.DataFrame:
-    biopsies = cohort.biopsies.drop_duplicates(["id", "time"], keep="last")
-    biopsies = biopsies.assign(previous=biopsies.groupby("id")["time"].shift(fill_value=0.0))
-    biopsies = biopsies[biopsies["id"].isin(forecast.index)]
-    rows = forecast.loc[biopsies["id"]]
-    time, previous = biopsies["time"].to_numpy(), biopsies["previous"].to_numpy()
-    risk = -np.expm1(_hazard(rows, previous) - _hazard(rows, time))
-    observed = biopsies["positive"] * biopsies["id"].map(case)
+def _scans(fit: Fit | None, cohort: Cohort, forecasts: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
+    """Those between a person's first forecast and a biopsy, each with the likelihood `ratio` of its score."""
+    if fit is None or not isinstance(fit, ReadsScans):
+        return []
+    values, tables = cohort.measurements, []
+    since = pd.concat([one[["id", "as_of"]] for one in forecasts]).groupby("id")["as_of"].min()
+    for name in fit.spec.imaging:
+        scans = values[values["marker"] == name]
+        until = scans["id"].map(cohort.biopsies.groupby("id")["time"].max())
+        known = np.concatenate(fit.scores(name))
+        scans = scans[(scans["time"] > scans["id"].map(since)) & (scans["time"] <= until) & scans["value"].isin(known)]
+        if len(scans):
+            chances = fit.score_chances(cohort.history(scans["time"] - TINY, scans["id"]), name)
+            group = np.searchsorted([scores[-1] for scores in fit.scores(name)], scans["value"])
+            before, after = chances[np.arange(len(scans)), :, group].T
+            tables.append(scans[["id", "time"]].assign(biopsy=False, positive=False, ratio=after / before))
+    return tables
+
+
+def _tests(cohort: Cohort, sensitivity: float, scans: list[pd.DataFrame]) -> pd.DataFrame:
+    """In order, a scan before the biopsy of its day. `ratio` multiplies the odds of undetected progression."""
+    biopsies = cohort.biopsies.drop_duplicates(["id", "time"], keep="last")[["id", "time", "positive"]]
+    tests = pd.concat([*scans, biopsies.assign(biopsy=True, ratio=1 - sensitivity)], ignore_index=True)
+    return tests.sort_values(["id", "time", "biopsy"], ignore_index=True)
+
+
+def _at_biopsies(
+    tests: pd.DataFrame, sensitivity: float, forecast: pd.DataFrame, cohort: Cohort, case: pd.Series
+) -> pd.DataFrame:
+    # The tests that the forecast did not know of: a biopsy may have been reported late.
+    known_until = np.where(tests["biopsy"], *(tests["id"].map(forecast[name]) for name in ("free_until", "as_of")))
+    tests = tests[tests["time"] > known_until]
+    rows, time, ratio = forecast.loc[tests["id"]], tests["time"].to_numpy(), tests["ratio"].to_numpy()
+    free, order = np.exp(-_hazard(rows, time)), tests.groupby("id").cumcount().to_numpy()
+    undetected = 1 - free
+    for step in range(1, order.max(initial=0) + 1):
+        at = np.flatnonzero(order == step)
+        undetected[at] = undetected[at - 1] * ratio[at - 1] + free[at - 1] - free[at]
+    risk = sensitivity * undetected / (undetected + free)
+    observed = tests["positive"] * tests["id"].map(case)
     table = pd.DataFrame(zip(risk, risk, risk * (1 - risk), observed, strict=True), None, _COLUMNS)
-    return table[(time > rows["as_of"].to_numpy()) & (time <= rows["until"].to_numpy())]
+    return table[tests["biopsy"].to_numpy() & (time > rows["as_of"].to_numpy()) & (time <= rows["until"].to_numpy())]
 
 
 def _over_periods(forecast: pd.DataFrame, cohort: Cohort, case: pd.Series) -> pd.DataFrame:

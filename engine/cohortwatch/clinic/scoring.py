@@ -17,6 +17,7 @@ from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.errors import SpecError
 from cohortwatch.models.baseline.imputation import case_shares
 from cohortwatch.models.contract import GivesCurves
+from cohortwatch.models.misses import refit_cautions
 from cohortwatch.models.registry import complete_cases
 from cohortwatch.parallel import Progress, quiet
 from cohortwatch.schedules.cohort import next_biopsies
@@ -86,7 +87,8 @@ def score(inputs: ReviewInputs, progress: Progress = quiet) -> None:
 
     progress(0.9, "Checking the model against what has happened")
     shares = case_shares(model.fit.spec, complete_cases(model.fit.spec, cohort))
-    verdict = Verdict(monitoring=monitor(_forecasts(inputs, inputs.run), cohort, shares), cautions=cautions)
+    cautions = (*refit_cautions(model.fit, cohort), *cautions)
+    verdict = Verdict(monitoring=monitor(_forecasts(inputs, inputs.run), cohort, shares, model.fit), cautions=cautions)
     frames = {
         "scores": scores[SCORE_COLUMNS],
         "to repeat": to_repeat,

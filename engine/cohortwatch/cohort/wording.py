@@ -2,10 +2,12 @@
 
 from pydantic import ValidationError
 
+from cohortwatch.cohort.observation import PERFECT
 from cohortwatch.cohort.question import Codes, Question
 from cohortwatch.formula.expressions import code
 
 _WORDING = {"title", "caveat", "events", "no_event", "biopsy_events", "biopsy_no_event"}
+_WORDING |= {"biopsy_not_done", "biopsy_sensitivity"}
 
 
 def reworded(earlier: Question, later: Question) -> Question | None:
@@ -24,6 +26,8 @@ def reworded(earlier: Question, later: Question) -> Question | None:
             name: _joined(codes, later.biopsy_events[name]) for name, codes in earlier.biopsy_events.items()
         },
         "biopsy_no_event": _joined(earlier.biopsy_no_event, later.biopsy_no_event),
+        "biopsy_not_done": _joined(earlier.biopsy_not_done, later.biopsy_not_done),
+        "biopsy_sensitivity": later.biopsy_sensitivity or earlier.biopsy_sensitivity,
     }
     try:
         return Question(**dict(earlier) | wording)
@@ -47,7 +51,9 @@ def _conditions(question: Question) -> str:
 def _substance(question: Question) -> object:
     reads_status = bool(question.events or question.no_event)
     events = question.causes, set(question.events), set(question.biopsy_events)
-    return question.model_dump(exclude=_WORDING), events, reads_status, question.asks_for_upgrades
+    # To say that biopsies never miss only puts into words what was assumed.
+    sensitivity = question.observation.sensitivity or PERFECT
+    return question.model_dump(exclude=_WORDING), events, sensitivity, reads_status, question.asks_for_upgrades
 
 
 def _joined(known: Codes, other: Codes) -> Codes:

@@ -1,6 +1,7 @@
 """The Mayo Clinic cohort of primary biliary cholangitis, with two questions."""
 
 from cohortwatch.cohort.mapping import ColumnMapping
+from cohortwatch.cohort.observation import PERFECT
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata, Records
 from cohortwatch.cohort.variables import Variable
@@ -43,6 +44,8 @@ QUESTIONS = {
             "is taken as a biopsy, and progression lies between the first stage 4 and the staging before it."
         ),
         biopsy_events={"stage 4": (4,)},
+        # The event is the stage as it was read. How often a liver biopsy understages is not known here.
+        biopsy_sensitivity=PERFECT,
         biopsy_no_event=(1, 2, 3),
         events={"death or transplant": ("death", "transplant")},
         no_event=("alive",),

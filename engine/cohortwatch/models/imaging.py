@@ -6,6 +6,7 @@ u lasts within a person, so that a stable lesion is no fresh evidence at every s
 so cut points and shift are marginal. An `accuracy` is (first cut, log gaps between cuts, shift, logit share).
 """
 
+import re
 from typing import Literal
 
 import numpy as np
@@ -22,7 +23,6 @@ from cohortwatch.presets import mri
 AccuracySource = Literal["cohort", "pooled", "expert"]
 
 MOST_SCORES = 10
-# People with a scan after entry, and those among them whose event was found.
 FEWEST_SCANNED, FEWEST_FOUND = 50, 10
 # The trapezoid rule, which stays exact when many scans make the posterior of u narrow.
 NODES = np.linspace(-5, 5, 41)
@@ -119,6 +119,31 @@ def _unpacked(accuracy: Floats) -> tuple[Floats, Floats, Floats]:
     return steps.cumsum(axis=-1), accuracy[..., -2:-1], expit(accuracy[..., -1:].clip(-20, 6))
 
 
+def possible_imaging(cohort: Cohort) -> list[str]:
+    """The results in visits that have few enough values."""
+    if not cohort.observation.interval_censored:
+        return []
+    values = cohort.measurements.groupby("marker")["value"].nunique()
+    return values.index[values <= MOST_SCORES].tolist()
+
+
+def usual_imaging(cohort: Cohort) -> list[str]:
+    """To propose: the first that is named like an MRI's score, if its accuracy can be learned."""
+    named = [name for name in possible_imaging(cohort) if re.search(mri.NAMES, name, re.IGNORECASE)]
+    return [name for name in named if _can_be_learned(*_scanned(cohort, name))][:1]
+
+
+def _scanned(cohort: Cohort, name: str) -> tuple[int, int]:
+    """The people with a scan after entry, and those among them whose event was found."""
+    values = cohort.measurements
+    scanned = np.unique(values.loc[(values["marker"] == name) & (values["time"] > 0), "subject"])
+    return len(scanned), int((cohort.outcomes["cause"].to_numpy()[scanned] == cohort.event).sum())
+
+
+def _can_be_learned(scanned: int, found: int) -> bool:
+    return scanned >= FEWEST_SCANNED and found >= FEWEST_FOUND
+
+
 def learn_imaging(name: str, source: AccuracySource, cohort: Cohort, earlier: Imaging | None = None) -> Imaging:
     """A refit keeps the scores of the `earlier` fit, so that it can read a rare one that its own people lack."""
     if not cohort.observation.interval_censored:
@@ -137,12 +162,11 @@ def learn_imaging(name: str, source: AccuracySource, cohort: Cohort, earlier: Im
         )
     if source != "cohort":
         return Imaging(name=name, scores=_published_scores(name, seen), source=source)
-    scanned = np.unique(scans.loc[scans["time"] > 0, "subject"])
-    found = int((cohort.outcomes["cause"].to_numpy()[scanned] == cohort.event).sum())
-    if len(scanned) < FEWEST_SCANNED or found < FEWEST_FOUND or len(seen) < 2:
+    scanned, found = _scanned(cohort, name)
+    if not _can_be_learned(scanned, found) or len(seen) < 2:
         raise DataError(
             f"Learning the accuracy of '{name}' needs two different scores, and scans after entry of {FEWEST_SCANNED} "
-            f"people of whom {FEWEST_FOUND} had {cohort.event}; there are {len(scanned)} and {found}. For prostate "
+            f"people of whom {FEWEST_FOUND} had {cohort.event}; there are {scanned} and {found}. For prostate "
             'MRI, use the published accuracy with imaging_accuracy = "pooled". Otherwise leave it out.'
         )
     # A score of the five that nobody has had yet goes with the nearest that somebody has.

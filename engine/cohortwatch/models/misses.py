@@ -9,7 +9,7 @@ import pandas as pd
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.cohort.observation import PERFECT
-from cohortwatch.models.contract import Summary, risk_table
+from cohortwatch.models.contract import Fit, Summary, risk_table
 from cohortwatch.models.imaging import Imaging
 from cohortwatch.models.onset import Detection, OnsetIntervals
 from cohortwatch.models.spec import ModelSpec
@@ -58,19 +58,24 @@ def with_sensitivity(summary: Summary, cohort: Cohort, estimate: float | None = 
     return summary.model_copy(update=fields | {"notes": tuple(dict.fromkeys([*summary.notes, *notes]))})
 
 
-def refit_needed(summary: Summary, cohort: Cohort) -> str | None:
-    """Why a fit that took biopsies as perfect without being told so should be replaced, if it is one."""
-    if not cohort.by_biopsy or summary.assumed_sensitivity:
-        return None
-    taken = "This model takes every negative biopsy at its word"
-    if cohort.observation.misses:
-        return (
-            f"{taken}, though about {1 - cohort.observation.detection_chance:.0%} of {cohort.event} is missed, so its "
-            "risks after a biopsy and its delays are too low. Refit it on the Review page."
-        )
-    if cohort.observation.sensitivity:
-        return None
-    return f"{taken}. If biopsies miss, its risks after one are too low. {_STATE_IT}"
+def takes_biopsies_at_their_word(fit: Fit, cohort: Cohort) -> bool:
+    """Whether a fit is older than the sensitivity that fitting it again would go by."""
+    return not fit.summary.assumed_sensitivity and for_model(fit.spec, cohort).observation.misses
+
+
+def refit_cautions(fit: Fit, cohort: Cohort) -> list[str]:
+    """Why a fit that took biopsies as perfect, without being told so, should be replaced."""
+    target = fit.spec.target(cohort.question)
+    # Being diagnosed during follow-up is observed as it is.
+    if not cohort.by_biopsy or fit.summary.assumed_sensitivity or (target.by_class and not target.horizon):
+        return []
+    taken, observation = "This model takes every negative biopsy at its word", for_model(fit.spec, cohort).observation
+    if observation.misses:
+        return [
+            f"{taken}, though a biopsy misses {cohort.event} about {1 - observation.detection_chance:.0%} of the time. "
+            "Its risks after a biopsy, and its delays, are too low. Refit it on the Review page, and approve the refit."
+        ]
+    return [] if observation.sensitivity else [f"{taken}. If biopsies miss, its risks are too low. {_STATE_IT}"]
 
 
 def allowing_for_misses(

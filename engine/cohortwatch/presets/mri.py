@@ -1,5 +1,6 @@
 """The published accuracy of serial prostate MRI, where a PRECISE or PI-RADS score of 4 or 5 is positive."""
 
+NAMES = r"mri|precise|pi.?rads"
 SCORES = (1.0, 2.0, 3.0, 4.0, 5.0)
 LOWEST_POSITIVE = 4.0
 # The share positive among those who have progressed, and among those who have not.

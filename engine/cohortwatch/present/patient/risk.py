@@ -7,7 +7,8 @@ import pandas as pd
 
 from cohortwatch.clinic.assessment import Assessment
 from cohortwatch.clinic.patient import Patient
-from cohortwatch.models.contract import GivesCurves
+from cohortwatch.clinic.risk import LIMITS
+from cohortwatch.models.contract import GivesCurves, VariesSensitivity
 from cohortwatch.present.patient.timeline import biopsy_layers, time_axis, timeline
 from cohortwatch.present.section import Chart, Headline
 from cohortwatch.present.theme import GREY, HEIGHT, ORANGE, percent_axis, tooltips
@@ -33,10 +34,28 @@ def risk_figures(assessment: Assessment) -> list[Headline]:
     patient, ahead = assessment.patient, _figure(risk_name(assessment), assessment.risk(assessment.ahead))
     if not patient.cohort.by_biopsy:
         return [ahead]
-    today = _figure(POSITIVE_TODAY, assessment.risk(0))
-    if patient.history.free_until.item() >= patient.now:
+    assert assessment.fit is not None
+    sensitivity = assessment.fit.summary.sensitivity
+    today = _figure(POSITIVE_TODAY, assessment.risk(0)[LIMITS] * sensitivity)
+    if patient.history.free_until.item() >= patient.now and sensitivity == 1:
         today = replace(today, note="Known to be free today")
     return [today, ahead]
+
+
+def misses_notes(assessment: Assessment) -> list[str]:
+    """How much of the risk is already there unseen, and how far the risk moves with the biopsy's sensitivity."""
+    model, history = assessment.model, assessment.patient.history
+    if model is None or not assessment.looks_ahead or not (limits := model.fit.summary.sensitivity_range):
+        return []
+    note = (
+        f"A biopsy finds {assessment.patient.cohort.event} about {model.fit.summary.sensitivity:.0%} of the time, "
+        f"and the chance that it is already there is {percent(assessment.risk(0)['risk'])}."
+    )
+    if isinstance(model.fit, VariesSensitivity):
+        varied = (replace(model, fit=model.fit.at_sensitivity(limit)) for limit in limits)
+        high, low = (percent(one.event_risks(history, assessment.window)["risk"].item()) for one in varied)
+        note += f" If biopsies found {limits[0]:.0%}, the risk above would be {high}; if {limits[1]:.0%}, {low}."
+    return [note]
 
 
 def risk_chart(assessment: Assessment) -> Chart:
@@ -47,7 +66,8 @@ def risk_chart(assessment: Assessment) -> Chart:
     text = f"The chance of {event} by each {'date' if patient.dated else 'time'}"
     text += ", with its 95% band." if own["lower"].notna().any() else "."
     if patient.cohort.by_biopsy:
-        text += " It counts from the last negative biopsy."
+        missed = fit is not None and fit.summary.sensitivity < 1
+        text += " It includes what biopsies have missed." if missed else " It counts from the last negative biopsy."
     if others := [outcome for outcome in assessment.risks["outcome"].unique() if outcome != event]:
         text += f" It allows for {' or '.join(others)} coming first."
         if patient.cohort.by_biopsy and isinstance(fit, GivesCurves):

@@ -8,7 +8,7 @@ from cohortwatch.clinic.assessment import Assessment
 from cohortwatch.clinic.patient import TYPED, Patient
 from cohortwatch.clinic.worklist import REPEAT_TEST
 from cohortwatch.present.patient.markers import main_markers, marker_charts, reading
-from cohortwatch.present.patient.risk import risk_chart, risk_figures
+from cohortwatch.present.patient.risk import misses_notes, risk_chart, risk_figures
 from cohortwatch.present.patient.scans import scan_figures
 from cohortwatch.present.section import Headline, Section
 from cohortwatch.schedules.protocols import DOUBLING_TIME, SUSPICIOUS_SCAN, TINY, doubling
@@ -28,7 +28,7 @@ def summary_section(assessment: Assessment) -> Section:
         _standing(patient),
         alerts=[*assessment.cautions, *_not_today(patient)],
         warnings=[*_ended(patient), *attention(assessment.reasons), *assessment.warnings],
-        notes=[HINDSIGHT] if assessment.by_class and not patient.followed else [],
+        notes=[HINDSIGHT] if assessment.by_class and not patient.followed else misses_notes(assessment),
         figures=[
             *_to_repeat(assessment),
             *_next_biopsy(assessment),

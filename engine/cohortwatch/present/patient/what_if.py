@@ -53,7 +53,10 @@ def _risks(assessment: Assessment, model: RiskModel, supposed: Patient) -> dict[
         return {risk_name(assessment, cause): risks[cause] for cause in cohort.causes if cause in risks}
     horizons = ({POSITIVE_TODAY: 0.0} if cohort.by_biopsy else {}) | {risk_name(assessment): assessment.ahead}
     table = model.risks(supposed.history, list(horizons.values()))
-    return dict(zip(horizons, table["risk"][table["outcome"] == cohort.event], strict=True))
+    risks = dict(zip(horizons, table["risk"][table["outcome"] == cohort.event], strict=True))
+    if cohort.by_biopsy:
+        risks[POSITIVE_TODAY] *= model.fit.summary.sensitivity
+    return risks
 
 
 def _next_value_time(assessment: Assessment, marker: str) -> float:

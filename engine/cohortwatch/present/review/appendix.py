@@ -7,6 +7,7 @@ import pandas as pd
 from cohortwatch.analysis.plan import METHOD_TITLES
 from cohortwatch.clinic.totals import Totals
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.models.contract import Summary
 from cohortwatch.present.review.sections import risk_words
 from cohortwatch.present.section import Section, Table
 from cohortwatch.validation.result import Run
@@ -76,7 +77,7 @@ def _data(run: Run, cohort: Cohort) -> dict[str, str]:
     codes = ", ".join(map(str, (question.biopsy_events | question.events)[cohort.event]))
     outcome = [
         f"The event is {cohort.event} (recorded as {codes}).",
-        "It lies between the last negative biopsy and the first positive one." * cohort.by_biopsy,
+        _detection(summary) if cohort.by_biopsy else "",
         f"Other events: {', '.join(question.causes[1:])}." * (len(question.causes) > 1),
         question.caveat,
     ]
@@ -95,6 +96,17 @@ def _data(run: Run, cohort: Cohort) -> dict[str, str]:
     }
 
 
+def _detection(summary: Summary) -> str:
+    assumed = summary.assumed_sensitivity
+    if assumed is None or assumed.mean == 1:
+        return "It lies between the last negative biopsy and the first positive one: biopsies are taken never to miss."
+    prior = f"a prior of {assumed.mean:g} with SD {assumed.sd:g}, and is {summary.sensitivity:.2f} in the risks"
+    return (
+        "Only a biopsy finds it, and it may precede any negative one. Biopsies miss independently and are never "
+        f"falsely positive; their sensitivity {f'has {prior}' if assumed.sd else f'is held at {assumed.mean:g}'}."
+    )
+
+
 def _model(totals: Totals, run: Run, cohort: Cohort) -> dict[str, str]:
     analysis, about, summary = run.analysis, cohort.about, run.fit.summary
     markers = [
@@ -102,6 +114,10 @@ def _model(totals: Totals, run: Run, cohort: Cohort) -> dict[str, str]:
         f"each person's own trend {one.random}"
         + (f", linked to the risk by its {' and '.join(one.association)}." if analysis.model.linked else ".")
         for one in analysis.model.markers
+    ]
+    markers += [
+        f"{about.name(name)}: imaging, an ordinal probit that shifts at onset, with errors that last within a person."
+        for name in analysis.model.imaging
     ]
     covariates = re.sub(r"^1$", "none", analysis.model.covariates)
     updating = f"The baseline risk of run {analysis.recalibrates} was estimated again."

@@ -33,8 +33,8 @@ def model_check_section(totals: Totals) -> Section:
         _measure("AUC", found.auc, "0.5 is chance, 1 is perfect"),
     ]
     method = (
-        "Each biopsy is compared with the chance, stored at the last review before it, of progression since the "
-        "previous biopsy, so biopsying flagged patients sooner does not flatter the model."
+        "Each biopsy is compared with the chance, stored at the last review before it, that it would be "
+        "positive, so biopsying flagged patients sooner does not flatter the model."
         if by_biopsy
         else "Each patient's time between two reviews is compared with the risk stored at the first."
     )

@@ -100,7 +100,9 @@ def risk_words(run: Run, totals: Totals, about: Metadata) -> str:
     """What the review's risk is the risk of."""
     target, question = run.analysis.target, totals.question
     name = prediction_name(target, question.causes[0], about.time_unit, totals.rules.horizon)
-    unseen = ", including any since the last negative biopsy" if question.biopsy_events and not target.by_class else ""
+    unseen = (
+        ", including any that biopsies have not found yet" if question.biopsy_events and not target.by_class else ""
+    )
     return f"the {name}{unseen}"
 
 

@@ -6,6 +6,7 @@ from cohortwatch.analysis.file import Analysis, CohortSpec
 from cohortwatch.clinic.inputs import ReviewInputs
 from cohortwatch.clinic.predictions import stored_risks
 from cohortwatch.models.contract import Recalibrates
+from cohortwatch.models.misses import takes_biopsies_at_their_word
 from cohortwatch.present.section import Section, Table
 from cohortwatch.store.cached import run_of
 from cohortwatch.words import percent
@@ -20,9 +21,10 @@ def renewals(inputs: ReviewInputs) -> dict[str, Analysis]:
     cohort = CohortSpec.stored(inputs.snapshot.id, inputs.question)
     offers = {}
     is_current = run.analysis.cohort.snapshot == inputs.snapshot.id and not run.fit.summary.borrowed
+    outdated = takes_biopsies_at_their_word(run.fit, inputs.cohort())
     if isinstance(original.fit, Recalibrates) and not is_current:
         offers["recalibrate"] = Analysis(cohort=cohort, model=original.analysis.model, recalibrates=original.id)
-    if original.analysis.cohort.snapshot != inputs.snapshot.id and not original.fit.summary.borrowed:
+    if outdated or (original.analysis.cohort.snapshot != inputs.snapshot.id and not original.fit.summary.borrowed):
         offers["refit"] = original.analysis.model_copy(update={"cohort": cohort})
     return offers
 
