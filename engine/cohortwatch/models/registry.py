@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import PlainValidator, SerializeAsAny, ValidationInfo
 
+from cohortwatch.models.landmark.spec import LandmarkSpec
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import SpecError, listing
@@ -43,6 +44,7 @@ class Family:
 # In the order of the Models menu, whose first suitable family is the one proposed.
 FAMILIES = {
     "joint": Family(JointSpec, "cohortwatch.models.joint.fitting"),
+    "landmark": Family(LandmarkSpec, "cohortwatch.models.landmark.fitting"),
     "classifier": Family(ClassifierSpec, "cohortwatch.models.classifier.fitting"),
     "binary": Family(BinarySpec, "cohortwatch.models.binary.fitting"),
     "cox": Family(CoxSpec, "cohortwatch.models.cox"),

@@ -18,6 +18,7 @@ from cohortwatch.models.target import Target
 from cohortwatch.numerics.arrays import Mask
 
 MOST_MARKERS = 12
+MOST_SUMMARISED_MARKERS = 200
 USUAL_MARKERS = ("psa", "dre")
 
 Transform = Literal["none", "log", "log1p", "log2p1", "log10", "sqrt"]
@@ -81,6 +82,9 @@ def _distinct(markers: tuple[Marker, ...]) -> tuple[Marker, ...]:
 
 
 Markers = Annotated[tuple[Marker, ...], Field(min_length=1, max_length=MOST_MARKERS), AfterValidator(_distinct)]
+ManyMarkers = Annotated[
+    tuple[Marker, ...], Field(min_length=1, max_length=MOST_SUMMARISED_MARKERS), AfterValidator(_distinct)
+]
 
 
 class ModelSpec(Frozen):

@@ -1,0 +1,1 @@
+"""The landmark supermodel: penalised cause-specific hazards on summaries of each marker so far."""

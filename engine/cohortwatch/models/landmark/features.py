@@ -1,0 +1,118 @@
+"""What a landmark model knows of each marker: summaries of its values so far, scaled as among the people fitted."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cohortwatch.base import Frozen
+from cohortwatch.cohort.history import History
+from cohortwatch.errors import SpecError, listing
+from cohortwatch.models.markers import transformed, values_of
+from cohortwatch.models.spec import Marker
+from cohortwatch.numerics.arrays import Array, Floats, Ints
+from cohortwatch.numerics.landmark.summaries import FITTED_SLOPE, FITTED_VALUE, RECENT_MEAN, SUMMARIES, summarise
+from cohortwatch.numerics.random_lines import fit_random_lines
+
+# Besides the summaries: the recent mean where it is over its upper quartile, and where it is under its lower one.
+FEATURES = (*SUMMARIES, "recent mean, when high", "recent mean, when low")
+# With more markers than this each has three features, so that time and memory grow slowly.
+MOST_IN_FULL = 24
+_FEW_FEATURES = (RECENT_MEAN, FITTED_VALUE, FITTED_SLOPE)
+# In standard deviations. A value further out counts as one at this distance.
+_FURTHEST = 6.0
+_OUTER_SHARE = 0.002
+
+
+class MarkerSeries(NamedTuple):
+    """Every marker's transformed values in a History, in its order. `marker` is a position among the markers."""
+
+    row: Ints
+    marker: Ints
+    time: Floats
+    y: Floats
+
+
+def series_of(markers: Sequence[Marker], history: History) -> MarkerSeries:
+    table = history.measurements
+    marker = pd.Index([one.name for one in markers]).get_indexer(table["marker"])
+    row, time, y = (table[name].to_numpy()[marker >= 0] for name in ("row", "time", "value"))
+    marker, y = marker[marker >= 0], y.astype(float)
+    for position, own in pd.Series(marker).groupby(marker).indices.items():
+        y[own] = transformed(markers[position], y[own])
+        if not np.isfinite(y[own]).all():
+            values_of(markers[position], history)
+    return MarkerSeries(row.astype(np.intp), marker, time.astype(float), y)
+
+
+class MarkerScaling(Frozen):
+    """A row for each marker. Times are divided by `span`, and values standardised by `centre` and `spread`.
+
+    line, ratios, noise: the marker's `RandomLines` on those scales.
+    """
+
+    span: float
+    centre: Array
+    spread: Array
+    line: Array
+    ratios: Array
+    noise: Array
+
+    @classmethod
+    def learn(cls, markers: Sequence[Marker], series: MarkerSeries, span: float) -> "MarkerScaling":
+        count = np.bincount(series.marker, minlength=len(markers))
+        if absent := [marker.name for marker, values in zip(markers, count, strict=True) if not values]:
+            raise SpecError(f"The cohort has no values of the marker {listing(absent)}. Check the name.")
+        centre = np.bincount(series.marker, series.y) / count
+        centred = series.y - centre[series.marker]
+        spread = np.sqrt(np.bincount(series.marker, centred**2) / count)
+        spread = np.where(spread > 1e-9 * np.abs(centre), spread, 1)
+        y = (centred / spread[series.marker]).clip(-_FURTHEST, _FURTHEST)
+        lines = fit_random_lines(series.marker, series.row, series.time.clip(0) / span, y, len(markers))
+        return cls(span=span, centre=centre, spread=spread, line=lines.line, ratios=lines.ratios, noise=lines.noise)
+
+    def standard(self, series: MarkerSeries) -> Floats:
+        return ((series.y - self.centre[series.marker]) / self.spread[series.marker]).clip(-_FURTHEST, _FURTHEST)
+
+    def summaries(self, series: MarkerSeries, owner: Ints, as_of: Floats) -> Floats:
+        """(len(owner), markers, SUMMARIES) of those rows of the series, each from its values up to `as_of`."""
+        first = np.searchsorted(series.row, np.arange(owner.max(initial=0) + 2))
+        values = series.marker, series.time / self.span, self.standard(series)
+        return summarise(
+            first, *values, owner, as_of / self.span, np.array(self.line, order="C"), np.array(self.ratios)
+        )
+
+
+class FeatureScaling(Frozen):
+    """A feature is the summary `source`, clipped to `low` and `high` and standardised. Those are (markers, features).
+
+    Clipping keeps a new person within what the model has seen, and also makes the two features that bend the effect.
+    """
+
+    names: tuple[str, ...]
+    source: tuple[int, ...]
+    low: Array
+    high: Array
+    centre: Array
+    spread: Array
+
+    @classmethod
+    def learn(cls, summaries: Floats) -> "FeatureScaling":
+        in_full = summaries.shape[1] <= MOST_IN_FULL
+        source = (*range(len(SUMMARIES)), RECENT_MEAN, RECENT_MEAN) if in_full else _FEW_FEATURES
+        chosen = summaries[..., source]
+        low, lower, upper, high = np.quantile(chosen, [_OUTER_SHARE, 0.25, 0.75, 1 - _OUTER_SHARE], axis=0)
+        if in_full:
+            low[:, -2], high[:, -1] = upper[:, -2], lower[:, -1]
+        clipped = chosen.clip(low, high)
+        spread = clipped.std(axis=0)
+        if in_full:
+            # A bend is penalised by its slope, and not by how few people it concerns.
+            spread[:, -2:] = spread[:, [RECENT_MEAN]]
+        names = FEATURES if in_full else tuple(SUMMARIES[position] for position in source)
+        spread = np.where(spread > 1e-9, spread, np.inf)
+        return cls(names=names, source=source, low=low, high=high, centre=clipped.mean(axis=0), spread=spread)
+
+    def features(self, summaries: Floats) -> Floats:
+        return (summaries[..., self.source].clip(self.low, self.high) - self.centre) / self.spread

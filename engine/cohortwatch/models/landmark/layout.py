@@ -1,0 +1,102 @@
+"""The form of a landmark model: its pieces of time, its baseline and its covariates.
+
+For a person at landmark s, the log hazard at time t = s + u is
+
+    f(t) + g(u) + k(s) + covariates'γ + (1 + |u| / c)^-κ₁ (1 + s / c)^κ₂ × features(s)'β
+
+where f, g and k are linear splines with penalised slopes (van Houwelingen, Scand J Statist 2007). For an event that
+tests find, u may be negative: it may have begun unseen before the landmark.
+"""
+
+import numpy as np
+import pandas as pd
+
+from cohortwatch.base import Frozen
+from cohortwatch.cohort.clock import Clock
+from cohortwatch.formula.design import Design
+from cohortwatch.models.landmark.features import FeatureScaling, MarkerScaling
+from cohortwatch.numerics.arrays import Array, Floats
+from cohortwatch.numerics.landmark.hazard import HazardPrior, HazardTerms
+
+# All in shares of the span: the pieces' edges after and before the landmark, the knots of g, and c.
+_AHEAD = np.array([0, 0.025, 0.06, 0.11, 0.18, 0.27, 0.38, 0.52, 0.72, np.inf])
+_BEHIND = np.array([-np.inf, -0.35, -0.18, -0.07])
+_LAG_KNOTS = np.array([-0.35, 0, 0.06, 0.18, 0.4, 0.9])
+_FADING_TIME, _SETTLING_TIME = 0.1, 0.03
+_LANDMARK_KNOTS = np.array([0, 0.1, 0.3, 0.7])
+# Priors: the change in log hazard between two knots and over all of f; κ; and a covariate's effect for one SD.
+_KNOT_SD, _LAG_SD, _TREND_SD = 0.25, 0.45, 0.7
+_FADING_MEAN, _FADING_SD = (0.4, 0.0, 0.0), (0.5, 0.3, 0.7)
+_COVARIATE_SD = 0.3
+_INTERCEPT_SD = 10.0
+_FEATURE_SD = {"last": 1.3, "recent mean": 1.3, "recent slope": 0.6, "fitted slope": 0.6}
+
+
+class LandmarkLayout(Frozen):
+    """knots: of f, in time since entry. clock_knots: of a second such spline on the clock, if it has an origin.
+
+    covariate_scaling: (2, columns), the centre and the spread.
+    """
+
+    markers: MarkerScaling
+    features: FeatureScaling
+    covariates: Design
+    covariate_scaling: Array
+    knots: Array
+    clock: Clock = Clock()
+    clock_knots: Array
+    looks_back: bool
+
+    @property
+    def _lags(self) -> Floats:
+        return np.r_[_BEHIND, _AHEAD] if self.looks_back else _AHEAD
+
+    def edges(self, as_of: Floats) -> Floats:
+        """(rows, pieces + 1) times since entry."""
+        return (as_of[:, None] + self.markers.span * self._lags).clip(0)
+
+    def terms(self, covariates: pd.DataFrame, as_of: Floats, summaries: Floats) -> HazardTerms:
+        span, bounded = self.markers.span, self._lags.clip(-0.6, 1)
+        edges = (as_of[:, None] + span * bounded).clip(0)
+        time = (edges[:, :-1] + edges[:, 1:]) / 2
+        lag = np.broadcast_to((bounded[:-1] + bounded[1:]) / 2, time.shape)
+        cells = [_spline(time, self.knots), _ramps(lag, _LAG_KNOTS)]
+        if self.clock.origin:
+            cells.append(_spline(self.clock.origins(covariates)[:, None] + time, self.clock_knots))
+        landmark = np.minimum(as_of / span, 1)
+        older = np.log(2) - np.log1p(np.abs(lag) / _FADING_TIME)
+        later = np.broadcast_to(np.log1p(landmark / _FADING_TIME)[:, None] - 1, lag.shape)
+        at_first = np.broadcast_to(-np.exp(-landmark / _SETTLING_TIME)[:, None], lag.shape)
+        centre, spread = self.covariate_scaling
+        at_entry = (self.covariates.matrix(covariates, len(covariates)) - centre) / spread
+        return HazardTerms(
+            cells=np.concatenate(cells, axis=2),
+            fading=np.stack([older, later, at_first], axis=2),
+            plain=np.c_[np.ones(len(as_of)), _ramps(landmark, _LANDMARK_KNOTS), at_entry],
+            summaries=self.features.features(summaries),
+        )
+
+    def prior(self, log_rate: float, signs: Floats) -> HazardPrior:
+        def spline(knots: Floats, trend: float) -> list[float]:
+            return [_KNOT_SD] * (len(knots) - 1) + [trend]
+
+        cells = spline(self.knots, _TREND_SD) + [_LAG_SD] * (len(_LAG_KNOTS) - 1)
+        cells += spline(self.clock_knots, _INTERCEPT_SD) if self.clock.origin else []
+        plain = [_LAG_SD] * (len(_LANDMARK_KNOTS) - 1) + [_COVARIATE_SD] * len(self.covariates.names)
+        return HazardPrior(
+            mean=np.r_[np.zeros(len(cells)), _FADING_MEAN, log_rate, np.zeros(len(plain))],
+            sd=np.r_[cells, _FADING_SD, _INTERCEPT_SD, plain],
+            shape=np.array([_FEATURE_SD.get(name, 1.0) for name in self.features.names]),
+            signs=signs,
+        )
+
+
+def _ramps(x: Floats, knots: Floats) -> Floats:
+    """Each rises by one between two knots, so their sum is a linear spline that is level beyond the knots."""
+    return ((x[..., None] - knots[:-1]) / np.diff(knots)).clip(0, 1) - 0.5
+
+
+def _spline(x: Floats, knots: Floats) -> Floats:
+    """The ramps, and their mean as a trend that is penalised less."""
+    ramps = _ramps(x, knots)
+    return np.concatenate([ramps, ramps.mean(axis=-1, keepdims=True)], axis=-1)

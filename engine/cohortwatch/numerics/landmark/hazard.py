@@ -1,0 +1,174 @@
+"""A penalised hazard over rows, each one person at one landmark, and pieces of time.
+
+    log h = cells'θ + plain'γ + exp(fading'κ) × summaries'β
+
+The factor lets the markers count for less as they grow old, and is positive, so it never turns an effect round. Every
+coefficient has a normal prior (a ridge penalty). Each marker's has its own width, by empirical Bayes with a mixture of
+widths learned from all markers (adaptive shrinkage; Stephens, Biostatistics 2017): narrow for all where most are noise.
+One person's rows overlap, so the log likelihood is divided by the design effect of that clustering.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.optimize import lsq_linear
+from scipy.sparse import csr_array
+from scipy.special import softmax
+
+from cohortwatch.errors import FitError
+from cohortwatch.numerics.arrays import Floats, Ints
+
+Outcomes = Callable[[Floats], tuple[float, Floats, Floats]]
+
+WIDTHS = np.array([0.01, 0.03, 0.06, 0.12, 0.24, 0.48])
+_WIDTH_COUNTS = np.array([0.3, 0.3, 0.6, 0.8, 0.8, 0.4])
+_LARGEST_LOG_RATE = 12.0
+_LEARNING_STEPS, _MOST_STEPS, _TOLERANCE = 8, 60, 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class HazardTerms:
+    """cells: (rows, pieces, a). plain: (rows, b). fading: (rows, pieces, c). summaries: (rows, markers, d).
+
+    A vector of coefficients is θ, κ, γ, then β marker by marker.
+    """
+
+    cells: Floats
+    fading: Floats
+    plain: Floats
+    summaries: Floats
+
+    @cached_property
+    def _cuts(self) -> list[int]:
+        return np.cumsum([self.cells.shape[2], self.fading.shape[2], self.plain.shape[1]]).tolist()
+
+    @cached_property
+    def _flat(self) -> Floats:
+        return self.summaries.reshape(len(self.summaries), -1)
+
+    def rates(self, coefficients: Floats) -> Floats:
+        theta, kappa, gamma, beta = np.split(coefficients, self._cuts)
+        markers = np.exp(self.fading @ kappa) * (self._flat @ beta)[:, None]
+        log_rate = self.cells @ theta + (self.plain @ gamma)[:, None] + markers
+        return np.exp(log_rate.clip(-60, _LARGEST_LOG_RATE))
+
+    def derivatives(self, coefficients: Floats, score: Floats, curvature: Floats) -> tuple[Floats, Floats]:
+        """Each row's score (rows, p) and the Gauss-Newton information (p, p), from those by the log rates."""
+        _, kappa, _, beta = np.split(coefficients, self._cuts)
+        factor = np.exp(self.fading @ kappa)
+        varying = np.concatenate([self.cells, self.fading * (factor * (self._flat @ beta)[:, None])[..., None]], axis=2)
+        by_row = np.stack([score, curvature, curvature * factor], axis=1) @ varying
+        plain, flat = self.plain, self._flat
+        scores = np.c_[by_row[:, 0], score.sum(axis=1)[:, None] * plain, (score * factor).sum(axis=1)[:, None] * flat]
+        long = varying.reshape(-1, varying.shape[2])
+        weights = [(curvature * factor**power).sum(axis=1) for power in range(3)]
+        with_plain, with_markers, between = by_row[:, 1].T @ plain, by_row[:, 2].T @ flat, plain.T * weights[1] @ flat
+        rooted = flat * np.sqrt(weights[2])[:, None]
+        information = np.block(
+            [
+                [long.T * curvature.ravel() @ long, with_plain, with_markers],
+                [with_plain.T, plain.T * weights[0] @ plain, between],
+                [with_markers.T, between.T, rooted.T @ rooted],
+            ]
+        )
+        return scores, information
+
+
+@dataclass(frozen=True)
+class HazardPrior:
+    """mean, sd: of θ, κ and γ. shape: (d,) the SD of each summary's β, in its marker's width.
+
+    signs: (markers,) 1 or -1 where a marker's β must have that sign, otherwise 0.
+    """
+
+    mean: Floats
+    sd: Floats
+    shape: Floats
+    signs: Floats
+
+
+@dataclass(frozen=True)
+class HazardEstimate:
+    """`covariance` is the posterior's, with a cluster sandwich for the likelihood's part."""
+
+    coefficients: Floats
+    covariance: Floats
+
+
+def fit_hazard(terms: HazardTerms, outcomes: Outcomes, person: Ints, prior: HazardPrior) -> HazardEstimate:
+    """By Gauss-Newton steps. The widths and the design effect are learned in the first few, and then held."""
+    fixed, size = len(prior.mean), len(prior.shape)
+    mean = np.r_[prior.mean, np.zeros(len(prior.signs) * size)]
+    signs = np.r_[np.zeros(fixed), prior.signs.repeat(size)]
+    by_person = csr_array((np.ones(len(person)), (person, np.arange(len(person)))))
+    coefficients, widths, weight = mean, np.full(len(prior.signs), 0.15), 1.0
+    value, score, curvature = outcomes(terms.rates(coefficients))
+    for attempt in range(_MOST_STEPS):
+        scores, information = terms.derivatives(coefficients, score, curvature)
+        clustered = by_person @ scores
+        gradient = clustered.sum(axis=0)
+        if attempt < _LEARNING_STEPS:
+            told = slice(fixed, None) if scores[:, fixed:].any() else slice(None)
+            weight = min(scores[:, told].var(axis=0).sum() * len(scores) / _spread(clustered[:, told]), 1)
+        precision = np.r_[prior.sd, np.outer(widths, prior.shape).ravel()] ** -2
+        # The quadratic approximation to the log likelihood has this gradient at the prior's mean.
+        pull = weight * (gradient + information @ (coefficients - mean))
+        if 0 < attempt < _LEARNING_STEPS and len(widths):
+            covariance = np.linalg.inv(weight * information + np.diag(precision))
+            widths = _widths(covariance[fixed:, fixed:], (covariance @ pull)[fixed:], widths, prior.shape)
+            precision = np.r_[prior.sd, np.outer(widths, prior.shape).ravel()] ** -2
+        hessian = weight * information + np.diag(precision)
+        step = mean + _signed_solution(hessian, pull, signs) - coefficients
+        if step @ hessian @ step < _TOLERANCE and attempt >= _LEARNING_STEPS * bool(len(widths)):
+            break
+        best = weight * value - precision @ (coefficients - mean) ** 2 / 2
+        for length in 0.5 ** np.arange(12):
+            trial = coefficients + length * step
+            value, score, curvature = outcomes(terms.rates(trial))
+            if weight * value - precision @ (trial - mean) ** 2 / 2 >= best:
+                break
+        coefficients = trial
+        if length < 1e-3 and attempt >= _LEARNING_STEPS:
+            break
+    else:
+        if step @ hessian @ step > 1:
+            raise FitError("The landmark model did not converge. Check the markers' units, or use fewer covariates.")
+    bread, centred = np.linalg.inv(hessian), weight * (clustered - clustered.mean(axis=0))
+    return HazardEstimate(coefficients, bread @ (centred.T @ centred + np.diag(precision)) @ bread)
+
+
+def _spread(scores: Floats) -> float:
+    return max(float(scores.var(axis=0).sum() * len(scores)), 1e-300)
+
+
+def _signed_solution(hessian: Floats, pull: Floats, signs: Floats) -> Floats:
+    """The x that minimises x'Hx / 2 - pull'x, each with its sign."""
+    solution = np.linalg.solve(hessian, pull)
+    if (solution * signs >= 0).all():
+        return solution
+    root = np.linalg.cholesky(hessian)
+    bounds = np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)
+    return lsq_linear(root.T, solve_triangular(root, pull, lower=True), bounds, method="bvls").x.clip(*bounds)
+
+
+def _widths(covariance: Floats, beta: Floats, widths: Floats, shape: Floats) -> Floats:
+    """Each marker's next width, from the evidence for each of WIDTHS with the other markers' priors as they are."""
+    markers, size = len(widths), len(shape)
+    own = covariance.reshape(markers, size, markers, size)[np.arange(markers), :, np.arange(markers)]
+    precision = np.linalg.inv(own / np.outer(shape, shape))
+    information, axes = np.linalg.eigh(precision - np.eye(size) / widths[:, None, None] ** 2)
+    information = information.clip(1e-9)
+    pull = np.einsum("mab,mbc,mc->ma", axes.transpose(0, 2, 1), precision, beta.reshape(markers, size) / shape)
+    variance = WIDTHS[:, None, None] ** 2
+    evidence = (pull**2 * variance / (1 + variance * information) - np.log1p(variance * information)).sum(axis=2).T / 2
+    shares = _WIDTH_COUNTS
+    for _ in range(30):
+        chances = softmax(evidence + np.log(shares), axis=1)
+        shares = chances.sum(axis=0) + _WIDTH_COUNTS
+    # The width that shrinks the marker's best-known direction as much as the mixture does, and half a step to it.
+    signal = WIDTHS**2 * information[:, -1:]
+    kept = (chances * signal / (1 + signal)).sum(axis=1)
+    return np.sqrt(widths * np.sqrt(kept / (1 - kept) / information[:, -1]))
