@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cohortwatch.errors import FitError
-from cohortwatch.models.contract import Fit
 from cohortwatch.cohort.cohort import NO_EVENT, Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.cohort.question import Question
+from cohortwatch.errors import FitError
 from cohortwatch.formula.expressions import FUNCTIONS
 from cohortwatch.models.baseline.spec import CoxSpec
+from cohortwatch.models.contract import Fit
 from cohortwatch.models.registry import fit_model
 from cohortwatch.numerics.arrays import Ints
 from cohortwatch.validation import metrics
@@ -54,7 +54,7 @@ def _cox(terms: list[str], people: Cohort) -> Fit:
 def _from_landmark(cohort: Cohort, transforms: Mapping[str, str], as_of: float, horizon: float) -> Cohort:
     """Those at risk with a value by then, with time counted from the landmark and censored at the horizon."""
     known = cohort.measurements[cohort.measurements["time"] <= as_of]
-    columns = {}
+    columns: dict[str, pd.Series] = {}
     for marker, transform in transforms.items():
         own = known[known["marker"] == marker]
         values = (own["value"] if transform == "none" else FUNCTIONS[transform](own["value"])).groupby(own["id"])

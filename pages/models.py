@@ -8,8 +8,10 @@ from cohortwatch.errors import SpecError
 from cohortwatch.present.diagnostics import diagnostic_sections
 from cohortwatch.present.estimates import estimates_section
 from cohortwatch.present.model_names import exported_analysis
+from cohortwatch.present.section import Section
 from cohortwatch.store.cached import fitted_cohort
 from cohortwatch.store.settings import model_names
+from cohortwatch.validation.failed_checks import failures
 from cohortwatch.validation.result import Run
 from pages.forms.approval import approve_controls
 from pages.forms.model import model_form
@@ -74,6 +76,8 @@ def _named(view: View, analysis: Analysis, run_id: str, name: str) -> bool:
 
 
 def _show(view: View, run: Run) -> None:
+    if failed := failures(run.validation):
+        sections.show(view, Section("", alerts=failed))
     with st.container(horizontal=True, vertical_alignment="center"):
         part = address.choose(
             "Show",

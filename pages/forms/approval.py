@@ -11,6 +11,7 @@ from cohortwatch.present.review.switching import flag_changes, switch_section
 from cohortwatch.present.section import Section, Table
 from cohortwatch.store.approvals import approval_history
 from cohortwatch.store.decisions import LONGEST_NOTE
+from cohortwatch.validation.failed_checks import failures
 from cohortwatch.validation.result import Run
 from cohortwatch.words import day
 from pages.forms.decisions import name_input
@@ -67,6 +68,8 @@ def _approval_form(view: View, run: Run) -> None:
     with st.form(f"approve.{run.id}", enter_to_submit=False):
         if run.validation is None or run.validation.method == "apparent":
             st.caption("This run's accuracy has not been checked on patients whom it was not fitted to.")
+        if failed := failures(run.validation):
+            st.caption("This model failed its check, so approving it takes a reason. It is kept with the approval.")
         who, why = st.columns([1, 2])
         by = name_input(view, "Approved by", who, f"approve.{run.id}.by")
         note = why.text_input("Reason", max_chars=LONGEST_NOTE)
@@ -74,6 +77,9 @@ def _approval_form(view: View, run: Run) -> None:
             return
     if not by:
         st.error("Say who approves the model.")
+        return
+    if failed and not note.strip():
+        st.error("Give the reason for approving a model that failed its check.")
         return
     approve(view.store, view.actor, run, by, note)
     st.rerun()

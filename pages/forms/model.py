@@ -13,7 +13,7 @@ from cohortwatch.errors import SpecError
 from cohortwatch.formula.formulas import quoted
 from cohortwatch.models.imaging import possible_imaging, usual_imaging
 from cohortwatch.models.registry import FAMILIES, suitable_families
-from cohortwatch.models.spec import Marker, ModelSpec
+from cohortwatch.models.spec import CHOICE_SETTINGS, Marker, ModelSpec
 from cohortwatch.validation.planning import default_plan
 from pages.widgets.settings_form import settings_form
 from pages.widgets.text import plain
@@ -27,6 +27,8 @@ def model_form(view: View) -> Analysis | None:
     columns = st.columns(3)
     families = suitable_families(cohort)
     fitted = [entry.analysis.model.family for entry in view.runs if entry.analysis.model.family in families]
+    # The recommended family is always the start. Where it does not suit, the last one fitted is the better guess.
+    fitted = [] if FAMILIES[families[0]].spec.for_names_alone else fitted
     family = columns[0].selectbox(
         "Kind of model",
         families,
@@ -86,7 +88,17 @@ def _imaging(view: View, column: DeltaGenerator, markers: list[str], key: str) -
 def _marker(view: View, name: str, kind: type[ModelSpec], key: str) -> dict[str, Any]:
     st.markdown(f"**{plain(view.snapshot.about.name(name))}**")
     start = dict(kind.propose_marker(view.cohort, name))
-    return start | settings_form(Marker, start, key, skip=set(Marker.model_fields) - set(kind.marker_settings))
+    choose = start["choose"] and st.multiselect(
+        "Choose from the data",
+        kind.choices,
+        start["choose"],
+        key=f"{key}.choose",
+        help="Remove one to set it yourself.",
+    )
+    settled = {name for choice in choose for name in CHOICE_SETTINGS[choice]}
+    skip = set(Marker.model_fields) - set(kind.marker_settings) | settled | {"choose"}
+    kept = {name: value for name, value in start.items() if name in skip}
+    return kept | settings_form(Marker, start, key, skip) | {"choose": choose}
 
 
 def _plan(view: View, spec: ModelSpec, key: str) -> dict[str, Any] | None:

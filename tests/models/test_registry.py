@@ -30,7 +30,6 @@ def test_an_added_family_is_in_the_menu_in_validation_and_in_the_review(store, o
     (saved,) = Demo("pbc", [pbc.records()], pbc.QUESTIONS, [("survival", tables)]).save(store)
     menu = next(one for one in open_page(store, "models").selectbox if one.label == "Kind of model")
     assert "Constant rate" in menu.options
-    assert menu.value == "rate"
 
     run = run_of(store, saved)
     assert run.validation.risks["fold"].nunique() == 3

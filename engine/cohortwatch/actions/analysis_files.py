@@ -18,6 +18,7 @@ from cohortwatch.importing.load import read_files, spellings_of
 from cohortwatch.models.contract import RISK_COLUMNS
 from cohortwatch.models.fit_file import fit_to_bytes
 from cohortwatch.present.spreadsheets import csv_bytes
+from cohortwatch.validation.failed_checks import failures
 from cohortwatch.validation.result import METRIC_COLUMNS, Run
 from cohortwatch.validation.run import execute
 
@@ -56,8 +57,9 @@ def run_file(path: Path, workers: int = 1) -> tuple[Run, Cohort, pd.DataFrame]:
 
 
 def all_notes(run: Run) -> list[str]:
-    """Who was left out, and what else to know of the fit and its validation."""
-    return [*run.notes, *run.fit.summary.notes, *(run.validation.notes if run.validation else ())]
+    """Any failed check, who was left out, and what else to know of the fit and its validation."""
+    of_validation = run.validation.notes if run.validation else ()
+    return [*failures(run.validation), *run.notes, *run.fit.summary.notes, *of_validation]
 
 
 def write_run(run: Run, queries: pd.DataFrame, out: Path) -> None:

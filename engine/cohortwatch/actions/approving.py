@@ -9,6 +9,7 @@ from cohortwatch.store.approvals import Approval, save_approval
 from cohortwatch.store.audit import record
 from cohortwatch.store.database import Store, now
 from cohortwatch.store.snapshots import find_snapshot
+from cohortwatch.validation.failed_checks import failures
 from cohortwatch.validation.result import Run
 
 
@@ -33,8 +34,11 @@ def approve(
     actor.require_team("approve a model", cohort)
     if reason := objection(run):
         raise SpecError(reason)
+    if (failed := failures(run.validation)) and not note.strip():
+        raise SpecError(f"{failed[0]} To approve it all the same, give the reason, which is recorded.")
     values = {"run": run.id, "approved_at": at or now(), "approved_by": actor.signature(by), "note": note}
     approval = checked(Approval, values, "The approval")
     with store.transaction():
         save_approval(store, cohort, approval)
-        record(store, actor.did("approved", f"model {run.id}, signed {approval.approved_by}", cohort))
+        what = f"model {run.id}, signed {approval.approved_by}" + (", though it failed its check" if failed else "")
+        record(store, actor.did("approved", what, cohort))

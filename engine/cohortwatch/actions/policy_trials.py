@@ -5,6 +5,8 @@ from typing import cast
 import pandas as pd
 
 from cohortwatch.base import Frozen, short_id
+from cohortwatch.errors import SpecError
+from cohortwatch.models.contract import simulator_of
 from cohortwatch.models.joint.result import JointFit
 from cohortwatch.models.registry import covariates_of
 from cohortwatch.parallel import Progress
@@ -34,7 +36,9 @@ class PolicyTrial(Frozen):
 def population_of(store: Store, run_id: str, protocol: SurveillanceProtocol) -> Population:
     """People like those of a run's cohort, with their values at entry and no ids. Refits are by likelihood."""
     run = run_of(store, run_id)
-    fit, entry = cast(JointFit, run.fit), fitted_cohort(store, run).covariates
+    if (simulator := simulator_of(run.fit)) is None:
+        raise SpecError("People are simulated from a joint model, and this model has none. Fit a joint model for this.")
+    fit, entry = cast(JointFit, simulator), fitted_cohort(store, run).covariates
     entry = entry[sorted(covariates_of(fit.spec) & set(entry))].reset_index(drop=True)
     return Population(fit, fit.spec.model_copy(update={"inference": "likelihood"}), protocol, entry)
 

@@ -1,6 +1,6 @@
 """The eligible people of a cohort, with their outcomes under one question."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -179,6 +179,11 @@ class Cohort:
             biopsy_table(tested, negative["time"].to_numpy()[biopsy]),
             self.observation.interval_censored,
         )
+
+    def history_at_landmarks(self, landmarks: Sequence[float]) -> History:
+        """A row for each of these times and each person who is at risk then, in that order."""
+        at_risk = [self.at_risk(as_of) for as_of in landmarks]
+        return self.history(np.repeat(landmarks, list(map(len, at_risk))), np.concatenate(at_risk))
 
     def history_at_visits(self, markers: Iterable[str] | None = None) -> History:
         """A row for each time at which one of `markers` (default any) was measured."""

@@ -38,9 +38,15 @@ def comparator_spec(spec: ModelSpec, cohort: Cohort) -> ModelSpec:
     return CoxSpec(covariates=covariates)
 
 
-def entry_values_filled(spec: ModelSpec, cohort: Cohort, source: Cohort) -> Cohort:
-    """With `source`'s median for a marker that was not measured at entry, so that the same people are scored."""
+def entry_values_filled(spec: ModelSpec, model: ModelSpec, cohort: Cohort, source: Cohort) -> Cohort:
+    """With `source`'s median for a marker that was not measured at entry, so that the same people are scored.
+
+    The floors of the `model` hold here too.
+    """
     names = sorted(covariates_of(spec))
     medians = {name: source.covariates[name].median() for name in names if name.endswith(AT_ENTRY)}
     covariates = cohort.covariates.reindex(columns=names).fillna(medians)
+    for marker in model.markers:
+        if marker.floor is not None and (name := marker.name + AT_ENTRY) in covariates:
+            covariates[name] = covariates[name].clip(marker.floor)
     return replace(cohort.since_entry(), covariates=covariates)

@@ -154,6 +154,26 @@ class DiscountsValues(Protocol):
 
 
 @runtime_checkable
+class HoldsFits(Protocol):
+    """A fit whose risks are a weighted mean of other fits'."""
+
+    @property
+    def members(self) -> tuple[Fit, ...]: ...
+
+    @property
+    def weights(self) -> tuple[float, ...]: ...
+
+
+def members_of(fit: Fit) -> tuple[Fit, ...]:
+    return fit.members if isinstance(fit, HoldsFits) else (fit,)
+
+
+def simulator_of(fit: Fit) -> Fit | None:
+    """The fit, or the member of it, from which new cohorts can be simulated."""
+    return next((member for member in members_of(fit) if member.spec.simulates), None)
+
+
+@runtime_checkable
 class EndsWithFollowUp(Protocol):
     """A fit that gives no risk past `follow_up`, a time since entry."""
 

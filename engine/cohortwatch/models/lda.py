@@ -18,6 +18,7 @@ from cohortwatch.models.baseline.selection import scatter, stepwise, term_column
 from cohortwatch.models.baseline.spec import LdaSpec
 from cohortwatch.models.contract import Estimate, Fitter, Summary, risk_table
 from cohortwatch.models.notes import class_notes, sampling_notes
+from cohortwatch.models.staying import Staying, conditioned, conditioned_without
 from cohortwatch.numerics.arrays import Array, Floats, Ints, Mask
 from cohortwatch.numerics.linear_algebra import independent
 from cohortwatch.numerics.logistic import standardisation
@@ -40,6 +41,7 @@ class LdaFit(Frozen):
     present: Array
     draws: Array
     chosen: dict[str, float] = {}
+    staying: Staying | None = None
 
     def predict(self, history: History, horizons: Sequence[float] = (), bands: bool = True) -> pd.DataFrame:
         x = np.c_[np.ones(len(history)), self.design.matrix(history.covariates, len(history))]
@@ -50,7 +52,7 @@ class LdaFit(Frozen):
             limits = [np.quantile(self._probabilities(block, self.draws), [0.025, 0.975], axis=0) for block in blocks]
             low, high = np.concatenate(limits, axis=1)
             lower, upper = np.minimum(low, risk)[:, None], np.maximum(high, risk)[:, None]
-        return self._table(history, risk, lower, upper)
+        return conditioned(self._table(history, risk, lower, upper), history.as_of, self.staying)
 
     def predict_without(self, cohort: Cohort, folds: Ints, history: History, left_out: Ints) -> pd.DataFrame | None:
         """By taking each fold's sums away from the whole cohort's."""
@@ -77,7 +79,9 @@ class LdaFit(Frozen):
                 return None
             precision = np.asarray(np.linalg.inv(within) * (counts.sum() - self.present.sum()), float)
             risk[rows] = self._probabilities(np.c_[np.ones(len(rows)), asked[rows]], _weights(means, precision, counts))
-        return self._table(history, risk)
+        return conditioned_without(
+            self._table(history, risk), history.as_of, cohort, self.spec.horizon, folds, left_out
+        )
 
     @property
     def kept_terms(self) -> list[Term]:
@@ -133,7 +137,14 @@ def fit(spec: LdaSpec, cohort: Cohort, seed: int, progress: Progress, start: Lda
         notes=tuple(notes),
     )
     return LdaFit(
-        spec=spec, summary=summary, design=design, weights=weights, present=counts > 0, draws=draws, chosen=chosen
+        spec=spec,
+        summary=summary,
+        design=design,
+        weights=weights,
+        present=counts > 0,
+        draws=draws,
+        chosen=chosen,
+        staying=Staying.of(cohort, cohort.causes, spec.horizon),
     )
 
 

@@ -61,3 +61,18 @@ def limit_notes(markers: Sequence[Marker], measurements: pd.DataFrame) -> list[s
     own = measurements["marker"].isin([marker.name for marker in markers])
     count = measurements.loc[own, "limit"].ne(0).sum()
     return [f"Values reported as below or above a limit are taken to be at that limit: {count}."] if count else []
+
+
+def cause_notes(cohort: Cohort) -> list[str]:
+    unseen = [name for name in cohort.causes[1:] if not (cohort.outcomes["cause"] == name).any()]
+    return [f"Nobody in this cohort had '{name}', so its risk is taken as zero." for name in unseen]
+
+
+def direction_notes(markers: Sequence[Marker], cohort: Cohort) -> list[str]:
+    directed = [f"{marker.direction} {cohort.about.name(marker.name)}" for marker in markers if marker.direction]
+    if not directed:
+        return []
+    note = f"Declared harmful: {', '.join(directed)}. An effect that points the other way is held at zero."
+    if len(cohort.causes) > 1:
+        note += " So are its effects on the competing events, since those could lower the risk."
+    return [note]

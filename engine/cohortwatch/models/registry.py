@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import PlainValidator, SerializeAsAny, ValidationInfo
 
-from cohortwatch.models.landmark.spec import LandmarkSpec
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import SpecError, listing
@@ -18,10 +17,14 @@ from cohortwatch.models.baseline.spec import CoxSpec, FineGraySpec, ForestSpec, 
 from cohortwatch.models.binary.spec import BinarySpec
 from cohortwatch.models.classifier.spec import ClassifierSpec
 from cohortwatch.models.contract import Fit, Fitter
+from cohortwatch.models.copies import refuse_copies
 from cohortwatch.models.joint.spec import JointSpec
+from cohortwatch.models.landmark.spec import LandmarkSpec
 from cohortwatch.models.misses import for_model, with_sensitivity
 from cohortwatch.models.needs import needs_of
 from cohortwatch.models.spec import ModelSpec
+from cohortwatch.models.stack.spec import StackSpec
+from cohortwatch.models.transforms import choice_notes, with_chosen_transforms
 from cohortwatch.numerics.arrays import Mask
 from cohortwatch.parallel import Progress, quiet
 
@@ -43,6 +46,7 @@ class Family:
 
 # In the order of the Models menu, whose first suitable family is the one proposed.
 FAMILIES = {
+    "stack": Family(StackSpec, "cohortwatch.models.stack.fitting"),
     "joint": Family(JointSpec, "cohortwatch.models.joint.fitting"),
     "landmark": Family(LandmarkSpec, "cohortwatch.models.landmark.fitting"),
     "classifier": Family(ClassifierSpec, "cohortwatch.models.classifier.fitting"),
@@ -65,11 +69,33 @@ def suitable_families(cohort: Cohort) -> list[str]:
 def proposed_model(cohort: Cohort, settings: dict[str, Any]) -> dict[str, Any]:
     """A `[model]` table with a family, and with that family's proposal for each marker that is given by name alone."""
     markers = settings.get("markers", [])
-    name = settings.get("family") or (suitable_families(cohort)[0] if markers or "published" in settings else "cox")
+    name = settings.get("family") or (_first_able(cohort, settings) if markers or "published" in settings else "cox")
     if name not in FAMILIES:
         raise SpecError(f"There is no family '{name}'. Choose among {listing(FAMILIES, 20)}.")
     proposed = [FAMILIES[name].spec.propose_marker(cohort, one) if isinstance(one, str) else one for one in markers]
     return settings | {"family": name, "markers": proposed}
+
+
+def _first_able(cohort: Cohort, settings: dict[str, Any]) -> str:
+    """A family `for_names_alone` is passed over for specified markers, and for settings or terms that it lacks."""
+    formula = str(settings.get("covariates", "1"))
+    special = any(map(formulas.is_strata, formulas.terms(formula))) or any(
+        map(carried_column, formulas.variables(formula))
+    )
+    plain = not special and settings.get("inference", "likelihood") == "likelihood"
+    plain &= all(isinstance(marker, str) for marker in settings.get("markers", []))
+    kinds = {name: FAMILIES[name].spec for name in suitable_families(cohort)}
+    return next(
+        name
+        for name, kind in kinds.items()
+        if not kind.for_names_alone or (plain and set(settings) <= set(kind.model_fields))
+    )
+
+
+def check_model(spec: ModelSpec, cohort: Cohort) -> None:
+    """Refuse at once what no fit could bear."""
+    check_abilities(spec, cohort, [family.spec for family in FAMILIES.values()])
+    refuse_copies([marker.name for marker in spec.markers], cohort)
 
 
 def fit_model(
@@ -82,7 +108,8 @@ def fit_model(
     """
     cohort = for_model(spec, cohort)
     if start is None:
-        check_abilities(spec, cohort, [family.spec for family in FAMILIES.values()])
+        check_model(spec, cohort)
+    spec = spec.model_copy(update={"markers": with_chosen_transforms(spec.markers, cohort)})
     fit: Any = FAMILIES[spec.family].fitter.fit(spec, cohort, seed, progress, start)
     if not fit.summary.assumed_sensitivity:
         fit = fit.model_copy(update={"summary": with_sensitivity(fit.summary, cohort)})
@@ -91,7 +118,9 @@ def fit_model(
     needs = needs_of(
         cohort, covariates_of(spec) | {cohort.question.origin}, [*spec.marker_names, *spec.carried, *spec.imaging]
     )
-    return fit.model_copy(update={"summary": fit.summary.model_copy(update={"needs": needs, "clock": cohort.clock})})
+    notes = (*choice_notes(fit.spec.markers, cohort), *fit.summary.notes)
+    told = {"needs": needs, "clock": cohort.clock, "notes": notes}
+    return fit.model_copy(update={"summary": fit.summary.model_copy(update=told)})
 
 
 def covariates_of(spec: ModelSpec) -> set[str]:

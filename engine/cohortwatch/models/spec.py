@@ -1,6 +1,6 @@
 """What the specifications of all model families share."""
 
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import AfterValidator, Field
@@ -13,9 +13,9 @@ from cohortwatch.cohort.question import Question
 from cohortwatch.errors import listing
 from cohortwatch.formula.expressions import carried_column
 from cohortwatch.formula.formulas import variables
-from cohortwatch.models.proposals import propose_transform
 from cohortwatch.models.target import Target
 from cohortwatch.numerics.arrays import Mask
+from cohortwatch.presets import markers as presets
 
 MOST_MARKERS = 12
 MOST_SUMMARISED_MARKERS = 200
@@ -24,6 +24,12 @@ USUAL_MARKERS = ("psa", "dre")
 Transform = Literal["none", "log", "log1p", "log2p1", "log10", "sqrt"]
 Association = Literal["value", "slope", "area"]
 Choice = Literal["transform", "trend", "distribution"]
+# The fields of a Marker that each choice sets.
+CHOICE_SETTINGS: dict[Choice, tuple[str, ...]] = {
+    "transform": ("transform", "floor"),
+    "trend": ("fixed", "random"),
+    "distribution": ("distribution", "df"),
+}
 # Delayed entry, `strata(x)`, `last(x)`, and a formula for each cause.
 Ability = Literal["origin", "strata", "last", "cause_covariates"]
 Duration = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -58,6 +64,11 @@ class Marker(Frozen):
     def sign(self) -> int:
         """1 if a rise is declared harmful, -1 if a fall is, and otherwise 0."""
         return {"rising": 1, "falling": -1, None: 0}[self.direction]
+
+    @property
+    def label(self) -> str:
+        """For a table. A scale that the data chose is shown, since the user did not write it."""
+        return self.scale if self.choose else self.name
 
     @property
     def scale(self) -> str:
@@ -98,11 +109,15 @@ class ModelSpec(Frozen):
     checks: ClassVar[str | None] = None
     # The fields of a Marker that it reads, besides the name. None for a family of the values at entry.
     marker_settings: ClassVar[tuple[str, ...]] = ()
+    # What it can choose from the data for a marker.
+    choices: ClassVar[tuple[Choice, ...]] = ("transform",)
+    # It is proposed only where no marker is specified beyond its name.
+    for_names_alone: ClassVar[bool] = False
     # Covariates that are proposed where the cohort has them, in lower case.
     usual_covariates: ClassVar[tuple[str, ...]] = ("age",)
     # Its fit GivesCurves.
     plans_biopsies: ClassVar[bool] = False
-    # New cohorts can be simulated from its fit.
+    # New cohorts can be simulated from its fit, or from a member of it.
     simulates: ClassVar[bool] = False
     # Its events are all kinds of one disease. It is judged at every visit, and leave-one-out is quick.
     screens: ClassVar[bool] = False
@@ -144,7 +159,13 @@ class ModelSpec(Frozen):
 
     @classmethod
     def propose_marker(cls, cohort: Cohort, name: str) -> Marker:
-        return Marker(name=name, transform=propose_transform(cohort, name))
+        """Any preset of that name, as far as the family reads it. The rest is left to be chosen from the data."""
+        variable = cohort.about.variable(name)
+        settings: dict[str, Any] = {"choose": cls.choices} | presets.MARKERS.get(name.lower(), {})
+        if variable.is_yes_no:
+            settings = {"direction": settings.get("direction"), "distribution": "binary", "random": "1", "choose": ()}
+        settings["choose"] = [one for one in settings["choose"] if one in cls.choices]
+        return Marker(name=name, **{key: value for key, value in settings.items() if key in cls.marker_settings})
 
     @property
     def variant_words(self) -> list[str]:

@@ -31,7 +31,9 @@ def fit_random_lines(model: Ints, person: Ints, time: Floats, y: Floats, models:
     """
     pair, index = np.unique(model * (person.max(initial=0) + 1) + person, return_inverse=True)
     owner = pair // (person.max(initial=0) + 1)
-    sums = np.array([np.bincount(index, term, len(pair)) for term in (None, time, time**2, y, time * y, y**2)])
+    sums: Floats = np.array(
+        [np.bincount(index, term, len(pair)) for term in (None, time, time**2, y, time * y, y**2)], float
+    )
     log_ratios = np.tile(_START, (models, 1))
     for step in _STEPS:
         trials = log_ratios + step * _MOVES[:, None]
@@ -57,7 +59,9 @@ def _profile(sums: Floats, owner: Ints, ratios: Floats) -> RandomLines:
         np.log(determinant / (first * second)),
         count,
     )
-    aa, ab, bb, ay, by, squares, log_determinant, values = (np.bincount(owner, one, len(ratios)) for one in terms)
+    aa, ab, bb, ay, by, squares, log_determinant, values = np.array(
+        [np.bincount(owner, one, len(ratios)) for one in terms], float
+    )
     # The small ridge leaves a level line for a marker that was only ever measured at one time.
     aa, bb = aa + 1e-9, bb + 1e-6
     line = np.array([bb * ay - ab * by, aa * by - ab * ay]) / (aa * bb - ab**2)

@@ -12,6 +12,7 @@ from cohortwatch.models.registry import FAMILIES, complete_cases, fit_model
 from cohortwatch.models.resampling import Fitted, Request
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.parallel import Progress, part_of, quiet
+from cohortwatch.validation.failed_checks import with_checks
 from cohortwatch.validation.folds import assign_folds
 from cohortwatch.validation.planning import completed
 from cohortwatch.validation.predicting import requests_for, windows_for
@@ -64,6 +65,8 @@ def execute(
         except CohortwatchError as error:
             validation = replace(validation, notes=(*validation.notes, f"No baseline-only comparator. {error}"))
         seconds["comparator"] = perf_counter() - started
+    scored = cohort if external is None else external
+    validation = with_checks(validation, comparator, scored, calibrated=scored.question.sampling == "cohort")
     return Run(analysis.run_id, analysis, fitted.fit, validation, comparator, seconds, tuple(notes))
 
 
@@ -79,8 +82,8 @@ def _compared(
 ) -> Validation:
     model, source = fitted.fit.spec, fitted.cohort
     spec = comparator_spec(model, source)
-    cohort = entry_values_filled(spec, source, source)
-    scored = cohort if external is None else entry_values_filled(spec, external, source)
+    cohort = entry_values_filled(spec, model, source, source)
+    scored = cohort if external is None else entry_values_filled(spec, model, external, source)
     request = requests_for(model, plan, scored)["risks"].about(own.risks["id"].unique())
     history = replace(request.history, measurements=request.history.measurements.iloc[:0])
     asked = {"risks": Request(history, request.horizons)}, windows_for(model, plan, scored)

@@ -11,6 +11,7 @@ from cohortwatch.models.binary.inputs import Designs
 from cohortwatch.models.binary.spec import BinarySpec
 from cohortwatch.models.contract import Summary, risk_table
 from cohortwatch.models.mixed_markers import course_grid, course_table
+from cohortwatch.models.staying import Staying, conditioned
 from cohortwatch.numerics.arrays import Array, Floats
 from cohortwatch.numerics.mixed.fitting import MixedFit
 from cohortwatch.numerics.mixed.posterior import EffectsPosterior, posterior
@@ -34,13 +35,15 @@ class BinaryFit(Frozen):
     mixed: MixedFit | None = None
     r_hat: tuple[float, ...] = ()
     ess: tuple[float, ...] = ()
+    staying: Staying | None = None
 
     def predict(self, history: History, horizons: Sequence[float] = (), bands: bool = True) -> pd.DataFrame:
         rows = np.arange(len(history))
         parts = [history] if len(rows) <= _ROWS else map(history.take, np.split(rows, rows[_ROWS::_ROWS]))
         found = np.concatenate([self._risks(self.designs.model(part), bands) for part in parts], axis=1)
         left = (self.spec.horizon or np.nan) - history.rows[["as_of"]].to_numpy()
-        return risk_table(history, left, self.summary.outcomes, *found[:, :, None, None])
+        table = risk_table(history, left, self.summary.outcomes, *found[:, :, None, None])
+        return conditioned(table, history.as_of, self.staying)
 
     def trajectories(self, history: History, times: Floats) -> pd.DataFrame:
         """Each person's course given the markers alone, with a band for what they leave unknown of it."""

@@ -7,6 +7,7 @@ from cohortwatch.models.binary.fitted import BinaryFit
 from cohortwatch.models.binary.inputs import informative, training
 from cohortwatch.models.binary.spec import BinarySpec
 from cohortwatch.models.contract import Fitter, Summary
+from cohortwatch.models.staying import Staying
 from cohortwatch.parallel import Progress, quiet
 
 
@@ -17,7 +18,8 @@ def fit(
     people = informative(spec, cohort)
     data = training(spec, people, start.designs if start else None)
     estimator, earlier = Estimator(spec, data), None
-    if start and start.designs.names == data.designs.names:
+    scales = [[marker.transform for marker in one.markers] for one in (spec, start.spec if start else spec)]
+    if start and start.designs.names == data.designs.names and scales[0] == scales[1]:
         earlier = BinaryEstimates(start.parameters, root=start.root, mixed=start.mixed)
     found = estimator.maximum(earlier)
     if spec.inference == "bayes":
@@ -47,6 +49,7 @@ def fit(
         mixed=found.mixed,
         r_hat=tuple(value for stage in found.posteriors for value in stage.r_hat),
         ess=tuple(ess),
+        staying=Staying.of(cohort, report.outcomes, spec.horizon),
     )
 
 

@@ -15,6 +15,7 @@ from cohortwatch.models.classifier.layout import ClassEvidence, ClassLayout, Cla
 from cohortwatch.models.classifier.spec import ClassifierSpec
 from cohortwatch.models.contract import Z95, Summary, risk_table
 from cohortwatch.models.mixed_markers import course_grid, course_table
+from cohortwatch.models.staying import Staying, conditioned, conditioned_without
 from cohortwatch.numerics.arrays import Array, Floats, Ints
 from cohortwatch.numerics.mixed.fitting import MixedFit
 from cohortwatch.numerics.mixed.posterior import density_changes
@@ -32,10 +33,12 @@ class ClassifierFit(Frozen):
     counts: Array
     uncertainty: Array
     removals: tuple[Removal, ...] = ()
+    staying: Staying | None = None
 
     def predict(self, history: History, horizons: Sequence[float] = (), bands: bool = True) -> pd.DataFrame:
         evidence = self.evidence(history)
-        return self._table(history, evidence.probabilities, *(self._limits(evidence) if bands else ()))
+        table = self._table(history, evidence.probabilities, *(self._limits(evidence) if bands else ()))
+        return conditioned(table, history.as_of, self.staying)
 
     def predict_without(self, cohort: Cohort, folds: Ints, history: History, left_out: Ints) -> pd.DataFrame | None:
         if self.layout.learns_from_data:
@@ -49,7 +52,8 @@ class ClassifierFit(Frozen):
             found = (refits.found.beta, refits.found.effects, refits.found.errors, refits.priors)
             parameters = ClassParameters(*map(np.concatenate, zip(found, parameters, strict=True)))
         evidence = self.layout.evidence(history, parameters, refitted.get_indexer(left_out))
-        return self._table(history, evidence.probabilities)
+        table = self._table(history, evidence.probabilities)
+        return conditioned_without(table, history.as_of, cohort, self.spec.horizon, folds, left_out)
 
     def evidence(self, history: History) -> ClassEvidence:
         return self.layout.evidence(history, self._parameters, np.zeros(len(history), dtype=np.intp))

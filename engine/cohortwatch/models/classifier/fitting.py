@@ -13,6 +13,7 @@ from cohortwatch.models.classifier.spec import ClassifierSpec
 from cohortwatch.models.contract import Fitter, Summary
 from cohortwatch.models.mixed_markers import marker_estimates, singular_notes
 from cohortwatch.models.notes import class_notes, limit_notes, sampling_notes, unmeasured_notes
+from cohortwatch.models.staying import Staying
 from cohortwatch.numerics.mixed.fitting import MixedFit, fit_mixed
 from cohortwatch.parallel import Progress, quiet
 
@@ -31,7 +32,10 @@ def fit(
     progress(0, "Fitting the markers' courses")
     people = labelled(spec, cohort)
     layout = learn_layout(spec, people)
-    result = estimate(spec, layout, people, start.mixed if start else None)
+    alike = start and all(
+        new.transform == old.transform for new, old in zip(spec.markers, start.spec.markers, strict=True)
+    )
+    result = estimate(spec, layout, people, start.mixed if start and alike else None)
     mixed = result.search.whole(result.found)
     size, lean = len(mixed.effects) + len(mixed.errors), lean or start is not None
     uncertainty = np.empty((0, size, size)) if lean else result.search.uncertainty()
@@ -54,6 +58,7 @@ def fit(
         counts=people.counts,
         uncertainty=uncertainty,
         removals=result.removals,
+        staying=Staying.of(cohort, cohort.causes, spec.horizon),
     )
 
 

@@ -4,7 +4,7 @@ Every coordinate is free of units and of order one: designs are whitened, and ma
 spread. D = (G L)(G L)', where G does that scaling and L is lower triangular, with its diagonal on the log scale.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from scipy.special import expit, logit
 
 from cohortwatch.cohort.observation import Sensitivity
 from cohortwatch.errors import DataError, SpecError
+from cohortwatch.models.joint.directions import Association
 from cohortwatch.models.joint.evidence import Block, Exposure
 from cohortwatch.models.joint.likelihood import Likelihood, Scores
 from cohortwatch.models.joint.structure import Cause, Parameters, Structure, consecutive
@@ -155,10 +156,11 @@ class Coordinates:
         return moved
 
 
-def all_parameters(likelihood: Likelihood, refit: bool) -> Coordinates:
+def all_parameters(likelihood: Likelihood, refit: bool, held: Collection[Association] = ()) -> Coordinates:
     """Centred on least squares for the markers and on level hazards without associations.
 
-    A term that the data cannot tell from the others is refused, except in a `refit`, where it is held at zero.
+    A term that the data cannot tell from the others is refused, except in a `refit`, where it is held at zero. So are
+    the `held` associations.
     """
     evidence, structure = likelihood.evidence, likelihood.evidence.structure
     markers = [
@@ -179,7 +181,9 @@ def all_parameters(likelihood: Likelihood, refit: bool) -> Coordinates:
         # The B-splines sum to one, so centring a term shifts all their coefficients alike.
         axes.append(block_diag(np.eye(cause.size), np.diag(1 / scale)))
         axes[-1][: cause.size, cause.size :] = -centre / scale
-        spreads.append(np.r_[np.full(cause.size, _BASELINE_SD), np.full(len(scale), _HAZARD_SD)])
+        first_link = axes[-1].shape[1] - len(structure.links)
+        axes[-1] = np.delete(axes[-1], [first_link + link for c, link in held if structure.causes[c] is cause], axis=1)
+        spreads.append(np.r_[np.full(cause.size, _BASELINE_SD), np.full(axes[-1].shape[1] - cause.size, _HAZARD_SD)])
     for origin, free, sd in _detection_priors(likelihood, structure.sensitivity.sd > 0):
         origins.append(origin)
         axes.append(np.eye(len(origin), len(origin) * free))

@@ -14,7 +14,9 @@ from cohortwatch.models.markers import values_of
 from cohortwatch.models.spec import Marker
 
 _HALF_PULL = 2 + np.sqrt(3)
-_NONE = pd.DataFrame(columns=["row", "marker", "time", "value"]).astype({"row": np.intp, "time": float, "value": float})
+NONE_DISCOUNTED = pd.DataFrame(columns=["row", "marker", "time", "value"]).astype(
+    {"row": np.intp, "time": float, "value": float}
+)
 
 
 def discounted_values(model: JointModel, history: History) -> pd.DataFrame:
@@ -22,7 +24,7 @@ def discounted_values(model: JointModel, history: History) -> pd.DataFrame:
     markers = [design.marker for design in model.structure.markers]
     parts = [_of_marker(model, history, k, marker) for k, marker in enumerate(markers) if marker.distribution == "t"]
     parts = [part for part in parts if len(part)]
-    return pd.concat(parts).sort_values("row", kind="stable", ignore_index=True) if parts else _NONE
+    return pd.concat(parts).sort_values("row", kind="stable", ignore_index=True) if parts else NONE_DISCOUNTED
 
 
 def _of_marker(model: JointModel, history: History, position: int, marker: Marker) -> pd.DataFrame:

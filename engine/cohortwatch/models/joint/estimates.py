@@ -10,7 +10,7 @@ from cohortwatch.numerics.arrays import Floats
 
 def labels(structure: Structure) -> list[tuple[str, str]]:
     """The part and term of each of `reported`. A competing cause's part is its name."""
-    links = [f"{form}({structure.markers[k].marker.name})" for k, form in structure.links]
+    links = [f"{form}({structure.markers[k].marker.label})" for k, form in structure.links]
     names = [
         (cause.name if c else "event", term)
         for c, cause in enumerate(structure.causes)

@@ -2,7 +2,9 @@
 
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.models.contract import Fitter, Summary
+from cohortwatch.models.joint.choices import with_choices
 from cohortwatch.models.joint.coordinates import all_parameters
+from cohortwatch.models.joint.directions import of_the_wrong_sign, with_competing_events
 from cohortwatch.models.joint.learning import count_events, learn_structure
 from cohortwatch.models.joint.likelihood import Likelihood
 from cohortwatch.models.joint.notes import imaging_notes, notes_on
@@ -22,12 +24,17 @@ def fit(
     """A refit, marked by `start`, finds the posterior mode and no more, also for a Bayesian specification."""
     if spec.published:
         return adopt(spec, cohort, seed, progress)
+    spec = with_choices(spec, cohort)
     structure = learn_structure(spec, cohort, start.structure if start else None)
     likelihood = Likelihood(structure, cohort, FEWEST_NODES)
     earlier, sampled = start.search if start else None, spec.inference == "bayes" and start is None
-    coordinates = all_parameters(likelihood, refit=start is not None)
-    searcher = Searcher(likelihood, coordinates, cohort, part_of(progress, 0, 0.1) if sampled else progress)
-    optimum = searcher.fit(earlier)
+    held, steps = with_competing_events(structure), part_of(progress, 0, 0.1) if sampled else progress
+    while True:
+        coordinates = all_parameters(likelihood, start is not None, held)
+        optimum = Searcher(likelihood, coordinates, cohort, steps).fit(earlier)
+        if not (wrong := of_the_wrong_sign(structure, coordinates.parameters(optimum.point.position))):
+            break
+        held |= wrong
     if earlier:
         inference = estimates_only(optimum)
     else:

@@ -7,6 +7,7 @@ from cohortwatch.models.imaging import imaging_note
 from cohortwatch.models.joint.learning import count_events
 from cohortwatch.models.joint.likelihood import Likelihood
 from cohortwatch.models.joint.structure import Parameters, Structure
+from cohortwatch.models.notes import cause_notes, direction_notes
 from cohortwatch.numerics.random_effects.terms import CENSORED
 
 _EVENTS_A_TERM = 5
@@ -14,7 +15,7 @@ _EVENTS_A_TERM = 5
 
 def notes_on(likelihood: Likelihood, cohort: Cohort) -> tuple[str, ...]:
     evidence, structure = likelihood.evidence, likelihood.evidence.structure
-    notes = list(cause_notes(cohort))
+    notes = cause_notes(cohort) + direction_notes([design.marker for design in structure.markers], cohort)
     terms = len(structure.covariates.names) + len(structure.links)
     for cause in structure.causes:
         if (events := count_events(cohort, cause.name)) < _EVENTS_A_TERM * terms:
@@ -38,8 +39,3 @@ def notes_on(likelihood: Likelihood, cohort: Cohort) -> tuple[str, ...]:
 def imaging_notes(structure: Structure, parameters: Parameters, cohort: Cohort) -> list[str]:
     pairs = zip(structure.imaging, parameters.accuracies, strict=True)
     return [imaging_note(imaging, accuracy, cohort.about.name(imaging.name)) for imaging, accuracy in pairs]
-
-
-def cause_notes(cohort: Cohort) -> list[str]:
-    unseen = [name for name in cohort.causes[1:] if not count_events(cohort, name)]
-    return [f"Nobody in this cohort had '{name}', so its risk is taken as zero." for name in unseen]

@@ -15,12 +15,13 @@ from cohortwatch.models.joint.estimates import detection_labels
 from cohortwatch.models.joint.learning import competing_causes, count_events, event_cause, imaging_of
 from cohortwatch.models.joint.likelihood import Likelihood
 from cohortwatch.models.joint.model import DetectionDraws, JointModel
-from cohortwatch.models.joint.notes import cause_notes, imaging_notes
+from cohortwatch.models.joint.notes import imaging_notes
 from cohortwatch.models.joint.prediction import BAND_POINTS
 from cohortwatch.models.joint.search import FEWEST_NODES, Searcher
 from cohortwatch.models.joint.structure import Cause
 from cohortwatch.models.joint.uncertainty import Inference, by_laplace, sensitivity_slopes
 from cohortwatch.models.misses import with_sensitivity
+from cohortwatch.models.notes import cause_notes
 from cohortwatch.numerics.arrays import Floats
 from cohortwatch.parallel import Progress, quiet
 from cohortwatch.presets import prias

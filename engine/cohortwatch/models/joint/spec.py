@@ -11,7 +11,7 @@ from cohortwatch.models.imaging import AccuracySource
 from cohortwatch.models.spec import Marker, Markers, ModelSpec
 from cohortwatch.presets import gleason, prias
 
-# What a marker of this name, in lower case, is modelled as unless the user says otherwise.
+# The markers of the published model.
 PRESETS = {name: Marker(name=name, **settings) for name, settings in prias.MARKERS.items()}
 
 
@@ -20,7 +20,18 @@ class JointSpec(ModelSpec):
     purpose = "Risk by a date, updated at each visit; plans biopsies."
     ratio = "Hazard ratio"
     checks = "simulation"
-    marker_settings = ("transform", "distribution", "df", "fixed", "random", "association")
+    marker_settings = (
+        "choose",
+        "direction",
+        "transform",
+        "floor",
+        "distribution",
+        "df",
+        "fixed",
+        "random",
+        "association",
+    )
+    choices = ("transform", "trend", "distribution")
     plans_biopsies = True
     simulates = True
 
@@ -57,14 +68,6 @@ class JointSpec(ModelSpec):
     @classmethod
     def usable_markers(cls, cohort: Cohort) -> list[str]:
         return cohort.markers
-
-    @classmethod
-    def propose_marker(cls, cohort: Cohort, name: str) -> Marker:
-        if name.lower() in PRESETS:
-            return PRESETS[name.lower()].model_copy(update={"name": name})
-        if cohort.about.variable(name).is_yes_no:
-            return Marker(name=name, distribution="binary", random="1")
-        return super().propose_marker(cohort, name)
 
     @property
     def published_names(self) -> dict[str, str]:

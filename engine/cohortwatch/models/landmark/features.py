@@ -16,7 +16,7 @@ from cohortwatch.numerics.landmark.summaries import FITTED_SLOPE, FITTED_VALUE, 
 from cohortwatch.numerics.random_lines import fit_random_lines
 
 # Besides the summaries: the recent mean where it is over its upper quartile, and where it is under its lower one.
-FEATURES = (*SUMMARIES, "recent mean, when high", "recent mean, when low")
+FEATURES = (*SUMMARIES, "high recent mean", "low recent mean")
 # With more markers than this each has three features, so that time and memory grow slowly.
 MOST_IN_FULL = 24
 _FEW_FEATURES = (RECENT_MEAN, FITTED_VALUE, FITTED_SLOPE)
@@ -58,6 +58,7 @@ class MarkerScaling(Frozen):
     line: Array
     ratios: Array
     noise: Array
+    yes_no: Array
 
     @classmethod
     def learn(cls, markers: Sequence[Marker], series: MarkerSeries, span: float) -> "MarkerScaling":
@@ -70,7 +71,16 @@ class MarkerScaling(Frozen):
         spread = np.where(spread > 1e-9 * np.abs(centre), spread, 1)
         y = (centred / spread[series.marker]).clip(-_FURTHEST, _FURTHEST)
         lines = fit_random_lines(series.marker, series.row, series.time.clip(0) / span, y, len(markers))
-        return cls(span=span, centre=centre, spread=spread, line=lines.line, ratios=lines.ratios, noise=lines.noise)
+        yes_no = np.bincount(series.marker, ~np.isin(series.y, (0, 1))) == 0
+        return cls(
+            span=span,
+            centre=centre,
+            spread=spread,
+            line=lines.line,
+            ratios=lines.ratios,
+            noise=lines.noise,
+            yes_no=yes_no,
+        )
 
     def standard(self, series: MarkerSeries) -> Floats:
         return ((series.y - self.centre[series.marker]) / self.spread[series.marker]).clip(-_FURTHEST, _FURTHEST)
@@ -82,6 +92,20 @@ class MarkerScaling(Frozen):
         return summarise(
             first, *values, owner, as_of / self.span, np.array(self.line, order="C"), np.array(self.ratios)
         )
+
+    def lines(self, series: MarkerSeries, people: int, row: Ints, time: Floats) -> tuple[Floats, Floats]:
+        """The posterior mean and variance (len(row), markers) of those rows' transformed courses at those times."""
+        t, markers = series.time.clip(0) / self.span, len(self.line)
+        residual = self.standard(series) - self.line[series.marker, 0] - self.line[series.marker, 1] * t
+        count, t, tt, r, tr = (
+            np.bincount(series.row * markers + series.marker, term, people * markers).reshape(people, markers)[row]
+            for term in (None, t, t**2, residual, t * residual)
+        )
+        count, tt, at = count + self.ratios[:, 0], tt + self.ratios[:, 1], time[:, None] / self.span
+        determinant = count * tt - t**2
+        mean = self.line[:, 0] + self.line[:, 1] * at + (tt * r - t * tr + (count * tr - t * r) * at) / determinant
+        variance = self.noise * (tt - 2 * t * at + count * at**2) / determinant
+        return self.centre + self.spread * mean, self.spread**2 * variance
 
 
 class FeatureScaling(Frozen):

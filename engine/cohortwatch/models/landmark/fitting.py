@@ -1,31 +1,90 @@
 """Fitting a landmark model to a cohort."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.errors import people
 from cohortwatch.models.contract import Estimate, Fitter, Summary
 from cohortwatch.models.landmark.fitted import LandmarkFit, LandmarkHazard
+from cohortwatch.models.landmark.onset import KnownAccuracy
 from cohortwatch.models.landmark.spec import LandmarkSpec
 from cohortwatch.models.landmark.training import LandmarkData
-from cohortwatch.numerics.landmark.summaries import load_kernels
+from cohortwatch.models.notes import cause_notes, direction_notes, limit_notes
+from cohortwatch.numerics.arrays import Floats
+from cohortwatch.numerics.landmark.hazard import HazardEstimate
+from cohortwatch.numerics.landmark.summaries import FITTED_SLOPE, load_kernels
 from cohortwatch.parallel import Progress, quiet
+
+_LOWER_SENSITIVITY = 0.88
+_SHRUNK = (
+    "A landmark model's coefficients are pulled towards zero, and a marker's summaries share its effect: read them "
+    "together. They hold shortly after a landmark, and change with the time since."
+)
 
 
 def fit(
-    spec: LandmarkSpec, cohort: Cohort, seed: int = 1, progress: Progress = quiet, start: LandmarkFit | None = None
+    spec: LandmarkSpec,
+    cohort: Cohort,
+    seed: int = 1,
+    progress: Progress = quiet,
+    start: LandmarkFit | None = None,
+    tests: KnownAccuracy | None = None,
 ) -> LandmarkFit:
-    data = LandmarkData.of(spec, cohort, start.layout.covariates if start else None)
-    hazards = [
-        LandmarkHazard(
-            cause=cause,
-            found_by_test=cause in cohort.observation.found_by_test,
-            coefficients=data.fit(cause).coefficients,
-            draws=[],
-        )
-        for cause in data.outcomes
+    """Without `tests`, biopsies have the sensitivity that the question states, and scans are not read."""
+    progress(0, "Summarising the markers")
+    tests = tests or KnownAccuracy(sensitivity=cohort.observation.detection_chance)
+    data = LandmarkData.of(spec, cohort, tests, start.layout.covariates if start else None)
+    progress(0.3, "Fitting the landmark model")
+    estimates = {cause: data.fit(cause) for cause in data.outcomes}
+    hazards = [LandmarkHazard.of(cause, cohort, one, None if start else seed) for cause, one in estimates.items()]
+    summary = Summary(
+        outcomes=cohort.causes,
+        time_unit=cohort.about.time_unit,
+        subjects=len(cohort),
+        events=(cohort.outcomes["cause"] == cohort.event).sum(),
+        estimates=() if start else tuple(row for pair in estimates.items() for row in _estimates(data, *pair)),
+        notes=() if start else _notes(data),
+        sensitivity=tests.sensitivity,
+    )
+    slopes = _sensitivity_slopes(data, hazards[0].coefficients) if tests.sensitivity < 1 and not start else None
+    return LandmarkFit(
+        spec=spec, summary=summary, layout=data.layout, hazards=hazards, tests=tests, sensitivity_slopes=slopes
+    )
+
+
+def _sensitivity_slopes(data: LandmarkData, coefficients: Floats) -> Floats:
+    tests = data.tests.model_copy(update={"sensitivity": data.tests.sensitivity * _LOWER_SENSITIVITY})
+    lower = LandmarkData.laid_out(data.spec, data.cohort, tests, data.layout).fit(data.cohort.event)
+    return (lower.coefficients - coefficients) / np.log(_LOWER_SENSITIVITY)
+
+
+def _estimates(data: LandmarkData, cause: str, estimate: HazardEstimate) -> Iterator[Estimate]:
+    """Log hazard ratios for one unit of each covariate, and of each summary on its marker's scale."""
+    layout, features = data.layout, data.layout.features
+    per_time = np.where(np.array(features.source) >= FITTED_SLOPE, layout.markers.span, 1)
+    units = np.r_[layout.covariate_scaling[1], (features.spread * layout.markers.spread[:, None] / per_time).ravel()]
+    terms = layout.covariates.names + [f"{name}({one.scale})" for one in data.spec.markers for name in features.names]
+    values, variances = estimate.coefficients[-len(terms) :], estimate.covariance.diagonal()[-len(terms) :]
+    for term, value, se in zip(terms, values / units, np.sqrt(variances) / units, strict=True):
+        if se > 0:
+            yield Estimate.wald("event" if cause == data.cohort.event else cause, term, value, se)
+
+
+def _notes(data: LandmarkData) -> tuple[str, ...]:
+    cohort, markers = data.cohort, data.spec.markers
+    notes = [
+        _SHRUNK,
+        *cause_notes(cohort),
+        *direction_notes(markers, cohort),
+        *limit_notes(markers, cohort.measurements),
     ]
-    summary = Summary(outcomes=cohort.causes, time_unit=cohort.about.time_unit, subjects=len(cohort), events=1)
-    return LandmarkFit(spec=spec, summary=summary, layout=data.layout, hazards=hazards)
+    if unused := len(cohort) - data.people:
+        notes.append(
+            f"Not under follow-up with a marker's value at any landmark, so not learned from: {people(unused)}."
+        )
+    return tuple(notes)
 
 
 FITTER = Fitter(LandmarkFit, fit, load_kernels)

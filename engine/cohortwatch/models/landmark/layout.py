@@ -2,10 +2,10 @@
 
 For a person at landmark s, the log hazard at time t = s + u is
 
-    f(t) + g(u) + k(s) + covariates'γ + (1 + |u| / c)^-κ₁ (1 + s / c)^κ₂ × features(s)'β
+    f(t) + g(u) + k(s) + covariates'γ + (1 + |u| / c)^-κ₁ m(s) × features(s)'β
 
-where f, g and k are linear splines with penalised slopes (van Houwelingen, Scand J Statist 2007). For an event that
-tests find, u may be negative: it may have begun unseen before the landmark.
+where f, g and k are linear splines with penalised slopes (van Houwelingen, Scand J Statist 2007), and m is smooth
+and positive. For an event that tests find, u may be negative: it may have begun unseen before the landmark.
 """
 
 import numpy as np
@@ -15,10 +15,10 @@ from cohortwatch.base import Frozen
 from cohortwatch.cohort.clock import Clock
 from cohortwatch.formula.design import Design
 from cohortwatch.models.landmark.features import FeatureScaling, MarkerScaling
-from cohortwatch.numerics.arrays import Array, Floats
+from cohortwatch.numerics.arrays import Array, Floats, Mask
 from cohortwatch.numerics.landmark.hazard import HazardPrior, HazardTerms
 
-# All in shares of the span: the pieces' edges after and before the landmark, the knots of g, and c.
+# All in shares of the span: the pieces' edges after and before the landmark, the knots of g and k, and c.
 _AHEAD = np.array([0, 0.025, 0.06, 0.11, 0.18, 0.27, 0.38, 0.52, 0.72, np.inf])
 _BEHIND = np.array([-np.inf, -0.35, -0.18, -0.07])
 _LAG_KNOTS = np.array([-0.35, 0, 0.06, 0.18, 0.4, 0.9])
@@ -75,6 +75,15 @@ class LandmarkLayout(Frozen):
             plain=np.c_[np.ones(len(as_of)), _ramps(landmark, _LANDMARK_KNOTS), at_entry],
             summaries=self.features.features(summaries),
         )
+
+    @property
+    def in_baseline(self) -> Mask:
+        """Which of θ, κ and γ belong to the baseline hazard."""
+        size, covariates = len(self.prior(0, np.zeros(0)).mean), len(self.covariates.names)
+        inside = np.arange(size) < size - covariates
+        after_fading = size - covariates - len(_LANDMARK_KNOTS)
+        inside[after_fading - len(_FADING_SD) : after_fading] = False
+        return inside
 
     def prior(self, log_rate: float, signs: Floats) -> HazardPrior:
         def spline(knots: Floats, trend: float) -> list[float]:

@@ -1,20 +1,28 @@
-"""What biopsies say of when an event began."""
+"""What biopsies and scans say of when an event began, as a landmark model takes it."""
 
 import numpy as np
 
+from cohortwatch.base import Frozen
 from cohortwatch.cohort.history import History
-from cohortwatch.numerics.arrays import Floats
+from cohortwatch.models.imaging import Imaging
+from cohortwatch.models.onset import Detection, OnsetIntervals
+from cohortwatch.numerics.arrays import Array, Floats
 from cohortwatch.numerics.landmark.outcomes import OnsetWeights
 
 
-def onset_weights(history: History, sensitivity: float, found: Floats | None = None) -> OnsetWeights:
-    row, time = history.negative_biopsies
-    count = np.bincount(row, minlength=len(history))
-    times = np.zeros((len(history), count.max(initial=0) + 1))
-    times[row, np.arange(len(row)) - np.searchsorted(row, row)] = time
-    if found is not None:
-        times[:, -1] = np.nan_to_num(found)
-    weight = (1 - sensitivity) ** (count[:, None] - np.arange(times.shape[1] + 1)).clip(0).astype(float)
-    if found is not None:
-        weight[:, -1] = np.isnan(found)
-    return OnsetWeights(np.maximum.accumulate(times, axis=1), weight)
+class KnownAccuracy(Frozen):
+    """The biopsy's sensitivity and each imaging's accuracy. A landmark model is told them, and learns neither."""
+
+    sensitivity: float = 1.0
+    imaging: tuple[Imaging, ...] = ()
+    accuracies: tuple[Array, ...] = ()
+
+    def weights(self, history: History, found: Floats | None = None) -> OnsetWeights:
+        """`found` is the time of each row's positive biopsy, or infinite."""
+        intervals = OnsetIntervals.of(history, history.free_until, self.sensitivity < 1, self.imaging, found)
+        logs = intervals.log_weights(Detection.at(self.sensitivity, self.accuracies))[:, 0]
+        first, last = intervals.first[:-1], intervals.first[1:] - 1
+        weight = np.exp(logs - np.maximum.reduceat(logs, first)[intervals.row])
+        starts = intervals.padded_starts()
+        own = np.minimum(first[:, None] + np.arange(starts.shape[1]), last[:, None])
+        return OnsetWeights(starts, np.pad(weight[own], ((0, 0), (1, 0))))

@@ -12,6 +12,7 @@ class LandmarkSpec(ModelSpec):
     ratio = "Hazard ratio"
     marker_settings = ("choose", "transform", "floor", "direction")
     plans_biopsies = True
+    abilities = ("origin",)
 
     family: Literal["landmark"] = "landmark"
     inference: Literal["likelihood"] = "likelihood"

@@ -146,7 +146,7 @@ def _spread(scores: Floats) -> float:
 
 def _signed_solution(hessian: Floats, pull: Floats, signs: Floats) -> Floats:
     """The x that minimises x'Hx / 2 - pull'x, each with its sign."""
-    solution = np.linalg.solve(hessian, pull)
+    solution = np.asarray(np.linalg.solve(hessian, pull), float)
     if (solution * signs >= 0).all():
         return solution
     root = np.linalg.cholesky(hessian)

@@ -33,7 +33,7 @@ class DatedOutcomes:
     @classmethod
     def of(cls, edges: Floats, start: Floats, end: Floats, happened: Mask) -> "DatedOutcomes":
         within = (edges[:, :-1] < end[:, None]) & (end[:, None] <= edges[:, 1:])
-        return cls(exposure(start, end, edges), 1.0 * (within & happened[:, None]))
+        return cls(exposure(start, end, edges), (within & happened[:, None]).astype(float))
 
     def __call__(self, rate: Floats) -> tuple[float, Floats, Floats]:
         """The log likelihood, and its first and minus its second derivative by the log of each `rate`."""
@@ -67,7 +67,7 @@ class _Mixture:
         return float(np.log(chance).sum()), -mass * passing - rate * partly
 
 
-class TestedOutcomes:
+class IntervalOutcomes:
     """An interval-censored event: the chance of all of a row's results, given those known at its landmark.
 
     `exposure` (rows, pieces) is a guess at the time at risk. It stands in for the curvature, and so steers the search

@@ -10,6 +10,7 @@ from cohortwatch.base import TimeUnit
 from cohortwatch.cohort.records import Metadata
 from cohortwatch.present.accuracy import charts
 from cohortwatch.present.section import Chart, Headline, Section
+from cohortwatch.validation.failed_checks import failures
 from cohortwatch.validation.ipcw import FEWEST_EVENTS
 from cohortwatch.validation.result import Run, Validation
 from cohortwatch.validation.sample import LAST, LandmarkWindow, windows_of
@@ -85,7 +86,7 @@ def accuracy_in_brief(run: Run, about: Metadata, near: float | None = None) -> S
         return Section("", notes=[_NOT_VALIDATED])
     window = default_window(validation, near)
     if not (scores := WindowMetrics.of(validation.metrics, window)).enough:
-        return Section("", notes=[too_few(scores)])
+        return Section("", notes=[too_few(scores)], alerts=failures(validation))
     auc, ratio = scores.text("auc"), scores.text("observed_over_expected")
     line = (
         f"This model in the cohort, {'in sample' if validation.in_sample else 'out of sample'}: AUC {auc}, where 0.5 "
@@ -132,7 +133,7 @@ def overview(
             ),
         ),
     ]
-    return Section(title, text, warnings + [CASE_CONTROL] * case_control, figures, drawn)
+    return Section(title, text, warnings + [CASE_CONTROL] * case_control, figures, drawn, alerts=failures(validation))
 
 
 def too_few(scores: WindowMetrics) -> str:

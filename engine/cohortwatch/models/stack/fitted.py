@@ -1,0 +1,105 @@
+"""A fitted stack, and what can be asked of it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from cohortwatch.base import Frozen
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.history import History
+from cohortwatch.models.contract import Fit, Summary
+from cohortwatch.models.joint.discounting import NONE_DISCOUNTED
+from cohortwatch.models.joint.result import JointFit
+from cohortwatch.models.landmark.fitted import LandmarkFit
+from cohortwatch.models.landmark.onset import KnownAccuracy
+from cohortwatch.models.onset import OnsetIntervals
+from cohortwatch.models.stack.spec import StackSpec
+from cohortwatch.numerics.arrays import Floats
+
+_LIMITS = ["risk", "lower", "upper"]
+_OF_THE_COHORT = ("outcomes", "subjects", "events", "sensitivity", "assumed_sensitivity", "sensitivity_unstated")
+
+
+class StackFit(Frozen):
+    """A mixture: every risk, and each limit of its band, is the weighted mean of the members'."""
+
+    spec: StackSpec
+    summary: Summary
+    landmark: LandmarkFit
+    joint: JointFit | None = None
+    joint_weight: float = 0.0
+
+    @property
+    def members(self) -> tuple[Fit, ...]:
+        return (self.joint, self.landmark) if self.joint else (self.landmark,)
+
+    @property
+    def weights(self) -> tuple[float, ...]:
+        return (self.joint_weight, 1 - self.joint_weight) if self.joint else (1.0,)
+
+    def predict(self, history: History, horizons: Sequence[float] = (), bands: bool = True) -> pd.DataFrame:
+        table = self.landmark.predict(history, horizons, bands)
+        if self.joint:
+            other = self.joint.predict(history, horizons, bands)
+            table[_LIMITS] = self._mixed(table[_LIMITS].to_numpy(float), other[_LIMITS].to_numpy(float))
+        return table
+
+    def curves(self, history: History, times: Floats) -> Floats:
+        risk = self.landmark.curves(history, times)
+        return self._mixed(risk, self.joint.curves(history, times)) if self.joint else risk
+
+    def trajectories(self, history: History, times: Floats) -> pd.DataFrame:
+        """The joint model's where it has the marker, since those allow for who leaves follow-up."""
+        lines = self.landmark.trajectories(history, times)
+        if self.joint is None:
+            return lines
+        others = lines[~lines["marker"].isin(self.joint.spec.marker_names)]
+        courses = self.joint.trajectories(history, times)
+        return (
+            pd.concat([courses, others]).sort_values("row", kind="stable", ignore_index=True)
+            if len(others)
+            else courses
+        )
+
+    def discounted(self, history: History) -> pd.DataFrame:
+        return self.joint.discounted(history) if self.joint else NONE_DISCOUNTED
+
+    def scores(self, name: str) -> tuple[tuple[float, ...], ...]:
+        return self.landmark.tests.imaging[self.spec.imaging.index(name)].scores
+
+    def score_chances(self, history: History, name: str) -> Floats:
+        position, tests = self.spec.imaging.index(name), self.landmark.tests
+        onsets = OnsetIntervals.of(history, history.free_until, tests.sensitivity < 1, tests.imaging)
+        reached = self.curves(history, np.c_[onsets.padded_starts(), history.as_of])
+        return onsets.score_chances(position, tests.accuracies[position], reached)
+
+    def at_sensitivity(self, sensitivity: float) -> "StackFit":
+        joint = self.joint and self.joint.at_sensitivity(sensitivity)
+        landmark = self.landmark.at_sensitivity(sensitivity)
+        if joint:
+            landmark = landmark.model_copy(update={"tests": tests_of(joint)})
+        return self._with(landmark, joint)
+
+    def recalibrated(self, cohort: Cohort) -> "StackFit":
+        """Each member's baseline risk is estimated again. The weights are kept."""
+        joint = self.joint and self.joint.recalibrated(cohort)
+        landmark = self.landmark.recalibrated(cohort, tests_of(joint) if joint else None)
+        notes = [note for member in (joint, landmark) if member for note in member.summary.notes]
+        return self._with(landmark, joint, notes=tuple(dict.fromkeys(notes)))
+
+    def _with(self, landmark: LandmarkFit, joint: JointFit | None, **more: object) -> "StackFit":
+        told = {name: getattr((joint or landmark).summary, name) for name in _OF_THE_COHORT}
+        summary = self.summary.model_copy(update=told | more)
+        return self.model_copy(update={"landmark": landmark, "joint": joint, "summary": summary})
+
+    def _mixed(self, landmark: Floats, joint: Floats) -> Floats:
+        return ((1 - self.joint_weight) * landmark + self.joint_weight * joint).clip(0, 1)
+
+
+def tests_of(joint: JointFit) -> KnownAccuracy:
+    """What the joint model learned of the tests, for the landmark model to go by."""
+    parameters = joint.parameters
+    return KnownAccuracy(
+        sensitivity=parameters.sensitivity, imaging=joint.structure.imaging, accuracies=parameters.accuracies
+    )

@@ -1,0 +1,87 @@
+"""Choosing each marker's scale from its values: as measured, their square root, or their logarithm.
+
+The likelihood of a mixed model of the transformed values, times the transform's Jacobian, is one of the values as
+measured, and so can be compared across transforms (Box and Cox, JRSS B 1964). A change of unit shifts all three alike.
+It is taken over the positive values, so that a stray zero or negative one has no say. No outcome is used.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.models.spec import Marker, Transform
+from cohortwatch.numerics.arrays import Floats, Ints
+from cohortwatch.numerics.random_lines import fit_random_lines
+
+_CANDIDATES: tuple[Transform, ...] = ("none", "sqrt", "log")
+_SCALE_WORDS = {"none": "as measured", "sqrt": "on the square-root scale"}
+# Up to this share of values, or this many, may be negative on a scale that is really positive.
+_STRAY_SHARE, _STRAY_VALUES = 0.02, 2
+_FEWEST_DISTINCT = 5
+# The gain in log likelihood for which a marker is transformed.
+_WORTH_IT = 2.0
+
+
+def with_chosen_transforms(markers: Sequence[Marker], cohort: Cohort) -> tuple[Marker, ...]:
+    """Those that leave the transform to the data get one, and with it a `floor` that lets it take any value."""
+    open_names = [marker.name for marker in markers if "transform" in marker.choose]
+    if not open_names:
+        return tuple(markers)
+    table = cohort.measurements
+    position = pd.Index(open_names).get_indexer(table["marker"])
+    value = table["value"].to_numpy(float)
+    floors = np.full(len(open_names), np.nan)
+    for number, own in pd.Series(position).groupby(position).indices.items():
+        if number >= 0:
+            floors[number] = _floor(value[own])
+    used = (position >= 0) & (value > 0) & ~np.isnan(floors)[position]
+    gains = np.zeros((len(_CANDIDATES), len(open_names)))
+    if used.any():
+        person, time = table["subject"].to_numpy()[used], table["time"].to_numpy(float)[used]
+        gains = _log_likelihoods(position[used], person, time, value[used], len(open_names))
+    gains[0] += _WORTH_IT
+    chosen = {
+        name: {"transform": _CANDIDATES[best], "floor": float(floor) if best else None}
+        for name, best, floor in zip(
+            open_names, np.where(np.isnan(floors), 0, gains.argmax(axis=0)), floors, strict=True
+        )
+    }
+    return tuple(marker.model_copy(update=chosen.get(marker.name, {})) for marker in markers)
+
+
+def _floor(values: Floats) -> float:
+    """The lowest positive value or, where zeros are common and so mean something, half of it. NaN: do not transform."""
+    positive, stray = values[values > 0], max(_STRAY_SHARE * len(values), _STRAY_VALUES)
+    if (values < 0).sum() > stray or len(np.unique(positive)) < _FEWEST_DISTINCT:
+        return np.nan
+    return float(positive.min() / (2 if len(values) - len(positive) > stray else 1))
+
+
+def _log_likelihoods(marker: Ints, person: Ints, time: Floats, value: Floats, markers: int) -> Floats:
+    """(candidates, markers)"""
+    count, logs = np.maximum(np.bincount(marker, minlength=markers), 1), np.log(value)
+    time = time / (np.abs(time).max() or 1)
+    likelihoods = []
+    for y, log_slope in ((value, 0 * logs), (2 * np.sqrt(value), -logs / 2), (logs, -logs)):
+        centred = y - (np.bincount(marker, y, markers) / count)[marker]
+        spread = np.sqrt(np.maximum(np.bincount(marker, centred**2, markers) / count, 1e-300))
+        lines = fit_random_lines(marker, person, time, centred / spread[marker], markers)
+        likelihoods.append(lines.log_likelihood - count * np.log(spread) + np.bincount(marker, log_slope, markers))
+    return np.array(likelihoods)
+
+
+def choice_notes(markers: Sequence[Marker], cohort: Cohort) -> list[str]:
+    """What the data chose, and which values a floor raised."""
+    parts, raised = [], []
+    for marker in markers:
+        said = [_SCALE_WORDS.get(marker.transform, f"on the {marker.transform} scale")] if marker.choose else []
+        said += [f"trend {marker.fixed}, differing by {marker.random}"] if "trend" in marker.choose else []
+        said += [f"{marker.distribution} errors"] if "distribution" in marker.choose else []
+        parts += [f"{marker.name} {', '.join(said)}"] if said else []
+    floors = pd.Series({marker.name: marker.floor for marker in markers if marker.floor is not None}, dtype=float)
+    table = cohort.measurements
+    for name, count in table.loc[table["value"] < table["marker"].map(floors), "marker"].value_counts().items():
+        raised.append(f"Values of {name} under {floors[name]:g} count as {floors[name]:g}: {count:,}.")
+    return ([f"Chosen from the data: {'; '.join(parts)}."] if parts else []) + raised
