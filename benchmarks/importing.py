@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -67,7 +68,21 @@ def measure() -> Iterator[Measurement]:
             home = os.environ | {"COHORTWATCH_HOME": str(Path(folder, "home"))}
             load = partial(subprocess.run, command, cwd=ROOT, env=home, check=True, capture_output=True)
             found = within(f"Import {people * visits:,} values of {people:,} people", load, seconds)
+            later = _next_month(Path(folder), home, people * visits)
         if gigabytes:
             small = (found.megabytes or 0) <= 1000 * gigabytes
             found = replace(found, target=f"{found.target} and {gigabytes} GB", met=bool(found.met and small))
         yield found
+        yield later
+
+
+def _next_month(folder: Path, home: dict[str, str], values: int) -> Measurement:
+    """Each run has one more result, so that each is compared with the current data and stored."""
+
+    def load() -> None:
+        with (folder / "visits.csv").open("a") as visits:
+            visits.write(f"{next(people):07},13/01/2024,5\n")
+        subprocess.run([*COMMAND, "import", "registry", folder], cwd=ROOT, env=home, check=True, capture_output=True)
+
+    people = count()
+    return within(f"Import the next month's {values:,} values, compared with those", load, None)

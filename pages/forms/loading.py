@@ -232,13 +232,15 @@ class _Load:
     def _accepted(self, found: Examination) -> bool:
         """Shows how the files differ from the data before them, and asks for a yes to whatever is gross."""
         texts = [*found.cautions, *(concern.text for concern in found.concerns)]
+        if found.changes_nothing:
+            st.info("The store has these data already.")
         if found.baseline or texts:
             st.subheader("Compared with the current data" if found.baseline else "Before you load", anchor=False)
         for text in texts:
             st.warning(plain(text), icon=":material/warning:")
         if found.baseline:
             if not texts:
-                st.success("Nothing in these files is grossly unlike them.")
+                st.success("Nothing in these files is grossly unlike the data before them.")
             if st.toggle("Show the differences", bool(texts), key=f"{self.key}.differences.{bool(texts)}"):
                 shown = _remember("differences", found, lambda: difference_sections(self.visitor.store, found))
                 sections.show(self.visitor, *shown)

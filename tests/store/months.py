@@ -29,6 +29,7 @@ events = { treatment = ["treatment"], death = ["death"] }
 no_event = ["active", "lost", "progressed"]
 biopsy_events = { progression = ["upgraded"] }
 biopsy_no_event = ["negative"]
+biopsy_sensitivity = 1
 """
 MONTHS = [day.date() for day in pd.date_range(end="2025-12-31", periods=37, freq="ME")]
 OCTOBER, NOVEMBER, DECEMBER = MONTHS[-3:]

@@ -158,3 +158,9 @@ def test_new_rows_of_one_table_with_everything_keep_the_first_visit_as_entry(tmp
     added, whole = read(new, read(old).records).records, read(old + new).records
     for name in ("people", "covariates", "measurements"):
         pd.testing.assert_frame_equal(getattr(added, name), getattr(whole, name))
+
+
+def test_a_known_person_in_another_spelling_does_not_join_as_a_new_one(clinic):
+    people = tables(NOVEMBER)["people"][:1]
+    with pytest.raises(DataError, match="taken for different people"):
+        clinic.load({"people": people.assign(id=people["id"].str.lstrip("0"))}, only_new=True)

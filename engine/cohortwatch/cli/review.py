@@ -45,7 +45,9 @@ def review(
             "That option is for an extract. Name its files, or use `report --snapshot` for an old one."
         )
     store, actor, cohort = open_cohort(cohort)
-    inputs = review_inputs(store, cohort, question)
+    # A mistyped question is refused before anything is loaded.
+    if question or not extract:
+        inputs = review_inputs(store, cohort, question)
     if extract:
         loaded = load_extract(store, actor, cohort, extract, cutoff.date() if cutoff else None, LoadOptions(**how))
         click.echo("\n".join([*loaded.account.sentences(), *loaded.said]))

@@ -15,12 +15,13 @@ def reworded(earlier: Question, later: Question) -> Question | None:
 
     Data with a code that a question lacks are refused, so new codes change no cohort that was made under `earlier`.
     """
-    if _substance(earlier) != _substance(later):
+    no_new_event = later.events.keys() <= earlier.events.keys()
+    if not no_new_event or _substance(earlier) != _substance(later):
         return None
     wording = {
         "title": later.title or earlier.title,
         "caveat": later.caveat or earlier.caveat,
-        "events": {name: _joined(codes, later.events[name]) for name, codes in earlier.events.items()},
+        "events": {name: _joined(codes, later.events.get(name, ())) for name, codes in earlier.events.items()},
         "no_event": _joined(earlier.no_event, later.no_event),
         "biopsy_events": {
             name: _joined(codes, later.biopsy_events[name]) for name, codes in earlier.biopsy_events.items()
@@ -50,7 +51,7 @@ def _conditions(question: Question) -> str:
 
 def _substance(question: Question) -> object:
     reads_status = bool(question.events or question.no_event)
-    events = question.causes, set(question.events), set(question.biopsy_events)
+    events = question.causes[:1], set(question.biopsy_events)
     # To say that biopsies never miss only puts into words what was assumed.
     sensitivity = question.observation.sensitivity or PERFECT
     return question.model_dump(exclude=_WORDING), events, sensitivity, reads_status, question.asks_for_upgrades

@@ -56,9 +56,14 @@ def respelt(later: Records, earlier: Records) -> tuple[Records, list[Concern]]:
     """With the earlier spelling of each id that differs only by zeros or capitals, and a concern if any does."""
     ids = later.people.index
     spellings = pd.Series(known_spellings(ids.difference(earlier.people.index), earlier.people.index), dtype=object)
-    spellings = spellings[~spellings.isin(ids) & ~spellings.duplicated(keep=False)].to_dict()
-    if not spellings:
-        return later, []
+    twins = spellings.isin(ids) | spellings.duplicated(keep=False)
+    text = (
+        f"The new ids of {people(twins.sum())} differ from other people's only by leading zeros or capitals. "
+        "If you go on, they are taken for different people."
+    )
+    concerns = [Concern("ids", text)] if twins.any() else []
+    if not (spellings := spellings[~twins].to_dict()):
+        return later, concerns
     renamed = later.people.rename(index=spellings)
     long = (one.assign(id=one["id"].map(spellings).fillna(one["id"])) for one in (later.measurements, later.biopsies))
     text = (
@@ -66,7 +71,7 @@ def respelt(later: Records, earlier: Records) -> tuple[Records, list[Concern]]:
         "a spreadsheet turns 007 into 7. If you go on, they are taken for the same people and keep their earlier ids."
     )
     records = Records(later.about, renamed.assign(label=renamed.index), later.covariates.rename(index=spellings), *long)
-    return records, [Concern("ids", text)]
+    return records, [*concerns, Concern("ids", text)]
 
 
 @dataclass(frozen=True)
@@ -211,7 +216,7 @@ def _times(ratio: float) -> str:
 def _jumps(name: str, old: pd.DataFrame, new: pd.DataFrame) -> Iterator[Concern]:
     """A laboratory that changes its unit leaves the old results alone: only each person's next one is out of step.
 
-    A step is out of step if it is beyond 99% of the cohort's own steps in that direction, since hCG falls tenfold
+    That is judged by twice the 99th centile of the cohort's own steps in that direction, since hCG can fall tenfold
     between visits and PSA hardly moves.
     """
     old, new = (one[one["value"] > 0].set_index("who") for one in (old, new))
@@ -220,7 +225,7 @@ def _jumps(name: str, old: pd.DataFrame, new: pd.DataFrame) -> Iterator[Concern]
     following = new[new["when"] > last["when"].reindex(new.index)].groupby("who")["value"].first()
     new_steps = np.log(following / last["value"].reindex(following.index))
     for sign in (1, -1):
-        usual = np.fmax(np.log(SMALLEST_JUMP), (sign * steps).quantile(0.99))
+        usual = np.fmax(np.log(SMALLEST_JUMP), np.log(2) + (sign * steps).quantile(0.99))
         jumps = new_steps[sign * new_steps > usual]
         if _many(len(jumps), len(new_steps), NEW_RESULTS_JUMPED):
             yield Concern(
