@@ -1,5 +1,6 @@
 """The controls that make an Analysis."""
 
+from functools import partial
 from typing import Any
 
 import streamlit as st
@@ -15,6 +16,7 @@ from cohortwatch.models.imaging import possible_imaging, usual_imaging
 from cohortwatch.models.registry import FAMILIES, suitable_families
 from cohortwatch.models.spec import CHOICE_SETTINGS, Marker, ModelSpec
 from cohortwatch.validation.planning import default_plan
+from pages.forms.marker_ranking import ranking_controls, ranking_request
 from pages.widgets.settings_form import settings_form
 from pages.widgets.text import plain
 from pages.widgets.view import View
@@ -40,10 +42,11 @@ def model_form(view: View) -> Analysis | None:
     columns[0].caption(kind.purpose)
     over_time = bool(kind.marker_settings)
     names = []
+    usable = kind.usable_markers(cohort)
+    markers_key = f"{key}.markers.{len(usable)}"
     if over_time:
-        usable = kind.usable_markers(cohort)
         usual = kind.usual_markers(cohort)
-        names = columns[1].multiselect("Biomarkers", usable, usual, about.name, key=f"{key}.markers.{len(usable)}")
+        names = columns[1].multiselect("Biomarkers", usable, usual, about.name, key=markers_key)
     imaging = _imaging(view, columns[1], names, key) if "imaging_accuracy" in kind.model_fields else []
     offered = [name for name in cohort.covariates if not (over_time and name.endswith(AT_ENTRY))]
     covariates = columns[2 if over_time else 1].multiselect(
@@ -53,13 +56,17 @@ def model_form(view: View) -> Analysis | None:
         about.name,
         key=f"{key}.covariates.{over_time}.{kind.usual_covariates}",
     )
+    formula = " + ".join(map(quoted, covariates)) or "1"
+    if kind.plans_biopsies and len(candidates := [name for name in usable if name not in imaging]) > 1:
+        request = ranking_request(view, candidates, formula)
+        ranking_controls(view, request, partial(st.session_state.__setitem__, markers_key))
     if not (names if over_time else covariates):
         st.caption("Choose at least one biomarker." if over_time else "Choose at least one predictor.")
         return None
     with st.expander("Advanced"):
         markers = [_marker(view, name, kind, f"{key}.{family}.{name}") for name in names]
         st.markdown("**Model**")
-        start = {"covariates": " + ".join(map(quoted, covariates)) or "1"}
+        start = {"covariates": formula}
         settings = settings_form(
             kind, start, f"{key}.{family}", skip=("markers", "imaging", *([] if imaging else ["imaging_accuracy"]))
         )

@@ -11,6 +11,7 @@ import numpy as np
 
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import DataError
+from cohortwatch.models.joint.directions import with_free_levels
 from cohortwatch.models.joint.evidence import Evidence, Exposure
 from cohortwatch.models.joint.structure import Parameters, Structure, expand
 from cohortwatch.models.markers import MarkerDesign
@@ -59,13 +60,16 @@ class TrajectoryPosterior:
         evidence = Evidence(structure, batch.history, exposures, _NODES)
         self.columns, self._terms = evidence.columns, evidence.terms(parameters)
         self.onsets = evidence.onsets
+        self._priors = list(with_free_levels(evidence, parameters.covariance))
         # When each cause may first have happened.
         self.starts = [self.onsets[c].earliest if c in self.onsets else time for c, time in enumerate(clear)]
 
     def points(self, size: int = _POINTS) -> tuple[Floats, Floats]:
         """Random effects (rows, q, size), and weights (rows, size)."""
-        rule, everyone = self.structure.rule(size, _PASSES), np.arange(len(self.batch.free))
-        points, weights = posterior_points(self._terms, self.parameters.covariance, rule, everyone, _PASSES)
+        rule, rows = self.structure.rule(size, _PASSES), len(self.batch.free)
+        points, weights = np.empty((rows, len(self.parameters.covariance), size)), np.empty((rows, size))
+        for group, covariance in self._priors:
+            points[group], weights[group] = posterior_points(self._terms, covariance, rule, group, _PASSES)
         if not np.isfinite(points).all():
             person = self.batch.history.rows["id"].iloc[np.isfinite(points).all(axis=(1, 2)).argmin()]
             raise DataError(f"The values of id '{person}' are far outside what the model has seen. Check their units.")
