@@ -97,3 +97,32 @@ def test_unclear_dates_are_asked_once_and_next_month_is_one_click(serve, store, 
     page.get_by_role("button", name="Restore", exact=True).click()
     expect(page.get_by_text("Restored.")).to_be_visible()
     assert load_records(store, latest.id).people["label"].tolist() == ["1"]
+
+
+def test_the_code_page_and_the_decimal_mark_are_asked_and_kept(serve, store, page):
+    tables = {
+        "patients": "id,site,entry date,status,exit date\n1,Łódź,2020-01-01,active,\n"
+        "2,Ťahanovce,2020-01-01,died,2020-12-01\n",
+        "lab": 'id,date,PSA\n1,2020-03-02,"4,5"\n1,2020-04-02,5.5\n2,2020-03-02,1.250\n',
+    }
+    page.goto(serve(store.home).link("import"))
+    name_cohort(page, "Clinic")
+    upload(
+        page,
+        [
+            {"name": f"{name}.csv", "mimeType": "text/csv", "buffer": text.encode("cp1250")}
+            for name, text in tables.items()
+        ],
+    )
+    expect(page.get_by_text("name its code page")).to_be_visible()
+    settle(page)
+    page.get_by_text("Letters come out wrong?").click()
+    page.get_by_role("combobox", name=re.compile("Alphabet")).click()
+    page.get_by_role("option", name="Central European").click()
+    page.get_by_text("A decimal comma: 1.234,5").click()
+    load(page)
+
+    mapping, records = saved_mapping(store, "clinic").mapping, load_records(store, list_snapshots(store)[0].id)
+    assert (mapping.encoding, mapping.decimal) == ("cp1250", ",")
+    assert sorted(records.people["site"]) == ["Łódź", "Ťahanovce"]
+    assert sorted(records.measurements["value"]) == [4.5, 5.5, 1250]

@@ -70,6 +70,12 @@ def test_a_biopsy_that_is_not_assessable_counts_as_not_done(read, word):
     assert "counts as not done" in queries["reason"].item()
 
 
+def test_follow_up_does_not_start_at_a_biopsy_that_was_not_assessable(read):
+    biopsies = "id,time,gleason\n007,2020-01-01,not assessable\n007,2020-03-01,3+3\n"
+    people = read(biopsies=biopsies, entry_at="first biopsy", **GRADED).records.people
+    assert people["entry_date"].astype(str).tolist() == ["2020-03-01"]
+
+
 @pytest.mark.parametrize(
     ("column", "cells"),
     [

@@ -78,7 +78,7 @@ def read_files(
     units: dict[str, str] = {}
 
     roster = Roster.of(subjects, known.people if known else None)
-    set_entry(roster, visits, biopsies)
+    set_entry(roster, visits, biopsies, question or Question())
     people = read_people(roster)
     claimed = set(subjects.taken)
     covariates = read_covariates(roster, subjects in (*visits, biopsies) and not mapping.visit_columns, name_of, units)

@@ -10,6 +10,7 @@ import pandas as pd
 from cohortwatch.base import DAYS
 from cohortwatch.cohort.ids import known_spellings
 from cohortwatch.cohort.mapping import several
+from cohortwatch.cohort.question import Question
 from cohortwatch.errors import DataError
 from cohortwatch.formula.expressions import code
 from cohortwatch.importing import dates, redcap
@@ -114,7 +115,7 @@ class Roster:
         self.supplying[first[first >= 0]] = True
 
 
-def set_entry(roster: Roster, visits: Sequence[Source], biopsies: Source | None) -> None:
+def set_entry(roster: Roster, visits: Sequence[Source], biopsies: Source | None, question: Question) -> None:
     source, mapping = roster.source, roster.source.mapping
     if mapping.entry:
         entry = roster.one_each(mapping.entry, _days(source, mapping.entry))
@@ -123,7 +124,7 @@ def set_entry(roster: Roster, visits: Sequence[Source], biopsies: Source | None)
         if not dated:
             raise DataError("Follow-up is to start at a visit or a biopsy, but there is no such file. Name it.")
         entry = np.fmin.reduce(
-            [_first_day(roster, one, one is biopsies and mapping.entry_at != "first visit") for one in dated]
+            [_first_day(roster, one, question, one is biopsies and mapping.entry_at != "first visit") for one in dated]
         )
     else:
         return
@@ -144,15 +145,17 @@ def _days(source: Source, column: str) -> Floats:
     return times.value
 
 
-def _first_day(roster: Roster, source: Source, biopsy: bool) -> Floats:
+def _first_day(roster: Roster, source: Source, question: Question, biopsy: bool) -> Floats:
     mapping, person = source.mapping, roster.person(source)
     counts = person >= 0
     if mapping.entry_flag:
         source.taken.add(source.sheet.column(mapping.entry_flag))
         index, texts = distinct(source.text(mapping.entry_flag))
         counts &= np.array([code(text) == "1" or YES_NO.get(code(text)) == 1 for text in texts], dtype=bool)[index]
-    elif biopsy and source.has_other_rows:
-        counts &= filled(source.text(str(mapping.biopsy_result)))
+    elif biopsy:
+        results = source.text(str(mapping.biopsy_result))
+        counts &= ~results.isin(list(filter(question.is_not_done, results.unique()))).to_numpy(dtype=bool)
+        counts &= filled(results) | (not source.has_other_rows)
     first = np.full(len(roster.ids), np.nan)
     for column in source.sheet.columns(several(mapping.time)):
         np.fmin.at(first, person[counts], source.times(column, calendar=True).value[counts])
