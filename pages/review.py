@@ -33,7 +33,7 @@ from cohortwatch.store.snapshots import list_snapshots
 from cohortwatch.words import day
 from pages.forms.approval import approval_table, approve_controls
 from pages.forms.decisions import name_input
-from pages.forms.meeting import worklist
+from pages.forms.meeting import focus_decision, worklist
 from pages.forms.review_settings import review_settings
 from pages.widgets import address, jobs, sections
 from pages.widgets.text import plain
@@ -106,9 +106,14 @@ def _overview(view: View, inputs: ReviewInputs, review: Review) -> None:
     _welcome(view)
     sections.show(view, replace(summary_section(review.totals), title="", warnings=()))
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.button("Go to the worklist", type="primary", on_click=address.put, args=("part", "worklist"))
+        st.button("Go to the worklist", type="primary", on_click=_to_the_worklist)
         st.markdown(f"Needing attention: {len(review.listed):,}. Undecided: {len(review.undecided):,}.")
     sections.show(view, *trend_sections(inputs, review))
+
+
+def _to_the_worklist() -> None:
+    address.put("part", "worklist")
+    focus_decision()
 
 
 def _welcome(view: View) -> None:

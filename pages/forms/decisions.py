@@ -34,13 +34,16 @@ def decision_form(view: View, patient: str) -> bool:
     if not view.inputs.takes_decisions:
         st.caption(":material/lock: This review is closed. Decisions are recorded at the next, once its data are in.")
         return False
+    label = view.records.people.at[patient, "label"]
     deferred = running_deferral(view.store, view.snapshot, patient)
     saved = st.session_state.setdefault("decisions recorded", 0)
     # A new key empties the form after each decision and for each patient, but not after a refusal.
     key = f"decision.{view.snapshot.id}.{patient}.{saved}"
     with st.form(key):
         what, who = st.columns(2)
-        action = what.selectbox("Decision", ACTIONS, index=None, placeholder="Choose what was decided", key=f"{key}.a")
+        action = what.selectbox(
+            plain(f"Decision for {label}"), ACTIONS, index=None, placeholder="Choose what was decided", key=f"{key}.a"
+        )
         by = name_input(view, "Decided by", who, f"{key}.by")
         remark, when = st.columns(2)
         note = remark.text_input("Note", max_chars=LONGEST_NOTE, key=f"{key}.note", autocomplete="off")
@@ -69,7 +72,7 @@ def decision_form(view: View, patient: str) -> bool:
             st.error(plain(f"Not recorded. {error}"))
             return False
     deferral = f", deferred until {day(decision.deferred_until)}" if decision.deferred_until else ""
-    said = f"Decision recorded for {view.records.people.at[patient, 'label']}: {action}{deferral}."
+    said = f"Decision recorded for {label}: {action}{deferral}."
     st.session_state.update({"decisions recorded": saved + 1, _RECORDED: said, "signed by": by})
     return True
 

@@ -22,11 +22,11 @@ ROWS_IN_SIGHT = 16
 # The list shows this many at a time, from a multiple of it, so that a long one is as quick as a short one.
 ROWS_DRAWN = 500
 _CHOSEN_ROW = "background-color: rgba(0, 114, 178, 0.22); font-weight: 600"
-# After a move the keyboard goes on from the new patient's name, which a screen reader then says.
+# After a move the new patient is brought into sight, and the keyboard is at the decision for him.
 _FOCUS = """<script>/* %s */ setTimeout(() => {
-    const name = document.querySelector(".st-key-beside h3");
-    name?.setAttribute("tabindex", "-1");
-    name?.focus();
+    const beside = document.querySelector(".st-key-beside");
+    if (beside?.getBoundingClientRect().top < 0) beside.scrollIntoView();
+    beside?.querySelector("[role=combobox]")?.focus();
 }, 150)</script>"""
 
 
@@ -69,11 +69,13 @@ def _list(view: View, review: Review, table: Table, patient: str) -> None:
     key = f"worklist.{short_id(''.join(keys))}"
 
     def clicked() -> None:
-        for row, _ in st.session_state[key]["selection"]["cells"]:
-            address.put("decide", keys[row])
+        # The grid selects a cell of its first column whenever it gains the focus, as on sorting or tabbing through.
+        for row, column in st.session_state[key]["selection"]["cells"]:
+            if column != meeting.DONE:
+                address.put("decide", keys[row])
 
     cells = st.session_state.get(key, {}).get("selection", {}).get("cells", [])
-    if cells and keys[cells[0][0]] != patient:
+    if cells and cells[0][1] != meeting.DONE and keys[cells[0][0]] != patient:
         st.session_state[key] = {"selection": {"cells": []}}
     with st.container(gap=None):
         st.dataframe(
@@ -82,6 +84,7 @@ def _list(view: View, review: Review, table: Table, patient: str) -> None:
             height="content" if len(keys) <= ROWS_IN_SIGHT else 35 * (ROWS_IN_SIGHT + 1),
             on_select=clicked,
             selection_mode="single-cell",
+            column_config={meeting.DONE: st.column_config.TextColumn(width=50)},
             placeholder=MISSING,
             key=key,
             alt=table.title,
@@ -123,4 +126,8 @@ def _beside(view: View, review: Review, key: str, keys: list[str], undecided: se
 
 def _turn_to(patient: str) -> None:
     address.put("decide", patient)
+    focus_decision()
+
+
+def focus_decision() -> None:
     st.session_state["turns"] = st.session_state.get("turns", 0) + 1

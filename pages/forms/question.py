@@ -12,7 +12,7 @@ from cohortwatch.formula.expressions import code
 from cohortwatch.importing.first_question import PROGRESSION, is_graded, propose_question
 from cohortwatch.presets.gleason import RANKS, UPGRADE, grade_rule
 from pages.forms.sensitivity import sensitivity_form
-from pages.widgets.text import plain
+from pages.widgets.text import message, plain
 
 MOST_VALUES = 40
 _NOT_DONE = "Inadequate: counts as not done"
@@ -72,7 +72,7 @@ def question_form(records: Records, start: Question | None, key: str) -> Questio
     try:
         return checked(Question, keys, "The question")
     except CohortwatchError as error:
-        st.error(plain(error))
+        st.error(message(error))
         return None
 
 

@@ -15,7 +15,7 @@ from cohortwatch.schedules.applying import in_own_names
 from cohortwatch.schedules.protocols import PRESETS, SETTING, SurveillanceProtocol, Timetable, read_protocol
 from cohortwatch.store.settings import load_setting
 from pages.forms.imaging_rule import check_imaging, imaging_editor
-from pages.widgets.text import plain
+from pages.widgets.text import message, plain
 from pages.widgets.view import View
 
 _WHOLE_NUMBERS = {
@@ -36,7 +36,7 @@ def review_settings(view: View, inputs: ReviewInputs) -> None:
         try:
             saved = form(view, inputs)
         except SpecError as error:
-            st.error(plain(error))
+            st.error(message(error))
             continue
         if saved:
             st.session_state["review settings saved"] = True

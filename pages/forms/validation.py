@@ -28,7 +28,7 @@ def validation_form(view: View, run: Run) -> None:
             plan = checked(Plan, kept | {"method": method} | settings)
             start_fitting(view, [run.analysis.model_copy(update={"plan": plan})])
             st.rerun()
-        watch_fitting(view)
+    watch_fitting(view)
 
 
 def _settings(view: View, method: str) -> dict[str, Any] | None:

@@ -61,7 +61,8 @@ h1 {white-space: nowrap}
 .st-key-beside [data-testid=stMetricValue] {font-size: 1.2rem}
 .st-key-beside [data-testid=stColumn]:has([data-testid=stVegaLiteChart]) {min-width: 15rem}
 .st-key-beside, .st-key-beside [data-testid=stForm] [data-testid=stVerticalBlock] {gap: 0.55rem}
-.st-key-beside h3:focus {outline: none}
+.st-key-beside {scroll-margin-top: 4rem}
+.st-key-beside [data-testid=stElementToolbar] {display: none}
 @media (max-width: 1050px) {
     .stMainBlockContainer {padding-inline: 1.2rem}
     [data-testid=stColumn]:has(h1) {min-width: 100%}

@@ -27,12 +27,12 @@ def watch(visitor: Visitor, job: str) -> process.Status | None:
     status = process.status(visitor.store, job)
     if status and status.state == "running":
         _progress(visitor, job)
-    elif status:
+    elif status and status.state == "done":
         process.dismiss(visitor.store, job)
-        if status.state == "failed":
-            st.error(message(status.message))
-        elif status.state == "cancelled":
-            st.info("Cancelled.")
+    elif status and status.state == "failed":
+        st.error(message(status.message))
+    elif status:
+        st.info("Cancelled.")
     return status
 
 
@@ -58,9 +58,10 @@ def start_fitting(view: View, analyses: list[Analysis], name: str = "") -> None:
 
 
 def watch_fitting(view: View) -> process.Status | None:
-    """The progress of the fit in the address. It belongs beside the button that starts one."""
+    """The progress of the fit in the address, if this page started it. It belongs beside the button that does."""
     job, _ = _fitting()
-    status = watch(view, job) if job else None
+    listing = process.listed_jobs(view.store).get(job)
+    status = watch(view, job) if listing and listing.page == st.session_state["page"] else None
     if status and status.state == "done":
         st.rerun()
     return status

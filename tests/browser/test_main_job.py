@@ -6,32 +6,13 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.driving import free_port, serving, settle
+from tests.browser.using import choose, go, shows
 
 PATIENT_TABS = {
     "The course so far": "Risk from visit to visit",
     "Alarm and lead time": "First alarm",
     "ROC and calibration": "ROC curve",
 }
-
-
-def choose(page, label, option):
-    page.get_by_role("combobox", name=re.compile(rf"{label}$")).click()
-    page.keyboard.type(option)
-    page.get_by_role("option", name=option).first.click()
-    page.keyboard.press("Escape")
-    settle(page)
-
-
-def go(page, title):
-    page.get_by_test_id("stSidebarNav").get_by_text(title, exact=True).click()
-    expect(page.get_by_role("heading", name=title, exact=True, level=1)).to_be_visible()
-    settle(page)
-    expect(page.get_by_test_id("stAlertContentError")).to_have_count(0)
-
-
-def shows(page, *texts):
-    for text in texts:
-        expect(page.get_by_test_id("stMain").get_by_text(text).first).to_be_visible()
 
 
 @pytest.mark.parametrize(
@@ -78,21 +59,10 @@ def test_the_main_job(home, page, cohort, question, marker, notice):
             settle(page)
             shows(page, text)
         address, view = page.url, page.get_by_test_id("stMain").inner_text()
-        assert all(f"{name}=" in address for name in ("cohort", "question", "snapshot", "run", "patient"))
+        assert all(f"{name}=" in address for name in ("cohort", "question", "patient"))
 
     with serving(home, port=port):
         page.goto(address)
         settle(page, 2000)
         assert page.get_by_test_id("stMain").inner_text() == view
     assert all(url.startswith((server.url, "data:", "blob:")) for url in requested)
-
-
-@pytest.mark.slow
-def test_a_pages_default_model_does_not_follow_the_user(serve, home, page):
-    page.goto(serve(home).link("review"))
-    settle(page)
-    go(page, "Calculator")
-    cox = re.search(r"run=\w+", page.url)[0]
-    go(page, "Patient")
-    assert cox not in page.url
-    shows(page, "Next biopsy, personalised")

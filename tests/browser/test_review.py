@@ -3,6 +3,7 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.driving import settle
+from tests.browser.using import cell, press, shows
 from tests.clinic.clinic import AUGUST, JUNE, Extract, key_of, load, stored_run
 
 
@@ -12,22 +13,14 @@ def extract(cutoff):
     return one
 
 
-def press(page, name, role="button"):
-    page.get_by_role(role, name=name, exact=True).click()
-    settle(page)
-
-
-def cell(page, text):
-    return page.locator("canvas td", has_text=text).first
-
-
 @pytest.mark.slow
 def test_two_consecutive_reviews(store, serve, page):
     june = load(store, extract(JUNE))
     stored_run(store, june)
     server = serve(store.home)
     page.goto(server.link("review?cohort=clinic"))
-    expect(cell(page, "Biopsy due 30 Sep 2024")).to_be_attached()
+    press(page, "Go to the worklist")
+    shows(page, "Biopsy due 30 Sep 2024")
 
     press(page, "Model check", "tab")
     press(page, "Consider for approval")
@@ -36,25 +29,25 @@ def test_two_consecutive_reviews(store, serve, page):
     expect(page.get_by_text("Too few events to tell")).to_be_visible()
 
     press(page, "Worklist", "tab")
-    page.get_by_role("combobox", name="Decision", exact=True).click()
+    page.get_by_role("combobox", name="Decision for A00", exact=True).click()
     page.get_by_role("option", name="Book a biopsy").click()
     page.get_by_label("Decided by").fill("Urologist")
     page.get_by_label("Note").fill("*Phoned* twice")
     press(page, "Record decision")
-    expect(cell(page, "This review: Book a biopsy")).to_be_attached()
-    close(page)
+    shows(page, "All 1 decided", "Urologist: Book a biopsy. *Phoned* twice")
+    close(page, "Everyone on the worklist has a decision")
 
     august = extract(AUGUST)
     august.psa |= {("B05", day): 5 * 2 ** (day / 200) for day in august.days_of("B05")}
     august.leave("B06", "treated")
     load(store, august)
     page.goto(f"{server.url}/review?cohort=clinic")
-    expect(cell(page, "a corrected result")).to_be_attached()
-    expect(cell(page, ": Book a biopsy")).to_be_attached()
-    expect(page.get_by_text("+1 since 30 Jun 2025")).to_be_visible()
+    shows(page, "+1 since 30 Jun 2025", "Done so far: 0 of the 1 booked")
+    press(page, "Worklist", "tab")
+    shows(page, "a corrected result")
     press(page, "What changed", "tab")
     expect(cell(page, "Corrected value")).to_be_attached()
-    close(page)
+    close(page, "No decision has been recorded for 2 of the 2")
     with page.expect_download() as download:
         page.get_by_role("button", name="Worklist as Excel").click()
     with download.value.path().open("rb") as file:
@@ -67,8 +60,12 @@ def test_two_consecutive_reviews(store, serve, page):
     expect(cell(page, "*Phoned* twice")).to_be_attached()
 
 
-def close(page):
+def close(page, count):
     press(page, "Reports and closing", "tab")
-    page.get_by_label("Closed by").fill("Chair")
     press(page, "Close this review")
+    expect(page.get_by_role("dialog")).to_contain_text(count)
+    page.get_by_label("Closed by").fill("Chair")
+    page.keyboard.press("Enter")
+    settle(page)
+    press(page, "Close for good")
     expect(page.get_by_text("Closed by Chair")).to_be_visible()

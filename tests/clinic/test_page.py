@@ -54,7 +54,7 @@ def test_a_clinician_sees_and_decides_for_their_own_patients_only(store, open_pa
     assert "Under surveillance" not in {figure.label for figure in page.metric}
     assert not page.tabs and not page.number_input
     assert [heading.value for heading in page.subheader] == ["Patient B00"]
-    one(page.selectbox, "Decision").select("Book a biopsy")
+    one(page.selectbox, "Decision for B00").select("Book a biopsy")
     one(page.button, "Record decision").click().run()
     assert load_decisions(store, "clinic")[["id", "decided_by"]].to_numpy().tolist() == [
         [key_of(store, "B00"), "Site B"]

@@ -114,7 +114,7 @@ def test_planted_crossings_are_found_with_their_causes_and_no_others(store):
         ("A29", crossings.TIME_SINCE_BIOPSY),
         ("N01", crossings.NEW_PATIENT),
     ]
-    assert review.totals.reasons == {worklist.OVER_THRESHOLD: 4}
+    assert review.totals.reasons == {worklist.OVER_THRESHOLD: 4, worklist.REPEAT_TEST: 3}
     assert (review.totals.over_threshold, review.totals.new) == (5, 1)
 
 
@@ -153,7 +153,8 @@ def test_no_deferral_hides_a_new_crossing(store):
     august.psa |= {("A00", day): 5 * 2 ** (day / 200) for day in august.days_of("A00")}
     load(store, august)
     assert labelled(store, scored_review(latest(store)).reasons, "reason", "held") == [
-        ("A00", worklist.OVER_THRESHOLD, "")
+        ("A00", worklist.OVER_THRESHOLD, ""),
+        ("A00", worklist.REPEAT_TEST, ""),
     ]
 
 

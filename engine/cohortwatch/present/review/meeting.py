@@ -14,6 +14,7 @@ from cohortwatch.present.review.sections import held_back_table, still_over_tabl
 from cohortwatch.present.section import Headline, Section, Table
 from cohortwatch.words import day, percent_band
 
+DONE = "Done"
 CHART_HEIGHT = 130
 
 
@@ -34,7 +35,8 @@ def meeting_lists(review: Review, records: Records) -> dict[str, Table]:
 def narrow(table: Table, review: Review) -> Table:
     """What fits beside a patient: who, the risk, the first reason and whether this review has decided."""
     frame = table.frame[table.frame.columns.intersection(["Patient", "Risk", "Attention", "Held back"], sort=False)]
-    return replace(table, frame=frame.assign(Done=["✓" if done else "" for done in frame.index.isin(review.decided)]))
+    done = pd.Series(frame.index.isin(review.decided), frame.index, name=DONE).map({True: "✓", False: ""})
+    return replace(table, frame=pd.concat([done, frame], axis=1))
 
 
 def patient_beside(assessment: Assessment, review: Review) -> Section:
