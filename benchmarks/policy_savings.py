@@ -22,10 +22,12 @@ MOST_BIOPSIES: dict[MriAccuracy | None, float] = {None: 0.88, "pooled": 0.72, "e
 
 
 def measure() -> Iterator[Measurement]:
-    younger = pd.DataFrame({"age": np.random.default_rng(1).normal(61, 6, 1000).round(1)})
     for mri in MOST_BIOPSIES:
         yield from savings("PRIAS", prias(), None, mri)
-        yield from savings("Younger men at 0.6 of the hazard", with_hazard_times(prias(), 0.6), younger, mri)
+    for name, age, factor in (("Younger", 61, 0.6), ("Older", 69, 1.5)):
+        ages = pd.DataFrame({"age": np.random.default_rng(1).normal(age, 6, 1000).round(1)})
+        for mri in MOST_BIOPSIES:
+            yield from savings(f"{name}, {factor} of the hazard", with_hazard_times(prias(), factor), ages, mri)
 
 
 def savings(

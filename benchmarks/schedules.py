@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import cast
 
+import cohortwatch as cw
 from benchmarks.harness import Measurement, within
 from cohortwatch.cohort.history import History
 from cohortwatch.models.joint.published import prias
@@ -27,7 +29,21 @@ def measure() -> Iterator[Measurement]:
     yield within("Risk and schedule, 7,813 men", partial(_risk_and_schedule, fit, everyone, planning), 10)
     yield within("Risk and schedule, 78,130 men", partial(_risk_and_schedule, fit, many, planning), 100)
     yield within("Risk and every schedule, 7,813 men", partial(_every_schedule, fit, everyone, planning))
+    yield from _with_misses_and_scans()
     yield from _protocols_against_the_paper(fit, planning)
+
+
+def _with_misses_and_scans() -> Iterator[Measurement]:
+    cohort = cw.simulate_surveillance(men=2000, sensitivity=0.75, mri="pooled", graded=True)
+    model = cw.fit(cohort, covariates="age", markers=["psa", "dre"], imaging=["mri"])
+    fit, planning = cast(JointFit, model.result.fit), model.scheduler.planning("prias", {"horizon": HORIZON})
+    man = cohort.at_risk(HORIZON - 2)[:1]
+    one = cohort.history(HORIZON - 3, man)
+    yield within(
+        "Risk and every schedule, one man, misses and MRI", partial(_every_schedule, fit, one, planning), 0.1, repeats=9
+    )
+    call = partial(model.schedule, as_of=HORIZON - 3, ids=man, horizon=HORIZON)
+    yield within("Model.schedule, one man, misses and MRI", call, 0.1, repeats=9)
 
 
 def _risk_and_schedule(fit: JointFit, history: History, planning: Planning) -> None:
@@ -37,7 +53,7 @@ def _risk_and_schedule(fit: JointFit, history: History, planning: Planning) -> N
 
 def _every_schedule(fit: JointFit, history: History, planning: Planning) -> None:
     fit.predict(history, [1], bands=False)
-    next_under_each(fit, history, planning, all_policies(PRIAS))
+    next_under_each(fit, history, planning, all_policies(PRIAS, imaging=planning.imaging))
 
 
 def _protocols_against_the_paper(fit: JointFit, planning: Planning) -> Iterator[Measurement]:

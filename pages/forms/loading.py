@@ -17,7 +17,7 @@ from cohortwatch.errors import DataError, SpecError, listing
 from cohortwatch.importing.account import Account
 from cohortwatch.importing.dates import ORDERS, UnclearDates
 from cohortwatch.importing.extracts import SavedMapping, check_names
-from cohortwatch.importing.first_question import for_markers, propose_question
+from cohortwatch.importing.first_question import for_records, propose_question
 from cohortwatch.importing.formats import EXTENSIONS, read_sheets
 from cohortwatch.importing.load import Reading
 from cohortwatch.importing.numbers import UnclearMark
@@ -202,8 +202,9 @@ class _Load:
                 mapping = new.settled(mapping, factor)
 
     def _protocol(self, reading: Reading) -> dict[str, Any]:
-        markers = set(reading.records.measurements["marker"].unique())
-        fitting = {name: one for name, preset in protocols.PRESETS.items() if (one := for_markers(preset, markers))}
+        fitting = {
+            name: one for name, preset in protocols.PRESETS.items() if (one := for_records(preset, reading.records))
+        }
         names = {name: one.name for name, one in fitting.items()} | {"": "None for now"}
         help = "Says when markers and biopsies are due. You can edit it on the Review page."
         name = st.columns(4)[0].selectbox(

@@ -11,7 +11,7 @@ from cohortwatch.clinic.inputs import ReviewInputs
 from cohortwatch.clinic.rules import MOST_DAYS
 from cohortwatch.clinic.standing import leaving_statuses, other_statuses
 from cohortwatch.errors import SpecError, listing
-from cohortwatch.schedules.applying import in_own_names
+from cohortwatch.schedules.applying import preset_in
 from cohortwatch.schedules.protocols import PRESETS, SETTING, SurveillanceProtocol, Timetable, read_protocol
 from cohortwatch.store.settings import load_setting
 from pages.forms.imaging_rule import check_imaging, imaging_editor
@@ -22,7 +22,7 @@ _WHOLE_NUMBERS = {
     "marker_grace_days": "A test is overdue after (days)",
     "biopsy_grace_days": "A biopsy is overdue after (days)",
     "lost_after_days": "Lost with no result for (days)",
-    "notice_days": "Notice of a personalised biopsy (days)",
+    "notice_days": "Notice of a biopsy or MRI (days)",
     "window_months": "The model check looks back (months)",
 }
 
@@ -72,7 +72,7 @@ def _rules_form(view: View, inputs: ReviewInputs) -> bool:
 
 def _protocol_form(view: View, inputs: ReviewInputs) -> bool:
     markers = sorted(view.records.measurements["marker"].unique())
-    presets = {name: in_own_names(preset, markers) for name, preset in PRESETS.items()}
+    presets = {name: preset_in(preset, view.records.about, markers) for name, preset in PRESETS.items()}
     blank = SurveillanceProtocol(name="Own protocol", time_unit=view.snapshot.about.time_unit)
     # A preset comes before the blank form only if the cohort has one of its tests.
     choices = (

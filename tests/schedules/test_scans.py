@@ -8,12 +8,14 @@ import pytest
 
 import cohortwatch as cw
 from cohortwatch.cohort.history import History
+from cohortwatch.cohort.records import Metadata
+from cohortwatch.cohort.variables import Variable
 from cohortwatch.errors import SpecError
 from cohortwatch.models.joint.published import prias
-from cohortwatch.schedules.applying import check_rules, compared_with, preset_for
+from cohortwatch.schedules.applying import check_rules, compared_with, preset_for, preset_in
 from cohortwatch.schedules.cohort import next_biopsies, unmatched, usual_planning
 from cohortwatch.schedules.evaluation import PolicyEvaluation
-from cohortwatch.schedules.policies import DecisionState, Follow, all_policies
+from cohortwatch.schedules.policies import Best, DecisionState, Follow, all_policies
 from cohortwatch.schedules.protocols import (
     MRI_LED,
     PRIAS,
@@ -138,6 +140,28 @@ def test_a_scan_some_days_late_is_acted_on_at_its_own_visit(scanned):
         PolicyEvaluation.of(WITH_MRI, one, planning).expected(policy, planning) for one in (scanned, on_time)
     )
     assert dict(astray) == pytest.approx(dict(punctual))
+
+
+def test_the_replay_biopsies_those_whose_own_schedule_says_so():
+    design = SurveillanceDesign(men=60, follow_up=(4, 4), sensitivity=0.75, mri="expert", policy=Best(), trade_off=6)
+    cohort = simulate(design).cohort
+    planning = unmatched(PRIAS, 7, 0.75, YEARLY).with_settings(trade_off=6)
+    followed = cohort.at_risk(2.9)
+    history = cohort.history(3, followed).with_biopsies(*cohort.history(2.9, followed).negative_biopsies)
+    due = next_biopsies(WITH_MRI, history, planning).query("due == 3")["id"]
+    assert 0 < len(due) < len(followed) and set(due) == set(cohort.biopsies.query("time == 3")["id"])
+
+
+def test_the_same_policies_are_slower_if_biopsies_miss_more(scanned):
+    model = cw.fit(scanned, published="prias")
+    delays = [model.policies(sensitivity=one, horizon=4, trade_off=5)["delay"] for one in (0.65, None, 0.85)]
+    assert ((delays[0] > delays[1]) & (delays[1] > delays[2])).all()
+
+
+def test_a_preset_calls_yes_suspicious_where_the_scan_is_yes_or_no():
+    about = Metadata(variables={"MRI": Variable(kind="yes/no")})
+    rule = preset_in(MRI_LED, about, ["PSA", "MRI"]).imaging
+    assert (rule.marker, rule.suspicious) == ("MRI", 1)
 
 
 def test_a_rule_that_could_not_work_is_refused(scanned):

@@ -118,7 +118,7 @@ def test_a_threshold_counts_what_earlier_biopsies_missed():
 def test_a_curve_from_entry_and_its_biopsies_give_the_curve_that_knows_of_them():
     planning, history = PLANNING.model_copy(update={"sensitivity": 0.7}), men([1.5, 2.5], 3, [8, 4], 1.3)
     known = DecisionState.of(Weibull(0.7), history, planning)
-    from_entry = Curves.of(Weibull(), history.with_biopsies([], []), 10)
+    from_entry = Curves.of(Weibull(), history.with_biopsies([], []), planning.visits)
     curves = from_entry.after_negative(np.tile([1.5, 2.5], (2, 1)), np.eye(2, dtype=bool), 0.7)
     replayed = DecisionState(planning, history, curves, known.last).conditional
     assert replayed.survival == pytest.approx(known.conditional.survival)

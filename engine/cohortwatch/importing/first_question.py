@@ -11,6 +11,7 @@ from cohortwatch.cohort.statuses import means_lost
 from cohortwatch.formula.expressions import code
 from cohortwatch.importing.sheets import key_of
 from cohortwatch.presets.gleason import RANKS, grade_rule
+from cohortwatch.schedules.applying import preset_in
 from cohortwatch.schedules.protocols import SurveillanceProtocol
 
 PROGRESSION = "progression"
@@ -57,11 +58,13 @@ def propose_question(records: Records, mapping: ColumnMapping | None = None) -> 
     return Question(events=events, no_event=no_event, biopsy_events=biopsy_events, biopsy_no_event=negative)
 
 
-def for_markers(preset: SurveillanceProtocol, markers: set[str]) -> SurveillanceProtocol | None:
+def for_records(preset: SurveillanceProtocol, records: Records) -> SurveillanceProtocol | None:
     """The preset without the markers that a cohort lacks, which would be overdue for everyone; None if it has none,
     or lacks the scan that the preset goes by."""
-    visits = {marker: timetable for marker, timetable in preset.visits.items() if marker in markers}
-    doubling = preset.doubling if preset.doubling and preset.doubling.marker in markers else None
-    if preset.imaging and preset.imaging.marker not in markers:
+    markers = set(records.measurements["marker"].unique())
+    own = preset_in(preset, records.about, markers)
+    visits = {marker: timetable for marker, timetable in own.visits.items() if marker in markers}
+    if not visits or (own.imaging and own.imaging.marker not in markers):
         return None
-    return preset.model_copy(update={"visits": visits, "doubling": doubling}) if visits else None
+    doubling = own.doubling if own.doubling and own.doubling.marker in markers else None
+    return own.model_copy(update={"visits": visits, "doubling": doubling})

@@ -7,6 +7,7 @@ import numpy as np
 
 from cohortwatch.base import per_year
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.records import Metadata
 from cohortwatch.errors import SpecError, listing
 from cohortwatch.models.contract import Fit, ReadsScans
 from cohortwatch.presets.gleason import RANKS
@@ -60,13 +61,20 @@ def in_own_names(
     return protocol.model_copy(update=renamed | {"visits": {own(name): one for name, one in protocol.visits.items()}})
 
 
-def preset_for(preset: SurveillanceProtocol, cohort: Cohort, fit: Fit) -> SurveillanceProtocol:
-    """In the names of the model and its cohort. Where the scan is yes or no, yes is suspicious."""
-    scans = {preset.imaging.marker: fit.spec.imaging[0]} if preset.imaging and len(fit.spec.imaging) == 1 else {}
-    protocol = in_own_names(preset, cohort.markers, getattr(fit.spec, "published_names", {}) | scans)
-    if protocol.imaging and cohort.about.variable(protocol.imaging.marker).is_yes_no:
+def preset_in(
+    preset: SurveillanceProtocol, about: Metadata, markers: Collection[str], aliases: Mapping[str, str] = {}
+) -> SurveillanceProtocol:
+    """In a cohort's own names. Where its scan is yes or no, yes is suspicious."""
+    protocol = in_own_names(preset, markers, aliases)
+    if protocol.imaging and about.variable(protocol.imaging.marker).is_yes_no:
         return protocol.model_copy(update={"imaging": protocol.imaging.model_copy(update={"suspicious": 1.0})})
     return protocol
+
+
+def preset_for(preset: SurveillanceProtocol, cohort: Cohort, fit: Fit) -> SurveillanceProtocol:
+    """The model says which result is the scan and, if it is a published one, which is PSA."""
+    scans = {preset.imaging.marker: fit.spec.imaging[0]} if preset.imaging and len(fit.spec.imaging) == 1 else {}
+    return preset_in(preset, cohort.about, cohort.markers, getattr(fit.spec, "published_names", {}) | scans)
 
 
 def check_rules(protocol: SurveillanceProtocol, cohort: Cohort, fit: Fit) -> None:

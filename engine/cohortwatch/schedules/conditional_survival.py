@@ -6,6 +6,7 @@ event which has happened only with the chance `sensitivity`, whatever earlier bi
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from math import ceil
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from cohortwatch.cohort.history import History
 from cohortwatch.models.contract import GivesCurves
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
 
-STEPS = 40
+FEWEST_STEPS = 36
 # Below this, a risk or its complement is rounding error.
 NEGLIGIBLE = 1e-12
 
@@ -33,9 +34,12 @@ class Curves:
     found_onsets: Floats
 
     @classmethod
-    def of(cls, fit: GivesCurves, history: History, horizon: float) -> "Curves":
-        """The curve bends at the last negative biopsy and at a scan today, so both are among its times."""
-        grid = np.broadcast_to(np.linspace(0, horizon, STEPS + 1), (len(history), STEPS + 1))
+    def of(cls, fit: GivesCurves, history: History, visits: Floats) -> "Curves":
+        """From entry to the last of `visits`. A curve bends at each biopsy and scan, so its times hold the visits, the
+        last negative biopsy and today."""
+        intervals, horizon = len(visits) - 1, visits[-1]
+        places = np.linspace(0, intervals, intervals * ceil(FEWEST_STEPS / intervals) + 1)
+        grid = np.tile(np.interp(places, np.arange(len(visits)), visits), (len(history), 1))
         times = np.sort(np.column_stack([grid, history.free_until, history.as_of]).clip(0, horizon), axis=1)
         return cls.through(times, fit.curves(history, times))
 

@@ -113,7 +113,7 @@ class DecisionState:
 
     @classmethod
     def of(cls, fit: GivesCurves, history: History, planning: Planning) -> "DecisionState":
-        return cls(planning, history, Curves.of(fit, history, planning.horizon), history.free_until, fit)
+        return cls(planning, history, Curves.of(fit, history, planning.visits), history.free_until, fit)
 
     @property
     def now(self) -> Floats:

@@ -47,7 +47,7 @@ def visits_of(fit: GivesCurves | None, cohort: Cohort, planning: Planning, seen:
     if fit is None:
         curves = Curves.through(np.tile([0, planning.horizon], (len(history), 1)), np.zeros((len(history), 2)))
     else:
-        curves = Curves.of(fit, history.with_biopsies([], []), planning.horizon)
+        curves = Curves.of(fit, history.with_biopsies([], []), planning.visits)
     return [
         Visit(time, who[step == n], history.take(step == n), curves.take(step == n)) for n, time in enumerate(times)
     ]

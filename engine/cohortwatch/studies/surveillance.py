@@ -254,6 +254,8 @@ def simulate(
 
 
 def with_mri(fit: JointFit, accuracy: MriAccuracy | None) -> JointFit:
+    if accuracy and fit.spec.imaging:
+        raise SpecError("This model has scans of its own, which are simulated with its accuracy. Leave out `mri`.")
     return simulation.with_imaging(fit, "mri", accuracy, graded=True) if accuracy else fit
 
 

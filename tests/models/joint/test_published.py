@@ -86,7 +86,7 @@ def test_local_names_serve_and_an_unlisted_dre_is_not_read(riskier):
     )
     local = joint.fit(JointSpec(published="prias", age="age at entry", markers=[{"name": "PSA total"}]), renamed)
     without_dre = replace(cohort, measurements=values[values["marker"] == "psa"])
-    expected = prias().at_sensitivity(0.75).curves(without_dre.history(2), np.array([5.0]))
+    expected = prias().curves(without_dre.history(2), np.array([5.0]))
     np.testing.assert_allclose(local.curves(renamed.history(2), np.array([5.0])), expected, atol=1e-3)
     assert set(local.trajectories(renamed.history(2), TIMES)["marker"]) == {"PSA total"}
 
