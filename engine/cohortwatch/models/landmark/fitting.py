@@ -20,7 +20,7 @@ from cohortwatch.parallel import Progress, quiet
 _LOWER_SENSITIVITY = 0.88
 _SHRUNK = (
     "A landmark model's coefficients are pulled towards zero, and a marker's summaries share its effect: read them "
-    "together. They hold shortly after a landmark, and change with the time since."
+    "together. They are averages over follow-up, and are usually larger shortly after a value is measured."
 )
 
 

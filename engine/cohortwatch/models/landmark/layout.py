@@ -8,6 +8,8 @@ where f, g and k are linear splines with penalised slopes (van Houwelingen, Scan
 and positive. For an event that tests find, u may be negative: it may have begun unseen before the landmark.
 """
 
+from typing import Self
+
 import numpy as np
 import pandas as pd
 
@@ -17,16 +19,18 @@ from cohortwatch.formula.design import Design
 from cohortwatch.models.landmark.features import FeatureScaling, MarkerScaling
 from cohortwatch.numerics.arrays import Array, Floats, Mask
 from cohortwatch.numerics.landmark.hazard import HazardPrior, HazardTerms
+from cohortwatch.numerics.survival import exposure
 
 # All in shares of the span: the pieces' edges after and before the landmark, the knots of g and k, and c.
 _AHEAD = np.array([0, 0.025, 0.06, 0.11, 0.18, 0.27, 0.38, 0.52, 0.72, np.inf])
 _BEHIND = np.array([-np.inf, -0.35, -0.18, -0.07])
+_FURTHEST_LAGS = (-0.6, 1)
 _LAG_KNOTS = np.array([-0.35, 0, 0.06, 0.18, 0.4, 0.9])
 _FADING_TIME, _SETTLING_TIME = 0.1, 0.03
 _LANDMARK_KNOTS = np.array([0, 0.1, 0.3, 0.7])
 # Priors: the change in log hazard between two knots and over all of f; κ; and a covariate's effect for one SD.
 _KNOT_SD, _LAG_SD, _TREND_SD = 0.25, 0.45, 0.7
-_FADING_MEAN, _FADING_SD = (0.4, 0.0, 0.0), (0.5, 0.3, 0.7)
+_FADING_MEAN, _FADING_SD = (0.4, 0.0, 0.0), (0.3, 0.2, 0.5)
 _COVARIATE_SD = 0.3
 _INTERCEPT_SD = 10.0
 _FEATURE_SD = {"last": 1.3, "recent mean": 1.3, "recent slope": 0.6, "fitted slope": 0.6}
@@ -46,33 +50,48 @@ class LandmarkLayout(Frozen):
     clock: Clock = Clock()
     clock_knots: Array
     looks_back: bool
+    fading_centre: tuple[float, ...] = (0, 0, 0)
 
     @property
     def _lags(self) -> Floats:
         return np.r_[_BEHIND, _AHEAD] if self.looks_back else _AHEAD
+
+    @property
+    def _middles(self) -> Floats:
+        bounded = self._lags.clip(*_FURTHEST_LAGS)
+        return (bounded[:-1] + bounded[1:]) / 2
+
+    def _fading(self, as_of: Floats) -> Floats:
+        """(rows, pieces, 3): the markers count for less or more as they age, at later landmarks, and just at entry."""
+        landmark = np.minimum(as_of / self.markers.span, 1)[:, None]
+        older = -np.log1p(np.abs(self._middles) / _FADING_TIME)
+        columns = older, np.log1p(landmark / _FADING_TIME), -np.exp(-landmark / _SETTLING_TIME)
+        return np.stack(np.broadcast_arrays(*columns), axis=2)
+
+    def centred(self, as_of: Floats, end: Floats) -> Self:
+        """With the markers' factor near one over the time at risk, or else it could stand in for their penalty."""
+        at_risk = exposure(as_of, end, self.edges(as_of))
+        centre = np.tensordot(at_risk, self._fading(as_of), 2) / at_risk.sum()
+        return self.model_copy(update={"fading_centre": tuple(centre.tolist())})
 
     def edges(self, as_of: Floats) -> Floats:
         """(rows, pieces + 1) times since entry."""
         return (as_of[:, None] + self.markers.span * self._lags).clip(0)
 
     def terms(self, covariates: pd.DataFrame, as_of: Floats, summaries: Floats) -> HazardTerms:
-        span, bounded = self.markers.span, self._lags.clip(-0.6, 1)
-        edges = (as_of[:, None] + span * bounded).clip(0)
+        span = self.markers.span
+        edges = (as_of[:, None] + span * self._lags.clip(*_FURTHEST_LAGS)).clip(0)
         time = (edges[:, :-1] + edges[:, 1:]) / 2
-        lag = np.broadcast_to((bounded[:-1] + bounded[1:]) / 2, time.shape)
+        lag = np.broadcast_to(self._middles, time.shape)
         cells = [_spline(time, self.knots), _ramps(lag, _LAG_KNOTS)]
         if self.clock.origin:
             cells.append(_spline(self.clock.origins(covariates)[:, None] + time, self.clock_knots))
-        landmark = np.minimum(as_of / span, 1)
-        older = np.log(2) - np.log1p(np.abs(lag) / _FADING_TIME)
-        later = np.broadcast_to(np.log1p(landmark / _FADING_TIME)[:, None] - 1, lag.shape)
-        at_first = np.broadcast_to(-np.exp(-landmark / _SETTLING_TIME)[:, None], lag.shape)
         centre, spread = self.covariate_scaling
         at_entry = (self.covariates.matrix(covariates, len(covariates)) - centre) / spread
         return HazardTerms(
             cells=np.concatenate(cells, axis=2),
-            fading=np.stack([older, later, at_first], axis=2),
-            plain=np.c_[np.ones(len(as_of)), _ramps(landmark, _LANDMARK_KNOTS), at_entry],
+            fading=self._fading(as_of) - np.array(self.fading_centre),
+            plain=np.c_[np.ones(len(as_of)), _ramps(as_of / span, _LANDMARK_KNOTS), at_entry],
             summaries=self.features.features(summaries),
         )
 

@@ -69,7 +69,7 @@ class LandmarkData:
             clock_knots=np.linspace(cohort.origins.min(), (cohort.origins + end).max(), _PIECES + 1),
             looks_back=cohort.observation.interval_censored,
         )
-        return cls.laid_out(spec, cohort, tests, layout, rows)
+        return cls.laid_out(spec, cohort, tests, layout.centred(rows.as_of, end[rows.person]), rows)
 
     @classmethod
     def laid_out(

@@ -111,8 +111,7 @@ def fit_hazard(terms: HazardTerms, outcomes: Outcomes, person: Ints, prior: Haza
         clustered = by_person @ scores
         gradient = clustered.sum(axis=0)
         if attempt < _LEARNING_STEPS:
-            told = slice(fixed, None) if scores[:, fixed:].any() else slice(None)
-            weight = min(scores[:, told].var(axis=0).sum() * len(scores) / _spread(clustered[:, told]), 1)
+            weight = _effective_share(scores, clustered, fixed, size)
         precision = np.r_[prior.sd, np.outer(widths, prior.shape).ravel()] ** -2
         # The quadratic approximation to the log likelihood has this gradient at the prior's mean.
         pull = weight * (gradient + information @ (coefficients - mean))
@@ -140,8 +139,12 @@ def fit_hazard(terms: HazardTerms, outcomes: Outcomes, person: Ints, prior: Haza
     return HazardEstimate(coefficients, bread @ (centred.T @ centred + np.diag(precision)) @ bread)
 
 
-def _spread(scores: Floats) -> float:
-    return max(float(scores.var(axis=0).sum() * len(scores)), 1e-300)
+def _effective_share(scores: Floats, clustered: Floats, fixed: int, size: int) -> float:
+    """One over the design effect, for each marker's summaries taken together; without markers, for all terms."""
+    if scores[:, fixed:].any():
+        scores, clustered = (one[:, fixed:].reshape(len(one), -1, size).sum(axis=2) for one in (scores, clustered))
+    apart, together = (float(one.var(axis=0).sum() * len(one)) for one in (scores, clustered))
+    return min(apart / max(together, 1e-300), 1)
 
 
 def _signed_solution(hessian: Floats, pull: Floats, signs: Floats) -> Floats:
