@@ -28,7 +28,7 @@ def patient_form(view: View, run: Run) -> Patient | None:
     dated, key = cohort.people["entry_date"].notna().any(), f"typed.{view.snapshot.cohort}"
     needed = sorted(covariates_of(spec) & set(cohort.covariates))
     at_entry = [name.removesuffix(AT_ENTRY) for name in needed if name not in view.records.covariates]
-    markers = list(dict.fromkeys([*spec.marker_names, *at_entry]))
+    markers = list(dict.fromkeys([*spec.marker_names, *spec.imaging, *at_entry]))
     with st.container(border=True):
         left, right = st.columns([1, 2], gap="large")
         with left:

@@ -13,6 +13,7 @@ from cohortwatch.present.theme import GREY, ORANGE, tooltips
 from cohortwatch.schedules.protocols import TINY, ImagingRule, value_due
 
 SCAN_MARKS = "squares along the top are MRI results, orange if suspicious"
+NO_ADVICE = "This patient has no personalised schedule, and no protocol rule that goes by MRI. Judge by the risks."
 
 
 def scan_layers(assessment: Assessment) -> list[alt.Chart]:
@@ -54,29 +55,33 @@ def scan_today_section(assessment: Assessment) -> Section:
     patient, protocol, name = assessment.patient, assessment.protocol, str(scan_of(assessment))
     scan, lines = patient.about.name(name), under_each_score(assessment)
     lines["word"] = lines["score"].map(patient.about.variable(name).word)
+    # Scores that the model cannot tell apart share a line, unless the protocol does.
+    alike = lines.groupby(["group", "protocol_due"], sort=False)
+    shown = alike.first().assign(word=alike["word"].agg(_either)).reset_index()
 
     def dates(column: str) -> list[str]:
-        return [assessment.due(time) if np.isfinite(time) else "None" for time in lines[column]]
+        return [assessment.due(time) if np.isfinite(time) else "None" for time in shown[column]]
 
     frame = pd.DataFrame(
         {
-            f"If the {scan} is": lines["word"],
-            "Chance of that": lines["chance"],
-            POSITIVE_TODAY: lines["positive_today"],
-            risk_name(assessment): lines["risk"],
-            "Biopsy now": lines["follows"].map({True: "Yes", False: "No"}),
+            f"If the {scan} is": shown["word"],
+            "Chance of that": shown["chance"],
+            POSITIVE_TODAY: shown["positive_today"],
+            risk_name(assessment): shown["risk"],
         }
     )
+    advised = assessment.scheduled or bool(protocol and protocol.trigger)
+    if advised:
+        frame["Biopsy now"] = shown["follows"].map({True: "Yes", False: "No"})
     if assessment.scheduled:
         frame["Next biopsy, personalised"] = dates("due")
     if protocol and protocol.has_biopsies:
         frame[f"By the {protocol.name} protocol"] = dates("protocol_due")
     notes = ["An unchanged finding counts for less each time that it is seen again."]
-    if lines["group"].duplicated().any():
-        shared = [_either(own) for _, own in lines.groupby("group")["word"] if len(own) > 1]
-        notes.append(f"To the model it is all one whether it is {'; or '.join(shared)}. The chance is of any of them.")
+    if shown["group"].duplicated().any():
+        notes.append("Where the model cannot tell scores apart, the chance is that of any of them.")
     table = Table("", frame, dict.fromkeys(frame.columns[1:4], "percent"))
-    return Section("", _advice(assessment, lines, scan), tables=[table], notes=notes)
+    return Section("", _advice(assessment, lines, scan) if advised else NO_ADVICE, tables=[table], notes=notes)
 
 
 def _advice(assessment: Assessment, lines: pd.DataFrame, scan: str) -> str:
