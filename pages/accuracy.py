@@ -7,6 +7,7 @@ from cohortwatch.present.accuracy.details import Views
 from cohortwatch.present.accuracy.summary import is_case_control
 from cohortwatch.present.section import Section
 from cohortwatch.validation.result import Run
+from pages.forms.given_risks import with_given_risks
 from pages.forms.side_by_side import another_time, choose_others, choose_time, side_by_side
 from pages.forms.validation import validation_form
 from pages.widgets import address, sections
@@ -34,6 +35,7 @@ def render(view: View) -> None:
             window = choose_time(view, run)
         window = window or another_time(view, run)
         if window and (comparison := side_by_side(view, run, others, window)):
+            comparison = with_given_risks(view, comparison, window) if view.is_team else comparison
             _show(view, run, Views(comparison, window, is_case_control(run)))
     validation_form(view, run)
 

@@ -6,19 +6,25 @@ from cohortwatch.actions.fitting import LONGEST_MODEL_NAME, name_model
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.errors import SpecError
 from cohortwatch.present.diagnostics import diagnostic_sections
-from cohortwatch.present.estimates import estimates_section
+from cohortwatch.present.estimates import estimates_section, numeric_tables
 from cohortwatch.present.model_names import exported_analysis
-from cohortwatch.present.section import Section
+from cohortwatch.present.reports.document import Document
+from cohortwatch.present.reports.excel import MIME, excel_bytes
+from cohortwatch.present.review.reports import source_of
+from cohortwatch.present.section import Section, Table
 from cohortwatch.store.cached import fitted_cohort
 from cohortwatch.store.settings import model_names
 from cohortwatch.validation.failed_checks import failures
 from cohortwatch.validation.result import Run
 from pages.forms.approval import approve_controls
 from pages.forms.model import model_form
+from pages.forms.model_table import model_table
 from pages.widgets import address, sections
 from pages.widgets.jobs import start_fitting, watch_fitting
 from pages.widgets.text import message
 from pages.widgets.view import View
+
+_LEVELS = ("80", "90", "95", "99")
 
 
 def render(view: View) -> None:
@@ -75,6 +81,18 @@ def _named(view: View, analysis: Analysis, run_id: str, name: str) -> bool:
     return True
 
 
+def _estimates(view: View, run: Run, title: str) -> None:
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        level = int(address.choose("Intervals", "level", {one: f"{one}%" for one in _LEVELS}, "95", width=140)) / 100
+        tables = [
+            Table(name.replace("_", " ").capitalize(), one) for name, one in numeric_tables(run.fit, level).items()
+        ]
+        book = Document(title, [Section("", tables=tables)], source=source_of(view.snapshot, run))
+        name = view.file_name(f"{title} estimates", "xlsx")
+        sections.download(view, "Estimates and covariances as numbers", name, lambda: excel_bytes(book), MIME)
+    sections.show(view, estimates_section(run, view.snapshot.about, level))
+
+
 def _show(view: View, run: Run) -> None:
     if failed := failures(run.validation):
         sections.show(view, Section("", alerts=failed))
@@ -82,7 +100,7 @@ def _show(view: View, run: Run) -> None:
         part = address.choose(
             "Show",
             "show",
-            {"estimates": "Estimates", "diagnostics": "Diagnostics", "approval": "Approval"},
+            {"estimates": "Estimates", "compare": "Compare", "diagnostics": "Diagnostics", "approval": "Approval"},
             radio=True,
             label_visibility="collapsed",
         )
@@ -90,7 +108,9 @@ def _show(view: View, run: Run) -> None:
         text = exported_analysis(view.store, run.analysis, title).encode()
         sections.download(view, "Analysis file", view.file_name(title, "toml"), text, "application/toml")
     if part == "estimates":
-        sections.show(view, estimates_section(run, view.snapshot.about))
+        _estimates(view, run, title)
+    elif part == "compare":
+        model_table(view, run)
     elif part == "approval":
         approve_controls(view, run)
     else:

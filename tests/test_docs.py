@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import tomllib
 from importlib.util import find_spec
 
@@ -29,9 +30,26 @@ def having(language):
 
 
 @having("python")
-def test_python_examples_run(page, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    exec("\n".join(blocks(page, "python")), {})
+def test_python_examples_run(page, monkeypatch, tmp_path):
+    shutil.copytree(ROOT / "data", tmp_path / "data", ignore=shutil.ignore_patterns("demo_store"))
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(blocks(page, "python")), names)
+    if page.name == "worked-example.md":
+        check_worked_example(names, " ".join(page.read_text(encoding="utf-8").split()))
+
+
+def check_worked_example(names, text):
+    """The figures in its text are those that it gives, and each table and figure is written."""
+    summary, table = names["joint"].result.fit.summary, names["comparison"].table
+    assert f"{summary.subjects} people and {summary.events} events" in text
+    assert f"Kaplan-Meier is {summary.follow_up.median:.1f} years" in text
+    assert f"the hazard by {names['doubling']['estimate']:.1f}." in text
+    assert table["against"].dropna().to_dict() == {"With albumin": "At entry"}
+    assert table.loc["Joint", "auc_gain"] > 0
+    assert names["risks"]["risk"].is_monotonic_increasing
+    written = sorted(path.stem.split(",")[0] for path in names["out"].iterdir() if path.stat().st_size > 200)
+    assert written == ["decision curves", "figure 1", *["figure 2"] * 3, "model", "table 1", "table 2", "table 3"]
 
 
 @having("toml")

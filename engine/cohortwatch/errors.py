@@ -19,6 +19,10 @@ class FitError(CohortwatchError):
     """The model could not be fitted to these data."""
 
 
+class CohortwatchWarning(UserWarning):
+    """In Python: the call gave a result, but left somebody or something out."""
+
+
 def listing(values: Iterable[object], most: int = 5) -> str:
     """Name the first few values for a message: 'a', 'b' and 3 more."""
     names = [repr(str(value)) for value in values]

@@ -7,6 +7,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from cohortwatch.analysis.file import Analysis, CohortSpec
+from cohortwatch.analysis.idle_settings import refuse_idle_settings
 from cohortwatch.analysis.plan import Plan
 from cohortwatch.base import checked
 from cohortwatch.cohort.records import AT_ENTRY
@@ -75,7 +76,9 @@ def model_form(view: View) -> Analysis | None:
         plan = _plan(view, spec, f"{key}.{family}.plan")
         seed = st.number_input("Seed", 0, value=1, key=f"{key}.seed", width=200)
     stored = CohortSpec.stored(view.snapshot.id, view.question)
-    return checked(Analysis, {"cohort": stored, "model": spec, "validate": plan, "seed": seed})
+    analysis = checked(Analysis, {"cohort": stored, "model": spec, "validate": plan, "seed": seed})
+    refuse_idle_settings(analysis)
+    return analysis
 
 
 def _imaging(view: View, column: DeltaGenerator, markers: list[str], key: str) -> list[str]:

@@ -1,22 +1,31 @@
 """Running an analysis file, and writing a run as files."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 
 from cohortwatch.analysis.file import CohortSpec, read_analysis
+from cohortwatch.analysis.idle_settings import refuse_idle_settings
 from cohortwatch.cohort.asking import ask
 from cohortwatch.cohort.cohort import Cohort
-from cohortwatch.errors import SpecError
+from cohortwatch.cohort.mapping import several
+from cohortwatch.cohort.question import Question
+from cohortwatch.errors import SpecError, listing
 from cohortwatch.files import write_whole
 from cohortwatch.importing.account import QUERIES, Account
-from cohortwatch.importing.load import read_files, spellings_of
+from cohortwatch.importing.formats import open_sheet
+from cohortwatch.importing.load import Reading, read_files, spellings_of
+from cohortwatch.importing.sheets import Sheet
+from cohortwatch.importing.source import among
 from cohortwatch.models.contract import RISK_COLUMNS
 from cohortwatch.models.fit_file import fit_to_bytes
+from cohortwatch.models.inference import USUAL_LEVEL
+from cohortwatch.present.estimates import numeric_tables
 from cohortwatch.present.spreadsheets import csv_bytes
 from cohortwatch.validation.failed_checks import failures
 from cohortwatch.validation.result import METRIC_COLUMNS, Run
@@ -29,10 +38,64 @@ _UNLISTED = (
 )
 
 
+@dataclass(frozen=True, eq=False)
+class FileRun:
+    """The run; its cohort and any external one; and for each that came from files, the account of their rows."""
+
+    run: Run
+    cohorts: tuple[Cohort, ...]
+    accounts: tuple[Account | None, ...]
+
+    @property
+    def queries(self) -> pd.DataFrame:
+        """The rows of the files that were set aside or are in doubt."""
+        tables = [account.queries[QUERIES] for account in self.accounts if account]
+        return pd.concat(tables) if tables else pd.DataFrame()
+
+
+def read_named(
+    spec: CohortSpec,
+    folder: Path,
+    question: Question | None,
+    spellings: Iterable[str] = (),
+    sheets: Sequence[Sheet] = (),
+) -> Reading:
+    """Read the tables that `spec` names: `sheets` by their names, and any others from files relative to `folder`."""
+    ready = {sheet.name for sheet in sheets}
+    mapping = spec.with_files({name: name if name in ready else str(folder / name) for name in spec.files})
+    opened = (
+        [
+            replace(open_sheet(name, several(spec.id), spec.value_labels, spec.encoding), name=name)
+            for name in mapping.files
+            if name not in ready
+        ]
+        if sheets
+        else []
+    )
+    reading = read_files(mapping, question=question, spellings=spellings, sheets=[*sheets, *opened] or None)
+    refuse_idle_names(spec, [*chain(*reading.headers.values()), *reading.records.about.variables])
+    return reading
+
+
+def refuse_idle_names(spec: CohortSpec, known: list[str]) -> None:
+    """A misspelt name here would leave a category as a number, or a value unconverted. A feed's tests may be absent."""
+    keys = ["categories", "levels", "ordered", "counts", *([] if spec.test else ["codes", "ranges", "conversions"])]
+    for key in keys:
+        if idle := [name for name in getattr(spec, key) if not among(name, [*known, *spec.rename.values()])]:
+            raise SpecError(
+                f"`{key}` names {listing(idle)}, which is no column. Choose among {listing(dict.fromkeys(known), 30)}."
+            )
+
+
+def as_table(sheet: Sheet) -> pd.DataFrame:
+    """Its cells as text, for a file that is no part of a cohort."""
+    return pd.DataFrame({name: sheet[name].astype(object) for name in sheet.header})
+
+
 def open_cohort(spec: CohortSpec, folder: Path, spellings: Iterable[str] = ()) -> tuple[Cohort, Account | None]:
     """The cohort of a `[cohort]` table and, if it came from files (relative to `folder`), the account of their rows."""
     if spec.snapshot is None:
-        reading = read_files(spec.beside(folder), question=spec.question, spellings=spellings)
+        reading = read_named(spec, folder, spec.question, spellings)
         return ask(reading.records, spec.question), reading.account
     # An analysis of files needs no store, and is spared the time that importing it takes.
     from cohortwatch.access.actor import local_actor
@@ -42,18 +105,16 @@ def open_cohort(spec: CohortSpec, folder: Path, spellings: Iterable[str] = ()) -
     return read_cohort(Store(), local_actor(), spec.snapshot, spec.question), None
 
 
-def run_file(path: Path, workers: int = 1) -> tuple[Run, Cohort, pd.DataFrame]:
-    """The run, its cohort, and the rows of the files that were set aside or are in doubt."""
+def run_file(path: Path, workers: int = 1) -> FileRun:
     analysis = read_analysis(path)
     if analysis.recalibrates:
         raise SpecError("`recalibrates` names a run in the store. Recalibrate on the Review page.")
+    refuse_idle_settings(analysis)
     specs = filter(None, (analysis.cohort, analysis.external))
     cohorts, accounts = zip(*(open_cohort(spec, path.parent, spellings_of(analysis)) for spec in specs), strict=True)
     run = execute(analysis, cohorts[0], cohorts[1] if analysis.external else None, workers)
-    read = [account for account in accounts if account]
-    notes = [sentence for account in read for sentence in account.sentences()]
-    queries = pd.concat([account.queries[QUERIES] for account in read]) if read else pd.DataFrame()
-    return replace(run, notes=(*notes, *run.notes)), cohorts[0], queries
+    notes = [sentence for account in accounts if account for sentence in account.sentences()]
+    return FileRun(replace(run, notes=(*notes, *run.notes)), cohorts, accounts)
 
 
 def all_notes(run: Run) -> list[str]:
@@ -62,10 +123,12 @@ def all_notes(run: Run) -> list[str]:
     return [*failures(run.validation), *run.notes, *run.fit.summary.notes, *of_validation]
 
 
-def write_run(run: Run, queries: pd.DataFrame, out: Path) -> None:
+def write_run(done: FileRun, out: Path, level: float = USUAL_LEVEL) -> None:
+    run, queries = done.run, done.queries
     summary, validation = run.fit.summary, run.validation
     tables = {
         "estimates": summary.table(),
+        **numeric_tables(run.fit, level),
         "risks": validation.risks[RISK_COLUMNS] if validation else pd.DataFrame(columns=RISK_COLUMNS),
         "metrics": validation.metrics if validation else pd.DataFrame(columns=METRIC_COLUMNS),
         **(validation.tables if validation else {}),

@@ -2,10 +2,10 @@
 
 # ruff: noqa: F401
 from cohortwatch.api.altair_charts import charts
-from cohortwatch.api.cohorts import load, stored
-from cohortwatch.api.model import Model, fit, run
+from cohortwatch.api.cohorts import characteristics, cumulative_incidence, follow_up, load, stored
+from cohortwatch.api.comparing import compare, score
+from cohortwatch.api.model import Model, fit, load_model, run
 from cohortwatch.api.simulated import hcg_best_risk, simulate_hcg, simulate_screening, simulate_surveillance
 from cohortwatch.api.stored_cohort import StoredCohort
 from cohortwatch.cohort.cohort import Cohort
-from cohortwatch.errors import CohortwatchError, DataError, FitError, SpecError
-from cohortwatch.validation.incidence import cumulative_incidence
+from cohortwatch.errors import CohortwatchError, CohortwatchWarning, DataError, FitError, SpecError

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import altair as alt
 
+from cohortwatch.api.settings import require_cohort
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.present.cohort import incidence_section, trajectories
 from cohortwatch.present.section import Section
@@ -12,6 +13,7 @@ from cohortwatch.present.theme import vega_lite
 
 def charts(cohort: Cohort) -> dict[str, alt.TopLevelMixin]:
     """Each marker over time, and the cumulative incidence, by title."""
+    require_cohort(cohort)
     found = by_title([trajectories(cohort, cohort.markers)])
     return found | ({"Cumulative incidence": incidence_section({"": cohort}).charts[0].chart} if cohort.timed else {})
 

@@ -1,116 +1,210 @@
 """Fitting a model, and what can be asked of it."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import inf
+from html import escape
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import altair as alt
+import numpy as np
 import pandas as pd
 
 from cohortwatch.actions.analysis_files import all_notes, run_file
-from cohortwatch.analysis.file import Analysis
+from cohortwatch.analysis.file import Analysis, CohortSpec
+from cohortwatch.analysis.idle_settings import refuse_idle_settings
+from cohortwatch.analysis.plan import Plan
+from cohortwatch.api.accuracy import Accuracy
+from cohortwatch.api.alarms import LeadTime
 from cohortwatch.api.altair_charts import by_title
+from cohortwatch.api.cohorts import LoadedCohort, with_given_ids, with_outcomes
+from cohortwatch.api.predicting import history_of, reaching_follow_up, risks_of, suited, with_inputs
 from cohortwatch.api.scheduling import NamedProtocol, Scheduler
+from cohortwatch.api.scored import ScoredRisks
+from cohortwatch.api.settings import model_settings, numbers, plain, settings_for
+from cohortwatch.api.summary import ModelSummary
 from cohortwatch.base import checked
 from cohortwatch.clinic.risk import RiskModel
-from cohortwatch.clinic.rules import Rules
-from cohortwatch.clinic.standing import under_surveillance
 from cohortwatch.cohort.cohort import Cohort
-from cohortwatch.cohort.history import History
-from cohortwatch.errors import DataError, SpecError, listing
-from cohortwatch.models.registry import complete_cases, covariates_of, proposed_model
-from cohortwatch.present.accuracy.summary import accuracy_section
+from cohortwatch.cohort.records import Metadata
+from cohortwatch.errors import DataError, SpecError
+from cohortwatch.files import write_whole
+from cohortwatch.importing.formats import read_bytes
+from cohortwatch.models.contract import Fit, GivesCurves, GivesTrajectories
+from cohortwatch.models.fit_file import fit_from_bytes, fit_to_bytes
+from cohortwatch.models.inference import USUAL_LEVEL
+from cohortwatch.models.new_data import check_new_data
+from cohortwatch.models.registry import complete_cases, proposed_model
+from cohortwatch.present.accuracy.summary import COMPARATOR, accuracy_section
 from cohortwatch.present.diagnostics import diagnostic_sections
 from cohortwatch.schedules.cohort import next_biopsies
+from cohortwatch.validation.comparing import Comparison
+from cohortwatch.validation.failed_checks import failures
 from cohortwatch.validation.result import Run
 from cohortwatch.validation.run import execute
+from cohortwatch.words import model_title
 
 
 def fit(cohort: Cohort, seed: int = 1, **settings: Any) -> "Model":
     """Fit a model from the keys of a `[model]` table. A marker given by name alone gets the dashboard's proposal."""
-    model = proposed_model(cohort, settings)
-    analysis = checked(Analysis, {"cohort": dict(cohort.question), "model": model, "seed": seed})
-    return Model(execute(analysis, cohort), cohort)
+    return Model(execute(analysis_of(with_outcomes(cohort), settings, seed), cohort), cohort)
+
+
+def analysis_of(
+    cohort: Cohort, model: dict[str, Any], seed: int, plan: dict[str, Any] | None = None, snapshot: str | None = None
+) -> Analysis:
+    tables = {
+        "cohort": dict(cohort.question, snapshot=snapshot),
+        "model": proposed_model(cohort, model_settings(model)),
+    }
+    tables |= {} if plan is None else {"validate": settings_for(Plan, plan)}
+    analysis = checked(Analysis, tables | {"seed": plain(seed)})
+    refuse_idle_settings(analysis)
+    return analysis
 
 
 def run(path: str | Path, workers: int = 1) -> "Model":
     """Carry out an analysis file."""
-    result, cohort, _ = run_file(Path(path), workers)
-    return Model(result, cohort)
+    done = run_file(Path(path), workers)
+    return Model(done.run, *(LoadedCohort.of(*pair) for pair in zip(done.cohorts, done.accounts, strict=True)))
+
+
+def load_model(path: str | Path, cohort: Cohort | None = None) -> "Model":
+    """A model that `Model.save` or `cohortwatch run` wrote. Schedules and checks need the `cohort` it was fitted to."""
+    saved = fit_from_bytes(read_bytes(Path(path)))
+    if cohort is not None:
+        check_new_data(saved, complete_cases(saved.spec, with_outcomes(cohort)))
+    if (question := saved.summary.question or (cohort and cohort.question)) is None:
+        raise DataError(f"{Path(path).name} was saved by Cohortwatch 0.1. Give the `cohort` that it was fitted to.")
+    analysis = Analysis(cohort=CohortSpec(**dict(question)), model=saved.spec)
+    return Model(Run(analysis.run_id, analysis, saved), cohort)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
-    """A fitted model, with the cohort that it was fitted to."""
+class Model(Accuracy):
+    """A fitted model, with the cohort that it was fitted to and any `external` one that it was validated on."""
 
     result: Run
-    cohort: Cohort
+    cohort: Cohort | None
+    external: Cohort | None = None
 
     def __repr__(self) -> str:
-        return "\n".join([self.estimates.to_string(index=False), *self.notes])
+        validation = self.result.validation
+        return "\n".join([*self._failures, repr(self.summary()), *(validation.notes if validation else ())])
+
+    def _repr_html_(self) -> str:
+        return "".join(f"<p><b>{escape(one)}</b></p>" for one in self._failures) + self.summary()._repr_html_()
+
+    @property
+    def title(self) -> str:
+        return model_title(self.result.analysis, self._about)
 
     @property
     def estimates(self) -> pd.DataFrame:
-        return self.result.fit.summary.table()
+        return self._fit.summary.table()
+
+    def summary(self, level: float = USUAL_LEVEL) -> ModelSummary:
+        """Ratios, limits at `level` and p-values; the covariance, the random effects' correlations, and follow-up."""
+        return ModelSummary.of(self.result, self._about, plain(level))
 
     @property
     def notes(self) -> list[str]:
         """Who was left out, and what else to know of the fit and its validation."""
         return all_notes(self.result)
 
+    def save(self, path: str | Path) -> None:
+        """Write the fit, which holds no patient's rows and no validation, for `load_model`."""
+        write_whole({Path(path): fit_to_bytes(self._fit)})
+
+    def validate(self, external: Cohort | None = None, workers: int = 1, **settings: Any) -> "Model":
+        """The same model with its accuracy, from the keys of a `[validate]` table or on an `external` cohort."""
+        plan = settings_for(Plan, settings)
+        if external is not None:
+            if plan.get("method", "external") != "external":
+                raise SpecError(
+                    f"method = {plan['method']!r} does not use an `external` cohort. Give one or the other."
+                )
+            external, plan = with_outcomes(external, "external"), plan | {"method": "external", "cohort": {}}
+        analysis = checked(Analysis, dict(self.result.analysis) | {"plan": plan, "recalibrates": None})
+        refuse_idle_settings(analysis)
+        return replace(self, result=execute(analysis, self._own_cohort, external, workers), external=external)
+
+    @cached_property
+    def scored(self) -> ScoredRisks:
+        if self.result.validation is None:
+            raise SpecError("The model has not been validated. Call its validate() and use what that returns.")
+        return ScoredRisks(self.title, self.result.validation, self.external or self._own_cohort)
+
     @property
     def metrics(self) -> pd.DataFrame:
-        return self._validation.metrics
+        return self.scored.metrics
 
     @property
     def risks(self) -> pd.DataFrame:
         """The predictions that validation scored."""
-        return self._validation.risks
+        return self.scored.risks
 
-    def validate(self, external: Cohort | None = None, workers: int = 1, **settings: Any) -> "Model":
-        """The same model with its accuracy, from the keys of a `[validate]` table or on an `external` cohort."""
-        plan = settings | ({"method": "external", "cohort": {}} if external else {})
-        analysis = checked(Analysis, dict(self.result.analysis) | {"plan": plan})
-        return replace(self, result=execute(analysis, self.cohort, external, workers))
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The curves and further results of validation, by the names of the files that `cohortwatch run` writes."""
+        return self.scored.tables
+
+    @property
+    def comparator(self) -> ScoredRisks:
+        """A model of the values at entry alone, scored on the same people and folds."""
+        cohort = self.scored.cohort
+        if self.result.comparator is None:
+            raise SpecError("Only a model with markers has a comparator, and the notes say if it could not be fitted.")
+        return ScoredRisks(COMPARATOR, self.result.comparator, cohort)
+
+    def comparison(self) -> Comparison:
+        beside = {COMPARATOR: self.result.comparator} if self.result.comparator else {}
+        return Comparison({self.title: self.scored.validation} | beside, self.scored.cohort)
+
+    def lead_time(self, cutoff: Any = None, specificity: Any = None, alarm_for: Any = ()) -> LeadTime:
+        """How early the alarm is raised, and at what cost in false alarms; by default under the validation's rule."""
+        return LeadTime.of(self.result, self.scored, cutoff, specificity, alarm_for)
 
     def charts(self) -> dict[str, alt.TopLevelMixin]:
         """ROC and calibration once validated, and the family's diagnostics, by title."""
-        accuracy = [accuracy_section(self.result, self.cohort.about)] if self.result.validation else []
-        return by_title(
-            [*accuracy, *diagnostic_sections(self.result.fit, complete_cases(self.result.fit.spec, self.cohort))]
-        )
+        accuracy = [accuracy_section(self.result, self._about)] if self.result.validation else []
+        return by_title([*accuracy, *diagnostic_sections(self._fit, self.fitted_cohort)])
 
     def predict(
-        self,
-        as_of: float | None = None,
-        horizons: Sequence[float] = (),
-        ids: Iterable[object] | None = None,
-        cohort: Cohort | None = None,
+        self, as_of: Any = None, horizons: Any = (), ids: Any = None, cohort: Cohort | None = None, bands: bool = True
     ) -> pd.DataFrame:
-        """Risks with 95% bands, for those still at risk at `as_of`; by default as of each one's latest data.
+        """Risks with 95% bands, for those still at risk at `as_of`: one time, several, or one by id. By default it is
+        the time of each one's latest data.
 
-        They are in sample unless `cohort` is another than the model was fitted to. A risk looks no further than the
-        model reaches, and `horizon` says how far. It is NaN past that, and for someone without the model's inputs.
+        They are in sample unless `cohort` is another than the model was fitted to. A risk is NaN past the model's
+        follow-up, and for someone without the model's inputs.
         """
-        model = RiskModel.of(self.result.fit, complete_cases(self.result.fit.spec, self.cohort))
-        if not len(horizons) and not model.target.by_class:
-            raise SpecError("This model gives a risk within a time. Say how long, such as horizons=[1, 3].")
-        if not all(0 <= horizon < inf for horizon in horizons):
-            raise SpecError("A horizon is a length of time ahead, so it must be a finite number and not negative.")
-        history = self._history(as_of, ids, cohort)
-        if len(history) and not model.has_inputs(history).any():
-            needed = listing([*sorted(covariates_of(model.fit.spec) - {"time"}), *model.fit.spec.marker_names])
-            raise DataError(f"None of these people has the values that the model needs ({needed}). Check the cohort.")
-        return model.risks(history, horizons, bands=True)
+        people = self._suited(cohort)
+        return with_given_ids(risks_of(self._risk_model, history_of(people, as_of, ids), horizons, bands), people)
+
+    def trajectories(
+        self, times: Any, as_of: Any = None, ids: Any = None, cohort: Cohort | None = None
+    ) -> pd.DataFrame:
+        """Each person's `fitted` markers at `times` since entry, with 95% bands, from their values up to `as_of`.
+
+        By default from all of their values, for everyone.
+        """
+        if not isinstance(self._fit, GivesTrajectories):
+            raise SpecError(f"The {self._fit.spec.title} does not model markers over time. Fit a joint model.")
+        at, people = np.array(numbers(times, "times")), self._suited(cohort)
+        if not len(at) or at.max() > self._risk_model.reach:
+            raise SpecError(f"Give `times` within the model's follow-up, which ends at {self._risk_model.reach:.4g}.")
+        history = history_of(people, as_of, ids, everyone=True)
+        history = with_inputs(self._risk_model, history)
+        table = self._fit.trajectories(history, at)
+        rows = history.rows.iloc[table.pop("row")].reset_index(drop=True)
+        return with_given_ids(rows[["id", "as_of"]].join(table.reset_index(drop=True)), people)
 
     def schedule(
         self,
         protocol: NamedProtocol = None,
-        as_of: float | None = None,
-        ids: Iterable[object] | None = None,
+        as_of: Any = None,
+        ids: Any = None,
         cohort: Cohort | None = None,
         **settings: float,
     ) -> pd.DataFrame:
@@ -119,8 +213,10 @@ class Model:
         protocol: a preset's name, or the keys of one. For prostate cancer it is PRIAS unless given.
         settings: `horizon`, `minimum_gap`, `longest_gap` and `trade_off`, where not the defaults.
         """
-        planning = self.scheduler.planning(protocol, settings)
-        return next_biopsies(self.result.fit, self._history(as_of, ids, cohort), planning)  # type: ignore[arg-type]
+        people = self._suited(cohort)
+        planning = self.scheduler.planning(plain(protocol), plain(settings))
+        history = with_inputs(self._risk_model, history_of(people, as_of, ids))
+        return with_given_ids(next_biopsies(cast(GivesCurves, self._fit), history, planning), people)
 
     def policies(
         self, protocol: NamedProtocol = None, sensitivity: float | None = None, **settings: float
@@ -129,24 +225,41 @@ class Model:
 
         With `sensitivity`, what the same policies would cost if that were the biopsy's true one.
         """
-        return self.scheduler.costs(self.scheduler.planning(protocol, settings), sensitivity)
+        return self.scheduler.costs(self.scheduler.planning(plain(protocol), plain(settings)), sensitivity)
 
     @cached_property
     def scheduler(self) -> Scheduler:
-        return Scheduler(self.result.fit, complete_cases(self.result.fit.spec, self.cohort))
+        return Scheduler(self._fit, self.fitted_cohort)
+
+    @cached_property
+    def fitted_cohort(self) -> Cohort:
+        """Those of the cohort whom the model was fitted to."""
+        return complete_cases(self._fit.spec, self._own_cohort)
 
     @property
-    def _validation(self) -> Any:
-        if self.result.validation is None:
-            raise SpecError("The model has not been validated. Call its validate() and use what that returns.")
-        return self.result.validation
+    def _failures(self) -> list[str]:
+        return failures(self.result.validation)
 
-    def _history(self, as_of: float | None, ids: Iterable[object] | None, cohort: Cohort | None) -> History:
-        cohort = cohort or self.cohort
-        if cohort.about.time_unit != (unit := self.result.fit.summary.time_unit):
-            raise SpecError(f"The model counts time in {unit}. Load the cohort with that `time_unit`.")
-        times = under_surveillance(cohort, Rules()) if as_of is None else pd.Series(as_of, cohort.at_risk(as_of))
-        wanted = times.index if ids is None else pd.Index(map(str, ids))
-        if len(gone := wanted.difference(times.index)):
-            raise DataError(f"No prediction for {listing(gone)}: not in the cohort, or no longer at risk by then.")
-        return cohort.history(times[wanted], wanted)
+    @property
+    def _fit(self) -> Fit:
+        return self.result.fit
+
+    @property
+    def _own_cohort(self) -> Cohort:
+        if self.cohort is None:
+            raise SpecError("This needs the cohort that the model was fitted to. Give it to load_model as `cohort`.")
+        return self.cohort
+
+    @property
+    def _about(self) -> Metadata:
+        summary = self._fit.summary
+        variables = {name: need.variable for name, need in summary.needs.items()}
+        return self.cohort.about if self.cohort else Metadata(time_unit=summary.time_unit, variables=variables)
+
+    @cached_property
+    def _risk_model(self) -> RiskModel:
+        fitted = self.fitted_cohort if self.cohort else None
+        return reaching_follow_up(self._fit, self.result.analysis.target, fitted)
+
+    def _suited(self, cohort: Cohort | None) -> Cohort:
+        return suited(self._fit, self.result.analysis.cohort.question, cohort, self.cohort)

@@ -2,14 +2,25 @@
 
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from cohortwatch.access.actor import Actor, local_actor
-from cohortwatch.actions import cohorts, upkeep
+from cohortwatch.actions import approving, cohorts, fitting, upkeep
+from cohortwatch.actions import settings as cohort_settings
 from cohortwatch.actions.loading import Loaded, LoadOptions, load_by_file, load_extract
+from cohortwatch.api.meeting import Meeting
+from cohortwatch.api.model import Model, analysis_of
+from cohortwatch.api.settings import plain, settings_for
+from cohortwatch.api.stored_models import find_model, model_list, stored_model
+from cohortwatch.base import checked
+from cohortwatch.clinic.inputs import ReviewInputs, review_inputs
+from cohortwatch.cohort.question import Question
 from cohortwatch.errors import SpecError
 from cohortwatch.present.loads import snapshot_table
+from cohortwatch.schedules.protocols import SurveillanceProtocol
+from cohortwatch.store.cached import run_of
 from cohortwatch.store.cohorts import find_cohort
 from cohortwatch.store.database import Store
 from cohortwatch.store.snapshots import every_snapshot
@@ -66,6 +77,54 @@ class StoredCohort:
     def erase(self, id: str) -> list[str]:
         """One person, for good."""
         return upkeep.erase(*self._who(), str(id).strip())
+
+    def fit(
+        self,
+        question: str | None = None,
+        name: str = "",
+        validate: dict[str, Any] | None = {},  # noqa: B006
+        seed: int = 1,
+        workers: int = 1,
+        **settings: Any,
+    ) -> Model:
+        """Fit a model to the current data and keep it, as the Models page does. `validate` has the keys of a
+        `[validate]` table, or is None for no validation; `settings` are those of `[model]`."""
+        inputs = self._inputs(question)
+        analysis = analysis_of(inputs.cohort(), settings, seed, validate, inputs.snapshot.id)
+        run_id = fitting.run_stored(self._store, local_actor(), analysis, workers)
+        if name:
+            fitting.name_model(self._store, local_actor(), analysis, run_id, name)
+        return stored_model(self._store, run_id)
+
+    def models(self, question: str | None = None) -> pd.DataFrame:
+        """By id, oldest first. `approved` marks the one in force for `question`."""
+        return model_list(self._inputs(question))
+
+    def model(self, model: str | None = None, question: str | None = None) -> Model:
+        """By its id or name; by default the approved one."""
+        return stored_model(self._store, find_model(self._inputs(question), model))
+
+    def approve(self, model: Model | str, by: str | None = None, note: str = "") -> None:
+        """Put a stored model in force for its question."""
+        run = run_of(self._store, find_model(self._inputs(None), model))
+        approving.approve(self._store, local_actor(), run, by, note)
+
+    def review(self, question: str | None = None, snapshot: str | date | None = None) -> Meeting:
+        """By default of the main question and the current data."""
+        return Meeting(self._inputs(question, snapshot))
+
+    def add_question(self, **keys: Any) -> str:
+        """From the keys of `[cohort]` that say what the event is and who is eligible. Returns its name."""
+        return cohort_settings.add_question(
+            *self._who(), checked(Question, settings_for(Question, keys), "The question")
+        )
+
+    def set_protocol(self, protocol: dict[str, Any]) -> None:
+        """From the keys that docs/schedules.md lists."""
+        cohort_settings.change_protocol(*self._who(), checked(SurveillanceProtocol, plain(protocol), "The protocol"))
+
+    def _inputs(self, question: str | None, snapshot: str | date | None = None) -> ReviewInputs:
+        return review_inputs(self._store, self._who()[2], question, snapshot and str(snapshot))
 
     def _who(self) -> tuple[Store, Actor, str]:
         return self._store, local_actor(), cohorts.stored_cohort(self._store, self.name)

@@ -13,6 +13,7 @@ from cohortwatch.version import __version__
 COMMANDS = (
     app.app,
     run.run,
+    run.compare,
     load.load,
     cohorts.snapshots,
     cohorts.withdraw,

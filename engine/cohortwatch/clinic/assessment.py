@@ -20,6 +20,7 @@ from cohortwatch.cohort.records import Records
 from cohortwatch.errors import CohortwatchError, SpecError
 from cohortwatch.models.contract import Fit, GivesCurves
 from cohortwatch.models.misses import refit_cautions
+from cohortwatch.models.new_data import check_names_and_units
 from cohortwatch.models.registry import covariates_of
 from cohortwatch.schedules.applying import compared_with
 from cohortwatch.schedules.cohort import next_biopsies
@@ -148,6 +149,7 @@ def assess(
     warnings = _doubts(patient, fit, fitted, needed)
     found, planning = Assessment(patient, protocol, model, rules=rules), None
     try:
+        check_names_and_units(fit, patient.about, fitted)
         found = replace(found, risks=_risks(found, model))
     except CohortwatchError as error:
         return Assessment(patient, protocol, rules=rules, warnings=(f"No risk is shown. {error}",))

@@ -34,9 +34,11 @@ class RiskModel:
     fit: Fit
     target: Target
     reach: float
-    # The covariates as they were fitted, for a stored model. A whole clinic is scored by one, so a value that it
-    # cannot take costs that patient their risk. Any other refuses the value by name.
+    # The covariates as they were fitted, for a model that scores many people: a value that it cannot take then costs
+    # only that patient their risk. Any other refuses the value by name.
     needs: Mapping[str, Need] | None = None
+    # Whether a horizon that would pass the reach is cut short. Otherwise its risk is NaN.
+    cuts: bool = True
 
     @classmethod
     def of(cls, fit: Fit, fitted: Cohort) -> "RiskModel":
@@ -95,6 +97,8 @@ class RiskModel:
     def ahead(self, as_of: ArrayLike, horizon: ArrayLike) -> Floats:
         """How far a risk looks from `as_of`: over the horizon, but not past the reach. NaN if little is left."""
         horizon, left = np.asarray(horizon, dtype=float), self.reach - np.asarray(as_of, dtype=float)
+        if not self.cuts:
+            return np.where(horizon <= left, horizon, np.nan)
         longest = np.minimum(horizon, self.reach)
         step = np.maximum(STEP_SHARE * longest, np.finfo(float).tiny)
         cut = np.minimum(np.floor(np.minimum(left, longest) / step + TINY) * step, left)

@@ -18,10 +18,11 @@ from cohortwatch.errors import SpecError
 from cohortwatch.models.baseline.imputation import case_shares
 from cohortwatch.models.contract import GivesCurves
 from cohortwatch.models.misses import refit_cautions
+from cohortwatch.models.new_data import check_names_and_units
 from cohortwatch.models.registry import complete_cases
 from cohortwatch.parallel import Progress, quiet
 from cohortwatch.schedules.cohort import next_biopsies
-from cohortwatch.store.cached import run_of
+from cohortwatch.store.cached import fitted_cohort, run_of
 from cohortwatch.store.database import Store
 from cohortwatch.store.decisions import review_date
 from cohortwatch.store.frames import load_frames, save_frames
@@ -66,6 +67,7 @@ def score(inputs: ReviewInputs, progress: Progress = quiet) -> None:
         return
     model = RiskModel.stored(inputs.store, inputs.run)
     cohort, rules = inputs.cohort(), inputs.rules
+    check_names_and_units(model.fit, cohort.about, fitted_cohort(inputs.store, run_of(inputs.store, inputs.run)))
     progress(0.05, "Working out each patient's risk")
     risks = predict_snapshot(inputs.store, inputs.snapshot.id, inputs.run, rules.horizon)
     today = inputs.today()

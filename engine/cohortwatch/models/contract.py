@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike
 from cohortwatch.base import Frozen, TimeUnit
 from cohortwatch.cohort.clock import Clock
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.follow_up import FollowUpTime
 from cohortwatch.cohort.history import History
 from cohortwatch.cohort.observation import Sensitivity
+from cohortwatch.cohort.question import Question
 from cohortwatch.formula.design import Design
 from cohortwatch.formula.formulas import Term
 from cohortwatch.models.needs import Need
@@ -21,6 +23,7 @@ from cohortwatch.numerics.arrays import Floats, Ints
 from cohortwatch.parallel import Progress
 
 Z95 = 1.959963984540054
+QUANTILE_SHARES = np.r_[0.00025, 0.001, np.linspace(0.005, 0.995, 199), 0.999, 0.99975]
 RISK_COLUMNS = ["id", "as_of", "horizon", "outcome", "risk", "lower", "upper"]
 # A further column of a risk table: how far a diagnosis without a grade counts as the event of interest.
 CASE_SHARE = "case_share"
@@ -47,6 +50,27 @@ class Estimate(Frozen):
         return cls(part=part, term=term, estimate=estimate, se=se, lower=estimate / factor, upper=estimate * factor)
 
 
+class Matrix(Frozen):
+    """A symmetric matrix whose rows are named by part and term."""
+
+    names: tuple[tuple[str, str], ...] = ()
+    values: tuple[tuple[float, ...], ...] = ()
+
+    @classmethod
+    def of(cls, names: Sequence[tuple[str, str]], values: Floats, among: ArrayLike | None = None) -> "Matrix":
+        kept = np.arange(len(names)) if among is None else np.flatnonzero(among)
+        return cls(names=tuple(names[n] for n in kept), values=np.asarray(values)[np.ix_(kept, kept)].tolist())
+
+    def frame(self) -> pd.DataFrame:
+        names = pd.MultiIndex.from_frame(pd.DataFrame(list(self.names), columns=["part", "term"]))
+        return pd.DataFrame(np.reshape(self.values, (len(names), len(names))), names, names, dtype=float)
+
+
+def posterior_quantiles(draws: Floats) -> list[list[float]]:
+    """Of each column, at QUANTILE_SHARES: enough for a credible interval at any level."""
+    return np.quantile(draws, QUANTILE_SHARES, axis=0).T.tolist()
+
+
 class Summary(Frozen):
     """What is reported of any fit. A fit that does not converge raises FitError, so it never has one."""
 
@@ -55,6 +79,10 @@ class Summary(Frozen):
     subjects: int
     events: int
     estimates: tuple[Estimate, ...] = ()
+    # The covariances of the estimates, and of the random effects; and for Bayes, each estimate's posterior_quantiles.
+    covariance: Matrix | None = None
+    effects: Matrix | None = None
+    quantiles: tuple[tuple[float, ...], ...] = ()
     log_likelihood: float | None = None
     smallest_ess: float | None = None
     # A published model whose baseline risk was not estimated from this cohort.
@@ -71,6 +99,10 @@ class Summary(Frozen):
     clock: Clock = Clock()
     # By variable. Empty in a refit, and in a fit of format 1, of which only the names are known.
     needs: dict[str, Need] = {}
+    # Of the cohort that an analysis was carried out on, so that a saved fit predicts without it.
+    question: Question | None = None
+    follow_up: FollowUpTime | None = None
+    reach: float | None = None
 
     @property
     def sensitivity_range(self) -> tuple[float, float] | None:

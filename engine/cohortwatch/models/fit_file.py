@@ -4,6 +4,7 @@ import io
 import json
 from collections.abc import Callable
 from typing import Any, cast
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -34,9 +35,12 @@ def fit_to_bytes(fit: Any) -> bytes:
 
 def fit_from_bytes(data: bytes) -> Fit:
     """A fit of an older format is upgraded as it is read, so the file, or the store's copy, stays as it was saved."""
-    with np.load(io.BytesIO(data), allow_pickle=False) as archive:
-        arrays = dict(archive)
-    header, text = json.loads(arrays.pop("header").tobytes()), arrays.pop("fit").tobytes()
+    try:
+        with np.load(io.BytesIO(data), allow_pickle=False) as archive:
+            arrays = dict(archive)
+        header, text = json.loads(arrays.pop("header").tobytes()), arrays.pop("fit").tobytes()
+    except (ValueError, KeyError, TypeError, EOFError, BadZipFile):
+        raise DataError("This file is damaged, or no model that Cohortwatch saved. Name a fit.npz.") from None
     if header["format"] > fit_format():
         raise DataError("This model was saved by a newer Cohortwatch. Upgrade to open it.")
     if header["format"] < fit_format():

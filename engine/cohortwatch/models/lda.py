@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from cohortwatch.formula.formulas import Term, term_name
 from cohortwatch.models.baseline.inputs import entry_design
 from cohortwatch.models.baseline.selection import scatter, stepwise, term_columns
 from cohortwatch.models.baseline.spec import LdaSpec
-from cohortwatch.models.contract import Estimate, Fitter, Summary, risk_table
+from cohortwatch.models.contract import Estimate, Fitter, Matrix, Summary, risk_table
 from cohortwatch.models.notes import class_notes, sampling_notes
 from cohortwatch.models.staying import Staying, conditioned, conditioned_without
 from cohortwatch.numerics.arrays import Array, Floats, Ints, Mask
@@ -133,7 +134,7 @@ def fit(spec: LdaSpec, cohort: Cohort, seed: int, progress: Progress, start: Lda
         time_unit=cohort.about.time_unit,
         subjects=len(z),
         events=counts[1],
-        estimates=() if start else _estimates(cohort.causes, ["Intercept", *names], weights, draws, counts),
+        **({} if start else _inference(cohort.causes, ["Intercept", *names], weights, draws, counts)),
         notes=tuple(notes),
     )
     return LdaFit(
@@ -193,16 +194,15 @@ def _posterior(
     return weights
 
 
-def _estimates(
-    causes: Sequence[str], names: list[str], weights: Floats, draws: Floats, counts: Ints
-) -> tuple[Estimate, ...]:
-    errors = draws.std(axis=0, ddof=1)
-    return tuple(
-        Estimate.wald(part, name, weights[row, column], errors[row, column])
-        for column, part in enumerate(["event", *causes[1:]], start=1)
-        for row, name in enumerate(names)
-        if counts[column] and errors[row, column] > 0
-    )
+def _inference(causes: Sequence[str], terms: list[str], weights: Floats, draws: Floats, counts: Ints) -> dict[str, Any]:
+    """The fields of a Summary: each class's weights that were estimated, and their covariance."""
+    names = [(part, term) for part in ("event", *causes[1:]) for term in terms]
+    covariance = np.atleast_2d(np.cov(draws[:, :, 1:].T.reshape(len(names), -1)))
+    errors = np.sqrt(covariance.diagonal())
+    estimated = (counts[1:] > 0).repeat(len(terms)) & (errors > 0)
+    rows = zip(names, weights[:, 1:].T.ravel(), errors, estimated, strict=True)
+    estimates = [Estimate.wald(*name, value, se) for name, value, se, is_estimated in rows if is_estimated]
+    return {"estimates": estimates, "covariance": Matrix.of(names, covariance, estimated)}
 
 
 FITTER = Fitter(LdaFit, fit)

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from cohortwatch.cohort.records import AT_ENTRY
 from cohortwatch.errors import FitError
 from cohortwatch.formula import formulas
-from cohortwatch.models.contract import Z95, Estimate
+from cohortwatch.models.contract import Z95, Estimate, Matrix
 from cohortwatch.models.markers import MarkerDesign, laboratory_units
 from cohortwatch.numerics.arrays import Floats, Ints
 from cohortwatch.numerics.mixed.fitting import MixedFit
@@ -52,6 +54,15 @@ def marker_estimates(designs: Sequence[MarkerDesign], fit: MixedFit, uncertainty
     return sorted(rows, key=lambda row: order.index(row.part))
 
 
+def marker_covariances(designs: Sequence[MarkerDesign], fit: MixedFit) -> dict[str, Any]:
+    """The fields of a Summary: of the coefficients not held at zero, and of the random effects."""
+    terms = [(design.marker.name, term) for design in designs for term in design.fixed.names]
+    return {
+        "covariance": Matrix.of(terms, fit.beta_covariance, np.diag(fit.beta_covariance) > 0),
+        "effects": Matrix.of(effect_names(designs), fit.effects),
+    }
+
+
 def course_grid(rows: int, times: Floats) -> tuple[Ints, Floats]:
     """Each row with each of its `times`, which are (k,) or (rows, k)."""
     time = np.broadcast_to(times, (rows, np.shape(times)[-1]))
@@ -84,6 +95,11 @@ def _refusal(refusal: Unidentified, design: MarkerDesign) -> str:
         return (
             f"The data cannot identify the fixed terms of '{marker.name}' ({marker.fixed}).{which} A class or category "
             "may have too few values of this marker. Remove a term, or merge small classes."
+        )
+    if len(design.random.terms) == 1:
+        return (
+            f"The data cannot identify the random term of '{marker.name}' ({marker.random}): with one value of it a "
+            f"person, its spread is not told from error. Model its value at entry instead, {marker.name}{AT_ENTRY}."
         )
     simpler = formulas.formula_of(design.random.terms[:-1])
     return (

@@ -6,28 +6,87 @@ import pandas as pd
 
 from cohortwatch.base import Frozen
 from cohortwatch.cohort.cohort import Cohort
-from cohortwatch.cohort.variables import Variable
+from cohortwatch.cohort.variables import Variable, same_unit
+from cohortwatch.errors import DataError, listing
 from cohortwatch.formula.expressions import code
+
+# Two cohorts' medians of a positive quantity do not differ by this factor, as those in two units do.
+_OTHER_SCALE, _FEWEST_FOR_A_MEDIAN = 8, 20
 
 
 class Need(Frozen):
-    """`range` is the lowest and the highest value of a variable that is held as numbers."""
+    """measured: whether it is a column of visits. range, and median of each person's first value: of numbers."""
 
     variable: Variable
+    measured: bool = False
     range: tuple[float, float] | None = None
+    median: float | None = None
 
 
 def needs_of(cohort: Cohort, covariates: Iterable[str], markers: Iterable[str]) -> dict[str, Need]:
-    """By name. Among `covariates`, what the cohort lacks is a column that the family makes, such as time."""
-    measured = cohort.measurements
-    columns = {name: cohort.covariates[name] for name in sorted(covariates) if name in cohort.covariates}
-    columns |= {name: measured["value"][measured["marker"] == name] for name in markers}
-    return {name: _need(cohort.about.variable(name), values.dropna()) for name, values in columns.items()}
+    measured = {name: False for name in sorted(covariates) if name in cohort.covariates} | dict.fromkeys(markers, True)
+    return {name: _need(name, in_visits, cohort) for name, in_visits in measured.items()}
 
 
-def _need(variable: Variable, values: pd.Series) -> Need:
+def values_of_need(name: str, measured: bool, cohort: Cohort) -> pd.Series:
+    visits = cohort.measurements
+    return visits["value"][visits["marker"] == name] if measured else cohort.covariates[name].dropna()
+
+
+def check_need(name: str, need: Need, cohort: Cohort) -> None:
+    """Refuse a variable of another kind or unit."""
+    values, wanted, given = values_of_need(name, need.measured, cohort), need.variable, cohort.about.variable(name)
+    if values.empty:
+        return
+    numeric = values.dtype.kind == "f"
+    if need.range and not numeric:
+        values = pd.to_numeric(values.astype(str), errors="coerce")
+    if need.range and (values.isna().any() or (wanted.is_yes_no and not values.isin((0, 1)).all())):
+        seen = listing(map(given.word, values_of_need(name, need.measured, cohort).unique()))
+        kind = "0 for no and 1 for yes" if wanted.is_yes_no else "numbers"
+        raise DataError(f"The model takes '{name}' as {kind}, but here it has {seen}. Recode it, as with `codes`.")
+    check_unit(name, need, given)
+    if not wanted.is_quantity or (wanted.unit and given.unit):
+        return
+    if _on_another_scale(first := _first_values(name, need.measured, cohort), need):
+        raise DataError(
+            f"The median of '{name}' is {first.median():.4g} here and {need.median:.4g} among the people whom the "
+            "model was fitted to, so its unit seems to differ. Convert it; or, if it does not, state the same unit for "
+            "both in `units`."
+        )
+
+
+def check_unit(name: str, need: Need, given: Variable) -> None:
+    wanted = need.variable
+    if wanted.is_quantity and wanted.unit and given.unit and not same_unit(wanted.unit, given.unit):
+        raise DataError(
+            f"The model takes '{name}' in {wanted.unit}, but here its unit is {given.unit}. Convert it, as with "
+            "`units` and `conversions`."
+        )
+
+
+def _first_values(name: str, measured: bool, cohort: Cohort) -> pd.Series:
+    """One a person, so that their median does not depend on how long people were followed."""
+    values = values_of_need(name, measured, cohort)
+    if not measured:
+        return values if values.dtype.kind == "f" else pd.to_numeric(values.astype(str))
+    return values[cohort.measurements["subject"][values.index].diff() != 0]
+
+
+def _on_another_scale(values: pd.Series, need: Need) -> bool:
+    """A few people may all be extreme, so theirs are held against the range and not against the median."""
+    if not (need.range and need.median and need.range[0] > 0 and values.min() > 0):
+        return False
+    low, high = (need.median, need.median) if len(values) >= _FEWEST_FOR_A_MEDIAN else need.range
+    return not low / _OTHER_SCALE < values.median() < high * _OTHER_SCALE
+
+
+def _need(name: str, measured: bool, cohort: Cohort) -> Need:
+    variable, values = cohort.about.variable(name), values_of_need(name, measured, cohort)
     if variable.levels:
         seen = set(map(code, values.unique()))
         variable = variable.model_copy(update={"levels": tuple(one for one in variable.levels if code(one) in seen)})
-    numeric = values.dtype.kind == "f" and len(values)
-    return Need(variable=variable, range=(values.min(), values.max()) if numeric else None)
+    if values.dtype.kind != "f" or values.empty:
+        return Need(variable=variable, measured=measured)
+    median = _first_values(name, measured, cohort).median()
+    return Need(variable=variable, measured=measured, range=(values.min(), values.max()), median=median)

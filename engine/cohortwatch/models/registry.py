@@ -21,7 +21,7 @@ from cohortwatch.models.copies import refuse_copies
 from cohortwatch.models.joint.spec import JointSpec
 from cohortwatch.models.landmark.spec import LandmarkSpec
 from cohortwatch.models.misses import for_model, with_sensitivity
-from cohortwatch.models.needs import needs_of
+from cohortwatch.models.needs import Need, needs_of
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.models.stack.spec import StackSpec
 from cohortwatch.models.transforms import choice_notes, with_chosen_transforms
@@ -115,17 +115,18 @@ def fit_model(
         fit = fit.model_copy(update={"summary": with_sensitivity(fit.summary, cohort)})
     if start is not None:
         return fit
-    needs = needs_of(
-        cohort, covariates_of(spec) | {cohort.question.origin}, [*spec.marker_names, *spec.carried, *spec.imaging]
-    )
     notes = (*choice_notes(fit.spec.markers, cohort), *fit.summary.notes)
-    told = {"needs": needs, "clock": cohort.clock, "notes": notes}
+    told = {"needs": needs_for(spec, cohort), "clock": cohort.clock, "notes": notes}
     return fit.model_copy(update={"summary": fit.summary.model_copy(update=told)})
 
 
 def covariates_of(spec: ModelSpec) -> set[str]:
     """The columns that a model's formulas read, but for those of visits."""
-    return {name for text in spec.formulas for name in formulas.variables(text) if not carried_column(name)}
+    return spec.columns
+
+
+def needs_for(spec: ModelSpec, cohort: Cohort) -> dict[str, Need]:
+    return needs_of(cohort, spec.columns | {cohort.question.origin}, [*spec.marker_names, *spec.carried, *spec.imaging])
 
 
 def inputs_of(fit: Fit) -> set[str]:

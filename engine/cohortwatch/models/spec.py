@@ -12,7 +12,7 @@ from cohortwatch.cohort.observation import Sensitivity
 from cohortwatch.cohort.question import Question
 from cohortwatch.errors import listing
 from cohortwatch.formula.expressions import carried_column
-from cohortwatch.formula.formulas import variables
+from cohortwatch.formula.formulas import is_strata, terms, variables
 from cohortwatch.models.target import Target
 from cohortwatch.numerics.arrays import Mask
 from cohortwatch.presets import markers as presets
@@ -126,6 +126,9 @@ class ModelSpec(Frozen):
     # What its hazard can have. Anything else is refused.
     abilities: ClassVar[tuple[Ability, ...]] = ()
 
+    # The columns that it gives its markers' formulas, whatever the cohort has of those names.
+    supplied: ClassVar[tuple[str, ...]] = ("time",)
+
     family: str
     covariates: str = Field(default="1", title="Covariate formula", description="Such as age + log(volume) + age:sex.")
     markers: tuple[Marker, ...] = Field(default=(), max_length=0)
@@ -218,6 +221,42 @@ class ModelSpec(Frozen):
     def formulas(self) -> list[str]:
         of_markers = [text for marker in self.markers for text in (marker.fixed, marker.random)]
         return [*self.hazard_formulas.values(), *of_markers]
+
+    @property
+    def columns(self) -> set[str]:
+        """The values at entry that its formulas read."""
+        of_hazard = set().union(*map(variables, self.hazard_formulas.values()))
+        names = of_hazard | (set().union(*map(variables, self.formulas)) - set(self.supplied))
+        return {name for name in names if not carried_column(name)}
+
+    def idle_settings(self) -> dict[str, str]:
+        """The settings that would do nothing, given the others, each with the reason."""
+        return {}
+
+    @property
+    def rests_on_priors(self) -> bool:
+        """Whether its estimates mean something however few the events are, and however well they are separated."""
+        return False
+
+    @property
+    def keeps_every_term(self) -> bool:
+        """Whether a term that the data cannot estimate has to be refused, and is not simply left out."""
+        return not self.selects_terms
+
+    @property
+    def likelihood_of(self) -> tuple[object, ...]:
+        """Equal for two models whose likelihoods on one cohort are of the same thing, so that AIC compares them."""
+        values = sorted((marker.scale, marker.floor, marker.distribution == "binary") for marker in self.markers)
+        return self.family, values, self.imaging, self.target(Question()).horizon, self._strata
+
+    @property
+    def tests_by_likelihood(self) -> bool:
+        """Whether twice the gain in its log-likelihood is chi-squared."""
+        return not self.selects_terms
+
+    @property
+    def _strata(self) -> list[str]:
+        return sorted(label for text in self.formulas for term in terms(text) if is_strata(term) for label in term)
 
     @property
     def carried(self) -> list[str]:

@@ -10,6 +10,8 @@ import pandas as pd
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.groups import groups_of
+from cohortwatch.errors import SpecError
+from cohortwatch.numerics.arrays import Floats
 from cohortwatch.validation import metrics as measures
 from cohortwatch.validation.optimism import corrected
 from cohortwatch.validation.result import Run, Validation
@@ -96,21 +98,49 @@ class Comparison:
         risk = next(iter(self.samples(window).values())).risk
         return float(risk.mean()) if len(risk) and np.quantile(risk, 0.98) < 0.5 else 0.5
 
-    def decision_curves(self, window: LandmarkWindow) -> pd.DataFrame:
-        """`net_benefit` by `model` and `threshold`, as far as the first model's risks reach."""
-        samples = self.samples(window)
+    def can_judge(self, window: LandmarkWindow) -> bool:
+        first = next(iter(self.samples(window).values()))
+        return bool(len(first) and first.weights.reached)
+
+    def risk_samples(self, window: LandmarkWindow) -> dict[str, ScoredSample]:
+        """Those of the models that give risks, and not only ranks."""
+        if samples := {name: one for name, one in self.samples(window).items() if not self.given[name].ranks_only}:
+            return samples
+        raise SpecError("This needs risks, and these scores are judged by their ranks only.")
+
+    def decision_curves(
+        self, window: LandmarkWindow, thresholds: Floats | None = None, bands: bool = False
+    ) -> pd.DataFrame:
+        """`net_benefit` by `model` and `threshold`, by default as far as the first model's risks reach.
+
+        With `bands`, its 95% confidence limits too, `lower` and `upper`.
+        """
+        samples = self.risk_samples(window)
         first = next(iter(samples.values()))
-        thresholds = np.linspace(0, min(np.quantile(first.risk, 0.98), 0.8), 51)
-        curves = {name: measures.net_benefit(one.risk, one.weights, thresholds) for name, one in samples.items()}
-        curves[FLAG_EVERYONE] = measures.net_benefit(np.ones(len(first)), first.weights, thresholds)
-        curves[FLAG_NOBODY] = np.zeros(len(thresholds))
-        return pd.DataFrame(curves).assign(threshold=thresholds).melt("threshold", None, "model", "net_benefit")
+        if thresholds is None:
+            thresholds = np.linspace(0, min(np.quantile(first.risk, 0.98), 0.8), 51)
+        policies = {name: (one.risk, one.weights) for name, one in samples.items()}
+        policies[FLAG_EVERYONE] = np.ones(len(first)), first.weights
+        policies[FLAG_NOBODY] = np.full(len(first), -1.0), first.weights
+        curves = []
+        for name, (risk, weights) in policies.items():
+            curve = {
+                "threshold": thresholds,
+                "model": name,
+                "net_benefit": measures.net_benefit(risk, weights, thresholds),
+            }
+            if bands:
+                curve["lower"], curve["upper"] = measures.net_benefit_limits(risk, weights, thresholds)
+            curves.append(pd.DataFrame(curve))
+        return pd.concat(curves, ignore_index=True)
 
     def by_group(self, window: LandmarkWindow, column: str) -> pd.DataFrame:
         """The metrics of each `model` within each `group` of a column."""
         groups = groups_of(self.cohort, column)
         tables = [
-            metrics_table([window], [sample.take(groups.codes[sample.subject] == code)]).assign(model=name, group=group)
+            self.given[name]
+            .meaningful(metrics_table([window], [sample.take(groups.codes[sample.subject] == code)]))
+            .assign(model=name, group=group)
             for code, group in enumerate(groups.categories)
             for name, sample in self.samples(window).items()
         ]
@@ -122,7 +152,8 @@ class Comparison:
             for metric, optimism in window.lines_of(table)[["metric", "optimism"]].to_numpy():
                 if metric in found:
                     found[metric] = replace(found[metric], estimate=found[metric].estimate - optimism)
-        return found
+        kept = self.given[name].meaningful(pd.DataFrame({"metric": list(found)}))
+        return {metric: found[metric] for metric in kept["metric"]}
 
     def _on_shared_people(self, name: str) -> Validation:
         given, samples = self.given[name], self._shared_samples[name]
@@ -131,4 +162,4 @@ class Comparison:
         metrics, tables = metrics_table(self.windows, samples), given.tables | curve_tables(self.windows, samples)
         if "optimism" in tables:
             metrics, tables["optimism"] = corrected(metrics, tables["optimism"].drop(columns=["apparent", "corrected"]))
-        return replace(given, metrics=metrics, tables=tables)
+        return replace(given, metrics=metrics, tables=tables).as_far_as_it_goes()

@@ -146,6 +146,13 @@ def net_benefit(risk: Floats, weights: CaseControlWeights, thresholds: Floats) -
     return (true_positives - false_positives * thresholds / (1 - thresholds)) / len(risk)
 
 
+def net_benefit_limits(risk: Floats, weights: CaseControlWeights, thresholds: Floats) -> tuple[Floats, Floats]:
+    """Pointwise 95% limits of `net_benefit`: at each threshold it is a mean over people, with an influence function."""
+    means = (mean(weights, risk >= p, (risk >= p) * -p / (1 - p)) for p in thresholds)
+    estimate, se = np.array([(one.estimate, one.se) for one in means]).T
+    return estimate - Z95 * se, estimate + Z95 * se
+
+
 def roc(risk: Floats, weights: CaseControlWeights) -> tuple[Floats, Floats, Floats]:
     """Every cutoff from the highest down, with the false-positive rate and sensitivity of flagging at or above it."""
     cutoffs, level = np.unique(-risk, return_inverse=True)

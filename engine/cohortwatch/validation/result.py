@@ -1,6 +1,6 @@
 """What a run leaves behind."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -9,6 +9,9 @@ from cohortwatch.models.contract import Fit
 from cohortwatch.version import __version__
 
 METRIC_COLUMNS = ["metric", "as_of", "horizon", "estimate", "lower", "upper"]
+# The method of risks that were computed elsewhere.
+GIVEN = "given"
+_OF_RANKS = ("auc", "c_index", "people", "events", "unknown", "enough")
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +22,7 @@ class Validation:
     visit_risks: likewise at every visit, at the plan's first horizon, for lead time; empty for a baseline family.
     metrics: METRIC_COLUMNS, for the event of interest.
     tables: further results by name.
+    ranks_only: the risks stand for a score on some other scale, and only their order means anything.
     """
 
     method: str
@@ -27,6 +31,15 @@ class Validation:
     metrics: pd.DataFrame
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    ranks_only: bool = False
+
+    def meaningful(self, metrics: pd.DataFrame) -> pd.DataFrame:
+        """Those lines of a table by `metric` that these risks allow."""
+        return metrics[metrics["metric"].isin(_OF_RANKS)].reset_index(drop=True) if self.ranks_only else metrics
+
+    def as_far_as_it_goes(self) -> "Validation":
+        tables = {"roc": self.tables["roc"]} if self.ranks_only else self.tables
+        return replace(self, metrics=self.meaningful(self.metrics), tables=tables)
 
     @property
     def in_sample(self) -> bool:

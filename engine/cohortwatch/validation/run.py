@@ -2,19 +2,25 @@
 
 from dataclasses import replace
 from time import perf_counter
+from typing import Any, cast
 
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.analysis.plan import Plan
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.follow_up import follow_up_time
 from cohortwatch.errors import CohortwatchError, DataError, SpecError
 from cohortwatch.models.comparator import comparator_spec, entry_values_filled
-from cohortwatch.models.registry import FAMILIES, complete_cases, fit_model
+from cohortwatch.models.new_data import check_against
+from cohortwatch.models.reach import reach
+from cohortwatch.models.registry import FAMILIES, complete_cases, fit_model, needs_for
 from cohortwatch.models.resampling import Fitted, Request
+from cohortwatch.models.soundness import check_soundness
 from cohortwatch.models.spec import ModelSpec
+from cohortwatch.numerics.survival import TIED
 from cohortwatch.parallel import Progress, part_of, quiet
 from cohortwatch.validation.failed_checks import with_checks
 from cohortwatch.validation.folds import assign_folds
-from cohortwatch.validation.planning import completed
+from cohortwatch.validation.planning import completed, followed_until
 from cohortwatch.validation.predicting import requests_for, windows_for
 from cohortwatch.validation.result import Run, Validation
 from cohortwatch.validation.screening_run import check_screening, with_screening
@@ -35,6 +41,7 @@ def execute(
     notes = list(cohort.omissions())
     if plan and plan.method == "external":
         external = complete_cases(spec, _matching(external, cohort))
+        check_against(needs_for(spec, cohort), spec, external)
         notes += [f"External cohort. {sentence}" for sentence in external.omissions()]
     else:
         external = None
@@ -43,13 +50,14 @@ def execute(
         assign_folds(plan, eligible, analysis.seed)
     if plan and spec.updates:
         check_screening(spec, plan, cohort if external is None else external)
-    fitted = _fit(spec, cohort, analysis.seed, eligible, part_of(progress, 0, 0.2 if plan else 1))
+    check_soundness(spec, cohort)
+    fitted = _described(_fit(spec, cohort, analysis.seed, eligible, part_of(progress, 0, 0.2 if plan else 1)))
     seconds = {"fit": fitted.seconds, "validate": 0.0}
     if plan is None:
         return Run(analysis.run_id, analysis, fitted.fit, seconds=seconds, notes=tuple(notes))
 
     started = perf_counter()
-    plan = completed(plan, spec, cohort if external is None else external)
+    plan = completed(plan, spec, cohort) if external is None else _within_reach(plan, fitted, external)
     validated = 0.35 if plan.subsets else 0.88
     validation, comparator = validate(fitted, plan, external, workers, part_of(progress, 0.2, validated)), None
     seconds["validate"] = perf_counter() - started
@@ -75,6 +83,29 @@ def _fit(spec: ModelSpec, cohort: Cohort, seed: int, eligible: Cohort | None, pr
     started = perf_counter()
     fit = fit_model(spec, cohort, seed, progress)
     return Fitted(fit, cohort, seed, perf_counter() - started, eligible)
+
+
+def _described(fitted: Fitted) -> Fitted:
+    fit, cohort = cast(Any, fitted.fit), fitted.cohort
+    follow_up = follow_up_time(cohort) if cohort.timed else None
+    facts = {"question": cohort.question, "follow_up": follow_up, "reach": reach(fit, cohort)}
+    return replace(fitted, fit=fit.model_copy(update={"summary": fit.summary.model_copy(update=facts)}))
+
+
+def _within_reach(plan: Plan, fitted: Fitted, external: Cohort) -> Plan:
+    """The plan completed for another cohort, which may have been followed for longer than the model's own."""
+    fit, own = fitted.fit, fitted.cohort
+    if fit.spec.by_class or fit.summary.borrowed:
+        return completed(plan, fit.spec, external)
+    plan = completed(plan, fit.spec, external, until=min(followed_until(own), reach(fit, own)))
+    # On the clock of an origin, how far a risk reaches depends on where each person starts, and the fit itself says.
+    last, asked = own.outcomes["end"].max(), min(plan.as_of) + max(plan.horizons)
+    if max(asked, max(plan.as_of) + min(plan.horizons)) > last * (1 + TIED) and not own.question.origin:
+        raise SpecError(
+            f"The horizon is past follow-up: the data behind this model end at {last:g} {own.about.time_unit}. Choose "
+            "shorter `horizons` or an earlier `as_of`."
+        )
+    return plan
 
 
 def _compared(

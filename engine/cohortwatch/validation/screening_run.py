@@ -63,7 +63,7 @@ def with_screening(
         return validation
     if not np.isfinite(models[own].cutoff(rule)):
         validation = replace(validation, notes=(*validation.notes, NO_CUTOFF))
-    return replace(validation, tables=validation.tables | _tables(spec, models, rule, cohort))
+    return replace(validation, tables=validation.tables | alarm_tables(spec, models, rule, cohort))
 
 
 def check_screening(spec: ModelSpec, plan: Plan, cohort: Cohort) -> None:
@@ -161,7 +161,7 @@ def _training(
     return training_risks(fitted, folds, _at_visits(fitted, plan, cohort), list(targets.values()), workers, progress)
 
 
-def _tables(spec: ModelSpec, models: dict[str, Screening], rule: Rule, cohort: Cohort) -> dict[str, pd.DataFrame]:
+def alarm_tables(spec: ModelSpec, models: dict[str, Screening], rule: Rule, cohort: Cohort) -> dict[str, pd.DataFrame]:
     alarms, unit = {name: one.alarms(one.cutoffs(rule)) for name, one in models.items()}, cohort.about.time_unit
     tested = list(alarms) if has_own_shares(spec, cohort) else []
     tables = {

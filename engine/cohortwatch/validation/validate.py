@@ -10,6 +10,7 @@ from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.errors import people
 from cohortwatch.models.contract import CASE_SHARE
 from cohortwatch.models.resampling import NEVER_HELD_OUT, Fitted, Request, held_out
+from cohortwatch.models.soundness import separated_in_folds
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.parallel import Progress, part_of, quiet
 from cohortwatch.validation import metrics as measures
@@ -42,6 +43,7 @@ def validate(
     else:
         steps = part_of(progress, 0, 0.7 if plan.method == "by-site" else 1)
         predicted, notes = held_out(fitted, folds_for(fitted, plan), requests, workers, steps)
+        notes += separated_in_folds(spec, scored, folds_for(fitted, plan))
 
     risks = predicted["risks"]
     samples = samples_at(risks, scored, windows)

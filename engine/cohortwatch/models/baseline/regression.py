@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from cohortwatch.base import Frozen
 from cohortwatch.errors import FitError, listing
@@ -12,6 +13,7 @@ from cohortwatch.models.baseline.imputation import pooled
 from cohortwatch.models.baseline.inputs import SurvivalData
 from cohortwatch.models.baseline.selection import eliminate
 from cohortwatch.models.baseline.spec import RegressionSpec
+from cohortwatch.models.contract import Matrix
 from cohortwatch.numerics import absolute_risk
 from cohortwatch.numerics.absolute_risk import Hazards, RiskInterval
 from cohortwatch.numerics.arrays import Array, Floats, Ints, Mask
@@ -205,19 +207,30 @@ class Standardised:
 
 def report(ensemble: PooledModels[Regression], sample: SurvivalData) -> dict[str, Any]:
     """Log hazard ratios by study and cause, pooled over the imputations; and the likelihood of a single fit."""
-    estimates = []
+    estimates, named, blocks = [], [], []
     for study, models in zip(ensemble.studies, ensemble.models, strict=True):
         for position, name in enumerate(["event", *sample.causes[1:]]):
             fits = [model.causes[position] for model in models]
             names = sample.for_cause(position + 1)[0].design.names
             values = np.array([fit.coefficients for fit in fits]).T
             variances = np.array([fit.covariance.diagonal() for fit in fits]).T
-            for column in np.flatnonzero(np.any([fit.used for fit in fits], axis=0)):
-                part = f"{name} ({study})" if study else name
-                estimates.append(pooled(part, names[column], values[column], variances[column]))
+            used = np.flatnonzero(np.any([fit.used for fit in fits], axis=0))
+            part = f"{name} ({study})" if study else name
+            estimates += [pooled(part, names[column], values[column], variances[column]) for column in used]
+            # The causes' estimates are independent, except those of subdistributions, which share their risk sets.
+            if not (position and models[0].subdistribution):
+                named += [(part, names[column]) for column in used]
+                blocks.append(pooled_covariance(values.T, [fit.covariance for fit in fits])[np.ix_(used, used)])
+    inference = {"estimates": estimates, "covariance": Matrix.of(named, block_diag(*blocks))}
     if len(ensemble.models[0]) > 1:
-        return {"estimates": estimates}
+        return inference
     fits = [models[0].causes[0] for models in ensemble.models]
     log_likelihood = sum(fit.log_likelihood for fit in fits)
     aic = 2 * sum(fit.used.sum() for fit in fits) - 2 * log_likelihood
-    return {"estimates": estimates, "log_likelihood": log_likelihood, "diagnostics": {"AIC": aic}}
+    return inference | {"log_likelihood": log_likelihood, "diagnostics": {"AIC": aic}}
+
+
+def pooled_covariance(estimates: Floats, covariances: list[Floats]) -> Floats:
+    """Rubin's total covariance of `estimates` (imputations, p)."""
+    count, spread = len(estimates), estimates - estimates.mean(axis=0)
+    return np.mean(covariances, axis=0) + (1 + 1 / count) * spread.T @ spread / max(count - 1, 1)

@@ -50,6 +50,18 @@ class BaselineSpec(ModelSpec):
     def variant_words(self) -> list[str]:
         return [word for word, holds in (("per study", self.per_study), ("imputed", self.imputes)) if holds]
 
+    def idle_settings(self) -> dict[str, str]:
+        idle = {} if self.ungraded else {"grades": "it is for the event that `ungraded` names"}
+        return super().idle_settings() | idle
+
+    @property
+    def keeps_every_term(self) -> bool:
+        return super().keeps_every_term and not self.per_study
+
+    @property
+    def likelihood_of(self) -> tuple[object, ...]:
+        return *super().likelihood_of, self.per_study
+
     @property
     def imputed_event(self) -> str | None:
         return self.ungraded
@@ -120,6 +132,11 @@ class FineGraySpec(RegressionSpec):
 
     family: Literal["fine-gray"] = "fine-gray"
 
+    @property
+    def tests_by_likelihood(self) -> bool:
+        """Its likelihood is weighted."""
+        return False
+
     @classmethod
     def rivals_at_entry(cls, competing: bool) -> bool:
         """With one event, it is the Cox model."""
@@ -175,6 +192,10 @@ class LdaSpec(ClassSpec):
     keep_share: float = Field(
         default=0.5, gt=0, le=1, title="Keep a term chosen in", description="This share of the samples, or more."
     )
+
+    def idle_settings(self) -> dict[str, str]:
+        keys = () if self.selection == "bootstrap" else ("samples", "sample_share", "keep_share")
+        return super().idle_settings() | dict.fromkeys(keys, 'it is for selection = "bootstrap"')
 
     @property
     def selects_terms(self) -> bool:

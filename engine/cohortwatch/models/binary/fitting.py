@@ -37,7 +37,7 @@ def fit(
     )
     if not start:
         log_likelihood, checks = summary.figures(estimator, found)
-        details = {"estimates": summary.estimates(data, found), "log_likelihood": log_likelihood, "diagnostics": checks}
+        details = summary.inference(data, found) | {"log_likelihood": log_likelihood, "diagnostics": checks}
         report = Summary(**dict(report) | details | {"notes": summary.notes(spec, cohort, people, data, found)})
     return BinaryFit(
         spec=spec,

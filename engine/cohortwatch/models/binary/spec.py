@@ -77,6 +77,17 @@ class BinarySpec(ClassSpec):
     def uses_priors(self) -> bool:
         return self.penalised or self.inference == "bayes"
 
+    @property
+    def rests_on_priors(self) -> bool:
+        return self.uses_priors
+
+    def idle_settings(self) -> dict[str, str]:
+        keys = () if self.uses_priors else ("priors", "coefficient_priors")
+        idle = dict.fromkeys(keys, 'priors are for inference = "bayes" or penalised = true')
+        if self.inference == "bayes":
+            idle["bootstrap"] = "a Bayesian fit's bands come from its posterior"
+        return super().idle_settings() | idle
+
     @model_validator(mode="after")
     def _markers_are_normal(self) -> Self:
         for marker in self.markers:

@@ -1,5 +1,7 @@
 """What is reported of a fit: estimates, figures for the statistician, and notes."""
 
+from typing import Any
+
 import numpy as np
 
 from cohortwatch.cohort.cohort import NO_EVENT, Cohort
@@ -8,7 +10,8 @@ from cohortwatch.models.binary.estimation import BinaryEstimates, Estimator
 from cohortwatch.models.binary.inputs import EVENT, Training
 from cohortwatch.models.binary.refusals import PENALISED
 from cohortwatch.models.binary.spec import BinarySpec
-from cohortwatch.models.contract import Z95, Estimate
+from cohortwatch.models.contract import Z95, Estimate, Matrix, posterior_quantiles
+from cohortwatch.models.mixed_markers import effect_names
 from cohortwatch.models.notes import class_notes, limit_notes, sampling_notes, unmeasured_notes
 from cohortwatch.numerics.arrays import Floats
 from cohortwatch.numerics.derivatives import jacobian
@@ -19,15 +22,27 @@ ENOUGH_A_COEFFICIENT = 10
 _STEP = 1e-5
 
 
-def estimates(data: Training, found: BinaryEstimates) -> tuple[Estimate, ...]:
-    layout = data.model.layout
-    columns = _from_posterior(layout, found) if found.posteriors else _from_curvature(layout, found)
-    rows = [
+def inference(data: Training, found: BinaryEstimates) -> dict[str, Any]:
+    """The fields of a Summary that hold the estimates and their uncertainty, the outcome's last."""
+    layout, names = data.model.layout, data.designs.names
+    parts = [*(design.marker.name for design in data.designs.markers), EVENT]
+    order = np.argsort([parts.index(part) for part, _ in names], kind="stable")
+    if found.posteriors:
+        draws = _posterior_draws(layout, found)
+        columns, covariance, quantiles = posterior_summary(draws), np.cov(draws.T), posterior_quantiles(draws[:, order])
+    else:
+        (columns, covariance), quantiles = _from_curvature(layout, found), []
+    estimates = [
         Estimate(part=part, term=term, estimate=estimate, se=se, lower=lower, upper=upper)
-        for (part, term), (estimate, se, lower, upper) in zip(data.designs.names, columns.T, strict=True)
+        for (part, term), (estimate, se, lower, upper) in zip(names, columns.T, strict=True)
     ]
-    order = [*(design.marker.name for design in data.designs.markers), EVENT]
-    return tuple(sorted(rows, key=lambda row: order.index(row.part)))
+    factor = layout.factor(found.theta)
+    return {
+        "estimates": [estimates[n] for n in order],
+        "covariance": Matrix.of([names[n] for n in order], covariance[np.ix_(order, order)]),
+        "effects": Matrix.of(effect_names(data.designs.markers), factor @ factor.T),
+        "quantiles": quantiles,
+    }
 
 
 def figures(estimator: Estimator, found: BinaryEstimates) -> tuple[float | None, dict[str, float]]:
@@ -61,26 +76,31 @@ def notes(spec: BinarySpec, cohort: Cohort, people: Cohort, data: Training, foun
     )
 
 
-def _from_posterior(layout: ParameterLayout, found: BinaryEstimates) -> Floats:
-    """Each parameter's estimate, standard error and limits: (4, d)."""
+def _posterior_draws(layout: ParameterLayout, found: BinaryEstimates) -> Floats:
     count = min(len(stage.draws) for stage in found.posteriors)
-    draws = layout.natural(layout.readable(np.hstack([stage.thinned(count) for stage in found.posteriors])))
-    return posterior_summary(draws)
+    return layout.natural(layout.readable(np.hstack([stage.thinned(count) for stage in found.posteriors])))
 
 
-def _from_curvature(layout: ParameterLayout, found: BinaryEstimates) -> Floats:
-    """By the delta method, with the limits of SDs and correlations taken on the log and Fisher scales."""
+def _from_curvature(layout: ParameterLayout, found: BinaryEstimates) -> tuple[Floats, Floats]:
+    """Each parameter's estimate, standard error and limits (4, d), and their covariance, by the delta method.
+
+    The limits of SDs and correlations are taken on the log and Fisher scales.
+    """
     assert found.root is not None
 
     def on_both_scales(theta: Floats) -> Floats:
         readable = layout.readable(theta[None])
         return np.r_[readable, layout.natural(readable)]
 
-    se, natural_se = np.linalg.norm(jacobian(on_both_scales, found.theta, _STEP, found.root.T), axis=-1)
+    slopes = jacobian(on_both_scales, found.theta, _STEP, found.root.T)
+    se, natural_se = np.linalg.norm(slopes, axis=-1)
+    covariance = slopes[1] @ slopes[1].T
     if found.mixed:
         se[layout.beta] = natural_se[layout.beta] = np.sqrt(np.diag(found.mixed.beta_covariance))
+        covariance[layout.beta] = covariance[:, layout.beta] = 0
+        covariance[layout.beta, layout.beta] = found.mixed.beta_covariance
     estimate, lower, upper = layout.natural(layout.readable(found.theta[None]) + Z95 * se * np.array([[0], [-1], [1]]))
-    return np.array([estimate, natural_se, lower, upper])
+    return np.array([estimate, natural_se, lower, upper]), covariance
 
 
 def _meaning(people: Cohort) -> list[str]:

@@ -11,7 +11,7 @@ from cohortwatch.models.classifier.fitted import ClassifierFit
 from cohortwatch.models.classifier.layout import Labelled, labelled, learn_layout
 from cohortwatch.models.classifier.spec import ClassifierSpec
 from cohortwatch.models.contract import Fitter, Summary
-from cohortwatch.models.mixed_markers import marker_estimates, singular_notes
+from cohortwatch.models.mixed_markers import marker_covariances, marker_estimates, singular_notes
 from cohortwatch.models.notes import class_notes, limit_notes, sampling_notes, unmeasured_notes
 from cohortwatch.models.staying import Staying
 from cohortwatch.numerics.mixed.fitting import MixedFit, fit_mixed
@@ -46,6 +46,7 @@ def fit(
         events=people.counts[1],
         estimates=tuple(marker_estimates(layout.designs, mixed, uncertainty)),
         log_likelihood=mixed.log_likelihood,
+        **({} if lean else marker_covariances(layout.designs, mixed)),
         diagnostics={} if lean else _criteria(spec, result, mixed),
         notes=(*_meaning(spec, cohort, people), *_who(spec, people, result), *singular_notes(mixed)),
     )

@@ -19,6 +19,7 @@ class ClassifierSpec(ClassSpec):
     marker_settings = ("choose", "transform", "floor", "fixed", "random")
     usual_covariates = ()
     screens = True
+    supplied = ("time", "group")
 
     family: Literal["classifier"] = "classifier"
     inference: Literal["likelihood"] = "likelihood"
@@ -48,6 +49,20 @@ class ClassifierSpec(ClassSpec):
     @classmethod
     def propose_marker(cls, cohort: Cohort, name: str) -> Marker:
         return super().propose_marker(cohort, name).model_copy(update={"fixed": BY_CLASS})
+
+    def idle_settings(self) -> dict[str, str]:
+        idle = {} if self.elimination else {"significance": "it is for elimination = true"}
+        return super().idle_settings() | (idle if len(self.markers) > 1 else idle | {"errors": "there is one marker"})
+
+    @property
+    def likelihood_of(self) -> tuple[object, ...]:
+        """A restricted likelihood is of the residuals from the fixed terms."""
+        fixed = [self.covariates, self.elimination, *(marker.fixed for marker in self.markers)]
+        return *super().likelihood_of, fixed if self.estimation == "reml" else None
+
+    @property
+    def tests_by_likelihood(self) -> bool:
+        return not self.elimination
 
     def target(self, question: Question) -> Target:
         """The population's shares turn a case-control sample's scores into risks."""

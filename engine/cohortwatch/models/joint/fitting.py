@@ -1,7 +1,7 @@
 """Fitting a joint model to a cohort."""
 
 from cohortwatch.cohort.cohort import Cohort
-from cohortwatch.models.contract import Fitter, Summary
+from cohortwatch.models.contract import Fitter, Matrix, Summary
 from cohortwatch.models.joint.choices import with_choices
 from cohortwatch.models.joint.coordinates import all_parameters
 from cohortwatch.models.joint.directions import of_the_wrong_sign, with_competing_events
@@ -14,6 +14,7 @@ from cohortwatch.models.joint.search import FEWEST_NODES, Searcher
 from cohortwatch.models.joint.spec import JointSpec
 from cohortwatch.models.joint.uncertainty import by_laplace, by_sampling, estimates_only, sensitivity_slopes
 from cohortwatch.models.misses import with_sensitivity
+from cohortwatch.models.mixed_markers import effect_names
 from cohortwatch.numerics.random_effects.integral import load_kernels
 from cohortwatch.parallel import Progress, part_of, quiet
 
@@ -45,6 +46,9 @@ def fit(
         subjects=len(cohort),
         events=count_events(cohort, cohort.event),
         estimates=inference.estimates,
+        covariance=inference.covariance,
+        effects=Matrix.of(effect_names(structure.markers), inference.parameters.covariance),
+        quantiles=inference.quantiles,
         log_likelihood=optimum.log_likelihood,
         smallest_ess=inference.smallest_ess,
         diagnostics=inference.diagnostics | optimum.diagnostics,

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.history import History
 from cohortwatch.cohort.observation import PERFECT
 from cohortwatch.errors import DataError, SpecError
 from cohortwatch.formula.design import learn_design
@@ -11,7 +12,10 @@ from cohortwatch.models.imaging import Imaging, learn_imaging
 from cohortwatch.models.joint.likelihood import exposure
 from cohortwatch.models.joint.spec import JointSpec
 from cohortwatch.models.joint.structure import Cause, Structure
-from cohortwatch.models.markers import learn_marker
+from cohortwatch.models.markers import MarkerDesign, learn_marker, values_of
+from cohortwatch.models.mixed_markers import in_plain_words
+from cohortwatch.numerics.mixed.identification import variances_identified
+from cohortwatch.numerics.mixed.sums import Unidentified
 
 FEWEST_EVENTS = 5
 MOST_EFFECTS = 24
@@ -44,7 +48,19 @@ def learn_structure(spec: JointSpec, cohort: Cohort, earlier: Structure | None =
             f"The formulas have {count} coefficients in all, and a joint model may have {MOST_COEFFICIENTS}. "
             "Use fewer covariates, or group their categories."
         )
+    for design in structure.markers if earlier is None else ():
+        _check_variances(design, history)
     return structure
+
+
+def _check_variances(design: MarkerDesign, history: History) -> None:
+    """Otherwise the priors alone would divide the spread between people's trends and measurement error."""
+    values = values_of(design.marker, history)
+    if design.distribution.continuous and not variances_identified(
+        design.matrices(history, values.row, values.time)[1], values.row
+    ):
+        with in_plain_words([design]):
+            raise Unidentified("random", 0)
 
 
 def imaging_of(spec: JointSpec, cohort: Cohort, earlier: Structure | None = None) -> tuple[Imaging, ...]:

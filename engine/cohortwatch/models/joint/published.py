@@ -8,6 +8,7 @@ import pandas as pd
 
 from cohortwatch.base import TimeUnit, per_year
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.variables import Variable
 from cohortwatch.errors import DataError, SpecError, listing
 from cohortwatch.formula.design import Design, learn_design
 from cohortwatch.formula.formulas import quoted
@@ -20,12 +21,15 @@ from cohortwatch.models.joint.spec import JointSpec
 from cohortwatch.models.joint.structure import Cause, Parameters, Structure
 from cohortwatch.models.markers import MarkerDesign
 from cohortwatch.models.misses import for_model
+from cohortwatch.models.needs import Need, check_need
 from cohortwatch.models.spec import Marker
 from cohortwatch.parallel import Progress
 from cohortwatch.presets.prias import BORROWED, CREDIT, PARAMETERS
 
 # No marker of a cohort has this name, so a DRE that is not recorded stays unobserved.
 UNRECORDED = "DRE, not recorded"
+# About as in the men whom it was fitted to.
+_PSA = Need(variable=Variable(unit="ng/mL", kind="number"), measured=True, range=(0.5, 50), median=5.6)
 _ADULT_YEARS = (18, 110)
 _PANEL_YEARS = (0, 0.5, 1.2, 2, 3, 4, 5.2, 7, 9.5, 12.5)
 
@@ -59,6 +63,7 @@ def adopt(spec: JointSpec, cohort: Cohort, seed: int, progress: Progress) -> Joi
     model = prias(spec, cohort.about.time_unit, cohort.event)
     check_markers(model, cohort)
     _check_age(spec, cohort)
+    check_need(spec.markers[0].name, _PSA, cohort)
     if spec.recalibrate:
         return recalibrate(model, cohort, seed, progress)
     cohort.require_times("A joint model")

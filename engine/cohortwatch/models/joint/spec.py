@@ -82,6 +82,13 @@ class JointSpec(ModelSpec):
     def usual_sensitivity(self) -> Sensitivity | None:
         return Sensitivity(**gleason.SENSITIVITY) if self.published else None
 
+    @property
+    def rests_on_priors(self) -> bool:
+        return bool(self.published)
+
+    def idle_settings(self) -> dict[str, str]:
+        return super().idle_settings() | ({} if self.published else {"age": 'it is for published = "prias"'})
+
     @model_validator(mode="before")
     @classmethod
     def _published_inputs(cls, given: Any) -> Any:

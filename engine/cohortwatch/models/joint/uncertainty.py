@@ -1,12 +1,12 @@
 """From the posterior mode to estimates with intervals: by the Laplace approximation, or by sampling."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
 
-from cohortwatch.models.contract import Z95, Estimate
+from cohortwatch.models.contract import Z95, Estimate, Matrix, posterior_quantiles
 from cohortwatch.models.joint.coordinates import Coordinates
 from cohortwatch.models.joint.estimates import is_share, is_spread, labels, reported
 from cohortwatch.models.joint.model import DetectionDraws, SensitivitySlopes
@@ -29,6 +29,8 @@ class Inference(NamedTuple):
     diagnostics: dict[str, float] = {}
     smallest_ess: float | None = None
     detection_draws: DetectionDraws | None = None
+    covariance: Matrix | None = None
+    quantiles: Any = ()
 
 
 def estimates_only(optimum: Optimum) -> Inference:
@@ -42,7 +44,8 @@ def by_laplace(optimum: Optimum, seed: int) -> Inference:
     """Wald confidence intervals, on the log scale for a spread and the logit scale for a share."""
     coordinates, position = optimum.objective.coordinates, optimum.point.position
     root = np.linalg.inv(np.linalg.cholesky(optimum.information))
-    errors = np.linalg.norm(derivatives(coordinates, position) @ root.T, axis=1)
+    spread = derivatives(coordinates, position) @ root.T
+    errors = np.linalg.norm(spread, axis=1)
     inference = estimates_only(optimum)
     half = np.random.default_rng(seed).standard_normal((BAND_POINTS // 2, len(position))) @ root
     # The integration points come in mirrored halves. Equal draws for the two keep the pairing uncorrelated.
@@ -53,6 +56,7 @@ def by_laplace(optimum: Optimum, seed: int) -> Inference:
         estimates=tuple(map(_wald, inference.estimates, errors)),
         draws=coordinates.hazards(drawn),
         diagnostics={"AIC": aic},
+        covariance=Matrix.of(labels(coordinates.structure), spread @ spread.T),
         detection_draws=_detection_draws(coordinates, drawn),
     )
 
@@ -87,6 +91,8 @@ def by_sampling(optimum: Optimum, seed: int, progress: Progress) -> Inference:
         diagnostics,
         smallest,
         _detection_draws(coordinates, posterior.thinned(BAND_POINTS)),
+        Matrix.of(labels(coordinates.structure), np.cov(values.T, ddof=0)),
+        posterior_quantiles(values),
     )
 
 

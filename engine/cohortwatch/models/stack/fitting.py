@@ -133,6 +133,8 @@ def _stacked(spec: StackSpec, stack: StackFit, scores: dict[str, float], reasons
     summary = Summary(
         **{name: getattr(first.summary, name) for name in ("outcomes", "time_unit", "subjects", "events")},
         estimates=(*weights, *first.summary.estimates, *named),
+        covariance=first.summary.covariance,
+        effects=first.summary.effects,
         diagnostics=scores,
         notes=tuple(dict.fromkeys([*reasons, *(note for member in stack.members for note in member.summary.notes)])),
         sensitivity=first.summary.sensitivity,

@@ -12,7 +12,7 @@ from cohortwatch.present.accuracy import charts
 from cohortwatch.present.section import Chart, Headline, Section
 from cohortwatch.validation.failed_checks import failures
 from cohortwatch.validation.ipcw import FEWEST_EVENTS
-from cohortwatch.validation.result import Run, Validation
+from cohortwatch.validation.result import GIVEN, Run, Validation
 from cohortwatch.validation.sample import LAST, LandmarkWindow, windows_of
 from cohortwatch.words import MISSING, duration, interval, outcome_name
 
@@ -24,6 +24,7 @@ _HOW = {
     "split": "These people were set aside at random, and the model was fitted to the rest.",
     "by-site": "Each site's risks come from a model fitted to the other sites.",
     "external": "These people belong to another cohort, which played no part in the fit.",
+    GIVEN: "These risks were computed elsewhere.",
     "bootstrap": "The model was fitted to these same people, and the bootstrap corrects for that.",
     "apparent": "The model was fitted to these same people.",
 }

@@ -7,6 +7,7 @@ import pandas as pd
 from cohortwatch.analysis.plan import METHOD_TITLES
 from cohortwatch.clinic.totals import Totals
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.follow_up import follow_up_time
 from cohortwatch.models.contract import Summary
 from cohortwatch.present.review.sections import risk_words
 from cohortwatch.present.section import Section, Table
@@ -82,8 +83,8 @@ def _data(run: Run, cohort: Cohort) -> dict[str, str]:
         question.caveat,
     ]
     participants = f"{summary.subjects:,} people with {summary.events:,} events."
-    if cohort.timed:
-        participants += f" Median follow-up {duration(cohort.outcomes['end'].median(), about.time_unit)}."
+    if cohort.timed and not pd.isna(median := follow_up_time(cohort).median):
+        participants += f" Median follow-up {duration(median, about.time_unit)}, by reverse Kaplan-Meier."
     return {
         "5a": f"{about.title}, snapshot {run.analysis.cohort.snapshot}; {question.sampling} design. {about.source}",
         "5b": dates if len(entries) else "",

@@ -1,0 +1,71 @@
+"""DataFrames as the sheets that files become, so that both are read by the same rules."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from cohortwatch.base import DAYS, TimeUnit
+from cohortwatch.errors import DataError
+from cohortwatch.formula.expressions import code
+from cohortwatch.importing.limits import check_shape
+from cohortwatch.importing.sheets import Sheet, from_columns, key_of
+
+
+def as_frame(table: Any, name: str, ids: Collection[str]) -> pd.DataFrame:
+    """From a DataFrame, a dict of columns, or an array with named fields. An index that has a name is a column."""
+    named = isinstance(table, pd.DataFrame | dict) or (isinstance(table, np.ndarray) and table.dtype.names)
+    if not named:
+        raise DataError(f"`{name}` must be a file or a DataFrame with named columns, not a {type(table).__name__}.")
+    try:
+        frame = pd.DataFrame(table)
+    except ValueError as error:
+        raise DataError(f"`{name}` is no table: {error}. Give a DataFrame.") from None
+    if frame.columns.nlevels > 1:
+        raise DataError(f"`{name}` has several rows of column names. Flatten them to one.")
+    if frame.empty:
+        raise DataError(f"`{name}` is empty. Give it rows, or leave it out.")
+    has_id = bool(set(map(key_of, ids)) & {key_of(str(column)) for column in frame.columns})
+    levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
+    frame = frame.reset_index(levels) if levels and not has_id else frame
+    return frame.rename(columns=str)
+
+
+def sheet_of(name: str, frame: pd.DataFrame, unit: TimeUnit) -> Sheet:
+    """Durations become numbers of `unit`. Rows are counted from 1."""
+    check_shape(*frame.shape, name)
+    columns = [pa.chunked_array([_cells(frame.iloc[:, place], unit)]) for place in range(frame.shape[1])]
+    return from_columns(name, list(frame.columns), columns)
+
+
+def category_levels(frame: pd.DataFrame) -> dict[str, tuple[list[str], bool]]:
+    """For each Categorical column, the levels that occur in their order, and whether that order is a ranking."""
+    return {
+        str(name): (
+            [_text(level) for level in values.cat.remove_unused_categories().cat.categories],
+            values.cat.ordered,
+        )
+        for name, values in frame.items()
+        if isinstance(values.dtype, pd.CategoricalDtype) and values.notna().any()
+    }
+
+
+def _cells(values: pd.Series, unit: TimeUnit) -> pa.Array:
+    if values.dtype == object and pd.api.types.infer_dtype(values) == "timedelta":
+        values = pd.to_timedelta(values)
+    if values.dtype.kind == "m":
+        values = values.astype("timedelta64[ns]") / pd.Timedelta(days=1) / DAYS[unit]
+    if values.dtype.kind in "biufM" and not isinstance(values.dtype, pd.SparseDtype) and values.dtype != np.float16:
+        return pa.array(values.dt.tz_localize(None) if values.dtype.kind == "M" else values, from_pandas=True)
+    try:
+        index, distinct = pd.factorize(values)
+    except TypeError:
+        # Lists and the like, which no model can use, cannot be compared.
+        index, distinct = pd.factorize(values.astype(str))
+    return pa.array([*map(_text, distinct), ""], pa.large_string()).take(np.where(index < 0, len(distinct), index))
+
+
+def _text(cell: object) -> str:
+    return code(cell) if isinstance(cell, float | np.floating | bool | np.bool_) else str(cell)

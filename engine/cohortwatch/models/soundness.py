@@ -1,0 +1,117 @@
+"""Refusing fits that would mean nothing, in any family: too few events, the outcome as a predictor, separation."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from cohortwatch.cohort.cohort import NO_EVENT, Cohort
+from cohortwatch.errors import DataError, FitError, SpecError, listing
+from cohortwatch.formula import expressions, formulas
+from cohortwatch.formula.design import discrete_values
+from cohortwatch.models.spec import ModelSpec
+from cohortwatch.numerics.arrays import Ints, Mask
+
+FEWEST_EVENTS = 5
+# Among this many events, a rank correlation of _SAME_ORDER with their times does not come about by chance.
+_FEWEST_TO_RANK, _SAME_ORDER = 10, 0.99
+_FEWEST_A_LEVEL = 5
+
+
+def check_soundness(spec: ModelSpec, cohort: Cohort) -> None:
+    """`cohort` holds the people to be fitted."""
+    _check_names(spec, cohort)
+    if spec.rests_on_priors:
+        return
+    case, control = _cases(spec, cohort)
+    if case.sum() < FEWEST_EVENTS:
+        raise DataError(
+            f"Too few events: a model of '{cohort.event}' needs at least {FEWEST_EVENTS}, and the cohort has "
+            f"{case.sum()}. Check the question, widen who is eligible, or wait for more follow-up."
+        )
+    for name in sorted(spec.columns & set(cohort.covariates) - {cohort.question.origin}):
+        values = cohort.covariates[name]
+        if _separates(values, case, control):
+            raise FitError(
+                f"Separation: '{name}' tells without error who had '{cohort.event}', so it is the outcome or follows "
+                "from it. Leave it out: a predictor must be known at entry."
+            )
+        if cohort.timed and _follows_time(values[case], cohort.outcomes["end"][case]):
+            raise FitError(
+                f"'{name}' is in the same order as the times of '{cohort.event}', so it is the follow-up time or "
+                "follows from it. Leave it out: a predictor must be known at entry."
+            )
+    for term, levels in _discrete_terms(spec, cohort) if spec.ratio and spec.keeps_every_term else ():
+        if empty := _without_events(levels, case):
+            raise FitError(
+                f"Separation: nobody whose '{term}' is {listing(empty)} had '{cohort.event}', so that "
+                f"{spec.ratio.lower()} is zero or infinite. Merge a rare category with another, or leave the term out."
+            )
+
+
+def separated_in_folds(spec: ModelSpec, cohort: Cohort, folds: Ints) -> Iterator[str]:
+    """A note for each category whose events all lie in one fold, of which that fold's refit can learn nothing."""
+    case = _cases(spec, cohort)[0]
+    for term, levels in _discrete_terms(spec, cohort) if spec.ratio and not spec.rests_on_priors else ():
+        spread = pd.Series(folds[case]).groupby(levels[case].to_numpy()).agg(["nunique", "max"])
+        if len(lone := spread.index[(spread["nunique"] == 1) & (spread["max"] >= 0)]):
+            yield (
+                f"Separation in one fold: it holds every event among those whose '{term}' is {listing(lone)}, so its "
+                "refit cannot estimate that effect. Merge a rare category with another."
+            )
+
+
+def _check_names(spec: ModelSpec, cohort: Cohort) -> None:
+    if "Intercept" in spec.columns or "event" in spec.marker_names:
+        raise SpecError(
+            "Tables of estimates use the names 'Intercept' and 'event', so no column of a model can. Give it another "
+            "with `rename`."
+        )
+    if spec.markers and (twice := spec.columns & set(spec.supplied) & set(cohort.covariates)):
+        raise SpecError(
+            f"The cohort has a column '{min(twice)}', but in this model's formulas that name means something of its "
+            "own. Give the column another with `rename`."
+        )
+
+
+def _cases(spec: ModelSpec, cohort: Cohort) -> tuple[Mask, Mask]:
+    """Who had the event, by the model's own horizon if it has one; and who had none."""
+    cause = cohort.classes(spec.target(cohort.question).horizon)
+    kinds = [cohort.event, spec.imputed_event] if spec.imputed_event else [cohort.event]
+    return cause.isin(kinds).to_numpy(), (cause == NO_EVENT).to_numpy()
+
+
+def _separates(values: pd.Series, case: Mask, control: Mask) -> bool:
+    cases, controls = values[case].dropna(), values[control].dropna()
+    if min(len(cases), len(controls)) < FEWEST_EVENTS:
+        return False
+    if values.dtype.kind == "f" and (cases.min() > controls.max() or cases.max() < controls.min()):
+        return True
+    few_levels = _FEWEST_A_LEVEL * values.nunique() <= len(cases) + len(controls)
+    return few_levels and not cases.isin(controls.unique()).any()
+
+
+def _follows_time(values: pd.Series, times: pd.Series) -> bool:
+    """Also where the copy is rounded, as whole years of follow-up are."""
+    if values.dtype.kind != "f" or values.count() < _FEWEST_TO_RANK or min(values.nunique(), times.nunique()) < 3:
+        return False
+    spans = times.groupby(values).agg(["min", "max"]).to_numpy()
+    in_steps = any((order[:-1, 1] <= order[1:, 0]).all() for order in (spans, spans[::-1]))
+    spread_out = values.value_counts(normalize=True).max() <= 0.6 and times.nunique() >= _FEWEST_TO_RANK
+    return bool((in_steps and spread_out) or abs(values.rank().corr(times.rank())) >= _SAME_ORDER)
+
+
+def _discrete_terms(spec: ModelSpec, cohort: Cohort) -> Iterator[tuple[str, pd.Series]]:
+    """Each main effect of the event's formula that sorts people into groups at entry, with everyone's group."""
+    formula = spec.hazard_formulas.get(cohort.event, spec.covariates)
+    for term in formulas.terms(formula):
+        if len(term) != 1 or formulas.is_strata(term):
+            continue
+        if expressions.variables(expressions.parse(term[0])) <= set(cohort.covariates):
+            values = discrete_values(term[0], cohort.covariates, len(cohort))
+            if values is not None:
+                yield formulas.term_name(term), pd.Series(values).map(cohort.about.variable(term[0]).word, "ignore")
+
+
+def _without_events(levels: pd.Series, case: Mask) -> list[str]:
+    return list(np.setdiff1d(levels.dropna().unique(), levels[case].dropna().unique()))

@@ -1,0 +1,39 @@
+"""Risks computed elsewhere, set beside the models on the Accuracy page. They are never stored."""
+
+from dataclasses import replace
+
+import streamlit as st
+
+from cohortwatch.actions.analysis_files import as_table
+from cohortwatch.errors import CohortwatchError
+from cohortwatch.importing.formats import EXTENSIONS, read_sheets
+from cohortwatch.validation.comparing import Comparison
+from cohortwatch.validation.given import score_given
+from cohortwatch.validation.sample import LandmarkWindow, windows_of
+from pages.widgets.text import message, plain
+from pages.widgets.view import View
+
+TITLE = "Computed elsewhere"
+
+
+def with_given_risks(view: View, comparison: Comparison, window: LandmarkWindow) -> Comparison:
+    key, cohort = f"given risks.{view.snapshot.cohort}", comparison.cohort
+    with st.expander("Add risks computed elsewhere, such as a published score's"):
+        st.caption(
+            "A table with the columns id and risk (from 0 to 1), for the prediction chosen above; or with as_of and "
+            "horizon too, for several. It is scored on these people, and is not saved."
+        )
+        if not (file := st.file_uploader("The risks", EXTENSIONS, key=key)):
+            return comparison
+        try:
+            sheet = read_sheets(file.name, file.getvalue(), ["id"])[0]
+            times = {name: None if sheet.find(name) else time for name, time in window._asdict().items()}
+            given = score_given(as_table(sheet), cohort, **times)
+        except CohortwatchError as error:
+            st.error(message(error))
+            return comparison
+        if window.key not in {one.key for one in windows_of(given.metrics)}:
+            st.warning("The file has no risks for the prediction chosen above. Choose one that it has.")
+            return comparison
+        st.caption(plain(" ".join(given.notes)))
+    return replace(comparison, given={**comparison.given, TITLE: given})

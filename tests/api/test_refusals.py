@@ -1,0 +1,96 @@
+"""Fits that would mean nothing, and settings that would do nothing."""
+
+import numpy as np
+import pytest
+
+import cohortwatch as cw
+from cohortwatch.models.registry import FAMILIES
+from cohortwatch.numerics.mixed.identification import variances_identified
+from cohortwatch.validation.planning import default_plan
+
+
+def fit(study, family, subjects, covariates):
+    markers = {"markers": ["y"]} if FAMILIES[family].spec.marker_settings else {}
+    return cw.fit(study.load(subjects), family=family, covariates=covariates, **markers)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_outcome_as_a_predictor_and_three_events_are_refused_in_every_family(study, family):
+    subjects = study.subjects
+    event = subjects["status"] == "event"
+    copies = subjects.assign(
+        dead=event * 1, said=subjects["status"], months=subjects["end"] * 12, years=subjects["end"] // 1
+    )
+    for name in ("dead", "said", "months", "years"):
+        with pytest.raises(cw.FitError, match=f"'{name}'"):
+            fit(study, family, copies, f"age + {name}")
+    with pytest.raises(cw.DataError, match="has 3"):
+        fit(study, family, subjects.assign(status=subjects["status"].where(event.cumsum() <= 3, "none")), "age")
+
+
+@pytest.mark.parametrize("family", [name for name, family in FAMILIES.items() if family.spec.ratio])
+def test_a_category_without_events_is_refused_wherever_it_would_have_a_ratio(study, family):
+    rare = (study.subjects["status"] == "none") & (study.subjects["id"] % 8 == 0)
+    with pytest.raises(cw.FitError, match=r"Separation.*'rare' is 'Yes'"):
+        fit(study, family, study.subjects.assign(rare=rare * 1), "age + rare")
+
+
+def test_a_category_whose_one_event_is_held_out_gets_no_risk_of_zero(study):
+    subjects = study.subjects
+    rare = ((subjects["status"] == "none") & (subjects["id"] % 8 == 0)) | (
+        (subjects["status"] == "event").cumsum() == 1
+    )
+    model = fit(study, "cox", subjects.assign(rare=rare * 1), "age + rare").validate(as_of=0, horizons=5)
+    assert model.risks["risk"].min() > 1e-3
+    assert any("Separation in one fold" in note for note in model.notes)
+
+
+def test_two_common_visits_cannot_tell_a_random_slope_from_error(study):
+    cohort = study.load(visits=study.visits[study.visits["time"] <= 1])
+    with pytest.raises(cw.FitError, match=r'cannot identify the random terms.*random = "1"'):
+        study.fit("joint", cohort)
+    person = np.arange(40).repeat(2)
+    varied = np.c_[np.ones(80), np.tile([0, 1], 40) * (1 + person % 3)]
+    assert variances_identified(varied, person)
+    assert not variances_identified(np.ones((40, 1)), np.arange(40))
+
+
+def test_a_column_that_shares_a_name_with_ours_is_left_alone_or_refused(study):
+    blanks = np.where(study.subjects["id"] % 4, study.subjects["id"] % 7, np.nan)
+    cohort = study.load(study.subjects.assign(group=blanks, time=blanks))
+    assert study.fit("classifier", cohort).estimates.equals(study.fit("classifier").estimates)
+    for name in ("group", "time"):
+        with pytest.raises(cw.SpecError, match=f"column '{name}'"):
+            study.fit("classifier", cohort, name)
+
+
+@pytest.mark.parametrize(
+    ("family", "model", "plan", "key"),
+    [
+        ("cox", {}, {"resamples": 50}, "resamples"),
+        ("cox", {}, {"method": "split", "folds": 5}, "folds"),
+        ("cox", {}, {"cutoff": 0.2}, "cutoff"),
+        ("lda", {"samples": 50}, {}, "samples"),
+        ("binary", {"priors": "tutorial"}, {}, "priors"),
+        ("classifier", {"significance": 0.1}, {}, "significance"),
+        ("classifier", {"markers": [{"name": "y", "association": ["slope"]}]}, {}, "association"),
+        ("joint", {"markers": [{"name": "y", "df": 5}]}, {}, "df"),
+    ],
+)
+def test_a_setting_that_would_do_nothing_is_refused(study, family, model, plan, key):
+    with pytest.raises(cw.SpecError, match=f"`{key}`.* would do nothing"):
+        study.fit(family, **model).validate(**plan)
+
+
+@pytest.mark.parametrize(
+    ("unit", "year", "late"), [("days", 365.25, 0), ("months", 12, 0.01), ("years", 1, 0.05), ("weeks", 52.18, 0)]
+)
+def test_default_landmarks_take_in_the_visit_that_they_stand_for(study, joint, unit, year, late):
+    delay = np.random.default_rng(1).uniform(0, late, len(study.visits)) * (study.visits["time"] > 0)
+    visits = study.visits.assign(time=(study.visits["time"] + delay) * year)
+    cohort = study.load(study.subjects.assign(end=study.subjects["end"] * year), visits, time_unit=unit)
+    landmarks = default_plan(joint.result.fit.spec, cohort).as_of
+    for landmark in landmarks:
+        latest = cohort.history(landmark, cohort.at_risk(landmark)).measurements.groupby("row")["time"].max()
+        assert ((landmark - latest) < 0.1 * year).mean() > 0.95
+    assert len(landmarks) > 2
