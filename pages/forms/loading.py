@@ -74,7 +74,7 @@ def load_files(visitor: Visitor, titles: dict[str, str]) -> None:
         return
     saved = loading.saved_mapping(visitor.store, cohort) if cohort else None
     ids = several(saved.mapping.id) if saved else ()
-    reader = reader_form([file.name for file in files], saved and saved.mapping, f"import.{cohort}")
+    reader = reader_form([file.name for file in files], saved.mapping if saved else None, f"import.{cohort}")
     key = f"import.{cohort}.{hash((*reader.values(), *(file.file_id for file in files)))}"
     sheets = _remember(
         "sheets", key, lambda: [one for file in files for one in read_sheets(file.name, file.getvalue(), ids, **reader)]

@@ -50,10 +50,10 @@ def reader_form(names: Sequence[str], saved: ColumnMapping | None, key: str) -> 
     if not saved and kinds & set(STATISTICAL):
         keys["value_labels"] = st.toggle("Read value labels in place of their codes")
     if kinds - {*WORKBOOKS, "parquet"}:
-        pages = {keys["encoding"]: keys["encoding"]} | _CODE_PAGES
+        pages: dict[str | None, str] = {keys["encoding"]: keys["encoding"]} | _CODE_PAGES
         with st.expander("Letters come out wrong?"):
             label = "Alphabet of the files that are not saved as Unicode"
-            keys["encoding"] = st.selectbox(label, list(pages), format_func=pages.get, key=f"{key}.encoding", width=400)
+            keys["encoding"] = st.selectbox(label, list(pages), 0, pages.__getitem__, f"{key}.encoding", width=400)
     return keys
 
 

@@ -50,22 +50,25 @@ def coding(source: Source, column: str, name: str, cells: pd.Series) -> Callable
     return None
 
 
-def scan_digits(source: Source, column: str, name: str, cells: pd.Series) -> pd.Series | None:
+def scan_digits(column: str, name: str, cells: pd.Series) -> pd.Series | None:
     """The cells with each MRI score as its digit, if their name or their wording shows that they are such scores."""
     called = re.search(rf"(?i){SCAN_SCALES}|mri|scan", f"{key_of(name)} {key_of(column)}")
     if not (called or cells.str.match(f"(?i:{SCAN_SCALES})").any()):
         return None
     index, texts = distinct(cells)
     scores = [scan_score(text) for text in texts]
-    if len({score[1] for score in scores if score} - {""}) > 1:
-        raise DataError(
-            f"{source.name}, column '{source.sheet.column(column)}' mixes scales, such as PI-RADS and PRECISE, whose "
-            "scores mean different things. Give each a column, or give each score a number in `codes`."
-        )
     digits = [score[0] if score else text for score, text in zip(scores, texts, strict=True)]
     if digits == texts and not re.search(SCAN_SCALES, key_of(name)):
         return None
     return pd.Series(pd.array(digits, dtype=cells.dtype)[index], index=cells.index)
+
+
+def _refuse_mixed_scales(source: Source, column: str, cells: pd.Series) -> None:
+    if len({score[1] for score in map(scan_score, cells.unique()) if score} - {""}) > 1:
+        raise DataError(
+            f"{source.name}, column '{source.sheet.column(column)}' mixes scales, such as PI-RADS and PRECISE, whose "
+            "scores mean different things. Give each a column, or give each score a number in `codes`."
+        )
 
 
 def _mostly_digits(cells: pd.Series) -> bool:
@@ -97,7 +100,8 @@ def read_values(
         )
         return value, np.zeros(len(cells), dtype=np.int8)
 
-    scores = scan_digits(source, column, name, cells)
+    if (scores := scan_digits(column, name, cells)) is not None:
+        _refuse_mixed_scales(source, column, cells)
     numbers = source.numbers(column, cells if scores is None else scores)
     if scores is not None and np.isin(numbers.value[~np.isnan(numbers.value)], range(1, 6)).all():
         source.scores.add(name)

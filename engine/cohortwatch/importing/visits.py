@@ -154,7 +154,7 @@ def is_marker(source: Source, column: str) -> bool:
         return True
     # Errors are no evidence of what a column holds.
     sample = sample[~matching(sample, ERROR_CELL)]
-    scores = scan_digits(source, column, column, sample)
+    scores = scan_digits(column, column, sample)
     return bool(2 * source.numbers(column, sample if scores is None else scores).bad.sum() <= len(sample))
 
 
