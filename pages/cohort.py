@@ -6,6 +6,7 @@ from cohortwatch.actions.settings import add_question
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.wording import retitled
 from cohortwatch.errors import CohortwatchError
+from cohortwatch.models.scans import with_scans
 from cohortwatch.present.characteristics import OUTCOME, characteristics, groupings_with_outcome, members
 from cohortwatch.present.cohort import incidence_section, overview, trajectories
 from cohortwatch.store.cached import cohort_of
@@ -35,6 +36,7 @@ def render(view: View) -> None:
     with menus[1 if cohort.markers else 0]:
         by = address.choose("Compare groups by", "by", {"": "Nothing"} | groupings_with_outcome(cohort))
     if cohort.timed and view.question.sampling == "cohort":
+        cohort = with_scans(cohort)
         groups = (
             {"": cohort}
             if by in ("", OUTCOME)

@@ -14,7 +14,12 @@ from cohortwatch.cohort.observation import PERFECT
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata, make_records
 from cohortwatch.models.baseline.spec import CoxSpec, FineGraySpec, LdaSpec
+from cohortwatch.models.joint.published import prias
+from cohortwatch.models.joint.simulation import with_imaging
 from cohortwatch.models.registry import fit_model
+from cohortwatch.models.scans import with_scans
+from cohortwatch.schedules.protocols import MRI_LED
+from cohortwatch.studies.surveillance import SurveillanceDesign, simulate
 from cohortwatch.validation import metrics
 from cohortwatch.validation.incidence import cumulative_incidence
 from cohortwatch.validation.ipcw import known_status
@@ -94,3 +99,32 @@ def test_an_alarm_counts_as_false_only_while_the_person_can_be_taken_as_free():
     control = (cohort.outcomes["cause"] == "none").to_numpy()
     until, last = watched_until(cohort, CaseDefinition(("progression",))), cohort.outcomes["left"].to_numpy()
     assert (until <= last)[control].all() and 0.3 < (until < last)[control].mean() < 0.4
+
+
+@cache
+def led_by_scans():
+    design = SurveillanceDesign(men=2500, sensitivity=0.75, mri="expert", protocol=MRI_LED, follow_up=(3, 10))
+    men = simulate(design, 4)
+    return men.cohort, men.onset
+
+
+def test_scans_that_choose_who_is_biopsied_do_not_inflate_the_incidence_or_a_model_without_them():
+    cohort, onset = led_by_scans()
+    times = [1.0, 2.0, 4.0]
+    true = np.array([(onset <= time).mean() for time in times])
+    curve = cumulative_incidence(cohort, times)
+    assert ((curve["lower"] < true) & (true < curve["upper"]) & (curve["upper"] - curve["lower"] < 0.1)).all()
+    assert (cohort.findings.estimate(0.75).distribution(np.array(times)) > 1.5 * true).all()
+    risks = fit_model(CoxSpec(covariates="age"), cohort).predict(cohort.history(0.0), times, False)
+    np.testing.assert_allclose(risks.groupby("horizon")["risk"].mean(), true, rtol=0.12)
+
+
+def test_scans_that_choose_who_is_biopsied_do_not_distort_accuracy():
+    cohort, onset = led_by_scans()
+    ids, window = cohort.at_risk(1.1), LandmarkWindow(1.1, 2.0)
+    risks = with_imaging(prias(), "mri", "expert").at_sensitivity(0.75).predict(cohort.history(1.1, ids), [2.0], False)
+    scored, naive = (measure(samples_at(risks, one, [window])[0]) for one in (with_scans(cohort), cohort))
+    risk, true = risks["risk"].to_numpy(), known_status((onset[ids] <= 3.1).to_numpy())
+    assert scored["auc"].estimate == pytest.approx(metrics.auc(risk, true).estimate, abs=0.03)
+    assert scored["observed_over_expected"].estimate == pytest.approx(true.case.mean() / risk.mean(), abs=0.1)
+    assert naive["observed_over_expected"].estimate > 2

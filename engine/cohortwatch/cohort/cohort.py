@@ -11,10 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 from cohortwatch.cohort.clock import Clock
 from cohortwatch.cohort.history import History, biopsy_table, gather
 from cohortwatch.cohort.observation import BIOPSY, PERFECT, Observation, Sensitivity
-from cohortwatch.cohort.onsets import BiopsyFindings, ImputedOnsets, impute_onsets
+from cohortwatch.cohort.onsets import BiopsyFindings, ImputedOnsets, ScanReader, impute_onsets, impute_with_scans
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata
 from cohortwatch.errors import DataError, SpecError, listing, people
+from cohortwatch.numerics.binned_onset import BinnedOnset, WeightedIntervals, binned_onset
+from cohortwatch.numerics.turnbull import Turnbull
 
 NO_EVENT = "none"
 MOST_UNKNOWN = 0.2
@@ -34,6 +36,7 @@ class Cohort:
     biopsies: `id`, `time`, `result`, `positive`, `subject`; sorted likewise, and none after the first positive one.
     excluded: the number of people left out, by reason. unused: the same for values and biopsies.
     sensitivity: of its biopsies, where a model brings its own in place of the question's.
+    scans: how its scans tell of the event, once `models.scans.with_scans` has said.
     """
 
     about: Metadata
@@ -46,6 +49,7 @@ class Cohort:
     excluded: dict[str, int] = field(default_factory=dict)
     unused: dict[str, int] = field(default_factory=dict)
     sensitivity: Sensitivity | None = None
+    scans: ScanReader | None = None
 
     def __len__(self) -> int:
         return len(self.outcomes)
@@ -203,11 +207,31 @@ class Cohort:
     def onsets(self) -> ImputedOnsets:
         """Up to when each person was free of the event and, where biopsies find it, when it began."""
         left = self.outcomes["left"].to_numpy(float)
-        if not self.observation.misses:
+        if not (self.observation.misses or self.scans):
             return ImputedOnsets(left, (left + self.findings.found) / 2)
         values = np.bincount(self.measurements["subject"], self.measurements["value"], len(self))
         ties = np.vstack([values, self.covariates.select_dtypes("number").to_numpy(float).T])
-        return impute_onsets(self.findings, self.observation.detection_chance, ties)
+        sensitivity = self.observation.detection_chance
+        if self.scans:
+            return impute_with_scans(self._weighed(self.scans, sensitivity), ties)
+        return impute_onsets(self.findings, sensitivity, ties)
+
+    def onset_distribution(self, sensitivity: float) -> Turnbull | BinnedOnset:
+        """Of an event that biopsies find, were nobody to leave."""
+        if self.scans:
+            return binned_onset(self._weighed(self.scans, sensitivity))
+        return self.findings.estimate(sensitivity)
+
+    def _weighed(self, scans: ScanReader, sensitivity: float) -> WeightedIntervals:
+        return scans.weigh(self.history(), self.findings.found, sensitivity)
+
+    def exact_causes(self) -> pd.Series:
+        """To go with `exact_times`. Where scans are read, an event that was never found may be imputed."""
+        return self._with_missed_events() if self.scans else self.outcomes["cause"]
+
+    def _with_missed_events(self) -> pd.Series:
+        cause = self.outcomes["cause"]
+        return cause.mask(np.isfinite(self.onsets.onset) & ~cause.isin(self.observation.found_by_test), self.event)
 
     def exact_times(self) -> NDArray[np.float64]:
         """Event and censoring times for a method that needs them exact: the middle of a biopsy interval.
@@ -215,13 +239,13 @@ class Cohort:
         Where biopsies miss, the time is imputed, and censoring is at the last biopsy that would have found it.
         """
         self.require_times("A time-to-event model")
-        cause, right = (self.outcomes[name].to_numpy() for name in ("cause", "right"))
+        cause, right = self.exact_causes().to_numpy(), self.outcomes["right"].to_numpy()
         found = np.isin(cause, self.observation.found_by_test)
         return np.where(cause == NO_EVENT, self.onsets.cleared, np.where(found, self.onsets.onset, right))
 
     def as_diagnosed(self) -> "Cohort":
         """With every biopsy taken at its word, for questions about diagnoses and not about when the event began."""
-        return replace(self, sensitivity=PERFECT) if self.observation.misses else self
+        return replace(self, sensitivity=PERFECT, scans=None) if self.observation.misses or self.scans else self
 
     def classes(self, horizon: float | None = None) -> pd.Series:
         """Each person's class for a class family: the cause (by `horizon`) or "none"; missing where unknown.
@@ -232,9 +256,10 @@ class Cohort:
         if horizon is None:
             return cause
         self.require_times("A horizon")
-        missed = cause.mask(np.isfinite(self.onsets.onset) & ~cause.isin(self.observation.found_by_test), self.event)
+        missed = self._with_missed_events()
         time = np.where(missed != cause, self.onsets.onset, self.exact_times())
-        classes = missed.where(time <= horizon, NO_EVENT).mask((cause == NO_EVENT) & (self.outcomes["left"] < horizon))
+        watched = self.outcomes["end" if self.scans else "left"]
+        classes = missed.where(time <= horizon, NO_EVENT).mask((cause == NO_EVENT) & (watched < horizon))
         if (unknown := classes.isna().mean()) > MOST_UNKNOWN:
             raise SpecError(
                 f"The status at {horizon:g} {self.about.time_unit} is unknown for {unknown:.0%} of the cohort, whose "

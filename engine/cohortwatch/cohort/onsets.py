@@ -5,11 +5,13 @@ with misses). The draws are a low-discrepancy sequence over people in the order 
 within any group of similar people, and depend on no seed, id or row order.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from cohortwatch.cohort.history import History
 from cohortwatch.numerics.arrays import Floats, Ints
+from cohortwatch.numerics.binned_onset import WeightedIntervals, binned_onset
 from cohortwatch.numerics.imperfect_tests import last_true_tests
 from cohortwatch.numerics.turnbull import TOLERANCE, Turnbull, turnbull
 
@@ -18,6 +20,14 @@ _STRIDES = 1.2207440846057596 ** -np.arange(1.0, 4)
 _ROUGHLY = 1e-3
 # This share of the distribution is spread evenly, so that no interval is impossible.
 _EVEN_SHARE = 0.02
+
+
+class ScanReader(Protocol):
+    @property
+    def names(self) -> list[str]: ...
+
+    def weigh(self, history: History, found: Floats, sensitivity: float) -> WeightedIntervals:
+        """The chance of each row's biopsies and scans, were the event to begin in each interval between them."""
 
 
 class BiopsyFindings(NamedTuple):
@@ -59,11 +69,29 @@ def impute_onsets(findings: BiopsyFindings, sensitivity: float, ties: Floats) ->
         for at in (time, stop)
     )
     rank = np.lexsort([*ties, found, time[last], last - first, np.isinf(found)]).argsort()
-    which_test, which_interval, when = ((rank + 1) * _STRIDES[:, None] + 0.5) % 1
+    which_test, which_interval, when = _uniforms(rank)
 
     cleared = _drawn(prior * (by_stop[last][person] - before), first, last, which_test)
     interval = _drawn((by_stop - before) * (np.arange(len(person)) >= cleared[person]), first, last, which_interval)
     return ImputedOnsets(time[cleared], time[interval] + when * (stop[interval] - time[interval]))
+
+
+def impute_with_scans(intervals: WeightedIntervals, ties: Floats) -> ImputedOnsets:
+    """No time to censor at is then free of selection, so `cleared` is the onset, or else the last test of any kind."""
+    estimate, first = binned_onset(intervals), intervals.first
+    last = np.r_[first[1:], len(intervals.person)] - 1
+    before, after = estimate.distribution(intervals.start), estimate.distribution(intervals.stop)
+    posterior = intervals.weight * (after - before)
+    never = posterior[last] / np.add.reduceat(posterior, first)
+    which_interval, when, _ = _uniforms(np.lexsort([*ties, intervals.start[last], never.round(3)]).argsort())
+    drawn = _drawn(posterior / np.add.reduceat(posterior, first)[intervals.person], first, last, which_interval)
+    share = before[drawn] + when * (after - before)[drawn]
+    onset = np.interp(share, np.r_[0, estimate.mass.cumsum()[:-1]], estimate.edges[:-1])
+    return ImputedOnsets(np.where(drawn == last, intervals.start[last], onset), np.where(drawn == last, np.inf, onset))
+
+
+def _uniforms(rank: Ints) -> Floats:
+    return ((rank + 1) * _STRIDES[:, None] + 0.5) % 1
 
 
 def _drawn(weight: Floats, first: Ints, last: Ints, uniform: Floats) -> Ints:

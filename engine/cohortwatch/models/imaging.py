@@ -129,8 +129,8 @@ def possible_imaging(cohort: Cohort) -> list[str]:
 
 def usual_imaging(cohort: Cohort) -> list[str]:
     """To propose: the first that is named like an MRI's score, if its accuracy can be learned."""
-    named = [name for name in possible_imaging(cohort) if re.search(mri.NAMES, name, re.IGNORECASE)]
-    return [name for name in named if _can_be_learned(*_scanned(cohort, name))][:1]
+    named = [name for name in cohort.markers if re.search(mri.NAMES, name, re.IGNORECASE)]
+    return [name for name in named if name in possible_imaging(cohort) and _can_be_learned(*_scanned(cohort, name))][:1]
 
 
 def _scanned(cohort: Cohort, name: str) -> tuple[int, int]:

@@ -12,6 +12,7 @@ from cohortwatch.cohort.observation import PERFECT
 from cohortwatch.models.contract import Fit, Summary, risk_table
 from cohortwatch.models.imaging import Imaging
 from cohortwatch.models.onset import Detection, OnsetIntervals
+from cohortwatch.models.scans import with_scans
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.numerics.arrays import Floats
 
@@ -29,9 +30,10 @@ Predict = Callable[[History, Sequence[float], bool], pd.DataFrame]
 
 
 def for_model(spec: ModelSpec, cohort: Cohort) -> Cohort:
-    """With the model's usual sensitivity, if the question has none."""
+    """With the model's usual sensitivity, if the question has none, and reading its scans or else the cohort's."""
     usual = spec.usual_sensitivity
-    return replace(cohort, sensitivity=usual) if usual and not cohort.observation.sensitivity else cohort
+    cohort = replace(cohort, sensitivity=usual) if usual and not cohort.observation.sensitivity else cohort
+    return with_scans(cohort, spec.imaging, getattr(spec, "imaging_accuracy", "cohort"))
 
 
 def as_fitted(summary: Summary, cohort: Cohort) -> Cohort:
@@ -56,6 +58,16 @@ def with_sensitivity(summary: Summary, cohort: Cohort, estimate: float | None = 
         spread = f", give or take {assumed.sd:.0%}" if assumed.sd else ""
         notes.append(f"Biopsies are taken to find {assumed.mean:.0%} of the events that have happened{spread}.")
     return summary.model_copy(update=fields | {"notes": tuple(dict.fromkeys([*summary.notes, *notes]))})
+
+
+def unread_scans(spec: ModelSpec, cohort: Cohort) -> list[str]:
+    """A note for a model that could take the cohort's scans and was not given them."""
+    if spec.imaging or not cohort.scans or not hasattr(spec, "imaging_accuracy"):
+        return []
+    name = cohort.scans.names[0]
+    return [
+        f"The scans '{name}' are not in this model. If they prompt biopsies, its risks are too high: add `imaging`."
+    ]
 
 
 def takes_biopsies_at_their_word(fit: Fit, cohort: Cohort) -> bool:

@@ -62,7 +62,13 @@ def incidence_section(groups: dict[str, Cohort]) -> Section:
     line = base.mark_line(interpolate="step-after").encode(y=alt.Y("incidence:Q", axis=axis))
     method = "Turnbull's estimate, since each event lies between two biopsies" if whole.by_biopsy else "Kaplan-Meier"
     method = "Aalen-Johansen" if len(whole.causes) > 1 and not whole.by_biopsy else method
+    if whole.scans:
+        method = f"from the biopsies and {' and '.join(map(whole.about.name, whole.scans.names))} together"
     text = f"The share of people who have had the event, with a 95% band ({method})."
+    if whole.observation.misses:
+        text += (
+            f" It includes events not yet found: a biopsy is taken to find {whole.observation.detection_chance:.0%}."
+        )
     if start is not None:
         text += f" It is of those free of any event at {start:g}; each person counts only from entry."
     chart = Chart(

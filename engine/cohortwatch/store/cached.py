@@ -6,7 +6,7 @@ from cohortwatch.cohort.asking import ask
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Records
-from cohortwatch.models.misses import as_fitted
+from cohortwatch.models.misses import as_fitted, for_model
 from cohortwatch.models.registry import complete_cases
 from cohortwatch.store.database import Store
 from cohortwatch.store.runs import load_run
@@ -36,7 +36,7 @@ def fitted_cohort(store: Store, run: Run) -> Cohort:
 def scored_cohort(store: Store, run: Run) -> Cohort:
     """The cohort that a stored run was validated on: the external one, or else everyone eligible in its own."""
     spec = run.analysis.external or run.analysis.cohort
-    return as_fitted(run.fit.summary, cohort_of(store, str(spec.snapshot), spec.question))
+    return for_model(run.fit.spec, as_fitted(run.fit.summary, cohort_of(store, str(spec.snapshot), spec.question)))
 
 
 @lru_cache(maxsize=6)

@@ -5,8 +5,11 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from cohortwatch.cohort.cohort import NO_EVENT, Cohort
+from cohortwatch.models.scans import ScanModel
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
-from cohortwatch.numerics.imperfect_tests import last_true_tests
+from cohortwatch.numerics.binned_onset import WeightedIntervals
+
+_TINY, _LARGEST_LOG = 1e-8, 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,10 +18,10 @@ class FollowUp:
 
     event: of interest. found: any event that a biopsy found. lost: no event of any kind.
     left, right, end: as in a Cohort's outcomes.
-    start: the last negative biopsy before the prediction, less the time before it that biopsies left unchecked.
+    start: the last negative biopsy before the prediction, less the time before it that tests left unchecked.
     cleared: the first biopsy at or after the horizon, or infinity. free: `left`, or as imputed if biopsies miss.
-    last_true, priors: (people, k). When he may last have been shown free, going by the biopsies up to `cleared`, and
-        the prior of each; see `numerics.imperfect_tests`. With a perfect biopsy there is one such time.
+    lefts, rights, weights: (people, k). Going by the tests up to `cleared`, the intervals in which the event may have
+        begun, and the chance of those tests' results for each. With perfect biopsies and no scans there is one.
     """
 
     event: Mask
@@ -30,8 +33,9 @@ class FollowUp:
     start: Floats
     cleared: Floats
     free: Floats
-    last_true: Floats
-    priors: Floats
+    lefts: Floats
+    rights: Floats
+    weights: Floats
 
     def take(self, which: Ints | Mask) -> "FollowUp":
         return FollowUp(*(getattr(self, field.name)[which] for field in fields(self)))
@@ -56,19 +60,48 @@ def follow_up_of(cohort: Cohort, subject: Ints, as_of: Floats, horizon: float) -
         time = since(cohort.biopsies["time"].to_numpy()[negative], as_of[row])
         np.maximum.at(start, row[time <= 0], time[time <= 0])
         np.minimum.at(cleared, row[time >= horizon], time[time >= horizon])
-    last_true, priors = np.minimum(left, cleared)[:, None], np.ones((len(subject), 1))
-    if cohort.observation.misses and len(subject):
-        sensitivity, earlier = cohort.observation.detection_chance, time <= 0
-        person, checked, prior = last_true_tests(row[earlier], (time + as_of[row])[earlier], len(subject), sensitivity)
-        start = np.bincount(person, prior * checked) - as_of
-        person, checked, prior = last_true_tests(
-            *(one[time <= cleared[row]] for one in (row, time)), len(subject), sensitivity
-        )
-        column = np.arange(len(person)) - np.searchsorted(person, person)
-        last_true, priors = np.zeros((2, len(subject), column.max() + 1))
-        last_true[person, column], priors[person, column] = np.where(checked > 0, checked, start[person]), prior
-    free = since(cohort.onsets.cleared[subject])
     found = np.isin(cause, cohort.observation.found_by_test)
-    return FollowUp(
-        cause == cohort.event, found, cause == NO_EVENT, left, right, end, start, cleared, free, last_true, priors
+    positive = np.where(found & (left < horizon), right, np.inf)
+    intervals = np.minimum(left, cleared)[:, None], positive[:, None], np.ones((len(subject), 1))
+    if (cohort.observation.misses or cohort.scans) and len(subject) and np.isfinite(horizon):
+        start, intervals = _weighted_intervals(cohort, subject, as_of, np.minimum(cleared, positive), positive)
+    free = since(cohort.onsets.cleared[subject])
+    return FollowUp(cause == cohort.event, found, cause == NO_EVENT, left, right, end, start, cleared, free, *intervals)
+
+
+def _weighted_intervals(
+    cohort: Cohort, subject: Ints, as_of: Floats, until: Floats, positive: Floats
+) -> tuple[Floats, tuple[Floats, Floats, Floats]]:
+    """A weight is the chance of the later results given the earlier ones, which the risk under test already holds.
+
+    All onsets before `as_of` make one interval. It is as long as a level hazard needs to give the chance of onset that
+    the earlier tests leave.
+    """
+    scans, sensitivity, ids = (
+        cohort.scans or ScanModel(cohort),
+        cohort.observation.detection_chance,
+        cohort.ids[subject],
     )
+    never = np.full(len(subject), np.inf)
+    earlier = scans.weigh(cohort.history(as_of, ids), never, sensitivity)
+    found = np.where(np.isfinite(positive), cohort.findings.found[subject], np.inf)
+    every = scans.weigh(cohort.history(as_of + until + _TINY, ids), found, sensitivity)
+    no_onset = earlier.log_weight[np.isinf(earlier.stop)]
+
+    def before(tests: WeightedIntervals) -> tuple[Floats, Floats]:
+        weight = np.exp(np.clip(tests.log_weight - no_onset[tests.person], -np.inf, _LARGEST_LOG))
+        length = (np.minimum(tests.stop, as_of[tests.person]) - tests.start).clip(0)
+        return weight, np.bincount(tests.person, weight * length)
+
+    (_, unchecked), (weight, of_the_past) = before(earlier), before(every)
+    rate = max(np.isfinite(cohort.findings.found).sum(), 1) / max(cohort.outcomes["end"].sum(), _TINY)
+    start = -np.log1p(rate * unchecked) / rate
+    later = every.stop > as_of[every.person] + _TINY
+    person = every.person[later]
+    column = 1 + np.arange(len(person)) - np.searchsorted(person, person)
+    lefts, rights, weights = np.zeros((3, len(subject), column.max() + 1))
+    lefts[:, 0], weights[:, 0] = start, of_the_past / np.maximum(unchecked, _TINY)
+    lefts[person, column] = np.round(every.start[later] - as_of[person], 9).clip(0)
+    rights[person, column] = np.round(every.stop[later] - as_of[person], 9)
+    weights[person, column] = weight[later]
+    return start, (lefts, rights, weights)

@@ -10,6 +10,7 @@ from cohortwatch.cohort.cohort import NO_EVENT, Cohort
 from cohortwatch.cohort.observation import PERFECT
 from cohortwatch.cohort.time_scale import refuse_ages_as_times
 from cohortwatch.errors import DataError, SpecError
+from cohortwatch.models.scans import with_scans
 from cohortwatch.numerics.arrays import Floats
 from cohortwatch.numerics.survival import (
     TIED,
@@ -60,7 +61,7 @@ def cumulative_incidence(cohort: Cohort, times: ArrayLike | None = None, start: 
         at_risk -= len(end) - np.searchsorted(np.sort(entry), at * (1 - TIED))
     unknown = at > end.max() * (1 + TIED)
     if cohort.observation.interval_censored:
-        curves = _allowing_for_misses(cohort, at)
+        curves = _allowing_for_misses(with_scans(cohort), at)
     else:
         exits = life_table(end, counted, entry)
         if entry is not None:
@@ -112,7 +113,7 @@ def _interval_censored(cohort: Cohort, at: Floats, sensitivity: float) -> Iterat
     cause, end = (cohort.outcomes[name].to_numpy() for name in ("cause", "end"))
     found = np.isin(cause, list(cohort.question.biopsy_events))
     exits = life_table(end, ~found & (cause != NO_EVENT))
-    onset = cohort.findings.estimate(min(sensitivity, 1))
+    onset = cohort.onset_distribution(min(sensitivity, 1))
     times = np.unique(np.r_[exits.times, end.max()])
     # Both estimates are combined on a fine grid, so that the cost does not grow with the cohort.
     grid = np.unique(np.r_[np.linspace(0, end.max(), MOST_TIMES), np.clip(at, 0, end.max())])

@@ -1,7 +1,7 @@
 """Case and control weights under interval censoring, where an event is known only to lie between two biopsies.
 
 Where the biopsies leave the status open, a person counts as a case by the chance of it given his own interval. If
-biopsies miss, that is averaged over which of them was the last that would have found the event.
+biopsies miss or scans are read, that is averaged over the intervals between his tests, by the chance of his results.
 """
 
 from collections.abc import Callable
@@ -31,9 +31,9 @@ def model_free(follow_up: FollowUp, horizon: float, risk: Floats) -> CaseControl
     found = follow_up.found & (follow_up.left < horizon)
     if not found.any():
         return replace(known_status(found), reached=bool((follow_up.left >= horizon).any()))
-    own = _Intervals.of(follow_up, horizon)
+    own = _Intervals.of(follow_up)
     left = np.minimum(follow_up.left, follow_up.cleared)
-    tested = left > np.where(follow_up.priors.shape[1] > 1, 0, follow_up.start)
+    tested = left > np.where(follow_up.weights.shape[1] > 1, 0, follow_up.start)
     cuts = _cuts(np.r_[left[tested], follow_up.right[found]], int(found.sum()))
     hazard = _Hazard(
         _covariates(risk, follow_up.start, int(found.sum()))[own.person],
@@ -64,7 +64,7 @@ def model_weighted(
     free = 1 - np.pad(any_cause, ((0, 0), (1, 0)))[:, :-1] - np.diff(any_cause - incidence, prepend=0) / 2
     steps = np.clip(np.diff(incidence, prepend=0) / np.maximum(free, 1e-9), 1e-12, 1 - 1e-9)
     rates = -np.log1p(-steps) / np.column_stack([times[0] - follow_up.start, np.tile(np.diff(times), (len(steps), 1))])
-    own = _Intervals.of(follow_up, horizon)
+    own = _Intervals.of(follow_up)
     spans = [
         (follow_up.start[own.person], own.left),
         *((own.left, time) for time in own.milestones(follow_up, horizon)),
@@ -74,7 +74,7 @@ def model_weighted(
 
 
 class _Intervals(NamedTuple):
-    """What each `person`'s biopsies would say if they were perfect: free at `left`, and if `found`, so by `right`.
+    """Where each `person`'s event may have begun: after `left`, and if `closed`, by `right`.
 
     Follow-up stops at the first biopsy past the horizon: later years say little about this window.
     """
@@ -82,24 +82,23 @@ class _Intervals(NamedTuple):
     person: Ints
     left: Floats
     right: Floats
-    found: Mask
-    prior: Floats
+    closed: Mask
+    weight: Floats
 
     @classmethod
-    def of(cls, follow_up: FollowUp, horizon: float) -> "_Intervals":
-        person, column = np.nonzero(follow_up.priors)
-        left, found = follow_up.last_true[person, column], (follow_up.found & (follow_up.left < horizon))[person]
-        return cls(
-            person, left, np.where(found, follow_up.right[person], left), found, follow_up.priors[person, column]
-        )
+    def of(cls, follow_up: FollowUp) -> "_Intervals":
+        person, column = np.nonzero(follow_up.weights)
+        left, right = follow_up.lefts[person, column], follow_up.rights[person, column]
+        closed = np.isfinite(right)
+        return cls(person, left, np.where(closed, right, left), closed, follow_up.weights[person, column])
 
     def milestones(self, follow_up: FollowUp, horizon: float) -> tuple[Floats, Floats, Floats]:
-        """The end of the part of the window under surveillance, the window's end, and the positive biopsy."""
+        """The end of the part of the window under surveillance, the window's end, and the interval's."""
         return np.minimum(follow_up.end, horizon)[self.person], np.full(len(self.left), horizon), self.right
 
     def posterior(self, free: Floats, within: Floats) -> tuple[Floats, Floats]:
         """Each person's log likelihood and each interval's share of it, from the hazard up to `left` and after it."""
-        logs = np.log(self.prior) - free + np.log(-np.expm1(-np.where(self.found, within.clip(1e-12), np.inf)))
+        logs = np.log(self.weight) - free + np.log(-np.expm1(-np.where(self.closed, within.clip(1e-12), np.inf)))
         total = np.logaddexp.reduceat(logs, self.first)
         return total, np.exp(logs - total[self.person])
 
@@ -112,12 +111,13 @@ def _chance(follow_up: FollowUp, own: _Intervals, horizon: float) -> Callable[[F
     """The chance of being a case, from the hazard that accrues up to each `left`, and from it to each milestone."""
     staying = np.where(follow_up.lost, _stays(follow_up, horizon), 0)[own.person]
     share = follow_up.event.sum() / max(follow_up.found.sum(), 1) if follow_up.found.any() else 1
+    of_interest = np.where(follow_up.found, follow_up.event, share)[own.person]
 
     def chance(free: Floats, *hazards: Floats) -> Floats:
         watched, by_horizon, by_biopsy = (-np.expm1(-hazard) for hazard in hazards)
         if_found = np.where(own.right <= horizon, 1, watched / np.maximum(by_biopsy, 1e-300))
         if_not = share * (watched + staying * (by_horizon - watched))
-        case = np.where(own.found, follow_up.event[own.person] * if_found, if_not)
+        case = np.where(own.closed, of_interest * if_found, if_not)
         return np.bincount(own.person, own.posterior(free, hazards[2])[1] * case)
 
     return chance
@@ -134,7 +134,7 @@ def _stays(follow_up: FollowUp, horizon: float) -> Floats:
 
 
 def _weights(follow_up: FollowUp, horizon: float, case: Floats) -> CaseControlWeights:
-    settled = (follow_up.last_true[:, 0] >= horizon) | (follow_up.found & (follow_up.right <= horizon))
+    settled = ((follow_up.left >= horizon) & (case == 0)) | (follow_up.found & (follow_up.right <= horizon))
     reached = bool((np.where(follow_up.found, follow_up.right, follow_up.left) >= horizon).any())
     return CaseControlWeights(case, 1 - case, round(case[follow_up.event].sum()), int((~settled).sum()), reached)
 
@@ -162,7 +162,7 @@ def _covariates(risk: Floats, start: Floats, events: int) -> Floats:
 class _Hazard:
     """h(t) = exp(level of t's piece + x . effects), with theta = (levels, effects).
 
-    An interval has the log-likelihood -H(free), and if found log(1 - exp(-H(between))) more. A person's is the mixture
+    An interval has the log-likelihood -H(free), and if closed log(1 - exp(-H(between))) more. A person's is the mixture
     of his intervals', whose information is by Louis's formula.
     """
 
@@ -180,7 +180,7 @@ class _Hazard:
         free, between = self.pieces(theta, self.free), self.pieces(theta, self.between)
         within = np.clip(between.sum(axis=1), 1e-12, 500)
         log_likelihoods, share = self.intervals.posterior(free.sum(axis=1), within)
-        first = self.intervals.found / np.expm1(within)
+        first = self.intervals.closed / np.expm1(within)
         net = first[:, None] * between - free
         own_scores = np.column_stack([net, net.sum(axis=1)[:, None] * self.x])
         net, scores = share[:, None] * net, share[:, None] * own_scores
@@ -202,7 +202,9 @@ class _Hazard:
             value, scores, _ = self.derivatives(theta)
             return -value, -scores.sum(axis=0)
 
-        level = np.log(self.intervals.found.sum() / max(self.free.sum() + self.between.sum() / 2, 1e-12))
+        events = len(self.intervals.first) - (~self.intervals.closed).sum()
+        last = np.r_[self.intervals.first[1:], len(self.free)] - 1
+        level = np.log(events / max(self.free[last].sum() + self.between[last].sum() / 2, 1e-12))
         start = np.r_[np.full(self.free.shape[1], level), np.zeros(self.x.shape[1])]
         return scipy.optimize.minimize(
             loss, start, jac=True, hess=lambda theta: self.derivatives(theta)[2], method="trust-exact"

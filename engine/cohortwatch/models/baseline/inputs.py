@@ -85,7 +85,7 @@ class SurvivalData:
     ) -> "SurvivalData":
         designs = CauseDesigns(design, cause_designs or {})
         episodes = episodes or Episodes.of(cohort, cohort.exact_times(), designs.carried)
-        person, names = episodes.person, cohort.outcomes["cause"].to_numpy()
+        person, names = episodes.person, cohort.exact_causes().to_numpy()
         cause = np.select([names == name for name in cohort.causes], list(range(1, len(cohort.causes) + 1)))
         delayed = bool(cohort.question.origin or designs.carried)
         entry, time = None, episodes.stop
