@@ -8,9 +8,7 @@ import pytest
 
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.base import checked, per_year
-from cohortwatch.cohort.asking import ask
 from cohortwatch.cohort.history import History
-from cohortwatch.cohort.observation import PERFECT
 from cohortwatch.errors import DataError, SpecError
 from cohortwatch.models.joint import fitting as joint
 from cohortwatch.models.joint import simulation
@@ -63,7 +61,7 @@ def test_simulated_men_progress_as_the_model_predicts():
 
 
 def test_it_is_borrowed_until_recalibration_finds_the_local_risk(riskier):
-    cohort = ask(riskier.records, riskier.question.model_copy(update={"biopsy_sensitivity": PERFECT}))
+    cohort = riskier.cohort
     borrowed, local = (joint.fit(JointSpec(published="prias", recalibrate=again), cohort) for again in (False, True))
     assert borrowed.summary.borrowed
     assert not borrowed.draws
