@@ -15,7 +15,7 @@ from cohortwatch.models.joint.published import prias
 from cohortwatch.schedules.applying import check_rules, compared_with, preset_for, preset_in
 from cohortwatch.schedules.cohort import next_biopsies, unmatched, usual_planning
 from cohortwatch.schedules.evaluation import PolicyEvaluation
-from cohortwatch.schedules.policies import Best, DecisionState, Follow, all_policies
+from cohortwatch.schedules.policies import Best, DecisionState, Follow, all_policies, scan_rules
 from cohortwatch.schedules.protocols import (
     MRI_LED,
     PRIAS,
@@ -130,6 +130,14 @@ def test_each_plain_mri_rule_is_compared_once(protocol, rules):
 def test_scans_that_the_protocol_does_not_mention_are_counted_on_as_the_cohort_had_them(scanned):
     planning = usual_planning(WITH_MRI, scanned, PRIAS, 6)
     assert (planning.imaging.scans.then_every, planning.longest_gap, planning.sensitivity) == (1, 5, 0.75)
+
+
+def test_a_protocol_that_lists_the_scan_among_its_tests_gives_its_times(scanned):
+    protocol = PRIAS.model_copy(update={"name": "x" * 60, "visits": PRIAS.visits | {"mri": Timetable(then_every=3)}})
+    planning = usual_planning(WITH_MRI, scanned, protocol, 6)
+    assert (planning.imaging.scans.then_every, planning.longest_gap) == (3, 3)
+    rules = scan_rules(protocol, planning.imaging)
+    assert [one.in_unit("months").imaging.scans.then_every for one in rules] == pytest.approx([36, 36])
 
 
 def test_a_scan_some_days_late_is_acted_on_at_its_own_visit(scanned):

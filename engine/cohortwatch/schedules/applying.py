@@ -112,7 +112,8 @@ def scans_read(protocol: SurveillanceProtocol, cohort: Cohort, fit: Fit) -> Imag
     every = max(round(intervals.median() / quarter), 1) * quarter if len(intervals) else None
     top = max(_scores(fit, marker))
     suspicious = LOWEST_POSITIVE if top == SCORES[-1] else top
-    return ImagingRule(marker=marker, scans=Timetable(then_every=every), suspicious=suspicious, triggers_biopsy=False)
+    timetable = protocol.visits.get(marker, Timetable(then_every=every))
+    return ImagingRule(marker=marker, scans=timetable, suspicious=suspicious, triggers_biopsy=False)
 
 
 def longest_without_scan(rule: ImagingRule, horizon: float) -> float:

@@ -140,9 +140,15 @@ class DecisionState:
 
     def suspicious_chances(self, rule: ImagingRule) -> Floats:
         """(2, rows): that a scan is suspicious if he has not progressed and if he has, given his scans so far."""
-        fit = cast(ReadsScans, self.fit)
-        shares = [np.mean(np.array(group) >= rule.suspicious) for group in fit.scores(rule.marker)]
-        return (fit.score_chances(self.history, rule.marker) @ shares).T
+        shares = [
+            np.mean(np.array(group) >= rule.suspicious) for group in cast(ReadsScans, self.fit).scores(rule.marker)
+        ]
+        return (self._score_chances @ shares).T
+
+    @cached_property
+    def _score_chances(self) -> Floats:
+        assert self.planning.imaging is not None
+        return cast(ReadsScans, self.fit).score_chances(self.history, self.planning.imaging.marker)
 
 
 @dataclass(frozen=True)
@@ -266,7 +272,8 @@ class Follow(Frozen):
             due = protocol.biopsy_after(times[-1], rising_since)
             times.append(np.where(due > horizon - protocol.minimum_gap + TINY, horizon, due))
         certain = np.minimum(np.column_stack(times), horizon)
-        if protocol.trigger and state.fit and state.planning.imaging:
+        read = state.planning.imaging
+        if protocol.trigger and state.fit and read and read.marker == protocol.trigger.marker:
             return _with_prompted(state, certain, protocol.trigger, protocol.minimum_gap)
         return given(state, certain)
 
@@ -320,9 +327,10 @@ def all_policies(
 
 def scan_rules(protocol: SurveillanceProtocol, imaging: ImagingRule) -> list[SurveillanceProtocol]:
     """A biopsy after each suspicious scan, with the protocol's fixed biopsies and without: not the protocol itself."""
-    rule = {"imaging": imaging.model_copy(update={"triggers_biopsy": True}), "doubling": None}
+    visits = {marker: timetable for marker, timetable in protocol.visits.items() if marker != imaging.marker}
+    rule = {"imaging": imaging.model_copy(update={"triggers_biopsy": True}), "doubling": None, "visits": visits}
     has_fixed = protocol.biopsies != Timetable()
-    with_fixed = protocol.model_copy(update=rule | {"name": f"{protocol.name} with MRI"})
+    with_fixed = protocol.model_copy(update=rule | {"name": f"{protocol.name:.50} with MRI"})
     alone = protocol.model_copy(update=rule | {"name": MRI_LED.name, "biopsies": Timetable()})
     if protocol.trigger:
         return [alone] if has_fixed or protocol.doubling else []
