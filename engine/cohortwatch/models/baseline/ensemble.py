@@ -6,7 +6,7 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from cohortwatch.models.baseline.imputation import rubin
+from cohortwatch.models.rubin import rubin
 from cohortwatch.numerics.absolute_risk import RiskInterval
 from cohortwatch.numerics.arrays import Floats
 from cohortwatch.numerics.logistic import probabilities

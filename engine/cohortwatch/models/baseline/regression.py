@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 from cohortwatch.base import Frozen
 from cohortwatch.errors import FitError, listing
 from cohortwatch.models.baseline.ensemble import PooledModels
-from cohortwatch.models.baseline.imputation import pooled
+from cohortwatch.models.rubin import pooled
 from cohortwatch.models.baseline.inputs import SurvivalData
 from cohortwatch.models.baseline.selection import eliminate
 from cohortwatch.models.baseline.spec import RegressionSpec
