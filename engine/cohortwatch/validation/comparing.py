@@ -44,7 +44,8 @@ def _scheme(analysis: Analysis, method: str) -> tuple[object, ...]:
     folds = {"k-fold": (plan.folds, seed), "split": (plan.test_share, seed), "by-site": ()}
     # A model that imputes a grade counts more people as cases than one that does not.
     ungraded = analysis.model.imputed_event
-    return analysis.external or analysis.cohort, ungraded, (plan.site, *folds[method]) if method in folds else None
+    scored = (analysis.external or analysis.cohort).model_copy(update={"origin": ""})
+    return scored, ungraded, (plan.site, *folds[method]) if method in folds else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,7 +43,7 @@ def requests_for(spec: ModelSpec, plan: Plan, cohort: Cohort) -> dict[str, Reque
         history = cohort.history(np.repeat(plan.as_of, list(map(len, at_risk))), np.concatenate(at_risk))
         history = history.take(spec.has_values(history)) if markers else history
         requests["risks"] = Request(history, plan.horizons, shares := case_shares(spec, cohort))
-        if cohort.by_biopsy and not spec.by_class and shares is None:
+        if cohort.observation.interval_censored and not spec.by_class and shares is None:
             longest = max(plan.horizons)
             furthest = float(np.clip(followed_until(cohort) - max(plan.as_of), longest, 2 * longest))
             requests["curves"] = Request(history, tuple(furthest * np.array([0.01, 0.125, 0.25, 0.5, 0.75, 1])))

@@ -31,9 +31,7 @@ _POOLED: dict[str, tuple[Callable[..., Measure], tuple[_Map, _Map, _Map]]] = {
 def site_tables(
     windows: Sequence[LandmarkWindow], samples: Sequence[ScoredSample], sites: pd.Categorical
 ) -> dict[str, pd.DataFrame]:
-    """`by_site` and `pooled`; neither for a single site. A site with too few events has its counts and no estimate."""
-    if len(sites.categories) < 2:
-        return {}
+    """`by_site` and `pooled`, given each person's site. A site with too few events has its counts and no estimate."""
     lines = []
     for window, sample in zip(windows, samples, strict=True):
         for code, name in enumerate(sites.categories):

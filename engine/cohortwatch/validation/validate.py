@@ -7,6 +7,7 @@ import pandas as pd
 
 from cohortwatch.analysis.plan import Plan
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.groups import levels_of
 from cohortwatch.errors import people
 from cohortwatch.models.contract import CASE_SHARE
 from cohortwatch.models.resampling import NEVER_HELD_OUT, Fitted, Request, held_out
@@ -14,13 +15,14 @@ from cohortwatch.models.soundness import separated_in_folds
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.parallel import Progress, part_of, quiet
 from cohortwatch.validation import metrics as measures
-from cohortwatch.validation.folds import folds_for, sites_of
+from cohortwatch.validation.folds import MOST_SITES, folds_for, sites_of
 from cohortwatch.validation.interval_censoring import model_weighted
 from cohortwatch.validation.optimism import corrected, optimism
 from cohortwatch.validation.predicting import requests_for, windows_for
 from cohortwatch.validation.result import METRIC_COLUMNS, Validation
 from cohortwatch.validation.sample import LandmarkWindow, ScoredSample, samples_at
 from cohortwatch.validation.scoring import curve_tables, metrics_table
+from cohortwatch.validation.sites import site_tables
 from cohortwatch.validation.transfer import transfer
 
 
@@ -56,6 +58,9 @@ def validate(
     if plan.method == "bootstrap":
         found, notes = optimism(fitted, requests["risks"], windows, plan.resamples, workers, progress)
         metrics, tables["optimism"] = corrected(metrics, found)
+    by_site = not asked and plan.method in ("by-site", "external") and plan.site in ("site", *scored.covariates)
+    if by_site and 1 < scored.values_by(plan.site).nunique() <= MOST_SITES:
+        tables |= site_tables(windows, samples, levels_of(scored, plan.site))
     if plan.method == "by-site" and not asked:
         sites, steps = sites_of(scored, plan.site), part_of(progress, 0.7, 1)
         tables["transfer"], more = transfer(fitted, sites, requests["risks"], windows, workers, steps)
