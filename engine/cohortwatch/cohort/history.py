@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from cohortwatch.cohort.observation import BIOPSY
 from cohortwatch.cohort.records import AT_ENTRY
 from cohortwatch.errors import SpecError, listing
-from cohortwatch.formula.expressions import carried_column
+from cohortwatch.formula.expressions import carried_column, column_values
 
 NEGATIVE, AWAITED = 0.0, np.nan
 _NO_VALUES = pd.DataFrame(columns=["row", "time", "marker", "value", "limit"]).astype(
@@ -132,7 +132,7 @@ class History:
         columns = {}
         for name in names:
             if name in self.covariates:
-                columns[name] = np.asarray(self.covariates[name])[row]
+                columns[name] = column_values(self.covariates[name])[row]
             elif marker := carried_column(name):
                 columns[name] = self.carried(marker, row, time, before)
             else:

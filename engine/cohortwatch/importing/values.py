@@ -6,6 +6,8 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from cohortwatch.base import TimeUnit
+from cohortwatch.cohort.clock import time_unit_of
 from cohortwatch.cohort.mapping import ColumnMapping
 from cohortwatch.errors import DataError
 from cohortwatch.formula.expressions import code
@@ -17,6 +19,7 @@ from cohortwatch.presets.ranges import RANGES
 
 MOST_CATEGORIES = 12
 USUAL_UNITS = {"psa": "ng/mL", "hcg": "IU/L"}
+MOST_SLIPS = 0.05
 MOST_MISSING_CODES = 5
 
 
@@ -132,7 +135,10 @@ def read_values(
         raise UnknownUnit(f"{cell} is in '{unit}', but {name} is in '{units[name]}'.", name, unit, units[name])
     value[~np.isnan(value)] *= np.array(factors, dtype=float)[index]
 
-    low, high = setting(source.mapping.ranges, name, column) or _usual_range(name, units.get(name, ""), value)
+    unit = units.get(name) or setting(source.mapping.units, name) or ""
+    low, high = setting(source.mapping.ranges, name, column) or _usual_range(
+        name, unit, value, source.mapping.time_unit
+    )
     impossible = (value < low) | (value > high)
     bounds = " or ".join(
         text for text, bound in ((f"below {low:g}", low), (f"above {high:g}", high)) if np.isfinite(bound)
@@ -143,12 +149,23 @@ def read_values(
     return np.where(impossible, np.nan, value), numbers.limit
 
 
-def _usual_range(name: str, unit: str, values: Floats) -> tuple[float, float]:
+def _usual_range(name: str, unit: str, values: Floats, time_unit: TimeUnit) -> tuple[float, float]:
     """That of a preset. A few codes such as -99 are impossible, but many different negative values are logarithms."""
     low, high, usual_units = RANGES.get(key_of(name), (-np.inf, np.inf, ()))
     if len(np.unique(values[values < low])) > MOST_MISSING_CODES:
         low = -np.inf
-    return low, high if not unit or unit_key(unit) in map(unit_key, usual_units) else np.inf
+    if unit and unit_key(unit) not in map(unit_key, usual_units) and time_unit_of(unit) not in usual_units:
+        return low, np.inf
+    beyond, known = values[values > high], np.count_nonzero(~np.isnan(values))
+    if "years" in usual_units and len(np.unique(beyond)) > MOST_MISSING_CODES and len(beyond) > MOST_SLIPS * known:
+        # Too many to be slips. If it is nearly all, and times are not in years, the age is on the cohort's own scale.
+        if time_unit != "years" and not unit and len(beyond) > (1 - MOST_SLIPS) * known:
+            return low, np.inf
+        raise DataError(
+            f"'{name}' is above {high:g} in {len(beyond):,} of {known:,} rows, so it is not in years. Say what it is "
+            f'in, such as units = {{ "{name}" = "months" }}, or correct the column.'
+        )
+    return low, high
 
 
 def _factor(source: Source, name: str, unit: str, wanted: str) -> float | None:

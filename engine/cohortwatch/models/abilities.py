@@ -34,6 +34,8 @@ def check_abilities(spec: ModelSpec, cohort: Cohort, families: list[type[ModelSp
         raise SpecError(
             f"`cause_covariates` names {listing(unknown)}, which is no event. Choose among {listing(cohort.causes)}."
         )
+    if "association_by" not in spec.marker_settings and any(marker.association_by for marker in spec.markers):
+        raise SpecError(f"The {spec.title} has no `association_by`. Remove it, or choose the joint model.")
     for name in spec.carried:
         if name not in cohort.markers and name + AT_ENTRY not in cohort.covariates:
             raise SpecError(

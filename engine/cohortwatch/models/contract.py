@@ -27,6 +27,8 @@ QUANTILE_SHARES = np.r_[0.00025, 0.001, np.linspace(0.005, 0.995, 199), 0.999, 0
 RISK_COLUMNS = ["id", "as_of", "horizon", "outcome", "risk", "lower", "upper"]
 # A further column of a risk table: how far a diagnosis without a grade counts as the event of interest.
 CASE_SHARE = "case_share"
+# Another, from a model that imputes: the covariates that were imputed for this risk, or "".
+IMPUTED = "imputed"
 
 
 class Estimate(Frozen):
@@ -186,6 +188,21 @@ class DiscountsValues(Protocol):
 
 
 @runtime_checkable
+class Imputes(Protocol):
+    """A fit that gives a risk to someone who lacks a covariate."""
+
+    @property
+    def members(self) -> tuple[Fit, ...]:
+        """A fit for each imputation."""
+
+    def imputed(self, history: History) -> Any:
+        """For each row, its IMPUTED."""
+
+    def one_imputation(self, cohort: Cohort) -> tuple[Fit, Cohort]:
+        """One of its fits, with the cohort that it came from completed, for checks that need a single model."""
+
+
+@runtime_checkable
 class HoldsFits(Protocol):
     """A fit whose risks are a weighted mean of other fits'."""
 
@@ -202,6 +219,7 @@ def members_of(fit: Fit) -> tuple[Fit, ...]:
 
 def simulator_of(fit: Fit) -> Fit | None:
     """The fit, or the member of it, from which new cohorts can be simulated."""
+    fit = fit.members[0] if isinstance(fit, Imputes) else fit
     return next((member for member in members_of(fit) if member.spec.simulates), None)
 
 

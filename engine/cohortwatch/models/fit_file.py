@@ -10,7 +10,7 @@ import numpy as np
 
 from cohortwatch.errors import DataError
 from cohortwatch.models.contract import Fit
-from cohortwatch.models.registry import FAMILIES
+from cohortwatch.models.registry import fitter_of
 from cohortwatch.models.upgrades import keep_sums_of_conditions
 
 # Given the family's name, it rewrites the fit's JSON document and the arrays that this names, in place.
@@ -27,7 +27,7 @@ def fit_format() -> int:
 def fit_to_bytes(fit: Any) -> bytes:
     arrays: dict[str, Any] = {}
     document = fit.model_dump_json(context=arrays)
-    header = json.dumps({"format": fit_format(), "family": fit.spec.family})
+    header = json.dumps({"format": fit_format(), "family": fit.spec.family, "imputed": fit.spec.impute})
     texts = {name: np.frombuffer(text.encode(), np.uint8) for name, text in (("header", header), ("fit", document))}
     np.savez_compressed(buffer := io.BytesIO(), allow_pickle=False, **arrays, **texts)
     return buffer.getvalue()
@@ -48,4 +48,5 @@ def fit_from_bytes(data: bytes) -> Fit:
         for number in range(header["format"] + 1, fit_format() + 1):
             UPGRADERS[number](header["family"], document, arrays)
         text = json.dumps(document)
-    return cast(Fit, FAMILIES[header["family"]].fitter.kind.model_validate_json(text, context=arrays))
+    kind = fitter_of(header["family"], header.get("imputed", False)).kind
+    return cast(Fit, kind.model_validate_json(text, context=arrays))

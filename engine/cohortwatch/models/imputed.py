@@ -16,7 +16,7 @@ from cohortwatch.cohort.history import History
 from cohortwatch.errors import people
 from cohortwatch.models.contract import IMPUTED, Z95, DiscountsValues, EndsWithFollowUp, Estimate, Fitter, Summary
 from cohortwatch.models.missing import Coding, Imputer, completed_for_fitting
-from cohortwatch.models.registry import FAMILIES, AnyFit, AnySpec, covariates_of
+from cohortwatch.models.registry import FAMILIES, AnyFit, AnySpec, covariates_of, fit_model
 from cohortwatch.models.rubin import pooled, rubin
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.numerics.arrays import Floats
@@ -86,6 +86,16 @@ class ImputedCurves(ImputedFit):
         nothing = history.measurements[["row", "marker", "time", "value"]].iloc[:0]
         return fit.discounted(completed) if isinstance(fit, DiscountsValues) else nothing
 
+    def at_sensitivity(self, sensitivity: float) -> Self:
+        members = tuple(fit.at_sensitivity(sensitivity) for fit in self.members)
+        return self.model_copy(update={"members": members, "summary": members[0].summary})
+
+    def scores(self, name: str) -> tuple[tuple[float, ...], ...]:
+        return self.members[0].scores(name)
+
+    def score_chances(self, history: History, name: str) -> Floats:
+        return np.mean([fit.score_chances(completed, name) for fit, completed in self._pairs(history)], axis=0)
+
     def recalibrated(self, cohort: Cohort) -> Self:
         cohorts = self._completed(cohort, len(self.members))
         members = [fit.recalibrated(completed) for fit, completed in zip(self.members, cycle(cohorts))]
@@ -102,14 +112,15 @@ def _fit(kind: type[ImputedFit], spec: ModelSpec, cohort: Cohort, seed: int, pro
     codings = [Coding.learn(name, cohort.covariates[name]) for name in names]
     count = min(spec.imputations, MOST_IN_A_REFIT) if start else spec.imputations
     tables = completed_for_fitting(codings, cohort, [*spec.marker_names, *spec.carried], count, seed)
-    plain, fit = spec.model_copy(update={"impute": False}), FAMILIES[spec.family].fitter.fit
+    plain = spec.model_copy(update={"impute": False})
     members = []
     for number, table in enumerate(tables):
         steps = part_of(progress, number / len(tables), (number + 1) / len(tables))
-        members.append(fit(plain, replace(cohort, covariates=table), seed, steps, start and start.members[0]))
+        members.append(fit_model(plain, replace(cohort, covariates=table), seed, steps, start and start.members[0]))
     summary = _pooled([member.summary for member in members])
     summary = summary.model_copy(update={"notes": (*_notes(spec, cohort, names), *summary.notes)})
     imputer = Imputer.learn(codings, tables, spec.imputations, seed)
+    spec = spec.model_copy(update={"markers": members[0].spec.markers})
     return kind(spec=spec, summary=summary, imputer=imputer, members=tuple(members))
 
 
@@ -143,6 +154,6 @@ def _notes(spec: ModelSpec, cohort: Cohort, names: list[str]) -> list[str]:
         return [f"No covariate is missing here; a new person's would be imputed. {marked}"]
     counts = ", ".join(f"{cohort.about.name(str(name))} for {count:,}" for name, count in blanks.sum().items() if count)
     return [
-        f"Imputed {spec.imputations} times, as missing at random, for {people(int(blanks.any(axis=1).sum()))}: {counts}."
-        f" Intervals follow Rubin's rules. {marked}"
+        f"Imputed {spec.imputations} times, as missing at random, for {people(int(blanks.any(axis=1).sum()))}: "
+        f"{counts}. Intervals follow Rubin's rules. {marked}"
     ]

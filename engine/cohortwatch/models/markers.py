@@ -1,7 +1,7 @@
 """A marker's values and design matrices, for the families that model markers over time."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,12 @@ from cohortwatch.cohort.history import History
 from cohortwatch.errors import DataError, SpecError, listing
 from cohortwatch.formula import formulas
 from cohortwatch.formula.design import Columns, Design, learn_design
-from cohortwatch.formula.expressions import FUNCTIONS, column_values
-from cohortwatch.models.distributions import Distribution, distribution_of
+from cohortwatch.formula.expressions import FUNCTIONS, carried_column, column_values
+from cohortwatch.models.distributions import Distribution, Shaped, distribution_of
 from cohortwatch.models.spec import Marker, Transform
 from cohortwatch.numerics.arrays import Floats, Ints
 
+MOST_LEVELS = 20
 _INVERSES: dict[Transform, Callable[[Floats], Floats]] = {
     "none": np.asarray,
     "log": np.exp,
@@ -72,19 +73,29 @@ def laboratory_units(marker: Marker, y: Floats) -> Floats:
 
 
 class MarkerDesign(Frozen):
+    """by: what its associations differ by, with an intercept. levels, shape: those of a `Shaped` distribution."""
+
     marker: Marker
     fixed: Design
     random: Design
+    by: Design | None = None
+    levels: tuple[float, ...] = ()
+    shape: tuple[float, ...] = ()
 
     @property
     def distribution(self) -> Distribution:
-        return distribution_of(self.marker)
+        learned: dict[str, Any] = {name: getattr(self, name) for name in ("levels", "shape") if getattr(self, name)}
+        plain: Any = distribution_of(self.marker)
+        return replace(plain, **learned) if learned else plain
 
     def matrices(
-        self, history: History, row: Ints, time: Floats, extra: Columns | None = None
+        self, history: History, row: Ints, time: Floats, extra: Columns | None = None, before: Floats | None = None
     ) -> tuple[Floats, Floats]:
-        """X (n, p) and Z (n, q) for those rows of `history` at those times. `extra` has a value a history row."""
-        columns = _columns(self.marker, history, row, time, extra or {})
+        """X (n, p) and Z (n, q) for those rows of `history` at those times. `extra` has a value a history row.
+
+        last(x) takes in a value of the same visit; or, for a hazard, only those `before` these times.
+        """
+        columns = _columns(self.marker, history, row, time, extra or {}, before)
         return self.fixed.matrix(columns, len(row)), self.random.matrix(columns, len(row))
 
 
@@ -97,14 +108,31 @@ def learn_marker(
         raise SpecError(f"The cohort has no values of the marker '{marker.name}'. Its markers are: {present}.")
     columns = _columns(marker, history, values.row, values.time, extra or {})
     fixed, random = (learn_design(text, columns, len(values.y), levels) for text in (marker.fixed, marker.random))
-    return MarkerDesign(marker=marker, fixed=fixed, random=random)
+    by = learn_design(marker.association_by, history.covariates, len(history)) if marker.association_by else None
+    return MarkerDesign(marker=marker, fixed=fixed, random=random, by=by, **_shape(marker, values.y))
 
 
-def _columns(marker: Marker, history: History, row: Ints, time: Floats, extra: Columns) -> dict[str, Any]:
+def _shape(marker: Marker, y: Floats) -> dict[str, Any]:
+    distribution = distribution_of(marker)
+    learned = vars(distribution.learned(y)) if isinstance(distribution, Shaped) else {}
+    if len(learned.get("levels", ())) > MOST_LEVELS:
+        raise SpecError(
+            f"The ordinal marker '{marker.name}' has {len(learned['levels'])} levels, over {MOST_LEVELS}. Group them, "
+            "or model it as a number."
+        )
+    return learned
+
+
+def _columns(
+    marker: Marker, history: History, row: Ints, time: Floats, extra: Columns, before: Floats | None = None
+) -> dict[str, Any]:
     columns = {"time": time}
     for name in (formulas.variables(marker.fixed) | formulas.variables(marker.random)) - {"time"}:
-        if name not in extra and name not in history.covariates:
+        if carried := carried_column(name):
+            columns[name] = history.carried(carried, row, time if before is None else before, before is not None)
+        elif name in extra or name in history.covariates:
+            columns[name] = column_values(extra[name] if name in extra else history.covariates[name])[row]
+        else:
             known = listing(["time", *extra, *history.covariates], 20)
             raise SpecError(f"The formulas of '{marker.name}' use '{name}', which is no column. Choose among {known}.")
-        columns[name] = column_values(extra[name] if name in extra else history.covariates[name])[row]
     return columns

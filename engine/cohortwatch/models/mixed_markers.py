@@ -11,7 +11,7 @@ from cohortwatch.cohort.records import AT_ENTRY
 from cohortwatch.errors import FitError
 from cohortwatch.formula import formulas
 from cohortwatch.models.contract import Z95, Estimate, Matrix
-from cohortwatch.models.markers import MarkerDesign, laboratory_units
+from cohortwatch.models.markers import MarkerDesign, untransformed
 from cohortwatch.numerics.arrays import Floats, Ints
 from cohortwatch.numerics.mixed.fitting import MixedFit
 from cohortwatch.numerics.mixed.sums import Unidentified
@@ -72,7 +72,9 @@ def course_grid(rows: int, times: Floats) -> tuple[Ints, Floats]:
 def course_table(design: MarkerDesign, row: Ints, time: Floats, mean: Floats, variance: Floats) -> pd.DataFrame:
     """One marker's lines of `trajectories`, from the mean and variance of its transformed course."""
     limits = mean + Z95 * np.sqrt(variance.clip(0)) * np.array([[0], [-1], [1]])
-    curves = dict(zip(("fitted", "lower", "upper"), laboratory_units(design.marker, limits), strict=True))
+    curves = dict(
+        zip(("fitted", "lower", "upper"), untransformed(design.marker, design.distribution.mean(limits)), strict=True)
+    )
     return pd.DataFrame({"row": row, "marker": design.marker.name, "time": time, **curves})
 
 

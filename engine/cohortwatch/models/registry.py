@@ -98,6 +98,11 @@ def check_model(spec: ModelSpec, cohort: Cohort) -> None:
     refuse_copies([marker.name for marker in spec.markers], cohort)
 
 
+def fitter_of(family: str, imputed: bool) -> Fitter:
+    """Imputation wraps the fits of any family, and so is imported when first needed, as a family is."""
+    return import_module("cohortwatch.models.imputed").fitter_for(family) if imputed else FAMILIES[family].fitter
+
+
 def fit_model(
     spec: ModelSpec, cohort: Cohort, seed: int = 1, progress: Progress = quiet, start: Fit | None = None
 ) -> Fit:
@@ -110,7 +115,7 @@ def fit_model(
     if start is None:
         check_model(spec, cohort)
     spec = spec.model_copy(update={"markers": with_chosen_transforms(spec.markers, cohort)})
-    fit: Any = FAMILIES[spec.family].fitter.fit(spec, cohort, seed, progress, start)
+    fit: Any = fitter_of(spec.family, spec.impute).fit(spec, cohort, seed, progress, start)
     if not fit.summary.assumed_sensitivity:
         fit = fit.model_copy(update={"summary": with_sensitivity(fit.summary, cohort)})
     if start is not None:
@@ -135,10 +140,10 @@ def inputs_of(fit: Fit) -> set[str]:
 
 
 def complete_cases(spec: ModelSpec, cohort: Cohort) -> Cohort:
-    """Leave out, and count, those who lack a covariate of the model."""
+    """Leave out, and count, those who lack a covariate that the model does not impute."""
     if "site" in covariates_of(spec):
         cohort = cohort.with_site()
-    for name in sorted(covariates_of(spec) & set(cohort.covariates)):
+    for name in () if spec.impute else sorted(covariates_of(spec) & set(cohort.covariates)):
         cohort = cohort.without(cohort.covariates[name].isna(), f"{name} missing")
     for name in sorted(set(spec.carried) & set(cohort.markers)):
         cohort = cohort.without(_recorded_too_late(spec, cohort.history(), name), f"{name} missing")
@@ -165,7 +170,7 @@ def _any_spec(given: Any) -> ModelSpec:
 def _any_fit(given: Any, info: ValidationInfo) -> Any:
     if not isinstance(given, dict):
         return given
-    return FAMILIES[given["spec"]["family"]].fitter.kind.model_validate(given, context=info.context)
+    return fitter_of(given["spec"]["family"], "imputer" in given).kind.model_validate(given, context=info.context)
 
 
 # Fields that hold a specification, or a fit, of any family. By the second, a fit can hold fits.

@@ -38,7 +38,7 @@ Duration = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 class Marker(Frozen):
     name: str
     transform: Transform = "none"
-    distribution: Literal["normal", "logistic", "t", "binary"] = Field(
+    distribution: Literal["normal", "logistic", "t", "binary", "ordinal", "count"] = Field(
         default="normal",
         description="With logistic errors, one stray value moves the risk only so far. With t errors it is discounted.",
     )
@@ -48,6 +48,11 @@ class Marker(Frozen):
     )
     random: str = Field(default="time", title="Random terms", description="How one person's course may differ.")
     association: tuple[Association, ...] = Field(default=("value",), description="What the hazard depends on.")
+    association_by: str = Field(
+        default="",
+        title="Association by group",
+        description="A value at entry, such as sex, with which the strength of each association differs.",
+    )
     direction: Literal["rising", "falling"] | None = Field(
         default=None, title="Harmful when", description="The risk is then never allowed to move the other way."
     )
@@ -134,6 +139,18 @@ class ModelSpec(Frozen):
     markers: tuple[Marker, ...] = Field(default=(), max_length=0)
     imaging: tuple[str, ...] = Field(default=(), max_length=0)
     inference: Literal["likelihood", "bayes"] = "likelihood"
+    impute: bool = Field(
+        default=False,
+        title="Impute missing covariates",
+        description="Otherwise whoever lacks one is left out and gets no risk. Repeated inside every fold.",
+    )
+    imputations: int = Field(
+        default=10,
+        ge=2,
+        le=100,
+        title="Imputations",
+        description="How many times whatever is imputed is drawn. The fits are pooled by Rubin's rules.",
+    )
 
     @classmethod
     def suits(cls, cohort: Cohort) -> bool:
@@ -219,7 +236,7 @@ class ModelSpec(Frozen):
 
     @property
     def formulas(self) -> list[str]:
-        of_markers = [text for marker in self.markers for text in (marker.fixed, marker.random)]
+        of_markers = [text for marker in self.markers for text in (marker.fixed, marker.random, marker.association_by)]
         return [*self.hazard_formulas.values(), *of_markers]
 
     @property

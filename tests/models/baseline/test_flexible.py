@@ -36,7 +36,7 @@ def test_a_planted_non_linear_effect_is_found_where_cox_misses_it(cohort_of, kin
 def test_leaf_hazards_are_nelson_and_aalens_worked_by_hand():
     # Leaf 1 has events at ranks 0 and 2 (tied with a censoring); leaf 2 has one at rank 1.
     leaf, rank, cell = np.array([[1, 2, 1, 1, 2, 1], [0, 1, 2, 2, 4, 5], [0, 0, 1, -1, -1, -1]])
-    entries, cells, steps = _leaf_hazards(leaf, 3, rank, cell, 2)
+    entries, cells, steps = _leaf_hazards(leaf, 3, rank, cell, 2, rounded=False)
     assert (entries.tolist(), cells.tolist()) == ([0, 2, 1], [0, 1, 0])
     assert_allclose(steps, [1 / 4, 1 / 3, 1 / 2], rtol=1e-6)
 

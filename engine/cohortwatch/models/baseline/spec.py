@@ -34,13 +34,6 @@ class BaselineSpec(ModelSpec):
         title="Longest lag before diagnosis",
         description="Each diagnosis is moved back by a random time up to this, in the cohort's unit. 0 for none.",
     )
-    imputations: int = Field(
-        default=10,
-        ge=2,
-        le=100,
-        title="Imputations",
-        description="How many times a missing grade or a diagnosis time is drawn. Pooled by Rubin's rules.",
-    )
 
     @classmethod
     def rivals_at_entry(cls, competing: bool) -> bool:

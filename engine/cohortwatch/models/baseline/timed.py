@@ -10,13 +10,14 @@ import pandas as pd
 from cohortwatch.base import Frozen, TimeUnit
 from cohortwatch.cohort.clock import Clock
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.episodes import Episodes
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import FitError, SpecError, people
 from cohortwatch.formula.design import Design
 from cohortwatch.formula.formulas import is_strata, terms
 from cohortwatch.models.baseline.ensemble import PooledModels
 from cohortwatch.models.baseline.imputation import completed
-from cohortwatch.models.baseline.inputs import Episodes, SurvivalData, studies_of
+from cohortwatch.models.baseline.inputs import SurvivalData, studies_of
 from cohortwatch.models.baseline.recalibration import Recalibration, recalibrate
 from cohortwatch.models.baseline.spec import BaselineSpec, RegressionSpec
 from cohortwatch.models.cause_designs import CauseDesigns

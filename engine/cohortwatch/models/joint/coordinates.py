@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import expit, logit
 
+from cohortwatch.cohort.history import History
 from cohortwatch.cohort.observation import Sensitivity
 from cohortwatch.errors import DataError, SpecError
 from cohortwatch.models.joint.directions import Association
@@ -32,8 +33,8 @@ _SMOOTHING_SHAPE, _SMOOTHING_RATE = 2.0, 0.2
 class Coordinates:
     """A position is the linear coordinates, then the entries of L; `free_covariance` false leaves those out.
 
-    [β, log scales, each cause's coefficients, logit sensitivity, each imaging's accuracy] = origin + axes @ linear
-    coordinates, whose prior SDs are `spread`.
+    [β, log scales, each cause's coefficients, logit sensitivity, each imaging's accuracy, each marker's shape] =
+    origin + axes @ linear coordinates, whose prior SDs are `spread`.
     baselines: where the coefficients of each log baseline hazard lie in a position.
     """
 
@@ -53,8 +54,9 @@ class Coordinates:
 
     @cached_property
     def _places(self) -> list[slice]:
-        slopes = len(self.structure.covariates.names) + len(self.structure.links)
-        hazards = [cause.size + slopes for cause in self.structure.causes]
+        structure = self.structure
+        links = len(structure.links)
+        hazards = [cause.size + len(structure.design_of(cause).names) + links for cause in structure.causes]
         return consecutive([sum(self.structure.fixed_sizes), len(self.structure.markers), *hazards])
 
     @cached_property
@@ -62,6 +64,11 @@ class Coordinates:
         """Among the linear parameters: the sensitivity, which is empty for a perfect test, and then each accuracy."""
         sizes = [int(self.structure.misses), *(imaging.size for imaging in self.structure.imaging)]
         return consecutive([self._places[-1].stop, *sizes])[1:]
+
+    @cached_property
+    def _shape_places(self) -> list[slice]:
+        sizes = [len(design.shape) for design in self.structure.markers]
+        return consecutive([self.detection_places[-1].stop, *sizes])[1:] if any(sizes) else []
 
     @cached_property
     def _penalties(self) -> list[Floats]:
@@ -95,6 +102,7 @@ class Coordinates:
             hazards=tuple(hazards),
             sensitivity=detection.sensitivity.item(),
             accuracies=tuple(accuracy[0] for accuracy in detection.accuracies),
+            shapes=tuple(linear[place] for place in self._shape_places),
         )
 
     def detection(self, positions: Floats) -> Detection:
@@ -176,7 +184,7 @@ def all_parameters(likelihood: Likelihood, refit: bool, held: Collection[Associa
     for cause, block, exposure in zip(structure.causes, evidence.causes, likelihood.exposures, strict=True):
         centre, scale = _standardisation(likelihood, cause, block, np.concatenate(fixed), np.array(spread), refit)
         start = sum(map(len, spreads))
-        baselines.append(slice(start, start + cause.size))
+        baselines += consecutive([start, *_baseline_sizes(cause)])[1:]
         origins.append(np.r_[np.full(cause.size, _log_rate(exposure)), np.zeros(len(scale))])
         # The B-splines sum to one, so centring a term shifts all their coefficients alike.
         axes.append(block_diag(np.eye(cause.size), np.diag(1 / scale)))
@@ -188,6 +196,10 @@ def all_parameters(likelihood: Likelihood, refit: bool, held: Collection[Associa
         origins.append(origin)
         axes.append(np.eye(len(origin), len(origin) * free))
         spreads.append(sd[: len(sd) * free])
+    shapes = np.concatenate([design.shape for design in structure.markers])
+    origins.append(shapes)
+    axes.append(np.eye(len(shapes)))
+    spreads.append(np.full(len(shapes), _SCALE_SD))
     origin, prior_sd = np.concatenate(origins), np.concatenate(spreads)
     return Coordinates(structure, origin, block_diag(*axes), prior_sd, baselines, block_diag(*scaling))
 
@@ -205,14 +217,20 @@ def baselines_only(likelihood: Likelihood, held: Parameters, free: list[bool]) -
         axes.append(np.eye(len(hazard), cause.size * free[c]))
         typical = (offset[evidence.cause_places[c]] - evidence.causes[c].base).mean() if free[c] else 0
         origins.append(hazard + axes[-1].sum(axis=1) * (_log_rate(likelihood.exposures[c]) - typical))
-    sizes = [cause.size for cause, varies in zip(structure.causes, free, strict=True) if varies]
+    sizes = [size for c, cause in enumerate(structure.causes) if free[c] for size in _baseline_sizes(cause)]
     spreads = [np.full(sum(sizes), _BASELINE_SD)]
     for origin, varies, sd in _detection_priors(likelihood, free[0] and structure.sensitivity.sd > 0, held.accuracies):
         origins.append(origin)
         axes.append(np.eye(len(origin), len(origin) * varies))
         spreads.append(sd[: len(sd) * varies])
+    origins.append(np.concatenate([design.shape for design in structure.markers]))
+    axes.append(np.empty((len(origins[-1]), 0)))
     origin, spread, root = np.concatenate(origins), np.concatenate(spreads), np.linalg.cholesky(held.covariance)
     return Coordinates(structure, origin, block_diag(*axes), spread, consecutive(sizes), root, free_covariance=False)
+
+
+def _baseline_sizes(cause: Cause) -> list[int]:
+    return [cause.size // cause.strata] * cause.strata
 
 
 def _detection_priors(
@@ -276,12 +294,15 @@ def _standardisation(
 ) -> tuple[Floats, Floats]:
     """The centre and scale of each covariate and association."""
     structure, columns = likelihood.evidence.structure, likelihood.evidence.columns
-    names = structure.covariates.names
+    names = structure.design_of(cause).names
     w, x = np.split(block.x[:, cause.size :], [len(names)], axis=1)
     if not refit:
-        _whitening(np.c_[np.ones(len(w)), w], ["Intercept", *names], "the covariates")
+        member = block.x[:, : cause.size].reshape(len(w), cause.strata, -1).sum(axis=2)
+        member = member[:, member.any(axis=0)]
+        _whitening(np.c_[member, w], ["Intercept"] * member.shape[1] + names, "the covariates")
     centres, scales = list(w.mean(axis=0)), list(np.where(np.ptp(w, axis=0) > 0, w.std(axis=0), 1))
     typical, terms = x.mean(axis=0) * fixed[columns.x_source], np.abs(block.z).max(axis=0)
+    sizes = [size for design in structure.markers for size in _group_sizes(design, likelihood.history)]
     for a, (k, form) in enumerate(structure.links):
         if not terms[columns.z_link == a].any():
             name = structure.markers[k].marker.name
@@ -290,5 +311,11 @@ def _standardisation(
                 "in its random formula, or remove that association."
             )
         centres.append(typical[columns.x_link == a].sum())
-        scales.append(spread[k] / (structure.span / 4 if form == "slope" else 1))
+        scales.append(sizes[a] * spread[k] / (structure.span / 4 if form == "slope" else 1))
     return np.array(centres), np.array(scales)
+
+
+def _group_sizes(design: MarkerDesign, history: History) -> list[float]:
+    """For each of its links, the root mean square of the column that multiplies it."""
+    by = design.by.matrix(history.covariates, len(history)) if design.by else np.ones((1, 1))
+    return np.sqrt((by**2).mean(axis=0)).tolist() * len(design.marker.association)

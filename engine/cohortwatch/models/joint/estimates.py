@@ -4,20 +4,22 @@ import numpy as np
 
 from cohortwatch.cohort.observation import BIOPSY
 from cohortwatch.models import imaging
+from cohortwatch.models.distributions import Shaped
 from cohortwatch.models.joint.structure import Parameters, Structure, consecutive
 from cohortwatch.numerics.arrays import Floats
 
 
 def labels(structure: Structure) -> list[tuple[str, str]]:
     """The part and term of each of `reported`. A competing cause's part is its name."""
-    links = [f"{form}({structure.markers[k].marker.label})" for k, form in structure.links]
     names = [
         (cause.name if c else "event", term)
         for c, cause in enumerate(structure.causes)
-        for term in (*structure.covariates.names, *links)
+        for term in (*structure.design_of(cause).names, *structure.link_names)
     ]
     for design in structure.markers:
         noise = [design.distribution.scale_name] if design.distribution.continuous else []
+        if isinstance(design.distribution, Shaped):
+            noise = design.distribution.shape_names
         spreads = [f"sd({name})" for name in design.random.names]
         names += [(design.marker.name, term) for term in (*design.fixed.names, *noise, *spreads)]
     return names + detection_labels(structure)
@@ -35,8 +37,10 @@ def reported(structure: Structure, parameters: Parameters) -> Floats:
     parts = [hazard[cause.size :] for cause, hazard in zip(structure.causes, parameters.hazards, strict=True)]
     spreads = np.sqrt(parameters.covariance.diagonal())
     fixed, random = consecutive(structure.fixed_sizes), consecutive(structure.random_sizes)
-    for k, design in enumerate(structure.markers):
+    for k, design in enumerate(structure.with_shapes(parameters).markers):
         noise = parameters.scales[k : k + design.distribution.continuous]
+        if design.shape and isinstance(design.distribution, Shaped):
+            noise = design.distribution.reported_shape()
         parts += [parameters.fixed[fixed[k]], noise, spreads[random[k]]]
     if structure.sensitivity.sd:
         parts.append(np.array([parameters.sensitivity]))

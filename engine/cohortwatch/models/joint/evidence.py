@@ -1,7 +1,7 @@
 """What is known of each person, laid out once as the terms of a likelihood that any parameters can be put into."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -83,6 +83,9 @@ class Evidence:
         for k, (block, place) in enumerate(zip(self.markers, self.marker_places, strict=True)):
             terms.offset[place] = block.base + block.x @ parameters.fixed[self.columns.fixed[k]]
             terms.factor[place] = block.sign / parameters.scales[k]
+        for k, distribution in self.shaped(parameters).items():
+            terms.offset[self.marker_places[k]] += distribution.shift(self.values[k].y)[0]
+            terms.df[k] = distribution.df
         for block, place, hazard in zip(self.causes, self.cause_places, parameters.hazards, strict=True):
             coefficients, alpha = expand(self.columns, self.links, hazard, parameters.fixed)
             terms.offset[place] = block.base + block.x @ coefficients
@@ -96,6 +99,11 @@ class Evidence:
             self.log_weight_scale += largest.sum()
         return terms
 
+    def shaped(self, parameters: Parameters) -> dict[int, Any]:
+        """By marker, the distributions that have a shape, under these parameters."""
+        markers = self.structure.with_shapes(parameters).markers
+        return {k: design.distribution for k, design in enumerate(markers) if design.shape}
+
     def _lay_out(self, blocks: list[Block]) -> Terms:
         row = np.concatenate([block.row for block in blocks])
         effects = self.effect_of_z.shape[1]
@@ -105,6 +113,7 @@ class Evidence:
         spans = [(own.start, own.stop) for own in self.columns.random] + [(0, effects)] * len(self.causes)
         distributions = [design.distribution for design in self.structure.markers]
         kind = np.concatenate([block.kind for block in blocks])
+        y = np.concatenate([values.y[block.source] for values, block in zip(self.values, self.markers, strict=True)])
         censored = (kind == kinds.CENSORED).any()
         return Terms(
             first=np.r_[0, np.bincount(row, minlength=self.people).cumsum()],
@@ -118,6 +127,7 @@ class Evidence:
             df=np.array([one.df for one in distributions] + [np.inf] * len(self.causes), dtype=float),
             tables=np.stack([one.censoring_table() for one in distributions]) if censored else np.empty((0, 0, 3)),
             onsets=self._lay_out_onsets(len(row)),
+            y=np.pad(y, (0, len(row) - len(y))),
         )
 
     def _lay_out_onsets(self, terms: int) -> Onsets:
@@ -153,12 +163,12 @@ def _cause_block(
     structure: Structure, cause: Cause, history: History, exposure: Exposure, onsets: OnsetIntervals | None, order: int
 ) -> Block:
     free, found, happened = exposure
-    breaks = np.array(cause.panels[1:-1])
+    breaks = np.sort(np.c_[np.tile(cause.panels[1:-1], (len(history), 1)), structure.changes(history)])
     exact = np.flatnonzero(happened & (found <= free))
     interval, time, weight = np.zeros(0, np.intp), np.zeros(0), np.zeros(0)
     if onsets:
         stop = np.where(onsets.open, onsets.start, onsets.stop)
-        interval, time, weight = panel_nodes(onsets.start, stop, breaks, order)
+        interval, time, weight = panel_nodes(onsets.start, stop, breaks[onsets.row], order)
     parts = {
         kinds.INTERVAL: (onsets.row[interval] if onsets else interval, time, weight),
         kinds.SURVIVED: panel_nodes(np.zeros(len(free)), onsets.earliest if onsets else free, breaks, order),
@@ -169,8 +179,6 @@ def _cause_block(
     source = np.pad(interval, (0, len(row) - len(interval)))
     by_row = np.argsort(row, kind="stable")
     row, time, weight, kind = row[by_row], time[by_row], weight[by_row], kind[by_row]
-    w, x, z = structure.features(history, row, time)
-    baseline = structure.baseline(cause, history, row, time)
-    return Block(
-        row, kind, np.ones(len(row)), np.log(weight), np.concatenate([baseline, w, x], axis=1), z, source[by_row]
-    )
+    x, z = structure.features(history, row, time)
+    columns = [*structure.own_columns(cause, history, row, time), x]
+    return Block(row, kind, np.ones(len(row)), np.log(weight), np.concatenate(columns, axis=1), z, source[by_row])

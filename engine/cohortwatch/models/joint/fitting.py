@@ -15,6 +15,7 @@ from cohortwatch.models.joint.spec import JointSpec
 from cohortwatch.models.joint.uncertainty import by_laplace, by_sampling, estimates_only, sensitivity_slopes
 from cohortwatch.models.misses import with_sensitivity
 from cohortwatch.models.mixed_markers import effect_names
+from cohortwatch.models.notes import hazard_notes
 from cohortwatch.numerics.random_effects.integral import load_kernels
 from cohortwatch.parallel import Progress, part_of, quiet
 
@@ -52,12 +53,16 @@ def fit(
         log_likelihood=optimum.log_likelihood,
         smallest_ess=inference.smallest_ess,
         diagnostics=inference.diagnostics | optimum.diagnostics,
-        notes=(*notes_on(likelihood, cohort), *imaging_notes(structure, inference.parameters, cohort)),
+        notes=(
+            *notes_on(likelihood, cohort),
+            *hazard_notes(spec, cohort),
+            *imaging_notes(structure, inference.parameters, cohort),
+        ),
     )
     return JointFit(
         spec=spec,
         summary=with_sensitivity(summary, cohort, inference.parameters.sensitivity),
-        structure=structure,
+        structure=structure.with_shapes(inference.parameters),
         parameters=inference.parameters,
         draws=inference.draws,
         search=optimum.search,

@@ -4,9 +4,10 @@ import numpy as np
 
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
+from cohortwatch.cohort.episodes import Episodes
 from cohortwatch.cohort.observation import PERFECT
 from cohortwatch.errors import DataError, SpecError
-from cohortwatch.formula.design import learn_design
+from cohortwatch.models.cause_designs import CauseDesigns
 from cohortwatch.models.distributions import distribution_of
 from cohortwatch.models.imaging import Imaging, learn_imaging
 from cohortwatch.models.joint.likelihood import exposure
@@ -16,6 +17,7 @@ from cohortwatch.models.markers import MarkerDesign, learn_marker, values_of
 from cohortwatch.models.mixed_markers import in_plain_words
 from cohortwatch.numerics.mixed.identification import variances_identified
 from cohortwatch.numerics.mixed.sums import Unidentified
+from cohortwatch.numerics.arrays import Floats
 
 FEWEST_EVENTS = 5
 MOST_EFFECTS = 24
@@ -26,12 +28,18 @@ _EVENTS_FOR_PIECES = (80, 30, 10)
 
 
 def learn_structure(spec: JointSpec, cohort: Cohort, earlier: Structure | None = None) -> Structure:
-    causes = (event_cause(cohort), *competing_causes(cohort))
+    cohort.require_times("A joint model")
     history = cohort.history()
+    episodes = Episodes.of(cohort, cohort.outcomes["end"].to_numpy(float), spec.carried)
+    designs = CauseDesigns.learn(
+        spec, cohort.causes, episodes.columns, len(episodes.person), earlier and earlier.designs
+    )
+    causes = (event_cause(cohort, designs), *competing_causes(cohort, designs))
     markers = sorted(spec.markers, key=lambda marker: distribution_of(marker).width)
     structure = Structure(
         markers=tuple(learn_marker(marker, history) for marker in markers),
-        covariates=learn_design(spec.covariates, history.covariates, len(cohort)).without_intercept(),
+        covariates=designs.design,
+        cause_covariates=designs.others,
         causes=causes,
         clock=cohort.clock,
         sensitivity=cohort.observation.sensitivity or PERFECT,
@@ -42,11 +50,12 @@ def learn_structure(spec: JointSpec, cohort: Cohort, earlier: Structure | None =
             f"The markers' random formulas have {effects} terms in all, and a joint model may have {MOST_EFFECTS}. "
             'Use fewer markers, or random = "1" for some.'
         )
-    slopes = len(causes) * (len(structure.covariates.names) + len(structure.links))
+    slopes = sum(len(structure.design_of(cause).names) + len(structure.links) for cause in causes)
+    slopes += sum(cause.size for cause in causes if cause.strata > 1)
     if (count := sum(structure.fixed_sizes) + slopes) > MOST_COEFFICIENTS:
         raise SpecError(
             f"The formulas have {count} coefficients in all, and a joint model may have {MOST_COEFFICIENTS}. "
-            "Use fewer covariates, or group their categories."
+            "Use fewer covariates or strata, or group their categories."
         )
     for design in structure.markers if earlier is None else ():
         _check_variances(design, history)
@@ -68,32 +77,39 @@ def imaging_of(spec: JointSpec, cohort: Cohort, earlier: Structure | None = None
     return tuple(learn_imaging(name, spec.imaging_accuracy, cohort, known.get(name)) for name in spec.imaging)
 
 
-def event_cause(cohort: Cohort) -> Cause:
+def event_cause(cohort: Cohort, designs: CauseDesigns) -> Cause:
     cohort.require_times("A joint model")
     if (events := count_events(cohort, cohort.event)) < FEWEST_EVENTS:
         raise DataError(
             f"Estimating the risk of '{cohort.event}' needs at least {FEWEST_EVENTS} such events, and the cohort has "
             f"{events}. Widen who is eligible, or wait for more follow-up."
         )
-    return _cause(cohort, cohort.event)
+    return _cause(cohort, cohort.event, designs)
 
 
-def competing_causes(cohort: Cohort) -> list[Cause]:
+def competing_causes(cohort: Cohort, designs: CauseDesigns) -> list[Cause]:
     """Those that happened to somebody. The others have no hazard."""
-    return [_cause(cohort, name) for name in cohort.causes[1:] if count_events(cohort, name)]
+    return [_cause(cohort, name, designs) for name in cohort.causes[1:] if count_events(cohort, name)]
 
 
 def count_events(cohort: Cohort, cause: str) -> int:
     return int((cohort.outcomes["cause"] == cause).sum())
 
 
-def _cause(cohort: Cohort, name: str) -> Cause:
-    """Knots lie halfway between even spacing and the quantiles of the event times, so they are always distinct."""
+def _cause(cohort: Cohort, name: str, designs: CauseDesigns) -> Cause:
     exposed = exposure(cohort, name)
     if not (end := exposed.found.max()) > 0:
         raise DataError("Nobody has any follow-up after entry. Check the column of the end of follow-up.")
-    events, shares = exposed.times()[exposed.happened], np.linspace(0, 1, _PANELS + 1)
-    panels = (np.r_[0, np.quantile(events, shares[1:-1]), end] + shares * end) / 2
-    stride = 2 ** sum(len(events) < fewest for fewest in _EVENTS_FOR_PIECES)
+    events, origins = exposed.times()[exposed.happened], cohort.origins
+    panels = _knots(0, events, end)
+    knots = _knots(origins.min(), origins[exposed.happened] + events, (origins + exposed.found).max())
+    strata = len(designs.of(name)[0].stratum_names)
+    stride = 2 ** sum(len(events) < fewest * strata for fewest in _EVENTS_FOR_PIECES)
     by_biopsy = name in cohort.observation.found_by_test
-    return Cause(name=name, by_biopsy=by_biopsy, breaks=panels[::stride].tolist(), panels=panels.tolist())
+    return Cause(name=name, by_biopsy=by_biopsy, breaks=knots[::stride].tolist(), panels=panels.tolist(), strata=strata)
+
+
+def _knots(start: float, events: Floats, end: float) -> Floats:
+    """Halfway between even spacing and the quantiles of the event times, so that they are always distinct."""
+    shares = np.linspace(0, 1, _PANELS + 1)
+    return (np.r_[start, np.quantile(events, shares[1:-1]), end] + start + shares * (end - start)) / 2

@@ -10,13 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from cohortwatch.cohort.cohort import Cohort
-from cohortwatch.models.joint.evidence import Block, Evidence, Exposure
+from cohortwatch.cohort.cohort import NO_EVENT, Cohort
+from cohortwatch.cohort.time_scale import rounding
+from cohortwatch.models.joint.evidence import Evidence, Exposure
 from cohortwatch.models.joint.structure import Parameters, Structure
 from cohortwatch.numerics.arrays import Floats, Ints
 from cohortwatch.numerics.random_effects.integral import expectations
 from cohortwatch.numerics.random_effects.rules import Rule
-from cohortwatch.numerics.random_effects.terms import CENSORED
+from cohortwatch.numerics.random_effects.terms import CENSORED, COUNT_SCORE
+from cohortwatch.numerics.survival import TIED
 
 # Who is integrated by which rule.
 Groups = list[tuple[Ints, Rule]]
@@ -26,7 +28,7 @@ class Scores(NamedTuple):
     """A row for each person, or one for their sum.
 
     linear: the derivatives by β, the log of each residual scale, each cause's coefficients, the logit of the
-        sensitivity if biopsies miss, and each imaging's accuracy.
+        sensitivity if biopsies miss, each imaging's accuracy, and each marker's shape.
     squares: E[b b'], flattened, from which those by D follow.
     """
 
@@ -41,7 +43,16 @@ def exposure(cohort: Cohort, cause: str) -> Exposure:
     outcomes = cohort.outcomes
     free = outcomes["left" if cause in cohort.observation.found_by_test else "end"].to_numpy(float).clip(0)
     happened = (outcomes["cause"] == cause).to_numpy()
-    return Exposure(free, np.where(happened, outcomes["right"].to_numpy(float), 0).clip(free), happened)
+    found = np.where(happened, outcomes["right"].to_numpy(float), 0).clip(free)
+    if cause in cohort.observation.found_by_test or not (rounded := rounding(cohort)):
+        return Exposure(free, found, happened)
+    # A rounded event lies in the step before its time, and after the last visit; another cause stops halfway there.
+    subject, time = cohort.measurements["subject"].to_numpy(), cohort.measurements["time"].to_numpy()
+    earliest = free - rounded.widths(free)
+    np.maximum.at(earliest, subject, time * (time < free[subject] * (1 - TIED)))
+    dated = ~outcomes["cause"].isin([NO_EVENT, *cohort.observation.found_by_test]).to_numpy()
+    free = np.where(happened, earliest, np.where(dated, (earliest + free) / 2, free))
+    return Exposure(free, np.where(happened, found, free), happened)
 
 
 class Likelihood:
@@ -50,8 +61,9 @@ class Likelihood:
         self.history = cohort.history()
         self.evidence = evidence = Evidence(structure, self.history, self.exposures, nodes)
         self.variant = _rule_variants(evidence)
-        self._marker_sums = [_PersonSums(block, evidence.people) for block in evidence.markers]
-        self._cause_sums = [_PersonSums(block, evidence.people) for block in evidence.causes]
+        self._marker_sums = [_PersonSums(block.row, evidence.people) for block in evidence.markers]
+        self._cause_sums = [_PersonSums(block.row, evidence.people) for block in evidence.causes]
+        self._value_sums = [_PersonSums(values.row, evidence.people) for values in evidence.values]
         distributions = [design.distribution for design in structure.markers]
         self._scaled = [float(distribution.continuous) for distribution in distributions]
         self._measured = [
@@ -60,7 +72,8 @@ class Likelihood:
         self._counts = np.array([measured.sum() for measured in self._measured])
         self._constant = sum(
             distribution.log_constant(values.y, values.limit)
-            for distribution, values in zip(distributions, evidence.values, strict=True)
+            for distribution, values, design in zip(distributions, evidence.values, structure.markers, strict=True)
+            if not design.shape
         )
         columns = evidence.columns
         self._fixed_of_x = np.eye(sum(structure.fixed_sizes))[columns.x_source]
@@ -75,9 +88,16 @@ class Likelihood:
         evidence, columns = self.evidence, self.evidence.columns
         terms = evidence.terms(parameters)
         posterior = expectations(terms, parameters.covariance, groups, self.variant, modes)
-        by_fixed, by_scale, by_hazard = [], [], []
+        by_fixed, by_scale, by_hazard, by_shape = [], [], [], []
+        shaped, constant = evidence.shaped(parameters), self._constant
         for k, (block, place) in enumerate(zip(evidence.markers, evidence.marker_places, strict=True)):
             total, term_score = self._marker_sums[k], posterior.term_score[place]
+            if k in shaped:
+                values, value_sums = evidence.values[k], self._value_sums[k]
+                constant += shaped[k].log_constant(values.y, values.limit)
+                by_constant = value_sums(value_sums.ones, shaped[k].constant_scores(values.y), each)
+                by_shape.append(total(term_score, shaped[k].shift(values.y)[1], each) + by_constant)
+                term_score = term_score * (block.kind != COUNT_SCORE)
             stretch = terms.offset[place] * term_score + np.einsum(
                 "ja,ja->j", block.z, posterior.score_moment[place, columns.random[k]]
             )
@@ -92,12 +112,12 @@ class Likelihood:
             by_alpha = by_x[:, own:] * parameters.fixed[columns.x_source] @ self._link_of_x + by_z @ self._link_of_z
             by_hazard += [by_x[:, :own], by_alpha]
         squares = posterior.squares.reshape(evidence.people, -1)
-        constant = self._constant + evidence.log_weight_scale - self._counts @ np.log(parameters.scales)
+        constant += evidence.log_weight_scale - self._counts @ np.log(parameters.scales)
         by_detection = self._detection_scores(parameters, posterior.onset_chance, each)
         return Scores(
             posterior.log_likelihood.sum() + constant,
             posterior.modes,
-            np.concatenate([fixed, *by_scale, *by_hazard, *by_detection], axis=1),
+            np.concatenate([fixed, *by_scale, *by_hazard, *by_detection, *by_shape], axis=1),
             squares if each else squares.sum(axis=0, keepdims=True),
         )
 
@@ -123,10 +143,10 @@ class Likelihood:
 class _PersonSums:
     """Weighted sums of the rows of a block's matrix: for each person, or for all together."""
 
-    def __init__(self, block: Block, people: int) -> None:
-        self.ones = np.ones(len(block.row))
-        first = np.searchsorted(block.row, np.arange(people + 1))
-        self._by_person = sparse.csr_array((self.ones, np.arange(len(block.row)), first), (people, len(block.row)))
+    def __init__(self, row: Ints, people: int) -> None:
+        self.ones = np.ones(len(row))
+        first = np.searchsorted(row, np.arange(people + 1))
+        self._by_person = sparse.csr_array((self.ones, np.arange(len(row)), first), (people, len(row)))
 
     def __call__(self, weights: Floats, matrix: Floats, each: bool) -> Floats:
         if not each:
@@ -141,7 +161,8 @@ def _rule_variants(evidence: Evidence) -> Ints:
     It goes by their marker values, so that neither ids, nor order, nor the time unit changes a result.
     """
     digest = np.zeros(evidence.people)
-    for block in evidence.markers:
+    for block, values in zip(evidence.markers, evidence.values, strict=True):
+        value = block.base + block.sign + values.y[block.source] * (block.kind == COUNT_SCORE)
         place = np.arange(len(block.row)) - np.searchsorted(block.row, block.row)
-        digest += np.bincount(block.row, (block.base + block.sign) * np.sqrt(place + 2), evidence.people)
+        digest += np.bincount(block.row, value * np.sqrt(place + 2), evidence.people)
     return (np.floor(digest * 1000 * np.pi) % 2**20).astype(np.intp)

@@ -16,8 +16,8 @@ _EVENTS_A_TERM = 5
 def notes_on(likelihood: Likelihood, cohort: Cohort) -> tuple[str, ...]:
     evidence, structure = likelihood.evidence, likelihood.evidence.structure
     notes = cause_notes(cohort) + direction_notes([design.marker for design in structure.markers], cohort)
-    terms = len(structure.covariates.names) + len(structure.links)
     for cause in structure.causes:
+        terms = len(structure.design_of(cause).names) + len(structure.links)
         if (events := count_events(cohort, cause.name)) < _EVENTS_A_TERM * terms:
             notes.append(
                 f"'{cause.name}' has few events ({events}) for its {terms} coefficients, so these are imprecise and "

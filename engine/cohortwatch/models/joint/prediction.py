@@ -89,9 +89,9 @@ class SurvivalGrid:
         left, width = edges[:, None, :-1], np.diff(edges)[:, None]
         time = (left + width * nodes[:, None]).ravel()
         row = np.arange(rows).repeat(_NODES * self.steps)
-        w, x, z = structure.features(batch.history, row, time)
+        x, z = structure.features(batch.history, row, time)
         self.z = z.reshape(rows, _NODES * self.steps, z.shape[1]).astype(np.float32)
-        self.x = [(structure.baseline(cause, batch.history, row, time), w, x) for cause in structure.causes[:causes]]
+        self.x = [(*structure.own_columns(cause, batch.history, row, time), x) for cause in structure.causes[:causes]]
         with np.errstate(divide="ignore"):
             self.log_weights = [
                 np.log(width * weights[:, None] * (left >= start[:, None, None])).reshape(-1, 1)
@@ -185,7 +185,8 @@ def _edges(posterior: TrajectoryPosterior, times: Floats) -> tuple[Floats, Ints]
     panels = np.array(structure.causes[0].panels)
     grid = np.r_[(panels[:-1] + panels[1:]) / 2, panels]
     beyond = grid[-1] * 1.1 ** np.arange(1, np.log(max(stop.max() / grid[-1], 1)) / np.log(1.1) + 1)
-    cuts = np.c_[times, tests, batch.seen.clip(None, stop[:, 0]), np.clip(np.r_[grid, beyond], free, stop)]
+    changes = structure.changes(batch.history).clip(free, stop)
+    cuts = np.c_[times, tests, changes, batch.seen.clip(None, stop[:, 0]), np.clip(np.r_[grid, beyond], free, stop)]
     order = cuts.argsort(axis=1)
     ordered = np.take_along_axis(cuts, order, axis=1)
     rank = (np.diff(ordered, prepend=ordered[:, :1]) > 0).cumsum(axis=1)

@@ -60,6 +60,8 @@ def prias(spec: JointSpec | None = None, time_unit: TimeUnit = "years", event: s
 def adopt(spec: JointSpec, cohort: Cohort, seed: int, progress: Progress) -> JointFit:
     """The published model for this cohort. It has no competing exits of its own, so their rates are the cohort's."""
     cohort = for_model(spec, cohort)
+    if cohort.question.origin:
+        raise SpecError("The published model runs on the time since entry. Remove `origin`.")
     model = prias(spec, cohort.about.time_unit, cohort.event)
     check_markers(model, cohort)
     _check_age(spec, cohort)
@@ -68,7 +70,9 @@ def adopt(spec: JointSpec, cohort: Cohort, seed: int, progress: Progress) -> Joi
         return recalibrate(model, cohort, seed, progress)
     cohort.require_times("A joint model")
     first = model.structure.causes[0].model_copy(update={"by_biopsy": cohort.observation.interval_censored})
-    adopted = with_baselines(model, cohort, [first, *competing_causes(cohort)], True, seed, progress)
+    adopted = with_baselines(
+        model, cohort, [first, *competing_causes(cohort, model.structure.designs)], True, seed, progress
+    )
     return adopted.model_copy(update={"draws": ()})
 
 

@@ -41,7 +41,9 @@ def recalibrate(fit: Model, cohort: Cohort, seed: int = 1, progress: Progress = 
             "Import the cohort in the model's unit."
         )
     check_markers(fit, cohort)
-    return with_baselines(fit, cohort, [event_cause(cohort), *competing_causes(cohort)], False, seed, progress)
+    cohort = replace(cohort, question=cohort.question.model_copy(update={"origin": fit.structure.clock.origin}))
+    causes = [event_cause(cohort, fit.structure.designs), *competing_causes(cohort, fit.structure.designs)]
+    return with_baselines(fit, cohort, causes, False, seed, progress)
 
 
 def with_baselines(

@@ -41,6 +41,11 @@ class JointFit(JointModel):
             risk[batch.place, :, modelled] = future.mean()
             if bands:
                 limits[:, batch.place, :, modelled] = future.band(draws, detection)
+        if self.structure.clock.origin:
+            # Mostly before or after all that was observed on the clock, the baseline hazard is unknown.
+            middle = (self.structure.clock.origins(history.covariates) + history.as_of)[:, None] + ahead / 2
+            breaks = self.structure.causes[0].breaks
+            risk[np.isfinite(middle) & ((middle < breaks[0]) | (middle > breaks[-1]))] = np.nan
         lower, upper = (np.minimum(limits[0], risk), np.maximum(limits[1], risk)) if bands else (None, None)
         return risk_table(history, ahead, self.summary.outcomes, risk, lower, upper)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cohortwatch.cohort.history import History
+from cohortwatch.errors import SpecError
 from cohortwatch.models.imaging import AccuracySource, Imaging, published_accuracy
 from cohortwatch.models.joint.result import JointFit
 from cohortwatch.models.joint.structure import Cause, expand
@@ -36,6 +37,8 @@ def simulate(
 ) -> Simulated:
     """One person for each row of `covariates`. `visits` has `row` (a position in them), `time` and `marker`."""
     structure, parameters = fit.structure, fit.parameters
+    if structure.carried:
+        raise SpecError("A model with last(x) does not say how x changes, so new people cannot be simulated from it.")
     people, columns = History.of(covariates), structure.columns()
     effects = (
         rng.standard_normal((len(people), len(parameters.covariance))) @ np.linalg.cholesky(parameters.covariance).T
@@ -106,13 +109,12 @@ def _event_times(fit: JointFit, people: History, effects: Floats, needed: Floats
     middle, everyone = (np.arange(_STEPS) + 0.5) * width, np.arange(len(people))
     row = everyone.repeat(_STEPS)
     time = np.tile(middle, len(people))
-    w, x, z = structure.features(people, row, time)
+    x, z = structure.features(people, row, time)
     times = np.empty(needed.shape)
     for c, (cause, hazard) in enumerate(zip(structure.causes, fit.parameters.hazards, strict=True)):
         coefficients, alpha = expand(columns, len(structure.links), hazard, fit.parameters.fixed)
-        linear_predictor = np.c_[w, x] @ coefficients[cause.size :] + (z * effects[:, columns.z_source][row]) @ alpha
-        baseline = structure.baseline(cause, people, row, time) @ coefficients[: cause.size]
-        log_rate = (linear_predictor + baseline).reshape(-1, _STEPS)
+        fixed_part = np.hstack([*structure.own_columns(cause, people, row, time), x]) @ coefficients
+        log_rate = (fixed_part + (z * effects[:, columns.z_source][row]) @ alpha).reshape(-1, _STEPS)
         mass = np.exp(log_rate.clip(-300, 300)) * width
         before = np.c_[np.zeros(len(people)), mass.cumsum(axis=1)]
         step = (before[:, 1:-1] < needed[:, c, None]).sum(axis=1)

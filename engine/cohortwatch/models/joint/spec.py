@@ -8,7 +8,7 @@ from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.observation import Sensitivity
 from cohortwatch.models.distributions import distribution_of
 from cohortwatch.models.imaging import AccuracySource
-from cohortwatch.models.spec import Marker, Markers, ModelSpec
+from cohortwatch.models.spec import CauseCovariates, Marker, Markers, ModelSpec
 from cohortwatch.presets import gleason, prias
 
 # The markers of the published model.
@@ -30,13 +30,16 @@ class JointSpec(ModelSpec):
         "fixed",
         "random",
         "association",
+        "association_by",
     )
     choices = ("transform", "trend", "distribution")
+    abilities = ("origin", "strata", "last", "cause_covariates")
     plans_biopsies = True
     simulates = True
 
     family: Literal["joint"] = "joint"
     markers: Markers
+    cause_covariates: CauseCovariates = {}
     published: Literal["prias"] | None = Field(
         default=None,
         title="Published model",
@@ -72,6 +75,10 @@ class JointSpec(ModelSpec):
     @property
     def published_names(self) -> dict[str, str]:
         return dict(zip(PRESETS, self.marker_names, strict=False)) if self.published else {}
+
+    @property
+    def hazard_formulas(self) -> dict[str, str]:
+        return {**self.cause_covariates, "": self.covariates}
 
     @property
     def variant_words(self) -> list[str]:
@@ -113,11 +120,15 @@ class JointSpec(ModelSpec):
             raise ValueError('`recalibrate` is for a published model; add published = "prias" or remove it')
         if self.published and self.inference == "bayes":
             raise ValueError('a published model is not fitted again; remove inference = "bayes"')
+        if self.published and (self.cause_covariates or self.impute):
+            raise ValueError("a published model is not fitted again; remove `cause_covariates` and `impute`")
         if self.imaging_accuracy != "cohort" and not self.imaging:
             raise ValueError("`imaging_accuracy` is for the results that `imaging` names; add that key or remove it")
         if len({*self.imaging, *self.marker_names}) < len(self.imaging) + len(self.marker_names):
             raise ValueError("a result is listed twice among `imaging` and `markers`; keep one")
         for marker in self.markers:
+            if marker.association_by and marker.direction:
+                raise ValueError(f"'{marker.name}' cannot have both a `direction` and an `association_by`; remove one")
             if len(set(marker.association)) < len(marker.association):
                 raise ValueError(f"an association of '{marker.name}' is listed twice; keep one")
             if not distribution_of(marker).continuous and marker.transform != "none":

@@ -1,11 +1,11 @@
 """The form of a shared-parameter joint model (Rizopoulos, 2012), and its parameters.
 
 marker k:  the linear predictor m(t) = x(t)'β + z(t)'b, with every marker's b together N(0, D)
-cause c:   log h(t) = B(origin + t)'spline + w'γ + Σ α × (the value, slope or area of m at t)
+cause c:   log h(t) = B(origin + t)'spline + w(t)'γ + Σ α × (the value, slope or area of m at t)
 """
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.interpolate import BSpline
@@ -15,6 +15,8 @@ from cohortwatch.cohort.clock import Clock
 from cohortwatch.cohort.history import History
 from cohortwatch.cohort.observation import PERFECT, Sensitivity
 from cohortwatch.formula.design import Design
+from cohortwatch.formula.expressions import carried_column
+from cohortwatch.models.cause_designs import CauseDesigns
 from cohortwatch.models.imaging import Imaging
 from cohortwatch.models.markers import MarkerDesign
 from cohortwatch.models.onset import Detection
@@ -30,29 +32,36 @@ _SLOPE_STEP = 1e-5
 class Cause(Frozen):
     """A cause-specific hazard.
 
-    by_biopsy: whether it is interval-censored. breaks: the knots of its log baseline hazard, ends included.
-    panels: where integrals over time are cut.
+    by_biopsy: whether it is interval-censored. breaks: the knots of its log baseline on the clock, ends included.
+    panels: where integrals over the time since entry are cut. strata: how many baseline hazards it has.
     """
 
     name: str
     by_biopsy: bool
     breaks: tuple[float, ...]
     panels: tuple[float, ...]
+    strata: int = 1
 
     @property
     def size(self) -> int:
-        return len(self.breaks) + DEGREE - 1
+        return (len(self.breaks) + DEGREE - 1) * self.strata
 
-    def basis(self, time: Floats) -> Floats:
-        """(times, size) cubic B-splines, held level after the last knot, where there are no data."""
+    def basis(self, time: Floats, stratum: Ints | None = None) -> Floats:
+        """(times, size) cubic B-splines, stratum by stratum; held level outside the knots, where there are no data."""
         knots = np.pad(self.breaks, DEGREE, mode="edge")
-        return BSpline.construct_fast(knots, np.eye(self.size), DEGREE)(np.clip(time, 0, knots[-1]))
+        splines = BSpline.construct_fast(knots, np.eye(self.size // self.strata), DEGREE)(
+            time.clip(knots[0], knots[-1])
+        )
+        if stratum is None:
+            return splines
+        return (np.eye(self.strata)[stratum, :, None] * splines[:, None]).reshape(len(time), self.size)
 
 
 class Parameters(Frozen):
     """fixed: every marker's β. scales: each marker's residual scale, 1 if it has none. covariance: D.
 
     hazards: for each cause, its spline coefficients, then γ, then α. accuracies: of each imaging result.
+    shapes: of each marker's distribution; without them, those that the markers' designs hold.
     """
 
     fixed: Array
@@ -61,6 +70,7 @@ class Parameters(Frozen):
     hazards: tuple[Array, ...]
     sensitivity: float = 1.0
     accuracies: tuple[Array, ...] = ()
+    shapes: tuple[Array, ...] = ()
 
     @property
     def detection(self) -> Detection:
@@ -79,9 +89,8 @@ class Columns(NamedTuple):
 
 
 class Features(NamedTuple):
-    """What hazards depend on, a row for each time: the covariates w, and the links' x and z side by side."""
+    """What hazards depend on, besides their own columns, a row for each time: the links' x and z side by side."""
 
-    w: Floats
     x: Floats
     z: Floats
 
@@ -95,6 +104,29 @@ class Structure(Frozen):
     clock: Clock = Clock()
     sensitivity: Sensitivity = PERFECT
     imaging: tuple[Imaging, ...] = ()
+    cause_covariates: dict[str, Design] = {}
+
+    @property
+    def designs(self) -> CauseDesigns:
+        return CauseDesigns(self.covariates, self.cause_covariates)
+
+    def design_of(self, cause: Cause) -> Design:
+        return self.cause_covariates.get(cause.name, self.covariates)
+
+    @property
+    def carried(self) -> list[str]:
+        """The columns of visits that any of its formulas take as last(x)."""
+        formulas = [*self.designs.all, *(part for design in self.markers for part in (design.fixed, design.random))]
+        names = set().union(*(design.variables for design in formulas))
+        return sorted(column for name in names if (column := carried_column(name)))
+
+    def with_shapes(self, parameters: Parameters) -> "Structure":
+        """With the markers' distributions as these parameters have them."""
+        if not any(map(len, parameters.shapes)):
+            return self
+        pairs = zip(self.markers, parameters.shapes, strict=True)
+        markers = tuple(design.model_copy(update={"shape": tuple(shape.tolist())}) for design, shape in pairs)
+        return self.model_copy(update={"markers": markers})
 
     @property
     def misses(self) -> bool:
@@ -103,12 +135,24 @@ class Structure(Frozen):
     @property
     def span(self) -> float:
         """The length of follow-up that the model has seen."""
-        return max(cause.breaks[-1] for cause in self.causes)
+        return max((cause.panels if self.clock.origin else cause.breaks)[-1] for cause in self.causes)
 
     @property
     def links(self) -> list[tuple[int, Association]]:
-        """The marker and the association of each α."""
-        return [(k, form) for k, design in enumerate(self.markers) for form in design.marker.association]
+        """The marker and the association of each α. One that differs by group has an α for each column of `by`."""
+        return [(k, form) for k, form, _ in self._links()]
+
+    @property
+    def link_names(self) -> list[str]:
+        return [f"{form}({self.markers[k].marker.label}){by}" for k, form, by in self._links()]
+
+    def _links(self) -> list[tuple[int, Association, str]]:
+        return [
+            (k, form, "" if name == "Intercept" else f":{name}")
+            for k, design in enumerate(self.markers)
+            for form in design.marker.association
+            for name in (design.by.names if design.by else ["Intercept"])
+        ]
 
     @cached_property
     def fixed_sizes(self) -> tuple[int, ...]:
@@ -132,16 +176,35 @@ class Structure(Frozen):
 
         return Columns(fixed, random, *linked(fixed), *linked(random))
 
-    def baseline(self, cause: Cause, history: History, row: Ints, time: Floats) -> Floats:
-        """The basis of a cause's log baseline hazard for those rows, at those times since entry."""
-        return cause.basis(self.clock.origins(history.covariates)[row] + time)
+    def own_columns(self, cause: Cause, history: History, row: Ints, time: Floats) -> list[Floats]:
+        """A cause's B and w for those rows, at those times since entry. A value counts from just after its visit."""
+        design = self.design_of(cause)
+        columns: Any = history.covariates
+        count, source = len(history), row
+        if any(map(carried_column, design.variables)):
+            columns = history.columns_at(design.variables, row, time, before=True)
+            count, source = len(row), np.arange(len(row))
+        stratum = design.stratum(columns, count)[source] if design.strata else None
+        basis = cause.basis(self.clock.origins(history.covariates)[row] + time, stratum)
+        return [basis, design.matrix(columns, count)[source]]
 
     def features(self, history: History, row: Ints, time: Floats) -> Features:
         pairs = [(np.empty((len(row), 0)), np.empty((len(row), 0)))]
         for design in self.markers:
-            pairs += _associations(design, history, row, time, self.span * _SLOPE_STEP)
-        x, z = (np.concatenate(side, axis=1) for side in zip(*pairs, strict=True))
-        return Features(self.covariates.matrix(history.covariates, len(history))[row], x, z)
+            forms = _associations(design, history, row, time, self.span * _SLOPE_STEP)
+            if design.by:
+                groups = design.by.matrix(history.covariates, len(history))[row].T[:, :, None]
+                forms = [(x * group, z * group) for x, z in forms for group in groups]
+            pairs += forms
+        return Features(*(np.concatenate(side, axis=1) for side in zip(*pairs, strict=True)))
+
+    def changes(self, history: History) -> Floats:
+        """(rows, most) the times at which a carried value changes, and with it the hazard; padded with infinity."""
+        row, time = history.changes(self.carried)
+        column = np.arange(len(row)) - np.searchsorted(row, row)
+        padded = np.full((len(history), column.max(initial=-1) + 1), np.inf)
+        padded[row, column] = time
+        return padded
 
 
 def consecutive(sizes: tuple[int, ...] | list[int]) -> list[slice]:
@@ -163,11 +226,11 @@ def _associations(
     found: dict[str, list[Floats]] = {}
     if "slope" in wanted:
         centre = np.maximum(time, step)
-        before, after = (design.matrices(history, row, centre + shift) for shift in (-step, step))
+        before, after = (design.matrices(history, row, centre + shift, before=time) for shift in (-step, step))
         found["slope"] = [(high - low) / (2 * step) for low, high in zip(before, after, strict=True)]
         found["value"] = [(high + low) / 2 for low, high in zip(before, after, strict=True)]
     elif "value" in wanted:
-        found["value"] = list(design.matrices(history, row, time))
+        found["value"] = list(design.matrices(history, row, time, before=time))
     if "area" in wanted:
         nodes, weights = legendre(_AREA_NODES)
         along = design.matrices(history, row.repeat(_AREA_NODES), np.outer(time, nodes).ravel())

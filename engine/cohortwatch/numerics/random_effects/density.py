@@ -11,6 +11,8 @@ from cohortwatch.numerics.arrays import Floats, Ints
 from cohortwatch.numerics.random_effects.mode import LARGEST_EXPONENT, exp, kernel, look_up
 from cohortwatch.numerics.random_effects.terms import (
     CENSORED,
+    COUNT,
+    COUNT_SCORE,
     HAPPENED,
     INTERVAL,
     LOGISTIC,
@@ -118,6 +120,14 @@ def add_other_terms(
                 odds = exp(-slopes[n, m])
                 product[m] *= 1 + odds
                 slopes[n, m] = odds / (1 + odds)
+        elif kind in (COUNT, COUNT_SCORE):
+            y = terms.y[j]
+            for m in range(size):
+                odds = exp(slopes[n, m])
+                softplus, slope = math.log1p(odds), y - (y + df) * odds / (1 + odds)
+                if kind == COUNT:
+                    total[m] += y * slopes[n, m] - (y + df) * softplus
+                slopes[n, m] = slope if kind == COUNT else -df * softplus - slope
         elif kind == SURVIVED:
             for m in range(size):
                 slopes[n, m] = -exp(slopes[n, m])

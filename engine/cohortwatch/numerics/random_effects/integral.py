@@ -187,5 +187,5 @@ def load_kernels() -> None:
     none, empty = np.zeros(0, np.intp), np.zeros(0)
     blocks = np.zeros((0, 2), np.intp), empty, np.zeros((0, 0, 3))
     onsets = Onsets(np.zeros(1, np.intp), none, empty, np.zeros(0, bool))
-    nobody = Terms(np.zeros(1, np.intp), none, none, none, empty, empty, np.zeros((0, 1)), *blocks, onsets)
+    nobody = Terms(np.zeros(1, np.intp), none, none, none, empty, empty, np.zeros((0, 1)), *blocks, onsets, empty)
     posterior_points(nobody, np.eye(1), (np.zeros((1, 1, 1)), np.zeros((1, 1))), none)

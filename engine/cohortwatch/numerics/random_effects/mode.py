@@ -9,6 +9,8 @@ from cohortwatch.numerics.arrays import Floats, Ints
 from cohortwatch.numerics.kernels import compiled
 from cohortwatch.numerics.random_effects.terms import (
     CENSORED,
+    COUNT,
+    COUNT_SCORE,
     HAPPENED,
     INTERVAL,
     LOGISTIC,
@@ -153,6 +155,12 @@ def _expand(
         elif kind == CENSORED:
             f, slope, second = look_up(terms.tables, block, x)
             curve = max(-second, slope * slope / 4 if second > 0 else 0.0)
+        elif kind == COUNT:
+            chance, trials = 1 / (1 + exp(-x)), terms.y[j] + terms.df[block]
+            f = terms.y[j] * x - trials * math.log1p(exp(x))
+            slope, curve = terms.y[j] - trials * chance, trials * chance * (1 - chance)
+        elif kind == COUNT_SCORE:
+            f, slope, curve = 0.0, 0.0, 0.0
         elif kind == INTERVAL:
             hazard, s = exp(x), terms.onsets.of_term[j] - first_onset
             f, slope, curve = 0.0, hazard * work[1, s], hazard * work[2, s]

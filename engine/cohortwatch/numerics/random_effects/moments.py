@@ -5,7 +5,7 @@ import numpy as np
 from cohortwatch.numerics.arrays import Floats, Ints
 from cohortwatch.numerics.random_effects.density import argument
 from cohortwatch.numerics.random_effects.mode import kernel, solve
-from cohortwatch.numerics.random_effects.terms import NORMAL, Terms
+from cohortwatch.numerics.random_effects.terms import COUNT_SCORE, NORMAL, Terms
 
 
 @kernel
@@ -86,6 +86,8 @@ def apply_control_variates(
             for k in range(q):
                 residual[k, a] -= precision[a, c] * (centre[c] * moments[q, k] + moments[c, k])
     for j in own:
+        if terms.kind[j] == COUNT_SCORE:
+            continue
         for a in range(terms.columns[terms.block[j], 0], terms.columns[terms.block[j], 1]):
             residual[q, a] += z[j, a] * scores_of_terms[j]
             for k in range(q):

@@ -65,8 +65,12 @@ def legendre(order: int) -> tuple[Floats, Floats]:
 
 
 def panel_nodes(start: Floats, stop: Floats, breaks: Floats, order: int) -> tuple[Ints, Floats, Floats]:
-    """The interval, time and weight of each node on the intervals (start, stop], cut into panels at `breaks`."""
-    edges = np.clip(np.r_[-np.inf, breaks, np.inf], start[:, None], stop[:, None])
+    """The interval, time and weight of each node on the intervals (start, stop], cut into panels at `breaks`.
+
+    Those are in order, and either (k,) for all or (intervals, k).
+    """
+    infinity = np.full((*breaks.shape[:-1], 1), np.inf)
+    edges = np.clip(np.concatenate([-infinity, breaks, infinity], axis=-1), start[:, None], stop[:, None])
     widths = np.diff(edges)
     interval, panel = np.nonzero(widths > 0)
     nodes, weights = legendre(order)

@@ -19,6 +19,8 @@ SURVIVED = 4  # -exp(x): a node of a cumulative hazard
 HAPPENED = 5  # x: the log hazard at an exactly dated event
 INTERVAL = 6  # exp(x): a node of the cumulative hazard over an interval that may hold an event; see `Onsets`
 ROBUST = 7  # -|x| - 2 log(1 + exp(-|x|)): the logistic density, whose pull is bounded but never reverses
+COUNT = 8  # y x - (y + df) log(1 + exp(x)): the negative binomial of size df, with x = log(mean / df)
+COUNT_SCORE = 9  # adds nothing; in place of f' it gives the derivative of its COUNT by log df
 
 TABLE_LIMIT = 30.0
 TABLE_STEP = 0.01
@@ -44,7 +46,8 @@ class Onsets(NamedTuple):
 class Terms(NamedTuple):
     """Subject i has the terms order[first[i]:first[i + 1]]. A block is a marker or a cause.
 
-    kind, block, factor, offset: (terms,). z: (terms, effects), zero outside its block's `columns` (blocks, 2).
+    kind, block, factor, offset, and the y of a count: (terms,).
+    z: (terms, effects), zero outside its block's `columns` (blocks, 2).
     df: (blocks,). tables: (blocks, grid, 3), from `censoring_table`.
     """
 
@@ -59,6 +62,7 @@ class Terms(NamedTuple):
     df: Floats
     tables: Floats
     onsets: Onsets
+    y: Floats
 
 
 @lru_cache(maxsize=32)

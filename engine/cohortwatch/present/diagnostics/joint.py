@@ -24,18 +24,18 @@ _FEWEST_FOLLOWED = 10
 def sections(fit: JointFit, cohort: Cohort) -> list[Section]:
     rng = np.random.default_rng(0)
     some = some_people(cohort, rng)
-    markers, incidence = against_simulation(fit, some, rng)
     errors = residuals(fit, some, rng)
     notes = [f"The markers are checked on {MOST_PEOPLE:,} people drawn at random."] * (len(some) < len(cohort))
     measured = [marker for marker in fit.spec.markers if len(errors[marker.name]) > 1]
-    simulated = [_course(cohort, marker, markers[markers["marker"] == marker.name]) for marker in measured]
+    text = "New people cannot be simulated: the model does not say how last(x) changes."
+    charts = []
+    if not fit.spec.carried:
+        markers, incidence = against_simulation(fit, some, rng)
+        simulated = [_course(cohort, marker, markers[markers["marker"] == marker.name]) for marker in measured]
+        charts = [_incidence(cohort, incidence), *simulated]
+        text = "New people were simulated from the model, with this cohort's values at entry. They should look like it."
     return [
-        Section(
-            "Observed against simulated",
-            "New people were simulated from the model, with this cohort's values at entry. They should look like it.",
-            charts=[_incidence(cohort, incidence), *simulated],
-            notes=notes,
-        ),
+        Section("Observed against simulated", text, charts=charts, notes=notes),
         Section(
             "Residuals",
             "How far each value lies from the person's own course, scaled to be standard normal if the model is right.",

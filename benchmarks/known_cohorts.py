@@ -1,0 +1,66 @@
+"""Cohorts with known parameters, to test and time discrete markers, imputation and interval censoring."""
+
+import numpy as np
+import pandas as pd
+
+import cohortwatch as cw
+from cohortwatch.cohort.asking import ask
+from cohortwatch.cohort.question import Question
+from cohortwatch.cohort.records import Metadata, make_records
+
+DATED = Question(events={"relapse": (1,)}, no_event=(0,))
+_COMMON = {"x": 0.5, "value(y)": 0.4, "Intercept": 0.5, "time": 0.2}
+DISCRETE = {
+    "ordinal": _COMMON | {"cut 2|3": 1.5, "cut 3|4": 3.0, "sd(Intercept)": 1.5},
+    "count": _COMMON | {"residual dispersion": 0.4, "sd(Intercept)": 0.8},
+}
+REGRESSION = {"x": 0.5, "z": -0.4, "group[b]": 0.3, "group[c]": 0.6}
+
+
+def discrete_marker(distribution: str, people: int, seed: int) -> cw.Cohort:
+    """Yearly values of a marker `y` with a random level, whose hazard rises with it."""
+    rng, true = np.random.default_rng(seed), DISCRETE[distribution]
+    x, level = rng.normal(size=people), rng.normal(true["Intercept"], true["sd(Intercept)"], people)
+    rate, growth = 0.05 * np.exp(true["x"] * x + true["value(y)"] * level), true["value(y)"] * true["time"]
+    onset, lost = np.log1p(growth * rng.exponential(size=people) / rate) / growth, rng.uniform(3, 9, people)
+    subjects = pd.DataFrame({"id": range(people), "x": x, "end": np.minimum(onset, lost), "status": 1 * (onset < lost)})
+    person, time = np.nonzero(np.arange(9) < subjects[["end"]].to_numpy())
+    linear_predictor = level[person] + true["time"] * time
+    if distribution == "ordinal":
+        y = 1 + np.digitize(rng.logistic(linear_predictor), [0, true["cut 2|3"], true["cut 3|4"]])
+    else:
+        dispersion = true["residual dispersion"]
+        y = rng.poisson(rng.gamma(1 / dispersion, dispersion * np.exp(linear_predictor)))
+    return ask(make_records(Metadata(), subjects, pd.DataFrame({"id": person, "time": time, "y": y})), DATED)
+
+
+def _regression(people: int, rng: np.random.Generator) -> pd.DataFrame:
+    """Correlated covariates, and a Weibull `onset`."""
+    x = rng.normal(size=people)
+    z, group = 0.6 * x + 0.8 * rng.normal(size=people), np.digitize(rng.logistic(x / 2), [-0.7, 0.7])
+    log_ratio = REGRESSION["x"] * x + REGRESSION["z"] * z + REGRESSION["group[b]"] * group
+    onset = 9 * (rng.exponential(size=people) * np.exp(-log_ratio)) ** (1 / 1.3)
+    return pd.DataFrame({"id": range(people), "x": x, "z": z, "group": np.array(list("abc"))[group], "onset": onset})
+
+
+def missing_covariates(people: int, seed: int) -> cw.Cohort:
+    """`x` is missing at random, far more often given an event and a high `z`, which biases complete cases."""
+    rng = np.random.default_rng(seed)
+    table, lost = _regression(people, rng), rng.uniform(2, 10, people)
+    onset = table.pop("onset")
+    table = table.assign(end=np.minimum(onset, lost), status=1 * (onset < lost))
+    table["x"] = table["x"].mask(rng.random(people) < 0.15 + 0.5 * table["status"] * (table["z"] > 0))
+    table["group"] = table["group"].mask(rng.random(people) < 0.15)
+    return ask(make_records(Metadata(), table), DATED)
+
+
+def biopsied(people: int, seed: int, sensitivity: float = 1.0) -> cw.Cohort:
+    """Biopsies about every three years, at which midpoints are poor dates."""
+    rng = np.random.default_rng(seed)
+    table, end = _regression(people, rng), rng.uniform(4, 14, people)
+    when = np.cumsum(rng.uniform(1, 5, (people, 10)), axis=1)
+    positive = (when >= table.pop("onset").to_numpy()[:, None]) & (rng.random(when.shape) < sensitivity)
+    person, number = np.nonzero((when < end[:, None]) & (positive.cumsum(axis=1) - positive == 0))
+    biopsies = pd.DataFrame({"id": person, "time": when[person, number], "result": 1 * positive[person, number]})
+    keys = {"biopsy_events": {"progression": (1,)}, "biopsy_no_event": (0,), "biopsy_sensitivity": sensitivity}
+    return ask(make_records(Metadata(), table.assign(end=end), None, biopsies), Question.model_validate(keys))

@@ -1,0 +1,71 @@
+"""Delayed entry, covariates that change, strata, a formula for each cause, groups, and rounded times."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import cohortwatch as cw
+from cohortwatch.models.fit_file import fit_from_bytes, fit_to_bytes
+
+PEOPLE, VISITS, JMBAYES2 = (
+    pd.read_csv(Path(__file__).parent / "peer" / f"{name}.csv") for name in ("people", "visits", "results")
+)
+Y = {"name": "y", "distribution": "normal"}
+
+
+def load(people=PEOPLE, visits=VISITS, events=None, **keys):
+    events = events or {"relapse": [1]}
+    return cw.load(subjects=people, visits=visits, end="end", outcome="status", events=events, no_event=[0], **keys)
+
+
+@pytest.fixture(scope="module")
+def by_age():
+    marker = Y | {"fixed": "time + last(drug)", "association_by": "sex"}
+    return cw.fit(load(origin="age"), family="joint", covariates="sex + last(drug)", markers=[marker])
+
+
+def test_origin_last_and_groups_agree_with_a_counting_process_fit_of_jmbayes2(by_age):
+    ours = by_age.estimates.iloc[: len(JMBAYES2)]
+    assert ours["term"].tolist()[:4] == ["sex[m]", "last(drug)", "value(y)", "value(y):sex[m]"]
+    assert (np.abs(ours["estimate"] - JMBAYES2["estimate"]) / JMBAYES2["se"]).max() < 0.3
+    assert_allclose(ours["se"], JMBAYES2["se"], rtol=0.15)
+
+
+def test_risks_rise_with_age_and_hold_the_last_value(by_age):
+    fit = fit_from_bytes(fit_to_bytes(by_age.result.fit))
+    people = pd.DataFrame({"id": [1, 2, 3, 4], "age": [55, 65, 65, 95], "sex": "f", "end": 9, "status": 0})
+    visits = people[["id"]].merge(pd.DataFrame({"time": [0, 1, 2], "y": 0.0, "drug": 0}), how="cross")
+    visits.loc[(visits["id"] == 3) & (visits["time"] == 2), "drug"] = 1
+    young, old, treated_later, unheard_of = fit.predict(load(people, visits).history(1.5), [2])["risk"]
+    assert young < old / 1.5
+    assert treated_later == pytest.approx(old)
+    assert np.isnan(unheard_of)
+    assert by_age.charts()
+
+
+def test_strata_and_a_formula_for_each_cause_give_each_group_its_incidence():
+    rng = np.random.default_rng(0)
+    people = PEOPLE.assign(centre=np.where(rng.random(len(PEOPLE)) < 0.2 + 0.6 * (PEOPLE["end"] < 2), "A", "B"))
+    people["status"] *= 1 + (rng.random(len(people)) < 0.3)
+    cohort = load(people, events={"relapse": [1], "death": [2]})
+    formulas = {"covariates": "sex + strata(centre)", "cause_covariates": {"death": "age"}}
+    model = cw.fit(cohort, family="joint", markers=[Y], **formulas)
+    terms = model.estimates.groupby("part")["term"].agg(list)
+    assert (terms["event"], terms["death"]) == (["sex[m]", "value(y)"], ["age", "value(y)"])
+    for fit in (model.result.fit, model.result.fit.recalibrated(cohort)):
+        for centre in "AB":
+            group = cohort.take(cohort.covariates["centre"] == centre)
+            risk = fit.predict(group.history(0), [2], bands=False).query("outcome == 'relapse'")["risk"].mean()
+            assert risk == pytest.approx(cw.cumulative_incidence(group, [2])["incidence"][0], abs=0.03)
+
+
+@pytest.mark.parametrize("unit, year", [("years", 1), ("days", 365.25)])
+def test_follow_up_in_whole_years_gives_the_observed_incidence(unit, year):
+    people = PEOPLE.assign(end=np.round(np.ceil(PEOPLE["end"]) * year))
+    cohort = load(people, VISITS.assign(time=np.round(VISITS["time"] * year)), time_unit=unit)
+    model, times = cw.fit(cohort, family="joint", markers=[Y]), np.round(np.array([1, 3]) * year)
+    risks = model.predict(0, times.tolist()).groupby("horizon")["risk"].mean()
+    assert_allclose(risks, cw.cumulative_incidence(cohort, times)["incidence"], atol=0.02)
