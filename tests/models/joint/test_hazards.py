@@ -21,17 +21,23 @@ def load(people=PEOPLE, visits=VISITS, events=None, **keys):
     return cw.load(subjects=people, visits=visits, end="end", outcome="status", events=events, no_event=[0], **keys)
 
 
+def with_drug(origin, drug=" + last(drug)"):
+    marker = Y | {"fixed": "time" + drug, "association_by": "sex"}
+    return cw.fit(load(origin=origin), family="joint", covariates="sex" + drug, markers=[marker])
+
+
 @pytest.fixture(scope="module")
 def by_age():
-    marker = Y | {"fixed": "time + last(drug)", "association_by": "sex"}
-    return cw.fit(load(origin="age"), family="joint", covariates="sex + last(drug)", markers=[marker])
+    return with_drug("age")
 
 
-def test_origin_last_and_groups_agree_with_a_counting_process_fit_of_jmbayes2(by_age):
-    ours = by_age.estimates.iloc[: len(JMBAYES2)]
-    assert ours["term"].tolist()[:4] == ["sex[m]", "last(drug)", "value(y)", "value(y):sex[m]"]
-    assert (np.abs(ours["estimate"] - JMBAYES2["estimate"]) / JMBAYES2["se"]).max() < 0.3
-    assert_allclose(ours["se"], JMBAYES2["se"], rtol=0.15)
+@pytest.mark.parametrize("case, origin, drug", [("age", "age", ""), ("entry", "", " + last(drug)")])
+def test_origin_last_and_groups_agree_with_counting_process_fits_of_jmbayes2(case, origin, drug):
+    theirs = JMBAYES2[JMBAYES2["case"] == case].reset_index()
+    ours = with_drug(origin, drug).estimates.iloc[: len(theirs)]
+    assert {"value(y):sex[m]", *["last(drug)"] * bool(drug)} <= set(ours["term"])
+    assert (np.abs(ours["estimate"] - theirs["estimate"]) / theirs["se"]).max() < 0.3
+    assert_allclose(ours["se"], theirs["se"], rtol=0.15)
 
 
 def test_risks_rise_with_age_and_hold_the_last_value(by_age):

@@ -25,9 +25,14 @@ visits$reached <- visits$age + visits$time
 long <- tmerge(people[1:3], people, id = id, dead = event(end, status))
 changes <- visits[!duplicated(visits[c("id", "drug")]), ]
 long <- tmerge(long, changes, id = id, drug = tdc(time, drug))
-long$start <- long$age + long$tstart; long$stop <- long$age + long$tstop
-mixed <- lme(y ~ I(reached - age) + drug, visits, random = ~ I(reached - age) | id)
-cox <- coxph(Surv(start, stop, dead) ~ sex + drug, long)
-fit <- jm(cox, mixed, time_var = "reached", functional_forms = ~ value(y) * sex - sex, n_chains = 1, n_iter = 6000, n_burnin = 1000)
-table <- with(summary(fit), rbind(Survival[1:2], Outcome1[1:2]))
-write.csv(data.frame(term = rownames(table), estimate = table$Mean, se = table$StDev), "results.csv", row.names = FALSE)
+estimates <- function(case, cox, mixed, time_var) {
+  fit <- jm(cox, mixed, time_var = time_var, functional_forms = ~ value(y) * sex - sex, n_chains = 1, n_iter = 7000, n_burnin = 1000)
+  table <- with(summary(fit), rbind(Survival[1:2], Outcome1[1:2]))
+  data.frame(case, term = rownames(table), estimate = table$Mean, se = table$StDev)
+}
+# Where a person's first time is not zero, JMbayes2 0.6-5 reads a changing covariate from his next row.
+# So the drug is compared on the scale of time since entry.
+write.csv(row.names = FALSE, file = "results.csv", rbind(
+  estimates("age", coxph(Surv(age, age + end, status) ~ sex, people), lme(y ~ I(reached - age), visits, ~ I(reached - age) | id), "reached"),
+  estimates("entry", coxph(Surv(tstart, tstop, dead) ~ sex + drug, long), lme(y ~ time + drug, visits, ~ time | id), "time")
+))
