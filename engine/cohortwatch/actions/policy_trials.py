@@ -8,7 +8,7 @@ from cohortwatch.base import Frozen, short_id
 from cohortwatch.errors import SpecError
 from cohortwatch.models.contract import simulator_of
 from cohortwatch.models.joint.result import JointFit
-from cohortwatch.models.registry import covariates_of
+from cohortwatch.models.registry import inputs_of
 from cohortwatch.parallel import Progress
 from cohortwatch.schedules.policies import Planning, Policy
 from cohortwatch.schedules.protocols import SurveillanceProtocol
@@ -39,7 +39,7 @@ def population_of(store: Store, run_id: str, protocol: SurveillanceProtocol) -> 
     if (simulator := simulator_of(run.fit)) is None:
         raise SpecError("People are simulated from a joint model, and this model has none. Fit a joint model for this.")
     fit, entry = cast(JointFit, simulator), fitted_cohort(store, run).covariates
-    entry = entry[sorted(covariates_of(fit.spec) & set(entry))].reset_index(drop=True)
+    entry = entry[sorted(inputs_of(fit) & set(entry))].dropna().reset_index(drop=True)
     return Population(fit, fit.spec.model_copy(update={"inference": "likelihood"}), protocol, entry)
 
 

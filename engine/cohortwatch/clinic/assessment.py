@@ -21,7 +21,7 @@ from cohortwatch.errors import CohortwatchError, SpecError
 from cohortwatch.models.contract import Fit, GivesCurves
 from cohortwatch.models.misses import refit_cautions
 from cohortwatch.models.new_data import check_names_and_units
-from cohortwatch.models.registry import covariates_of
+from cohortwatch.models.registry import inputs_of
 from cohortwatch.schedules.applying import compared_with
 from cohortwatch.schedules.cohort import next_biopsies
 from cohortwatch.schedules.policies import DecisionState, Planning
@@ -142,11 +142,17 @@ def assess(
         return Assessment(patient, protocol, rules=rules)
     fit, fitted = run.fit, fitted_cohort(store, run)
     model = RiskModel.of(fit, fitted)
-    needed = sorted(covariates_of(fit.spec) & set(fitted.covariates))
+    needed = sorted(inputs_of(fit) & set(fitted.covariates))
     if lacking := _lacking(patient, model, needed):
         return Assessment(patient, protocol, rules=rules, warnings=(f"No risk is shown: the model needs {lacking}.",))
 
-    warnings = _doubts(patient, fit, fitted, needed)
+    known = patient.history.covariates.reindex(columns=needed).iloc[0].notna()
+    warnings = _doubts(patient, fit, fitted, known.index[known].tolist())
+    if not known.all():
+        blank = ", ".join(map(patient.about.name, known.index[~known]))
+        warnings.append(f"Not recorded: {blank}. This risk rests on imputed values, and its band is wider for that.")
+    if held := fit.spec.carried:
+        warnings.append(f"This risk takes the last {' and '.join(map(patient.about.name, held))} to stay as it is.")
     found, planning = Assessment(patient, protocol, model, rules=rules), None
     try:
         check_names_and_units(fit, patient.about, fitted)
@@ -190,10 +196,12 @@ def awaited_biopsies(records: Records, patient: Patient) -> list[str]:
 def _lacking(patient: Patient, model: RiskModel, covariates: list[str]) -> str:
     """What the model needs and the patient has not, in words."""
     known = patient.history.covariates.reindex(columns=covariates).iloc[0]
-    if missing := known.index[known.isna()].tolist():
+    if (missing := known.index[known.isna()].tolist()) and not model.fit.spec.impute:
         return ", ".join(map(patient.about.name, missing))
     if model.has_inputs(patient.history).item():
         return ""
+    if unseen := [name for name in model.fit.spec.carried if np.isinf(patient.history.first_seen([name]).item())]:
+        return f"a result of {' and '.join(map(patient.about.name, unseen))}"
     return f"a result of {' or '.join(map(patient.about.name, model.fit.spec.marker_names))}"
 
 

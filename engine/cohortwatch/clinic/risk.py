@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from cohortwatch.clinic.unusable import unusable_values
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
-from cohortwatch.models.contract import DiscountsValues, Fit, risk_table
+from cohortwatch.models.contract import IMPUTED, DiscountsValues, Fit, Imputes, risk_table
 from cohortwatch.models.needs import Need, needs_of
 from cohortwatch.models.reach import reach
 from cohortwatch.models.registry import inputs_of
@@ -63,7 +63,7 @@ class RiskModel:
             if usable.any():
                 limits[usable] = self._predict(history.take(usable), (), bands)
             left = (self.target.horizon or np.nan) - history.as_of[:, None]
-            return risk_table(history, left, outcomes, *np.moveaxis(limits, -1, 0))
+            return self._table(history, left, limits)
 
         asked = np.asarray(horizons, dtype=float)
         ahead = np.where(usable[:, None], self.ahead(history.as_of[:, None], asked), np.nan)
@@ -76,7 +76,7 @@ class RiskModel:
             if (rows := wanted.any(axis=1)).any():
                 predicted = self._predict(history.take(rows), batch.tolist(), bands)
                 limits[wanted] = predicted[np.nonzero(wanted[rows])[0], np.searchsorted(batch, ahead[wanted])]
-        return risk_table(history, np.fmin(ahead, asked), outcomes, *np.moveaxis(limits, -1, 0))
+        return self._table(history, np.fmin(ahead, asked), limits)
 
     def event_risks(self, history: History, horizon: float, bands: bool = False) -> pd.DataFrame:
         """The lines of `risks` for the event of interest at one horizon, by id."""
@@ -105,13 +105,20 @@ class RiskModel:
         return np.where(left > LEAST_SHARE * longest, np.where(horizon <= left, horizon, cut), np.nan)
 
     def has_inputs(self, history: History) -> Mask:
-        """Which rows have all of the model's covariates and, if it has markers, a value of one of them."""
+        """Which rows have each covariate that the model does not impute, and the values that it needs from visits."""
         spec, covariates = self.fit.spec, history.covariates
-        complete = covariates[sorted(inputs_of(self.fit) & set(covariates))].notna().all(axis=1).to_numpy(bool)
+        needed = [] if spec.impute else sorted(inputs_of(self.fit) & set(covariates))
+        complete = covariates[needed].notna().all(axis=1).to_numpy(bool)
         usable = complete & spec.has_values(history)
         if self.needs is not None:
             usable[unusable_values(self.fit, self.needs, history)["row"].to_numpy(int)] = False
         return usable
+
+    def _table(self, history: History, horizons: Floats, limits: Floats) -> pd.DataFrame:
+        table = risk_table(history, horizons, self.fit.summary.outcomes, *np.moveaxis(limits, -1, 0))
+        if isinstance(self.fit, Imputes):
+            table[IMPUTED] = self.fit.imputed(history).repeat(limits.shape[1] * limits.shape[2])
+        return table
 
     def _predict(self, history: History, horizons: Sequence[float], bands: bool) -> Floats:
         """(rows, horizons, outcomes, LIMITS)"""

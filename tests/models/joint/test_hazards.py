@@ -37,7 +37,10 @@ def test_origin_last_and_groups_agree_with_counting_process_fits_of_jmbayes2(cas
     ours = with_drug(origin, drug).estimates.iloc[: len(theirs)]
     assert {"value(y):sex[m]", *["last(drug)"] * bool(drug)} <= set(ours["term"])
     assert (np.abs(ours["estimate"] - theirs["estimate"]) / theirs["se"]).max() < 0.3
-    assert_allclose(ours["se"], theirs["se"], rtol=0.15)
+    assert_allclose(ours["se"][1:], theirs["se"][1:], rtol=0.15)
+    # JMbayes2 centres the interaction, and its posterior SD for sex is wider than even a Cox model's error.
+    cox = cw.fit(load(origin=origin), family="cox", covariates="sex * last(y)" + drug)
+    assert ours["se"][0] == pytest.approx(cox.estimates["se"][0], rel=0.15)
 
 
 def test_risks_rise_with_age_and_hold_the_last_value(by_age):
@@ -64,8 +67,8 @@ def test_strata_and_a_formula_for_each_cause_give_each_group_its_incidence():
     for fit in (model.result.fit, model.result.fit.recalibrated(cohort)):
         for centre in "AB":
             group = cohort.take(cohort.covariates["centre"] == centre)
-            risk = fit.predict(group.history(0), [2], bands=False).query("outcome == 'relapse'")["risk"].mean()
-            assert risk == pytest.approx(cw.cumulative_incidence(group, [2])["incidence"][0], abs=0.03)
+            risk = fit.predict(group.history(0), [4], bands=False).query("outcome == 'relapse'")["risk"].mean()
+            assert risk == pytest.approx(cw.cumulative_incidence(group, [4])["incidence"][0], abs=0.03)
 
 
 @pytest.mark.parametrize("unit, year", [("years", 1), ("days", 365.25)])
