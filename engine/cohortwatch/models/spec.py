@@ -184,6 +184,8 @@ class ModelSpec(Frozen):
         settings: dict[str, Any] = {"choose": cls.choices} | presets.MARKERS.get(name.lower(), {})
         if variable.is_yes_no:
             settings = {"direction": settings.get("direction"), "distribution": "binary", "random": "1", "choose": ()}
+        elif variable.kind in ("ordered", "count") and "distribution" in cls.choices:
+            settings = {"distribution": "count" if variable.kind == "count" else "ordinal", "random": "1", "choose": ()}
         settings["choose"] = [one for one in settings["choose"] if one in cls.choices]
         return Marker(name=name, **{key: value for key, value in settings.items() if key in cls.marker_settings})
 

@@ -57,9 +57,11 @@ def test_risks_rise_with_age_and_hold_the_last_value(by_age):
 
 def test_strata_and_a_formula_for_each_cause_give_each_group_its_incidence():
     rng = np.random.default_rng(0)
-    people = PEOPLE.assign(centre=np.where(rng.random(len(PEOPLE)) < 0.2 + 0.6 * (PEOPLE["end"] < 2), "A", "B"))
+    faster = rng.random(len(PEOPLE)) < 0.5
+    people = PEOPLE.assign(centre=np.where(faster, "A", "B"), end=PEOPLE["end"] / (1 + faster))
+    visits = VISITS.assign(time=VISITS["time"] / (1 + faster[VISITS["id"] - 1]))
     people["status"] *= 1 + (rng.random(len(people)) < 0.3)
-    cohort = load(people, events={"relapse": [1], "death": [2]})
+    cohort = load(people, visits, events={"relapse": [1], "death": [2]})
     formulas = {"covariates": "sex + strata(centre)", "cause_covariates": {"death": "age"}}
     model = cw.fit(cohort, family="joint", markers=[Y], **formulas)
     terms = model.estimates.groupby("part")["term"].agg(list)
@@ -67,8 +69,8 @@ def test_strata_and_a_formula_for_each_cause_give_each_group_its_incidence():
     for fit in (model.result.fit, model.result.fit.recalibrated(cohort)):
         for centre in "AB":
             group = cohort.take(cohort.covariates["centre"] == centre)
-            risk = fit.predict(group.history(0), [4], bands=False).query("outcome == 'relapse'")["risk"].mean()
-            assert risk == pytest.approx(cw.cumulative_incidence(group, [4])["incidence"][0], abs=0.03)
+            risk = fit.predict(group.history(0), [2], bands=False).query("outcome == 'relapse'")["risk"].mean()
+            assert risk == pytest.approx(cw.cumulative_incidence(group, [2])["incidence"][0], abs=0.03)
 
 
 @pytest.mark.parametrize("unit, year", [("years", 1), ("days", 365.25)])
