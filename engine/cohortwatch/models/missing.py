@@ -150,7 +150,9 @@ def _outcome_columns(cohort: Cohort, markers: Sequence[str]) -> Floats:
         columns.append(cohort.origins)
     for name in markers:
         values = cohort.measurements[cohort.measurements["marker"] == name]
-        scores = pd.Series(ndtri(values["value"].rank().to_numpy() / (len(values) + 1))).groupby(values["subject"].array)
+        scores = pd.Series(ndtri(values["value"].rank().to_numpy() / (len(values) + 1))).groupby(
+            values["subject"].array
+        )
         summaries = scores.agg(["first", "mean", "last"]).reindex(range(len(cohort)))
         columns += [summaries["mean"].isna().to_numpy(), *summaries.fillna(0).to_numpy().T]
     x = np.array(columns, dtype=float).T

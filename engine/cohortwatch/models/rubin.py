@@ -1,8 +1,7 @@
 """Rubin's rules for pooling over multiple imputations (Rubin, 1987)."""
 
-from scipy.special import stdtrit
-
 import numpy as np
+from scipy.special import stdtrit
 
 from cohortwatch.models.contract import Estimate
 from cohortwatch.numerics.arrays import Floats

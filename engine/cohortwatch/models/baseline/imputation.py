@@ -5,13 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.errors import FitError, SpecError, listing
 from cohortwatch.models.baseline.inputs import SurvivalData, entry_design, studies_of
 from cohortwatch.models.baseline.spec import BaselineSpec
-from cohortwatch.models.contract import Estimate
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.numerics.arrays import Floats, Ints
 from cohortwatch.numerics.logistic import fit_multinomial, probabilities
@@ -89,5 +87,3 @@ def _grade_chances(sample: SurvivalData, codes: Ints, missing: Ints, rng: np.ran
     x = np.c_[sample.x, sample.time, np.eye(sample.study.max() + 1)[sample.study, 1:]]
     model = fit_multinomial(x[known], grade, len(codes), rng.exponential(size=len(known)) if rng else None)
     return probabilities(x[missing], model)
-
-

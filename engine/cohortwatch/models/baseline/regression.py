@@ -9,11 +9,11 @@ from scipy.linalg import block_diag
 from cohortwatch.base import Frozen
 from cohortwatch.errors import FitError, listing
 from cohortwatch.models.baseline.ensemble import PooledModels
-from cohortwatch.models.rubin import pooled
 from cohortwatch.models.baseline.inputs import SurvivalData
 from cohortwatch.models.baseline.selection import eliminate
 from cohortwatch.models.baseline.spec import RegressionSpec
 from cohortwatch.models.contract import Matrix
+from cohortwatch.models.rubin import pooled
 from cohortwatch.numerics import absolute_risk
 from cohortwatch.numerics.absolute_risk import Hazards, RiskInterval
 from cohortwatch.numerics.arrays import Array, Floats, Ints, Mask

@@ -3,8 +3,8 @@
 import numpy as np
 
 from cohortwatch.cohort.cohort import Cohort
-from cohortwatch.cohort.history import History
 from cohortwatch.cohort.episodes import Episodes
+from cohortwatch.cohort.history import History
 from cohortwatch.cohort.observation import PERFECT
 from cohortwatch.errors import DataError, SpecError
 from cohortwatch.models.cause_designs import CauseDesigns
@@ -15,9 +15,9 @@ from cohortwatch.models.joint.spec import JointSpec
 from cohortwatch.models.joint.structure import Cause, Structure
 from cohortwatch.models.markers import MarkerDesign, learn_marker, values_of
 from cohortwatch.models.mixed_markers import in_plain_words
+from cohortwatch.numerics.arrays import Floats
 from cohortwatch.numerics.mixed.identification import variances_identified
 from cohortwatch.numerics.mixed.sums import Unidentified
-from cohortwatch.numerics.arrays import Floats
 
 FEWEST_EVENTS = 5
 MOST_EFFECTS = 24
