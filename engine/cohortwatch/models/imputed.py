@@ -14,10 +14,19 @@ from cohortwatch.base import Frozen
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import people
-from cohortwatch.models.contract import IMPUTED, Z95, DiscountsValues, EndsWithFollowUp, Estimate, Fitter, Summary
+from cohortwatch.models.contract import (
+    IMPUTED,
+    Z95,
+    DiscountsValues,
+    EndsWithFollowUp,
+    Estimate,
+    Fitter,
+    Matrix,
+    Summary,
+)
 from cohortwatch.models.missing import Coding, Imputer, completed_for_fitting
 from cohortwatch.models.registry import FAMILIES, AnyFit, AnySpec, covariates_of, fit_model
-from cohortwatch.models.rubin import pooled, rubin
+from cohortwatch.models.rubin import pooled, pooled_covariance, rubin
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.numerics.arrays import Floats
 from cohortwatch.parallel import Progress, part_of
@@ -136,7 +145,24 @@ def _pooled(summaries: list[Summary]) -> Summary:
         estimates.append(_pooled_estimate(rows))
     notes = dict.fromkeys(note for summary in summaries for note in summary.notes)
     update = {"estimates": tuple(estimates), "log_likelihood": None, "diagnostics": {}, "notes": tuple(notes)}
-    return summaries[0].model_copy(update=update)
+    return summaries[0].model_copy(update=update | _pooled_matrices(summaries, by_name) | {"quantiles": ()})
+
+
+def _pooled_matrices(summaries: list[Summary], by_name: list[dict[tuple[str, str], Estimate]]) -> dict[str, Any]:
+    """Each is given only if every fit has it for the same terms."""
+
+    def alike(matrices: list[Any]) -> bool:
+        return all(matrix and matrix.names == matrices[0].names for matrix in matrices)
+
+    pooled_ones: dict[str, Any] = {"covariance": None, "effects": None}
+    covariances: list[Any] = [summary.covariance for summary in summaries]
+    effects: list[Any] = [summary.effects for summary in summaries]
+    if alike(covariances) and (names := covariances[0].names):
+        estimates = np.array([[rows[name].estimate for name in names] for rows in by_name])
+        pooled_ones["covariance"] = Matrix.of(names, pooled_covariance(estimates, [one.values for one in covariances]))
+    if alike(effects):
+        pooled_ones["effects"] = Matrix.of(effects[0].names, np.mean([one.values for one in effects], axis=0))
+    return pooled_ones
 
 
 def _pooled_estimate(rows: list[Estimate]) -> Estimate:

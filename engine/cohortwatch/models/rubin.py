@@ -23,3 +23,9 @@ def pooled(part: str, term: str, estimates: Floats, variances: Floats) -> Estima
     return Estimate(
         part=part, term=term, estimate=estimate, se=variance**0.5, lower=estimate - half, upper=estimate + half
     )
+
+
+def pooled_covariance(estimates: Floats, covariances: list[Floats]) -> Floats:
+    """Rubin's total covariance of `estimates` (imputations, p)."""
+    count, spread = len(estimates), estimates - estimates.mean(axis=0)
+    return np.mean(covariances, axis=0) + (1 + 1 / count) * spread.T @ spread / max(count - 1, 1)

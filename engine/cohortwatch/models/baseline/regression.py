@@ -13,7 +13,7 @@ from cohortwatch.models.baseline.inputs import SurvivalData
 from cohortwatch.models.baseline.selection import eliminate
 from cohortwatch.models.baseline.spec import RegressionSpec
 from cohortwatch.models.contract import Matrix
-from cohortwatch.models.rubin import pooled
+from cohortwatch.models.rubin import pooled, pooled_covariance
 from cohortwatch.numerics import absolute_risk
 from cohortwatch.numerics.absolute_risk import Hazards, RiskInterval
 from cohortwatch.numerics.arrays import Array, Floats, Ints, Mask
@@ -228,9 +228,3 @@ def report(ensemble: PooledModels[Regression], sample: SurvivalData) -> dict[str
     log_likelihood = sum(fit.log_likelihood for fit in fits)
     aic = 2 * sum(fit.used.sum() for fit in fits) - 2 * log_likelihood
     return inference | {"log_likelihood": log_likelihood, "diagnostics": {"AIC": aic}}
-
-
-def pooled_covariance(estimates: Floats, covariances: list[Floats]) -> Floats:
-    """Rubin's total covariance of `estimates` (imputations, p)."""
-    count, spread = len(estimates), estimates - estimates.mean(axis=0)
-    return np.mean(covariances, axis=0) + (1 + 1 / count) * spread.T @ spread / max(count - 1, 1)
