@@ -117,6 +117,10 @@ def test_a_run_and_its_fit_file_give_the_same_estimates_and_risks(upgraded, rele
         np.testing.assert_allclose(fit.predict(history, [2.0], False)["risk"], risks["risk"], rtol=1e-5)
 
 
+def test_an_old_query_says_what_it_lost(upgraded):
+    assert load_account(upgraded, review_inputs(upgraded, "surveillance").snapshot.id).lost_counts() == {"value": 1}
+
+
 def test_runs_are_listed_and_the_approved_one_is_in_force(upgraded, printed):
     listed = {entry.id for cohort in ("exact", "surveillance") for entry in list_runs(upgraded, cohort)}
     assert listed == {run["id"] for run in printed["runs"].values()}

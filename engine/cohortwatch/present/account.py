@@ -10,6 +10,8 @@ from cohortwatch.present.section import Headline, Section, Table
 from cohortwatch.words import day
 
 PREVIEW_ROWS = 5
+# A laboratory may send every patient of the hospital.
+MOST_LOST_ROWS = 200
 
 
 def account_section(account: Account) -> Section:
@@ -55,7 +57,9 @@ def lost_table(account: Account) -> Table:
     """It names patients. Biopsies come first."""
     lost = account.lost.sort_values("lost", key=lambda kinds: kinds.map([BIOPSY, DETAIL, VALUE].index), kind="stable")
     rows = lost[["id", "lost", "value", "reason", "file", "row"]].assign(lost=lost["lost"].str.capitalize())
-    return Table("Set aside", rows.set_axis(["Id", "What", "Cell", "Why", "File", "Row"], axis=1).astype({"Row": str}))
+    rows = rows.set_axis(["Id", "What", "Cell", "Why", "File", "Row"], axis=1).astype({"Row": str})
+    more = f": the first {MOST_LOST_ROWS} of the query list's {len(rows):,}" if len(rows) > MOST_LOST_ROWS else ""
+    return Table(f"Set aside{more}", rows.head(MOST_LOST_ROWS))
 
 
 def query_list(account: Account) -> pd.DataFrame:
