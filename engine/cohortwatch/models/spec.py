@@ -250,7 +250,7 @@ class ModelSpec(Frozen):
 
     def idle_settings(self) -> dict[str, str]:
         """The settings that would do nothing, given the others, each with the reason."""
-        return {}
+        return {} if self.impute else {"imputations": "nothing is imputed without `impute`"}
 
     @property
     def rests_on_priors(self) -> bool:

@@ -1,6 +1,7 @@
 """The partial likelihoods of Cox and of Fine and Gray, by running sums: O(n p²) an iteration after one sort."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -23,6 +24,14 @@ class Evaluation:
     ratio: Floats
     hazard: Floats
     mean: Floats
+
+
+class Profiled(Protocol):
+    """A likelihood of the coefficients alone, with the baseline hazard profiled out."""
+
+    event: Mask
+
+    def evaluate(self, x: Floats, beta: Floats) -> Evaluation: ...
 
 
 class PartialLikelihood:
@@ -164,7 +173,7 @@ class Maximum:
     infinite: Mask
 
 
-def maximise(sets: PartialLikelihood, x: Floats, start: Floats | None = None) -> Maximum:
+def maximise(sets: Profiled, x: Floats, start: Floats | None = None) -> Maximum:
     """Newton's method with step halving, for standardised, independent columns."""
     beta = np.zeros(x.shape[1]) if start is None else start
     at = sets.evaluate(x, beta)
@@ -177,9 +186,7 @@ def maximise(sets: PartialLikelihood, x: Floats, start: Floats | None = None) ->
     return Maximum(beta, at, np.abs(step) > 1e-3)
 
 
-def _improve(
-    sets: PartialLikelihood, x: Floats, beta: Floats, step: Floats, best: float
-) -> tuple[Floats, Evaluation] | None:
+def _improve(sets: Profiled, x: Floats, beta: Floats, step: Floats, best: float) -> tuple[Floats, Evaluation] | None:
     for share in 0.5 ** np.arange(20):
         with np.errstate(all="ignore"):
             at = sets.evaluate(x, beta + share * step)

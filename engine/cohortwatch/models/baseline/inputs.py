@@ -13,6 +13,7 @@ from cohortwatch.errors import DataError, SpecError
 from cohortwatch.formula.design import Design, learn_design
 from cohortwatch.models.cause_designs import CauseDesigns
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
+from cohortwatch.numerics.interval_likelihood import Points
 from cohortwatch.numerics.survival import tie
 
 MOST_STUDIES = 30
@@ -30,6 +31,7 @@ class SurvivalData:
     x: the columns of `design`, which is the event of interest's, and then those of each of `cause_designs`.
     cause: 0 for censoring, else one more than the position in `causes`.
     time, entry: on the hazard's clock. `entry` is None without delayed entry. strata: (n, causes), or None.
+    points: of each cause that is fitted to the intervals between biopsies, and not to `time`.
     """
 
     design: Design
@@ -42,6 +44,8 @@ class SurvivalData:
     strata: Ints | None = None
     cause_designs: dict[str, Design] = field(default_factory=dict)
     rounding: Rounding | None = None
+    person: Ints | None = None
+    points: dict[str, Points] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -72,6 +76,7 @@ class SurvivalData:
             designs.strata(cohort.causes, episodes.columns, len(person)),
             designs.others,
             rounding(cohort),
+            person,
         )
         return data if entry is None else data.take(entry < time)
 

@@ -7,9 +7,10 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from cohortwatch.base import Frozen
-from cohortwatch.errors import FitError, listing
+from cohortwatch.errors import FitError, SpecError, listing
 from cohortwatch.models.baseline.ensemble import PooledModels
 from cohortwatch.models.baseline.inputs import SurvivalData
+from cohortwatch.models.baseline.intervals import Piecewise, Ratios
 from cohortwatch.models.baseline.selection import eliminate
 from cohortwatch.models.baseline.spec import RegressionSpec
 from cohortwatch.models.contract import Matrix
@@ -17,41 +18,28 @@ from cohortwatch.models.rubin import pooled, pooled_covariance
 from cohortwatch.numerics import absolute_risk
 from cohortwatch.numerics.absolute_risk import Hazards, RiskInterval
 from cohortwatch.numerics.arrays import Array, Floats, Ints, Mask
+from cohortwatch.numerics.interval_likelihood import IntervalLikelihood
 from cohortwatch.numerics.linear_algebra import independent
-from cohortwatch.numerics.partial_likelihood import Maximum, PartialLikelihood, maximise
+from cohortwatch.numerics.partial_likelihood import Maximum, PartialLikelihood, Profiled, maximise
 from cohortwatch.numerics.survival import TIED, reached, running, stacked
 
 KNOTS = 128
-LARGEST_LOG_RATIO = 100
+MOST_INTERVAL_STRATA = 50
 _NUDGE = 1e-4
 _ROWS_FOR_A_MEDIAN = 5000
 
 
-class Proportional(Frozen):
-    """One cause's model. A column that is not `used` has a coefficient of zero.
-
-    hazard, variance, mean: running sums, from zero and then at each of `times`, of the steps of the baseline hazard
+class Proportional(Ratios):
+    """hazard, variance, mean: running sums, from zero and then at each of `times`, of the steps of the baseline hazard
     (at `centre`), of their squares, and of each step times its risk set's mean covariates.
-    width: with strata, that of each one's stretch of `times` (see `stacked`). first_column: where its own begin in x.
+    width: with strata, that of each one's stretch of `times` (see `stacked`).
     """
 
-    centre: Array
-    coefficients: Array
-    covariance: Array
-    used: Array
     times: Array
     hazard: Array
     variance: Array
     mean: Array
-    log_likelihood: float
     width: float | None = None
-    first_column: int = 0
-
-    def centred(self, x: Floats) -> Floats:
-        return x[:, self.first_column : self.first_column + len(self.centre)] - self.centre
-
-    def ratio(self, x: Floats) -> Floats:
-        return np.exp(np.minimum(self.centred(x) @ self.coefficients, LARGEST_LOG_RATIO))
 
     def baseline(self, times: Floats, stratum: Ints | None) -> Floats:
         """Breslow's cumulative baseline hazard at `times` (n or 1, m)."""
@@ -73,7 +61,7 @@ class Proportional(Frozen):
 
 
 class Regression(Frozen):
-    causes: tuple[Proportional, ...]
+    causes: tuple[Proportional | Piecewise, ...]
     subdistribution: bool
     knots: Array
     notes: tuple[str, ...] = ()
@@ -111,13 +99,31 @@ def risk_sets(sample: SurvivalData, code: int, subdistribution: bool) -> Partial
     return PartialLikelihood(sample.time, event, competing, sample.entry, sample.strata, sample.heavy_ties)
 
 
+def _interval_likelihood(sample: SurvivalData, code: int) -> IntervalLikelihood:
+    assert sample.person is not None
+    strata = len(sample.design.stratum_names)
+    if strata > MOST_INTERVAL_STRATA:
+        raise SpecError(f"An event found by biopsy may have {MOST_INTERVAL_STRATA} strata, not {strata}. Group them.")
+    entry = np.zeros(len(sample.time)) if sample.entry is None else sample.entry
+    stratum = np.zeros_like(sample.cause) if sample.strata is None else sample.strata
+    points = sample.points[sample.causes[code - 1]]
+    return IntervalLikelihood(points, sample.person, entry, sample.time, sample.cause == code, stratum, strata)
+
+
 def learn(spec: RegressionSpec, sample: SurvivalData, seed: int, refit: bool) -> Regression:
     subdistribution = spec.family == "fine-gray"
     standardised = Standardised.of(sample.x)
-    causes, notes = [], []
+    causes: list[Proportional | Piecewise] = []
+    notes = []
     for code in range(1, len(sample.causes) + 1):
         own, first = sample.for_cause(code)
         columns = standardised.part(first, own.x.shape[1])
+        if own.causes[code - 1] in own.points and (own.cause == code).any():
+            likelihood = _interval_likelihood(own, code)
+            used, best, said = _estimate(spec, own, code, likelihood, columns.z, refit)
+            causes.append(columns.piecewise(likelihood.edges, used, best).model_copy(update={"first_column": first}))
+            notes += said
+            continue
         sets = risk_sets(own, code, subdistribution)
         used, best, said = _estimate(spec, own, code, sets, columns.z, refit)
         if sample.heavy_ties and not subdistribution:
@@ -131,7 +137,7 @@ def learn(spec: RegressionSpec, sample: SurvivalData, seed: int, refit: bool) ->
 
 
 def _estimate(
-    spec: RegressionSpec, sample: SurvivalData, code: int, sets: PartialLikelihood, z: Floats, refit: bool
+    spec: RegressionSpec, sample: SurvivalData, code: int, sets: Profiled, z: Floats, refit: bool
 ) -> tuple[Mask, Maximum, list[str]]:
     cause, names = sample.causes[code - 1], np.array(sample.design.names)
     used = independent(sets.evaluate(z, np.zeros(len(names))).information)
@@ -185,6 +191,21 @@ class Standardised:
     def part(self, first: int, count: int) -> "Standardised":
         own = slice(first, first + count)
         return Standardised(np.ascontiguousarray(self.z[:, own]), self.centre[own], self.scale[own])
+
+    def piecewise(self, edges: Floats, used: Mask, best: Maximum) -> Piecewise:
+        log_rates, place = best.at.hazard, np.eye(len(used))[used] / self.scale
+        back = block_diag(np.eye(len(log_rates)), place)
+        covariance = back.T @ np.linalg.pinv(best.at.mean, hermitian=True) @ back
+        return Piecewise(
+            centre=self.centre,
+            coefficients=best.beta @ place,
+            covariance=covariance[len(log_rates) :, len(log_rates) :],
+            used=used,
+            log_likelihood=best.at.log_likelihood,
+            edges=edges,
+            rates=np.exp(log_rates).reshape(-1, len(edges) - 1),
+            joint_covariance=covariance,
+        )
 
     def model(self, sets: PartialLikelihood, used: Mask, best: Maximum, refit: bool) -> Proportional:
         at, place = best.at, np.eye(len(used))[used]

@@ -8,7 +8,7 @@ from scipy.special import chdtrc, fdtrc
 from cohortwatch.formula.design import Design
 from cohortwatch.formula.formulas import Term, contains, term_name
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
-from cohortwatch.numerics.partial_likelihood import Maximum, PartialLikelihood, maximise
+from cohortwatch.numerics.partial_likelihood import Maximum, Profiled, maximise
 
 # The defaults of SAS's PHREG and STEPDISC.
 COX_LEVEL = 0.05
@@ -27,7 +27,7 @@ def _outermost(terms: Iterable[Term]) -> list[Term]:
 
 
 def eliminate(
-    rule: str, design: Design, sets: PartialLikelihood, z: Floats, used: Mask, best: Maximum
+    rule: str, design: Design, sets: Profiled, z: Floats, used: Mask, best: Maximum
 ) -> tuple[Mask, Maximum, list[str]]:
     """Backward elimination by "aic" or by Wald tests: the columns left, their fit, and the terms dropped."""
     dropped = []

@@ -4,6 +4,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.models.spec import CauseCovariates, ClassSpec, Duration, ModelSpec
 
 
@@ -45,7 +46,10 @@ class BaselineSpec(ModelSpec):
 
     def idle_settings(self) -> dict[str, str]:
         idle = {} if self.ungraded else {"grades": "it is for the event that `ungraded` names"}
-        return super().idle_settings() | idle
+        shared = super().idle_settings()
+        if self.imputes:
+            shared.pop("imputations", None)
+        return shared | idle
 
     @property
     def keeps_every_term(self) -> bool:
@@ -61,6 +65,10 @@ class BaselineSpec(ModelSpec):
 
     def diagnoses(self, causes: tuple[str, ...]) -> tuple[str, ...]:
         return self.grades or (tuple(name for name in causes if name != self.ungraded) if self.ungraded else causes[:1])
+
+    def fits_intervals(self, cohort: Cohort) -> bool:
+        """Whether an event that biopsies find is fitted as interval-censored. Otherwise it is given a date."""
+        return False
 
     @property
     def imputes(self) -> bool:
@@ -115,6 +123,11 @@ class CoxSpec(RegressionSpec):
     abilities = ("origin", "strata", "last", "cause_covariates")
 
     family: Literal["cox"] = "cox"
+
+    def fits_intervals(self, cohort: Cohort) -> bool:
+        """These options need a date. So do scans, which the dates allow for and the intervals do not."""
+        needs_dates = self.imputes or self.per_study or self.recalibrate or cohort.scans
+        return cohort.observation.interval_censored and not needs_dates
 
 
 class FineGraySpec(RegressionSpec):

@@ -1,7 +1,7 @@
 """Fitting and predicting for the four families that model the time to an event from values at entry."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -18,6 +18,7 @@ from cohortwatch.formula.formulas import is_strata, terms
 from cohortwatch.models.baseline.ensemble import PooledModels
 from cohortwatch.models.baseline.imputation import completed
 from cohortwatch.models.baseline.inputs import SurvivalData, studies_of
+from cohortwatch.models.baseline.intervals import biopsy_points
 from cohortwatch.models.baseline.recalibration import Recalibration, recalibrate
 from cohortwatch.models.baseline.spec import BaselineSpec, RegressionSpec
 from cohortwatch.models.cause_designs import CauseDesigns
@@ -32,6 +33,7 @@ from cohortwatch.parallel import Progress
 
 Spec = TypeVar("Spec", bound=BaselineSpec)
 Model = TypeVar("Model")
+_BETWEEN = "An event found by biopsy is interval-censored: the fit uses only that it began between two biopsies."
 
 
 class TimedFit(Frozen, Generic[Spec, Model]):
@@ -111,11 +113,17 @@ class Learner:
     def fit(self, spec: BaselineSpec, cohort: Cohort, seed: int, progress: Progress, start: Any) -> TimedFit[Any, Any]:
         study, studies = studies_of(spec.per_study, cohort)
         _check_options(spec, cohort)
-        episodes = Episodes.of(cohort, cohort.exact_times(), spec.carried)
+        between = spec.fits_intervals(cohort)
+        end = cohort.outcomes["end"].to_numpy(float) if between else cohort.exact_times()
+        episodes = Episodes.of(cohort, end, spec.carried)
         designs = CauseDesigns.learn(
             spec, cohort.causes, episodes.columns, len(episodes.person), start and start.designs
         )
         whole = SurvivalData.of(cohort, designs.design, study, designs.others, episodes)
+        if between:
+            whole = replace(
+                whole, points={name: biopsy_points(cohort, name) for name in cohort.observation.found_by_test}
+            )
         samples = list(completed(spec, whole, seed))
         models: list[list[Any]] = [[] for _ in studies]
         for done, (number, draw) in enumerate(np.ndindex(len(studies), len(samples))):
@@ -124,7 +132,7 @@ class Learner:
             models[number].append(self._learn(spec, own, studies[number], seed + done, start is not None))
         membership = fit_multinomial(whole.x, whole.study, len(studies))
         ensemble: PooledModels[Any] = PooledModels(studies=studies, models=models, membership=membership)
-        follow_up = min(episodes.stop[study[episodes.person] == one].max() for one in range(len(studies)))
+        follow_up = min(end[study == one].max() for one in range(len(studies)))
         recalibration = None
         if isinstance(spec, RegressionSpec) and spec.recalibrate:
             if spec.recalibrate > follow_up * (1 + TIED):
@@ -188,7 +196,11 @@ def _within(study: str, sentence: str) -> str:
 
 
 def _notes(spec: BaselineSpec, cohort: Cohort, ensemble: PooledModels[Any]) -> tuple[str, ...]:
-    notes = sampling_notes(cohort) + dating_notes(cohort) + hazard_notes(spec, cohort)
+    notes = (
+        sampling_notes(cohort)
+        + ([_BETWEEN] if spec.fits_intervals(cohort) else dating_notes(cohort))
+        + hazard_notes(spec, cohort)
+    )
     if spec.ungraded:
         notes.append(
             f"The grade of {(cohort.outcomes['cause'] == spec.ungraded).sum()} diagnoses ('{spec.ungraded}') was "

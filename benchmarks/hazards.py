@@ -1,0 +1,68 @@
+"""Delayed entry, changing covariates, imputation, interval censoring and discrete markers, against R on one thread."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import known_cohorts
+from benchmarks.harness import Measurement, against, run_r, seconds
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.models.registry import FAMILIES, fit_model
+
+PEER = Path(__file__).parent / "peers" / "hazards.R"
+REGRESSION = "x + z + group"
+
+
+def measure() -> Iterator[Measurement]:
+    FAMILIES["joint"].load()
+    for what, case, peer, cohort, settings in cases():
+        spec = FAMILIES[settings["family"]].spec.model_validate(settings)
+        taken = seconds(partial(fit_model, spec, cohort), 3)
+        yield against(f"{what}, {len(cohort):,} people", taken, peer_seconds(case, cohort), peer, 2)
+
+
+def cases() -> Iterator[tuple[str, str, str, Cohort, dict[str, Any]]]:
+    cox = {"family": "cox", "covariates": "x + last(y) + strata(centre)"}
+    yield "Cox with origin, strata and last", "counting", "tmerge and coxph", _by_age(20_000), cox
+    fine_gray = {"family": "fine-gray", "covariates": "x"}
+    yield "Fine-Gray with origin", "fine-gray", "finegray and coxph", _by_age(3_000, competing=True), fine_gray
+    cox = {"family": "cox", "covariates": REGRESSION}
+    missing = known_cohorts.missing_covariates(17_500, 1)
+    yield "Cox with 10 imputations", "imputation", "mice and coxph", missing, cox | {"impute": True}
+    yield "Interval-censored Cox", "intervals", "survreg", known_cohorts.biopsied(20_000, 1), cox
+    joint = {"family": "joint", "covariates": "x"}
+    marker = {"name": "y", "random": "1"}
+    yield (
+        "Joint model with origin",
+        "joint",
+        "JMbayes2",
+        _by_age(500),
+        joint | {"markers": [marker | {"transform": "sqrt"}]},
+    )
+    for distribution in known_cohorts.DISCRETE:
+        settings = joint | {"markers": [marker | {"distribution": distribution}]}
+        cohort = known_cohorts.discrete_marker(distribution, 500, 1)
+        yield f"Joint model of one {distribution} marker", distribution, "JMbayes2", cohort, settings
+
+
+def peer_seconds(case: str, cohort: Cohort) -> float | None:
+    with TemporaryDirectory() as folder:
+        pd.concat([cohort.covariates, cohort.outcomes], axis=1).to_csv(Path(folder, "people.csv"), index_label="id")
+        cohort.measurements[["id", "time", "value"]].to_csv(Path(folder, "visits.csv"), index=False)
+        return run_r(PEER, case, folder).get("fit")
+
+
+def _by_age(people: int, competing: bool = False) -> Cohort:
+    cohort, rng = known_cohorts.discrete_marker("count", people, 1), np.random.default_rng(1)
+    covariates = cohort.covariates.assign(age=rng.uniform(50, 70, people), centre=rng.choice(list("ABCDE"), people))
+    cause = cohort.outcomes["cause"]
+    cause = cause.mask(competing & (cause == "relapse") & (rng.random(people) < 0.4), "death")
+    events = cohort.question.events | ({"death": (2,)} if competing else {})
+    question = cohort.question.model_copy(update={"origin": "age", "events": events})
+    return replace(cohort, covariates=covariates, question=question, outcomes=cohort.outcomes.assign(cause=cause))

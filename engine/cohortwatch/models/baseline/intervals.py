@@ -1,0 +1,72 @@
+"""The proportional hazard of an event that only biopsies find, fitted to the intervals between them."""
+
+import numpy as np
+
+from cohortwatch.base import Frozen
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.models.onset import Detection, OnsetIntervals
+from cohortwatch.numerics.arrays import Array, Floats, Ints
+from cohortwatch.numerics.interval_likelihood import Points
+from cohortwatch.numerics.survival import exposure
+
+LARGEST_LOG_RATIO = 100
+
+
+class Ratios(Frozen):
+    """One cause's log hazard ratios. A column that is not `used` has a coefficient of zero.
+
+    first_column: where its own columns begin in x.
+    """
+
+    centre: Array
+    coefficients: Array
+    covariance: Array
+    used: Array
+    log_likelihood: float
+    first_column: int = 0
+
+    def centred(self, x: Floats) -> Floats:
+        return x[:, self.first_column : self.first_column + len(self.centre)] - self.centre
+
+    def ratio(self, x: Floats) -> Floats:
+        return np.exp(np.minimum(self.centred(x) @ self.coefficients, LARGEST_LOG_RATIO))
+
+
+class Piecewise(Ratios):
+    """rates: (strata, pieces) of the baseline hazard at `centre`, between `edges`, the last of which is infinite.
+
+    joint_covariance: of the log rates, stratum by stratum, and then the coefficients.
+    """
+
+    edges: Array
+    rates: Array
+    joint_covariance: Array
+
+    def baseline(self, times: Floats, stratum: Ints | None) -> Floats:
+        """The cumulative baseline hazard at `times` (n or 1, m)."""
+        own = 0 if stratum is None else stratum[:, None]
+        times = np.maximum(times, self.edges[0])
+        piece = np.searchsorted(self.edges[1:-1], times, "right")
+        before = np.cumsum(np.pad(self.rates[:, :-1] * np.diff(self.edges[:-1]), ((0, 0), (1, 0))), axis=1)
+        return before[own, piece] + self.rates[own, piece] * (times - self.edges[piece])
+
+    def log_variance(self, x: Floats, start: Floats, ends: Floats, stratum: Ints | None) -> Floats:
+        """(n, k) variances of the log of the hazard that accrues from `start` (n,) to `ends` (n, k)."""
+        row = np.arange(len(x)).repeat(ends.shape[1])
+        own = np.zeros_like(row) if stratum is None else stratum[row]
+        shares = np.zeros((len(row), *self.rates.shape))
+        shares[np.arange(len(row)), own] = exposure(start[row], ends.ravel(), self.edges) * self.rates[own]
+        shares = shares.reshape(len(row), self.rates.size)
+        slopes = np.c_[shares / np.maximum(shares.sum(axis=1, keepdims=True), 1e-300), self.centred(x)[row]]
+        return (slopes @ self.joint_covariance * slopes).sum(axis=1).reshape(ends.shape)
+
+
+def biopsy_points(cohort: Cohort, cause: str) -> Points:
+    """Σ w_j [S(t_{j-1}) - S(t_j)] over a person's `OnsetIntervals`, summed by parts; on the hazard's clock."""
+    outcomes, observation = cohort.outcomes, cohort.observation
+    found = np.where(outcomes["cause"] == cause, outcomes["right"], np.inf)
+    intervals = OnsetIntervals.of(cohort.history(), outcomes["left"].to_numpy(float), observation.misses, (), found)
+    weights = np.exp(intervals.log_weights(Detection.at(observation.detection_chance))[:, 0])
+    rise, first = np.diff(weights, prepend=0), intervals.first[:-1]
+    rise[first] = weights[first]
+    return Points(intervals.row, cohort.origins[intervals.row] + intervals.start, rise)
