@@ -128,6 +128,8 @@ def model_kind(analysis: Analysis) -> str:
     """The family, and what sets this model apart from others of it."""
     model = analysis.model
     kind = model.variant_words
+    kind += [f"on the scale of {analysis.cohort.origin}"] if analysis.cohort.origin else []
+    kind += ["blanks imputed"] if model.impute else []
     kind += ["recalibrated"] if analysis.recalibrates and "recalibrated" not in kind else []
     kind += ["every subset"] if analysis.plan and analysis.plan.subsets else []
     return f"{model.title} ({', '.join(kind)})" if kind else model.title

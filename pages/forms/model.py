@@ -10,16 +10,20 @@ from cohortwatch.analysis.file import Analysis, CohortSpec
 from cohortwatch.analysis.idle_settings import refuse_idle_settings
 from cohortwatch.analysis.plan import Plan
 from cohortwatch.base import checked
+from cohortwatch.cohort.clock import possible_origins
+from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.records import AT_ENTRY
-from cohortwatch.errors import SpecError
+from cohortwatch.errors import SpecError, people
 from cohortwatch.formula.formulas import quoted
 from cohortwatch.models.imaging import possible_imaging, usual_imaging
 from cohortwatch.models.registry import FAMILIES, suitable_families
 from cohortwatch.models.spec import CHOICE_SETTINGS, Marker, ModelSpec
+from cohortwatch.store.cached import cohort_of
 from cohortwatch.validation.planning import default_plan
 from pages.forms.marker_ranking import ranking_controls, ranking_request
 from pages.widgets.settings_form import settings_form
 from pages.widgets.text import plain
+from pages.widgets.time_scale import origin_menu
 from pages.widgets.view import View
 
 
@@ -28,11 +32,14 @@ def model_form(view: View) -> Analysis | None:
     cohort, about = view.cohort, view.snapshot.about
     key = f"model.{view.snapshot.cohort}.{view.question_name}"
     columns = st.columns(3)
+    menu = columns[0].container()
+    question = view.question.model_copy(update={"origin": _origin(view, columns[0], key)})
+    cohort = cohort_of(view.store, view.snapshot.id, question)
     families = suitable_families(cohort)
     fitted = [entry.analysis.model.family for entry in view.runs if entry.analysis.model.family in families]
     # The recommended family is always the start. Where it does not suit, the last one fitted is the better guess.
     fitted = [] if FAMILIES[families[0]].spec.for_names_alone else fitted
-    family = columns[0].selectbox(
+    family = menu.selectbox(
         "Kind of model",
         families,
         families.index(fitted[0]) if fitted else 0,
@@ -40,7 +47,7 @@ def model_form(view: View) -> Analysis | None:
         key=f"{key}.family",
     )
     kind = FAMILIES[family].spec
-    columns[0].caption(kind.purpose)
+    menu.caption(kind.purpose)
     over_time = bool(kind.marker_settings)
     names = []
     usable = kind.usable_markers(cohort)
@@ -53,21 +60,24 @@ def model_form(view: View) -> Analysis | None:
     covariates = columns[2 if over_time else 1].multiselect(
         "Allow for" if over_time else "Predictors",
         offered,
-        [name for name in offered if name.lower() in kind.usual_covariates],
+        [name for name in offered if name.lower() in kind.usual_covariates and name != question.origin],
         about.name,
-        key=f"{key}.covariates.{over_time}.{kind.usual_covariates}",
+        key=f"{key}.covariates.{over_time}.{kind.usual_covariates}.{question.origin}",
     )
     formula = " + ".join(map(quoted, covariates)) or "1"
     if kind.plans_biopsies and len(candidates := [name for name in usable if name not in imaging]) > 1:
         request = ranking_request(view, candidates, formula)
         ranking_controls(view, request, partial(st.session_state.__setitem__, markers_key))
-    if not (names if over_time else covariates):
+    changing = _changing(view, columns[2], names, key) if "last" in kind.abilities else []
+    if not (names if over_time else covariates or changing):
         st.caption("Choose at least one biomarker." if over_time else "Choose at least one predictor.")
         return None
+    impute = _impute(cohort, covariates, key)
     with st.expander("Advanced"):
         markers = [_marker(view, name, kind, f"{key}.{family}.{name}") for name in names]
         st.markdown("**Model**")
-        start = {"covariates": formula}
+        formula = " + ".join(term for term in (formula, *changing) if term != "1") or "1"
+        start = {"covariates": formula, "impute": impute}
         settings = settings_form(
             kind, start, f"{key}.{family}", skip=("markers", "imaging", *([] if imaging else ["imaging_accuracy"]))
         )
@@ -75,10 +85,39 @@ def model_form(view: View) -> Analysis | None:
         st.markdown("**Validation**")
         plan = _plan(view, spec, f"{key}.{family}.plan")
         seed = st.number_input("Seed", 0, value=1, key=f"{key}.seed", width=200)
-    stored = CohortSpec.stored(view.snapshot.id, view.question)
+    stored = CohortSpec.stored(view.snapshot.id, question)
     analysis = checked(Analysis, {"cohort": stored, "model": spec, "validate": plan, "seed": seed})
     refuse_idle_settings(analysis)
     return analysis
+
+
+def _origin(view: View, column: DeltaGenerator, key: str) -> str:
+    offered = possible_origins(view.cohort.covariates, view.snapshot.about) if view.cohort.timed else []
+    return origin_menu(column, offered, view.question.origin, view.snapshot.about, f"{key}.origin")
+
+
+def _changing(view: View, column: DeltaGenerator, markers: list[str], key: str) -> list[str]:
+    """As terms of a formula."""
+    if not (offered := [name for name in view.cohort.markers if name not in markers]):
+        return []
+    chosen = column.multiselect(
+        "Allow for the latest value of",
+        offered,
+        format_func=view.snapshot.about.name,
+        key=f"{key}.changing.{offered}",
+        help="Something that changes between visits, such as a drug. A risk takes its last value to stay as it is.",
+    )
+    return [f"last({quoted(name)})" for name in chosen]
+
+
+def _impute(cohort: Cohort, covariates: list[str], key: str) -> bool:
+    lacking = int(cohort.covariates[covariates].isna().any(axis=1).sum())
+    return bool(lacking) and st.checkbox(
+        f"Keep the {people(lacking)} with a blank among these, by imputing it",
+        True,
+        key=f"{key}.impute",
+        help="Otherwise they are left out, and get no risk. Imputing makes the fit about ten times as slow.",
+    )
 
 
 def _imaging(view: View, column: DeltaGenerator, markers: list[str], key: str) -> list[str]:

@@ -4,6 +4,7 @@ import pandas as pd
 import streamlit as st
 
 from cohortwatch.base import checked
+from cohortwatch.cohort.clock import possible_origins
 from cohortwatch.cohort.cohort import NO_EVENT
 from cohortwatch.cohort.question import Codes, Question
 from cohortwatch.cohort.records import Records
@@ -13,6 +14,7 @@ from cohortwatch.importing.first_question import PROGRESSION, is_graded, propose
 from cohortwatch.presets.gleason import RANKS, UPGRADE, grade_rule
 from pages.forms.sensitivity import sensitivity_form
 from pages.widgets.text import message, plain
+from pages.widgets.time_scale import origin_menu
 
 MOST_VALUES = 40
 _NOT_DONE = "Inadequate: counts as not done"
@@ -163,7 +165,9 @@ def _description(records: Records, start: Question, key: str) -> dict:
         f"{key}.sampling",
         help="Probabilities are then called scores, since the share of cases is not the population's.",
     )
+    offered = possible_origins(records.covariates, records.about) if records.people["end"].notna().any() else []
     return {
+        "origin": origin_menu(right, offered, start.origin, records.about, f"{key}.origin"),
         "title": title.strip(),
         "caveat": caveat.strip(),
         "include": tuple(line.strip() for line in conditions.splitlines() if line.strip()),

@@ -12,7 +12,7 @@ from cohortwatch.cohort.records import AT_ENTRY
 from cohortwatch.errors import DataError
 from cohortwatch.importing.dates import ORDERS, UnclearDates
 from cohortwatch.importing.typed import typed_dates
-from cohortwatch.models.registry import covariates_of
+from cohortwatch.models.registry import inputs_of
 from cohortwatch.validation.result import Run
 from pages.widgets import typed
 from pages.widgets.text import plain
@@ -26,9 +26,9 @@ def patient_form(view: View, run: Run) -> Patient | None:
     """None until the form is filled in, and while any of it cannot be read."""
     cohort, about, spec = view.cohort, view.cohort.about, run.analysis.model
     dated, key = cohort.people["entry_date"].notna().any(), f"typed.{view.snapshot.cohort}"
-    needed = sorted(covariates_of(spec) & set(cohort.covariates))
+    needed = sorted(inputs_of(run.fit) & set(cohort.covariates))
     at_entry = [name.removesuffix(AT_ENTRY) for name in needed if name not in view.records.covariates]
-    markers = list(dict.fromkeys([*spec.marker_names, *spec.imaging, *at_entry]))
+    markers = list(dict.fromkeys([*spec.marker_names, *spec.carried, *spec.imaging, *at_entry]))
     with st.container(border=True):
         left, right = st.columns([1, 2], gap="large")
         with left:
@@ -38,6 +38,12 @@ def patient_form(view: View, run: Run) -> Patient | None:
             else:
                 start = typed.time_box(f"{about.time_unit.capitalize()} since entry", f"{key}.now")
             covariates = {name: _covariate(view, name, key) for name in needed if name in view.records.covariates}
+            if "site" in inputs_of(run.fit) - set(needed):
+                sites = sorted(cohort.people.loc[view.actor.visible(cohort.people), "site"].unique())
+                covariates["site"] = st.selectbox("Site", sites, None, key=f"{key}.site")
+            if spec.impute:
+                st.caption("A value left blank is imputed.")
+                covariates = {name: float("nan") if value is None else value for name, value in covariates.items()}
         with right:
             rows = _results(view, markers, dated, key)
             if None in (start, *covariates.values()):

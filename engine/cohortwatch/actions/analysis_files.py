@@ -22,7 +22,7 @@ from cohortwatch.importing.formats import open_sheet
 from cohortwatch.importing.load import Reading, read_files, spellings_of
 from cohortwatch.importing.sheets import Sheet
 from cohortwatch.importing.source import among
-from cohortwatch.models.contract import RISK_COLUMNS
+from cohortwatch.models.contract import IMPUTED, RISK_COLUMNS
 from cohortwatch.models.fit_file import fit_to_bytes
 from cohortwatch.models.inference import USUAL_LEVEL
 from cohortwatch.present.estimates import numeric_tables
@@ -129,7 +129,9 @@ def write_run(done: FileRun, out: Path, level: float = USUAL_LEVEL) -> None:
     tables = {
         "estimates": summary.table(),
         **numeric_tables(run.fit, level),
-        "risks": validation.risks[RISK_COLUMNS] if validation else pd.DataFrame(columns=RISK_COLUMNS),
+        "risks": validation.risks.filter([*RISK_COLUMNS, IMPUTED])
+        if validation
+        else pd.DataFrame(columns=RISK_COLUMNS),
         "metrics": validation.metrics if validation else pd.DataFrame(columns=METRIC_COLUMNS),
         **(validation.tables if validation else {}),
     }

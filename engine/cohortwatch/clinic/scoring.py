@@ -16,7 +16,7 @@ from cohortwatch.clinic.predictions import predict_snapshot, stored_forecast
 from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.errors import SpecError
 from cohortwatch.models.baseline.imputation import case_shares
-from cohortwatch.models.contract import GivesCurves
+from cohortwatch.models.contract import IMPUTED, GivesCurves, Imputes
 from cohortwatch.models.misses import refit_cautions
 from cohortwatch.models.new_data import check_names_and_units
 from cohortwatch.models.registry import complete_cases
@@ -86,13 +86,15 @@ def score(inputs: ReviewInputs, progress: Progress = quiet) -> None:
     listed = scores.loc[(scores["risk"] >= rules.threshold) | scores["id"].isin(pd.concat(reasons)["id"]), "id"]
     bands = model.event_risks(cohort.history(today.times[listed], listed), rules.horizon, bands=True)
     scores = scores.join(bands[["lower", "upper"]], on="id")
+    if isinstance(model.fit, Imputes):
+        scores[IMPUTED] = model.fit.imputed(cohort.history(0, scores["id"]))
 
     progress(0.9, "Checking the model against what has happened")
     shares = case_shares(model.fit.spec, complete_cases(model.fit.spec, cohort))
     cautions = (*refit_cautions(model.fit, cohort), *cautions)
     verdict = Verdict(monitoring=monitor(_forecasts(inputs, inputs.run), cohort, shares, model.fit), cautions=cautions)
     frames = {
-        "scores": scores[SCORE_COLUMNS],
+        "scores": scores.filter([*SCORE_COLUMNS, IMPUTED]),
         "to repeat": to_repeat,
         "verdict": pd.DataFrame({"json": [verdict.model_dump_json()]}),
     }

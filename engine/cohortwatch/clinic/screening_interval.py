@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,8 @@ from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import SpecError
 from cohortwatch.formula import formulas
-from cohortwatch.models.baseline.timed import TimedFit
+from cohortwatch.models.contract import Fit
+from cohortwatch.models.registry import inputs_of
 from cohortwatch.numerics.arrays import Floats, Ints
 from cohortwatch.schedules.protocols import TINY
 
@@ -51,14 +51,16 @@ class YearlyRisks:
         return risk, np.maximum(risk - below, 0), np.minimum(risk + above, 1)
 
 
-def entries(fit: TimedFit[Any, Any], fitted: Cohort) -> list[Entry]:
+def entries(fit: Fit, fitted: Cohort) -> list[Entry]:
     """What to ask for, as it was among the people whom the model was `fitted` on."""
-    needed = formulas.variables(fit.spec.covariates)
-    categories = {factor.label for factor in fit.design.factors.values() if factor.levels}
+    needed = inputs_of(fit)
+    categories = {label for text in fit.spec.formulas for term in formulas.terms(text) for label in term}
     found = []
     for name in (name for name in fitted.covariates if name in needed):
         values = fitted.covariates[name].dropna()
-        if not fitted.about.variable(name).is_quantity or f"C({formulas.quoted(name)})" in categories:
+        if not fitted.about.variable(name).is_quantity or categories & {
+            f"{kind}({formulas.quoted(name)})" for kind in ("C", "strata")
+        }:
             found.append(Entry(name, values.mode().iloc[0], tuple(np.unique(values).tolist())))
         else:
             found.append(Entry(name, float(f"{values.median():.3g}"), (), values.min(), values.max()))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cohortwatch.base import DAYS, Frozen, TimeUnit
-from cohortwatch.cohort.records import Metadata
+from cohortwatch.cohort.records import AT_ENTRY, Metadata
 from cohortwatch.errors import DataError, SpecError, listing
 from cohortwatch.numerics.arrays import Floats
 
@@ -59,6 +59,19 @@ def time_unit_of(unit: str) -> TimeUnit | None:
 def sounds_like_age(column: str) -> bool:
     """Only ever a reason to ask the user, never to change a number."""
     return bool(re.search(r"(?<![a-z])(?i:age)|(?<=[a-z])Age|(entry|start|dx|diag|base)age", column))
+
+
+def possible_origins(covariates: pd.DataFrame, about: Metadata) -> list[str]:
+    """The values at entry that could be a time: quantities, never negative, and in no unit other than of time."""
+    numeric = covariates.select_dtypes("number")
+    return [
+        name
+        for name in numeric
+        if (variable := about.variable(name)).is_quantity
+        and (not variable.unit or time_unit_of(variable.unit))
+        and not name.endswith(AT_ENTRY)
+        and not (numeric[name] < 0).any()
+    ]
 
 
 def check_origin(origin: str, covariates: pd.DataFrame, about: Metadata) -> None:

@@ -13,10 +13,12 @@ from cohortwatch.cohort.groups import groups_of
 from cohortwatch.errors import SpecError
 from cohortwatch.numerics.arrays import Floats
 from cohortwatch.validation import metrics as measures
+from cohortwatch.validation.folds import MOST_SITES
 from cohortwatch.validation.optimism import corrected
 from cohortwatch.validation.result import Run, Validation
 from cohortwatch.validation.sample import LandmarkWindow, ScoredSample, in_common, samples_at, windows_of
 from cohortwatch.validation.scoring import curve_tables, measure, metrics_table
+from cohortwatch.validation.sites import site_tables
 
 PAIRED = ("auc", "brier", "c_index")
 _HOW_FITTED = {"method", "inference"}
@@ -146,6 +148,12 @@ class Comparison:
             for name, sample in self.samples(window).items()
         ]
         return pd.concat(tables, ignore_index=True)
+
+    def pooled(self, window: LandmarkWindow, column: str) -> pd.DataFrame:
+        """Each `model`'s metrics pooled over the groups of a column, with their heterogeneity."""
+        groups = groups_of(self.cohort, column, MOST_SITES)
+        tables = [site_tables([window], [sample], groups)["pooled"] for sample in self.samples(window).values()]
+        return pd.concat([table.assign(model=name) for name, table in zip(self.given, tables, strict=True)])
 
     def _measures(self, name: str, window: LandmarkWindow) -> dict[str, measures.Measure]:
         found = measure(self.samples(window)[name], ranked=bool(np.isfinite(window.as_of)))

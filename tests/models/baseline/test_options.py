@@ -11,11 +11,12 @@ from cohortwatch.analysis.file import Analysis
 from cohortwatch.base import checked
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import DataError, FitError, SpecError
-from cohortwatch.models.baseline.imputation import completed, pooled
+from cohortwatch.models.baseline.imputation import completed
 from cohortwatch.models.baseline.inputs import SurvivalData, entry_design
 from cohortwatch.models.baseline.spec import CoxSpec
 from cohortwatch.models.fit_file import fit_from_bytes, fit_to_bytes
 from cohortwatch.models.registry import fit_model
+from cohortwatch.models.rubin import pooled
 from cohortwatch.numerics.logistic import fit_multinomial, probabilities
 from cohortwatch.validation.ipcw import known_status, weights_of_grade
 from cohortwatch.validation.metrics import mean, wilson

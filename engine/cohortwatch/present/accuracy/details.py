@@ -9,7 +9,6 @@ import pandas as pd
 
 from cohortwatch.base import TimeUnit
 from cohortwatch.cohort.cohort import Cohort
-from cohortwatch.cohort.groups import groups_of
 from cohortwatch.models.contract import CASE_SHARE
 from cohortwatch.present.accuracy import charts
 from cohortwatch.present.accuracy.sites import pooled_section
@@ -29,7 +28,6 @@ from cohortwatch.validation import metrics as measures
 from cohortwatch.validation.comparing import FLAG_EVERYONE, FLAG_NOBODY, Comparison
 from cohortwatch.validation.result import Run, Validation
 from cohortwatch.validation.sample import LandmarkWindow
-from cohortwatch.validation.sites import site_tables
 from cohortwatch.words import MISSING, duration, interval, p_value, percent_band
 
 TITLES = {
@@ -168,15 +166,11 @@ class Views:
         table = Table("By group", _lines(({"Group": group, "Model": name}, one) for group, name, one in groups))
         text = "The same predictions, judged within each group. Small groups differ by chance: mind the intervals."
         yield Section(f"By {label}", text, self._warnings(uncorrected=True), (), drawn, [table], [_INTERVALS])
-        pooled = {
-            name: site_tables([self.window], [sample], groups_of(self.comparison.cohort, column))["pooled"]
-            for name, sample in self.comparison.samples(self.window).items()
-        }
-        yield pooled_section(label, pooled, TITLES)
+        yield pooled_section(label, self.comparison.pooled(self.window, column), TITLES)
 
     def transfer(self) -> Iterator[Section]:
         if "pooled" in self._first.tables:
-            pooled = {next(iter(self._models)): self.window.lines_of(self._first.tables["pooled"])}
+            pooled = self.window.lines_of(self._first.tables["pooled"]).assign(model=next(iter(self._models)))
             yield pooled_section("site", pooled, TITLES)
         pairs = self.window.lines_of(self._first.tables["transfer"]).groupby(["fitted_on", "scored_on"])
         lines = _lines(({"Fitted on": one, "Judged on": other}, WindowMetrics.of(own)) for (one, other), own in pairs)

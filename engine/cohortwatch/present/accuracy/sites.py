@@ -16,12 +16,12 @@ _NOTES = (
 )
 
 
-def pooled_section(label: str, pooled: dict[str, pd.DataFrame], titles: dict[str, str]) -> Section:
-    """`pooled` has each model's table of that name, for one window."""
+def pooled_section(label: str, pooled: pd.DataFrame, titles: dict[str, str]) -> Section:
+    """`pooled` is the table of that name for one window, with each row's `model`."""
     lines = [
         {
             "Measure": titles[row["metric"]],
-            "Model": model,
+            "Model": row["model"],
             "Groups": row["sites"],
             "Pooled (95% interval)": interval(row["estimate"], row["lower"], row["upper"], 3),
             "I²": row["i_squared"],
@@ -30,8 +30,7 @@ def pooled_section(label: str, pooled: dict[str, pd.DataFrame], titles: dict[str
             if row["sites"] > 2
             else MISSING,
         }
-        for model, table in pooled.items()
-        for row in table.to_dict("records")
+        for row in pooled.to_dict("records")
     ]
     if not lines:
         return Section(f"Pooled by {label}", "Fewer than two groups have enough events to be pooled.")

@@ -11,6 +11,7 @@ from cohortwatch.clinic.silent_sites import SilentSite
 from cohortwatch.clinic.standing import ACTIVE
 from cohortwatch.clinic.totals import Totals
 from cohortwatch.cohort.records import Metadata, Records
+from cohortwatch.models.contract import IMPUTED
 from cohortwatch.present.account import lost_in_words
 from cohortwatch.present.review.decided import decision_rows
 from cohortwatch.present.section import Headline, Section, Table
@@ -192,6 +193,8 @@ def _patient_table(title: str, review: Review, records: Records, columns: pd.Dat
     scores = review.scores.set_index("id").reindex(columns.index)
     if len(review.scores):
         table["Risk"] = scores["risk"]
+    if IMPUTED in scores and (imputed := scores[IMPUTED].fillna("")).any():
+        table["Imputed for the risk"] = [", ".join(map(records.about.name, names.split(", "))) for names in imputed]
     table = table.join(columns)
     last = review.decisions.drop_duplicates("id", keep="last").set_index("id")
     last = last[last.index.isin(columns.index)]
