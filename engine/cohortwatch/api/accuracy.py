@@ -65,10 +65,6 @@ class Accuracy:
         """The metrics within each `group` of "site" or a covariate. A number is split into thirds."""
         return self._by_window(lambda window: self._compared.by_group(window, by), as_of, horizon)
 
-    def pooled(self, by: str = "site", as_of: float | None = None, horizon: float | None = None) -> pd.DataFrame:
-        """The metrics of the `subgroups`, pooled by a random-effects meta-analysis, with `tau` and `i_squared`."""
-        return self._by_window(lambda window: self._compared.pooled(window, by), as_of, horizon)
-
     def _accuracy_charts(self, as_of: float | None, horizon: float | None) -> dict[str, alt.TopLevelMixin]:
         comparison, window = self._compared, self._window(as_of, horizon)
         models = comparison.validations

@@ -107,7 +107,7 @@ def test_a_biopsy_risk_runs_from_the_last_negative_biopsy_and_death_from_today()
     found, death = fit.predict(cohort.history(1.9, cohort.at_risk(1.9)[:1]), [1e-6])["risk"]
     assert found == pytest.approx(1 - np.exp(-1 / 5), abs=0.06)
     assert death == 0
-    assert "midway" in fit.summary.notes[0]
+    assert "interval-censored" in fit.summary.notes[0]
 
 
 @pytest.fixture
