@@ -25,8 +25,9 @@ from cohortwatch.schedules.protocols import (
     biopsies_due,
     read_protocol,
 )
+from cohortwatch.schedules.replay import biopsies_under, decision_times, visits_of
 from cohortwatch.studies.policies import Trial, summarise, try_policies
-from cohortwatch.studies.surveillance import SurveillanceDesign, simulate, with_mri
+from cohortwatch.studies.surveillance import SurveillanceDesign, draw_men, simulate, with_mri
 
 YEARLY = MRI_LED.imaging
 WITH_MRI = with_mri(prias(), "expert").at_sensitivity(0.75)
@@ -158,6 +159,23 @@ def test_the_replay_biopsies_those_whose_own_schedule_says_so():
     history = cohort.history(3, followed).with_biopsies(*cohort.history(2.9, followed).negative_biopsies)
     due = next_biopsies(WITH_MRI, history, planning).query("due == 3")["id"]
     assert 0 < len(due) < len(followed) and set(due) == set(cohort.biopsies.query("time == 3")["id"])
+
+
+@pytest.mark.slow
+def test_next_biopsies_visit_by_visit_are_the_policy_that_is_evaluated():
+    model = cw.fit(cw.simulate_surveillance(men=100, sensitivity=0.75), published="prias")
+    settings = {"horizon": 7, "trade_off": 6}
+    planning, fit = model.scheduler.planning(None, settings), model.result.fit
+    men, times = draw_men(fit, None, 150, planning, 0, np.random.default_rng(2)), decision_times(planning)
+    cohort = men.cohort()
+    replayed = biopsies_under(Best(), planning, visits_of(fit, cohort, planning, men.attend(times)), len(cohort))
+    asked = np.zeros_like(replayed)
+    for step, time in enumerate(times):
+        earlier, row = np.nonzero(replayed[:step])
+        history = cohort.history(time).with_biopsies(row, times[earlier])
+        asked[step] = next_biopsies(fit, history, planning)["due"] <= time
+    # The two integrate over different points, so a man on the edge may fall either way.
+    assert (asked != replayed).sum() <= 0.03 * replayed.sum()
 
 
 def test_the_same_policies_are_slower_if_biopsies_miss_more(scanned):

@@ -179,6 +179,12 @@ def test_beyond_the_horizon_the_protocol_decides():
     assert table["risk_today"].tolist()[:1] == pytest.approx([1 - np.exp(-4 / 5)])
 
 
+def test_just_before_the_horizon_the_plan_holds_unless_the_risk_or_the_longest_gap_cannot_wait():
+    table = next_biopsies(Weibull(), men([8, 8, 6, 8.8], 9.5, [500, 2, 500, 2]), PLANNING)
+    assert table["due"].tolist() == [10, 9.5, 9.5, 10]
+    assert table["basis"].tolist() == ["horizon", "risk", "risk", "horizon"]
+
+
 def test_settings_without_room_for_a_biopsy_are_refused():
     with pytest.raises(SpecError, match="minimum gap is longer"):
         checked(Planning, dict(PLANNING) | {"minimum_gap": 4})

@@ -96,9 +96,8 @@ class Planning(Frozen):
         return np.where(lapsed, max(self.unscanned_gap, self.minimum_gap), self.longest_gap)
 
     def has_room_for_biopsy(self, history: History) -> Mask:
-        """Who has room for a biopsy before the closing one, and so a schedule that depends on his risk."""
-        earliest = np.maximum(history.as_of, history.free_until + self.minimum_gap)
-        return earliest <= self.horizon - self.minimum_gap + TINY
+        """Who has a schedule: the horizon is still ahead, and at least the minimum gap after the last biopsy."""
+        return (history.as_of < self.horizon - TINY) & (history.free_until + self.minimum_gap <= self.horizon + TINY)
 
 
 @dataclass(frozen=True)

@@ -53,4 +53,18 @@ def best_of_all(conditional: ConditionalSurvival, gap: float, longest: Floats, w
         np.array(values.T, dtype=float, order="C")
         for values in (conditional.last, conditional.times, 1 - conditional.survival)
     )
-    return best_schedules(last, times, risk, float(conditional.sensitivity), np.zeros(count) + weight, gaps, PENALTY).T
+    weights = np.zeros(count) + weight
+    taken = best_schedules(last, times, risk, float(conditional.sensitivity), weights, gaps, PENALTY).T
+    taken[0] |= _cannot_wait(conditional, gap, longest, weights)
+    return taken
+
+
+def _cannot_wait(conditional: ConditionalSurvival, gap: float, longest: Floats, weights: Floats) -> Mask:
+    """Who is within `gap` of the horizon, and better off with a biopsy today as well.
+
+    The biopsy at the horizon only closes the comparison, so it must not hold back one that is needed.
+    """
+    today, positive = conditional.times[0], conditional.sensitivity * (1 - conditional.survival[0])
+    time_left, since_last = conditional.times[-1] - today, today - conditional.last
+    hemmed_in = (time_left > TINY) & (time_left < gap - TINY) & (since_last >= gap - TINY)
+    return hemmed_in & ((weights * positive * time_left > 1 - positive) | (since_last >= longest - TINY))
