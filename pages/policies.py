@@ -29,7 +29,7 @@ from cohortwatch.studies.policies import Trial
 from cohortwatch.validation.result import Run
 from pages.forms.schedule_settings import schedule_settings
 from pages.widgets import address, jobs, sections
-from pages.widgets.text import plain
+from pages.widgets.text import message
 from pages.widgets.view import View
 
 PARTS = {"compare": "Compare policies", "next": "Everyone's next biopsy", "simulate": "Simulate"}
@@ -55,7 +55,7 @@ def render(view: View) -> None:
         with st.spinner("Matching the schedules to this cohort's protocol, once for this model"):
             default = planning_of(view.store, run.id, protocol)
     except SpecError as error:
-        st.info(plain(error))
+        st.info(message(error))
         return
     if protocol != own:
         st.info("This cohort has no biopsy protocol, so annual biopsies stand in. Set one on the Review page.")

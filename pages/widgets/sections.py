@@ -19,7 +19,7 @@ from cohortwatch.present.summary import SharedSummary, summary_document
 from cohortwatch.present.theme import vega_lite
 from cohortwatch.words import MISSING
 from pages.widgets import address
-from pages.widgets.text import plain
+from pages.widgets.text import message, plain
 from pages.widgets.view import Visitor
 
 MOST_ROWS = 1000
@@ -34,7 +34,7 @@ def show(visitor: Visitor, *sections: Section) -> None:
         if section.text:
             st.markdown(plain(section.text))
         for warning in section.warnings:
-            st.warning(plain(warning))
+            st.warning(message(warning))
         if section.figures:
             with st.container(horizontal=True):
                 for figure in section.figures:
@@ -46,7 +46,7 @@ def show(visitor: Visitor, *sections: Section) -> None:
         for table in section.tables:
             _show_table(visitor, table, section.title)
         if section.notes:
-            st.caption("  \n".join(map(plain, section.notes)))
+            st.caption("  \n".join(map(message, section.notes)))
 
 
 def alert(text: str) -> None:

@@ -17,17 +17,25 @@ _CONTROLS = {
     "as_of": "Predict at",
     "biopsy_events": "Biopsy results",
     "biopsy_no_event": "Biopsy results",
+    "biopsy_sensitivity": "How often does a biopsy find it?",
     "covariates": "Covariate formula",
-    "date_order": "Order of day and month",
+    "entry": "Date of entry",
+    "entry_at": "Follow-up starts",
     "events": "Status at the end of follow-up",
     "end": "End of follow-up",
     "horizons": "Looking ahead",
+    "id": "Id column",
     "markers": "Biomarkers",
     "minimum_gap": "Least gap between biopsies",
     "no_event": "No event",
     "test_share": "Share held out",
-    "time_unit": "Unit of time",
+    "time_unit": "Count time in",
+    "visits": "Visits",
+    "subjects": "People",
+    "time": "Date or time",
 }
+# These have no control, and are typed on the Import page.
+_FURTHER_KEYS = {"codes", "counts", "date_order", "decimal", "elapsed_unit", "levels", "missing", "only", "ranges"}
 
 
 def plain(text: object) -> str:
@@ -37,7 +45,11 @@ def plain(text: object) -> str:
 
 def message(error: object) -> str:
     """An error of the engine for a page: each `key` in it becomes the name of its control."""
-    return plain(re.sub(r"`(\w+)`", lambda key: f"“{control_name(key[1])}”", str(error)))
+
+    def named(key: re.Match[str]) -> str:
+        return f"{key[1]} (under “Further keys”)" if key[1] in _FURTHER_KEYS else f"“{control_name(key[1])}”"
+
+    return plain(re.sub(r"`(\w+)`", named, str(error)))
 
 
 def control_name(key: str) -> str:

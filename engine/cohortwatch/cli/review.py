@@ -62,6 +62,8 @@ def review(
     for alert in alerts(review.totals):
         click.echo(f"Warning: {alert}")
     click.echo(f"On the worklist: {review.totals.attention:,}.")
+    if closed_by is not None and (left := len(review.undecided)):
+        click.echo(f"Closed with no decision for {left:,} of them.")
     for path in paths:
         click.echo(f"Wrote {path}")
 

@@ -48,7 +48,9 @@ def patient_beside(assessment: Assessment, review: Review) -> Section:
     if review.closed:
         scores = review.scores.loc[review.scores["id"] == key, ["risk", "lower", "upper"]].to_numpy(float)
         figures = [Headline("Risk at that review", percent_band(*limits)) for limits in scores]
-    return replace(section, title="", figures=figures, charts=charts)
+    # What holds for everyone is said once, at the top of the review.
+    warnings = [warning for warning in section.warnings if warning not in review.totals.cautions]
+    return replace(section, title="", warnings=warnings, figures=figures, charts=charts)
 
 
 def decisions_so_far(review: Review, patient: str, most: int = 3) -> list[str]:
