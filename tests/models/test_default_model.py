@@ -1,0 +1,195 @@
+"""The landmark and stack families, what is chosen from the data, and a marker's direction."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cohortwatch as cw
+from benchmarks.awkward_cohorts import awkward, many_markers
+from benchmarks.default_model import against_landmark_cox
+from cohortwatch.cohort.asking import ask
+from cohortwatch.demos import pbc
+from cohortwatch.errors import DataError, FitError
+from cohortwatch.models.contract import members_of
+from cohortwatch.models.registry import fit_model, proposed_model
+from cohortwatch.models.spec import Marker
+from cohortwatch.models.stack.weighting import Forecasts
+from cohortwatch.models.transforms import with_chosen_transforms
+
+
+@cache
+def liver():
+    return ask(pbc.records(), pbc.QUESTIONS["survival"])
+
+
+@cache
+def stack():
+    return cw.fit(liver(), covariates="age", markers=["bili", "albumin"])
+
+
+def with_values(source, marker, change):
+    """A cohort or a history in which one marker's values are changed."""
+    table = source.measurements
+    own = table["marker"] == marker
+    return replace(source, measurements=table.assign(value=table["value"].mask(own, change(table[own]))))
+
+
+@pytest.mark.parametrize(
+    ("settings", "family"),
+    [
+        ({"markers": ["bili"]}, "stack"),
+        ({"markers": ["bili", {"name": "albumin"}]}, "joint"),
+        ({"markers": ["bili"], "inference": "bayes"}, "joint"),
+        ({"markers": ["bili"], "covariates": "strata(sex)"}, "joint"),
+        ({"published": "prias"}, "joint"),
+        ({"covariates": "age"}, "cox"),
+    ],
+)
+def test_the_stack_is_the_default_for_markers_given_by_name_alone(settings, family):
+    assert proposed_model(liver(), settings)["family"] == family
+
+
+def test_a_stack_is_the_weighted_mean_of_its_members_and_shows_them_on_their_chosen_scales():
+    fit, history = stack().result.fit, liver().history(2, liver().at_risk(2)[:20])
+    mean = sum(weight * one.predict(history, [3])["risk"] for weight, one in zip(fit.weights, fit.members, strict=True))
+    assert fit.predict(history, [3])["risk"].to_numpy() == pytest.approx(mean)
+    estimates = stack().estimates.set_index(["part", "term"])["estimate"]
+    assert estimates["weight"].to_dict() == pytest.approx(dict(zip(["joint", "landmark"], fit.weights, strict=True)))
+    assert estimates["event", "value(log(bili))"] > 0 > estimates["event", "value(albumin)"]
+    assert estimates["landmark: event", "last(log(bili))"] > 0
+    assert "bili on the log scale" in " ".join(stack().notes)
+
+
+def test_a_refit_learns_its_weights_and_scales_from_its_own_people():
+    fit = stack().result.fit
+    logged = with_values(liver().take(np.arange(200)), "bili", lambda own: np.log(own["value"]))
+    refit = fit_model(fit.spec, logged, start=fit)
+    assert (fit.spec.markers[0].transform, refit.spec.markers[0].transform) == ("log", "none")
+    assert refit.joint_weight != fit.joint_weight
+
+
+def test_weights_follow_the_better_member_and_stay_near_equal_on_little_evidence():
+    rng = np.random.default_rng(0)
+
+    def weight(people):
+        truth = rng.uniform(0.05, 0.6, people)
+        risks = np.c_[rng.permutation(truth), truth]
+        return Forecasts(np.arange(people), risks, 1.0 * (rng.random(people) < truth), np.ones(people)).second_weight()
+
+    assert weight(20_000) > 0.95
+    assert 0.4 < np.mean([weight(10) for _ in range(30)]) < 0.7
+
+
+def test_the_landmark_model_stands_alone_where_the_joint_model_does_not_suit_or_fails(monkeypatch):
+    dense = cw.fit(awkward("300 values a person", people=80), markers=["y"])
+    assert [member.spec.family for member in dense.result.fit.members] == ["landmark"]
+    assert "over 50 values" in " ".join(dense.notes)
+
+    def failing(*given, **settings):
+        raise FitError("It did not converge.")
+
+    monkeypatch.setattr("cohortwatch.models.joint.fitting.fit", failing)
+    alone = cw.fit(liver(), markers=["bili"])
+    assert "stands alone. It did not converge." in " ".join(alone.notes)
+    lines = alone.result.fit.trajectories(liver().history(3, ["2"]), np.array([1.0, 3]))
+    assert ((lines["lower"] < lines["fitted"]) & (lines["fitted"] < lines["upper"])).all()
+    assert lines["fitted"].between(0.7, 2.5).all()
+
+
+def test_the_landmark_model_finds_three_markers_among_200_with_values_missing():
+    cohort = many_markers(people=400, markers=200)
+    cohort = replace(cohort, measurements=cohort.measurements.sample(frac=0.7, random_state=0).sort_index())
+    strengths = cw.fit(cohort, family="landmark", markers=cohort.markers).result.fit.strengths()
+    assert {marker.name for marker in sorted(strengths, key=strengths.get)[-3:]} == {"m0", "m1", "m2"}
+
+
+def test_recalibration_takes_the_new_cohorts_rate_and_keeps_the_effects():
+    fit, cohort = stack().result.fit, liver()
+    spared = (cohort.outcomes["cause"] != "none") & (np.arange(len(cohort)) % 2 == 0)
+    outcomes = cohort.outcomes.assign(cause=cohort.outcomes["cause"].mask(spared, "none"))
+    again = fit.recalibrated(replace(cohort, outcomes=outcomes.assign(right=outcomes["right"].mask(spared, np.inf))))
+    history = cohort.history(2, cohort.at_risk(2))
+    before, after = (-np.log1p(-one.landmark.predict(history, [1])["risk"]) for one in (fit, again))
+    assert 0.35 < (after / before).median() < 0.65
+    assert np.corrcoef(np.log(before), np.log(after))[0, 1] > 0.999
+
+
+@pytest.mark.parametrize("unit", [1, 1e-3, 1e3])
+@pytest.mark.parametrize("stray", [None, 0, -0.01])
+def test_neither_the_unit_nor_a_stray_value_changes_a_transform(unit, stray):
+    cohort = liver()
+    for name in ("bili", "albumin"):
+        cohort = with_values(cohort, name, lambda own: unit * own["value"].mask((np.arange(len(own)) == 3) & (stray is not None), stray))
+    markers = [Marker(name=name, choose=["transform"]) for name in ("bili", "albumin", "ascites")]
+    assert [marker.transform for marker in with_chosen_transforms(markers, cohort)] == ["log", "none", "none"]
+
+
+def test_a_proposed_models_risks_bear_a_zero_in_any_unit():
+    def risks(unit):
+        cohort = with_values(liver(), "bili", lambda own: unit * own["value"].mask(np.arange(len(own)) == 3, 0))
+        return cw.fit(cohort, family="joint", markers=["bili"]).predict(2, [3])["risk"].to_numpy()
+
+    assert risks(1e3) == pytest.approx(risks(1e-3), abs=0.01)
+
+
+def test_a_bend_and_heavy_tails_are_chosen_only_where_the_data_have_them():
+    bent, straight = (awkward(kind, people=250) for kind in ("an early bend", "a competing exit"))
+    heavy = with_values(straight, "y", lambda own: own["value"] + 0.3 * np.random.default_rng(0).standard_t(3, len(own)))
+    chosen = [cw.fit(one, family="joint", markers=["y"]).result.fit.spec.markers[0] for one in (bent, straight, heavy)]
+    assert chosen[0].fixed.startswith("ns(")
+    assert (chosen[1].fixed, chosen[1].random, chosen[1].distribution) == ("time", "time", "normal")
+    assert chosen[2].distribution == "logistic"
+
+
+@pytest.mark.parametrize("family", ["joint", "landmark"])
+def test_a_declared_direction_holds_against_the_data(family):
+    cohort = liver()
+    fit = cw.fit(cohort, family=family, markers=[{"name": "albumin", "direction": "rising"}, {"name": "protime"}]).result.fit
+    history = cohort.history(2, cohort.at_risk(2))
+    low, high = (fit.predict(with_values(history, "albumin", lambda own, at=at: at + 0 * own["value"]), [3], False) for at in (2, 5))
+    assert (high["risk"] >= low["risk"] - 2e-3).all()
+
+
+@pytest.mark.slow
+def test_no_demo_patients_risk_falls_as_his_psa_or_dre_rises():
+    cohort = cw.stored("prostate")
+    fit = cw.fit(cohort, covariates="age", markers=["psa", "dre"]).result.fit
+    followed = cohort.ids[cohort.outcomes["cause"] == "none"]
+    history = cohort.history(cohort.outcomes.loc[followed, "end"], followed)
+    history = replace(history, measurements=history.measurements.assign(limit=0))
+    for marker, values in (("psa", (0.5, 5, 8, 40, 90)), ("dre", (0, 1))):
+        for steady in (False, True):
+
+            def changed(value, marker=marker, steady=steady):
+                return with_values(history, marker, lambda own: own["value"].mask(steady | ~own.duplicated("row", keep="last"), value))
+
+            for member in members_of(fit):
+                tables = [member.predict(changed(value), [0, 2], False) for value in values]
+                risks = np.array([table.loc[table["outcome"] == cohort.event, "risk"] for table in tables])
+                assert np.diff(risks, axis=0).min() > -1e-4, (marker, steady, member.spec.family)
+            assert (risks[-1] - risks[0]).mean() > 0.005
+
+
+@pytest.mark.parametrize("copy", [lambda value: value, lambda value: (17.1 * value).round(1), np.log])
+def test_a_copied_marker_is_refused_by_name(copy):
+    table = liver().measurements
+    own = table[table["marker"] == "bili"]
+    both = pd.concat([table, own.assign(marker="twin", value=copy(own["value"]))]).sort_values(["subject", "time"])
+    with pytest.raises(DataError, match="'bili' and 'twin' are copies"):
+        cw.fit(replace(liver(), measurements=both), markers=["albumin", "bili", "twin"])
+
+
+@pytest.mark.parametrize("family", ["classifier", "binary"])
+def test_a_class_family_allows_for_having_stayed_free(family):
+    model = cw.fit(liver(), family=family, markers=["bili"], horizon=6).validate(method="k-fold", folds=3, as_of=[2, 4])
+    assert model.metrics.query("metric == 'observed_over_expected'")["estimate"].between(0.8, 1.25).all()
+
+
+@pytest.mark.slow
+def test_the_default_beats_a_landmark_cox_model_on_pbc():
+    own, peer, ratio = against_landmark_cox(liver(), {"bili": "log", "albumin": "none"}, "age", [1, 3, 5], 3)
+    assert own > peer + 1
+    assert 0.85 < ratio < 1.18

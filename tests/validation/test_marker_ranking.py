@@ -1,0 +1,98 @@
+"""Which markers help, and models that fail their check."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cohortwatch as cw
+from benchmarks.awkward_cohorts import awkward, many_markers
+from benchmarks.landmark_cox import accuracy
+from cohortwatch.actions.approving import approve
+from cohortwatch.actions.marker_ranking import run_ranking
+from cohortwatch.demos import pbc
+from cohortwatch.demos.demo import DEMO_TEAM, Demo
+from cohortwatch.errors import SpecError
+from cohortwatch.parallel import quiet
+from cohortwatch.store.approvals import approval_history
+from cohortwatch.store.cached import fitted_cohort, run_of
+from cohortwatch.store.runs import save_run
+from cohortwatch.validation.failed_checks import failures, with_checks
+from cohortwatch.validation.sample import LandmarkWindow
+
+WHEN = {"as_of": [1, 3, 5], "horizon": 3}
+
+
+@pytest.mark.slow
+def test_three_real_markers_among_fifty_are_found_and_the_accuracy_holds_on_new_people():
+    cohort, new = many_markers(4, people=700), many_markers(5, people=3000, markers=50)
+    ranking = cw.rank_markers(cohort, covariates="age", **WHEN)
+    assert set(ranking.table["marker"][:3]) == {"m0", "m1", "m2"} >= set(ranking.chosen)
+    fit = cw.fit(cohort, family="landmark", covariates="age", markers=ranking.chosen).result.fit
+    risks = fit.predict(new.history_at_landmarks(WHEN["as_of"]), [3], False)
+    on_new = accuracy({"set": risks}, new, [LandmarkWindow(as_of, 3) for as_of in WHEN["as_of"]])["scaled_brier"].item()
+    _, lower, upper = ranking.accuracy.set_index("metric").loc["scaled_brier"]
+    assert lower < on_new / 100 < upper
+
+
+def test_noise_earns_no_accuracy_and_a_copy_is_left_out():
+    cohort = many_markers(people=200, markers=7)
+    table = cohort.measurements
+    twin = table[table["marker"] == "m3"].assign(marker="twin")
+    cohort = replace(cohort, measurements=pd.concat([table, twin]).sort_values(["subject", "time"]))
+    ranking = cw.rank_markers(cohort, markers=["m3", "m4", "m5", "m6", "twin"], folds=3, **WHEN)
+    assert ranking.notes == ["'twin' is a copy of 'm3', and is left out."]
+    assert ranking.accuracy.set_index("metric").loc["scaled_brier", "lower"] < 0
+    assert (ranking.table["alone_lower"] < 0).all()
+    assert list(ranking.charts()) == ["What each adds", "How many are needed"]
+    with pytest.raises(SpecError, match="no marker 'm9'"):
+        cw.rank_markers(cohort, markers=["m1", "m9"])
+
+
+def press(page, label):
+    next(button for button in page.button if button.label == label).click().run()
+    assert not page.exception
+
+
+@pytest.mark.slow
+def test_the_models_page_ranks_the_markers_and_takes_the_set(store, open_page, monkeypatch):
+    monkeypatch.setattr("cohortwatch.jobs.process.start", lambda store, job, work, request: run_ranking(store, request, quiet))
+    Demo("pbc", [pbc.records()], pbc.QUESTIONS).save(store)
+    page = open_page(store, "models")
+    assert page.selectbox[-1].value == "stack"
+    press(page, "Which markers help?")
+    assert page.dataframe[0].value["Marker"][0] == "Bilirubin"
+    press(page, "Use these markers")
+    assert {"bili", "albumin"} <= set(page.multiselect[0].value)
+
+
+def test_each_kind_of_failure_is_told_and_a_sound_model_passes():
+    cohort = awkward("serial correlation", people=900)
+    run = cw.fit(cohort, family="landmark", markers=["y"]).validate(folds=3, as_of=[1, 3], horizons=[3]).result
+    assert failures(run.validation) == []
+
+    def said(change):
+        own = replace(run.validation, risks=run.validation.risks.assign(risk=change(run.validation.risks["risk"])))
+        return " ".join(failures(with_checks(own, run.comparator, cohort, calibrated=True)))
+
+    assert "too high" in said(lambda risk: 1.6 * risk)
+    assert "too low" in said(lambda risk: risk / 1.6)
+    assert "too extreme" in said(lambda risk: (risk**3 * 15).clip(0, 0.95))
+    assert "at entry alone do better" in said(lambda risk: (0.4 - risk).clip(0.01))
+
+
+def test_a_failed_model_says_so_first_and_is_approved_only_with_a_reason(store, open_page):
+    tables = {"model": {"family": "cox", "covariates": "age"}, "validate": {"folds": 3}}
+    (saved,) = Demo("pbc", [pbc.records()], pbc.QUESTIONS, [("survival", tables)]).save(store)
+    run = run_of(store, saved)
+    doubled = replace(run.validation, risks=run.validation.risks.assign(risk=np.minimum(2 * run.validation.risks["risk"], 1)))
+    analysis = run.analysis.model_copy(update={"seed": 2})
+    failed = replace(run, id=analysis.run_id, analysis=analysis, validation=with_checks(doubled, None, fitted_cohort(store, run), True))
+    save_run(store, failed)
+    for name in ("models", "accuracy"):
+        assert "failed its check" in open_page(store, name, run=failed.id).error[0].value
+    with pytest.raises(SpecError, match="give the reason"):
+        approve(store, DEMO_TEAM, run_of(store, failed.id), note=" ")
+    approve(store, DEMO_TEAM, failed, note="For ranking only.")
+    assert approval_history(store, "pbc", pbc.QUESTIONS["survival"])[-1].note == "For ranking only."
