@@ -122,7 +122,9 @@ def test_recalibration_takes_the_new_cohorts_rate_and_keeps_the_effects():
 def test_neither_the_unit_nor_a_stray_value_changes_a_transform(unit, stray):
     cohort = liver()
     for name in ("bili", "albumin"):
-        cohort = with_values(cohort, name, lambda own: unit * own["value"].mask((np.arange(len(own)) == 3) & (stray is not None), stray))
+        cohort = with_values(
+            cohort, name, lambda own: unit * own["value"].mask((np.arange(len(own)) == 3) & (stray is not None), stray)
+        )
     markers = [Marker(name=name, choose=["transform"]) for name in ("bili", "albumin", "ascites")]
     assert [marker.transform for marker in with_chosen_transforms(markers, cohort)] == ["log", "none", "none"]
 
@@ -137,7 +139,9 @@ def test_a_proposed_models_risks_bear_a_zero_in_any_unit():
 
 def test_a_bend_and_heavy_tails_are_chosen_only_where_the_data_have_them():
     bent, straight = (awkward(kind, people=250) for kind in ("an early bend", "a competing exit"))
-    heavy = with_values(straight, "y", lambda own: own["value"] + 0.3 * np.random.default_rng(0).standard_t(3, len(own)))
+    heavy = with_values(
+        straight, "y", lambda own: own["value"] + 0.3 * np.random.default_rng(0).standard_t(3, len(own))
+    )
     chosen = [cw.fit(one, family="joint", markers=["y"]).result.fit.spec.markers[0] for one in (bent, straight, heavy)]
     assert chosen[0].fixed.startswith("ns(")
     assert (chosen[1].fixed, chosen[1].random, chosen[1].distribution) == ("time", "time", "normal")
@@ -147,9 +151,14 @@ def test_a_bend_and_heavy_tails_are_chosen_only_where_the_data_have_them():
 @pytest.mark.parametrize("family", ["joint", "landmark"])
 def test_a_declared_direction_holds_against_the_data(family):
     cohort = liver()
-    fit = cw.fit(cohort, family=family, markers=[{"name": "albumin", "direction": "rising"}, {"name": "protime"}]).result.fit
+    fit = cw.fit(
+        cohort, family=family, markers=[{"name": "albumin", "direction": "rising"}, {"name": "protime"}]
+    ).result.fit
     history = cohort.history(2, cohort.at_risk(2))
-    low, high = (fit.predict(with_values(history, "albumin", lambda own, at=at: at + 0 * own["value"]), [3], False) for at in (2, 5))
+    low, high = (
+        fit.predict(with_values(history, "albumin", lambda own, at=at: at + 0 * own["value"]), [3], False)
+        for at in (2, 5)
+    )
     assert (high["risk"] >= low["risk"] - 2e-3).all()
 
 
@@ -164,7 +173,9 @@ def test_no_demo_patients_risk_falls_as_his_psa_or_dre_rises():
         for steady in (False, True):
 
             def changed(value, marker=marker, steady=steady):
-                return with_values(history, marker, lambda own: own["value"].mask(steady | ~own.duplicated("row", keep="last"), value))
+                return with_values(
+                    history, marker, lambda own: own["value"].mask(steady | ~own.duplicated("row", keep="last"), value)
+                )
 
             for member in members_of(fit):
                 tables = [member.predict(changed(value), [0, 2], False) for value in values]

@@ -36,14 +36,16 @@ def test_random_lines_have_the_likelihood_of_their_normal_model_and_find_its_var
 
 def summaries(time, y, as_of):
     one, line, ratios = np.zeros(1, np.intp), np.array([[0.1, 0.3]]), np.array([[0.4, 0.2]])
-    return summarise(np.array([0, len(y)]), np.zeros(len(y), np.intp), time, y, one, np.array([as_of]), line, ratios)[0, 0]
+    return summarise(np.array([0, len(y)]), np.zeros(len(y), np.intp), time, y, one, np.array([as_of]), line, ratios)[
+        0, 0
+    ]
 
 
 def test_summaries_use_only_the_past_and_the_fitted_ones_are_the_mixed_models():
     time, y = np.array([0, 0.2, 0.3, 0.6]), np.array([1, 0.5, 2, 99])
     found = dict(zip(SUMMARIES, summaries(time, y, 0.5), strict=True))
     z = np.c_[np.ones(3), time[:3]]
-    level, slope = [0.1, 0.3] + np.linalg.solve(z.T @ z + np.diag([0.4, 0.2]), z.T @ (y[:3] - z @ [0.1, 0.3]))
+    level, slope = np.array([0.1, 0.3]) + np.linalg.solve(z.T @ z + np.diag([0.4, 0.2]), z.T @ (y[:3] - z @ [0.1, 0.3]))
     assert (found["last"], found["mean"]) == pytest.approx((2, 3.5 / 3))
     assert (found["fitted value"], found["fitted slope"]) == pytest.approx((level + 0.5 * slope, slope))
 
@@ -84,7 +86,9 @@ def test_without_a_penalty_the_hazard_is_a_poisson_regression_with_robust_errors
     end, happened, plain = np.minimum(onset, 1.5), onset < 1.5, np.c_[np.ones(300), x]
     terms = HazardTerms(np.empty((300, 1, 0)), np.empty((300, 1, 0)), plain, np.empty((300, 0, 1)))
     outcomes = DatedOutcomes.of(np.tile([0, np.inf], (300, 1)), np.zeros(300), end, happened)
-    fit = fit_hazard(terms, outcomes, np.arange(300), HazardPrior(np.zeros(2), np.full(2, 1e4), np.ones(1), np.zeros(0)))
+    fit = fit_hazard(
+        terms, outcomes, np.arange(300), HazardPrior(np.zeros(2), np.full(2, 1e4), np.ones(1), np.zeros(0))
+    )
     peer = sm.GLM(1.0 * happened, plain, sm.families.Poisson(), exposure=end).fit(cov_type="HC0")
     assert fit.coefficients == pytest.approx(peer.params, abs=3e-3)
     assert np.sqrt(fit.covariance.diagonal()) == pytest.approx(peer.bse, rel=0.01)

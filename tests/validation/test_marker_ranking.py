@@ -57,7 +57,9 @@ def press(page, label):
 
 @pytest.mark.slow
 def test_the_models_page_ranks_the_markers_and_takes_the_set(store, open_page, monkeypatch):
-    monkeypatch.setattr("cohortwatch.jobs.process.start", lambda store, job, work, request: run_ranking(store, request, quiet))
+    monkeypatch.setattr(
+        "cohortwatch.jobs.process.start", lambda store, job, work, request: run_ranking(store, request, quiet)
+    )
     Demo("pbc", [pbc.records()], pbc.QUESTIONS).save(store)
     page = open_page(store, "models")
     assert page.selectbox[-1].value == "stack"
@@ -86,12 +88,20 @@ def test_a_failed_model_says_so_first_and_is_approved_only_with_a_reason(store, 
     tables = {"model": {"family": "cox", "covariates": "age"}, "validate": {"folds": 3}}
     (saved,) = Demo("pbc", [pbc.records()], pbc.QUESTIONS, [("survival", tables)]).save(store)
     run = run_of(store, saved)
-    doubled = replace(run.validation, risks=run.validation.risks.assign(risk=np.minimum(2 * run.validation.risks["risk"], 1)))
+    doubled = replace(
+        run.validation, risks=run.validation.risks.assign(risk=np.minimum(2 * run.validation.risks["risk"], 1))
+    )
     analysis = run.analysis.model_copy(update={"seed": 2})
-    failed = replace(run, id=analysis.run_id, analysis=analysis, validation=with_checks(doubled, None, fitted_cohort(store, run), True))
+    failed = replace(
+        run,
+        id=analysis.run_id,
+        analysis=analysis,
+        validation=with_checks(doubled, None, fitted_cohort(store, run), True),
+    )
     save_run(store, failed)
     for name in ("models", "accuracy"):
-        assert "failed its check" in open_page(store, name, run=failed.id).error[0].value
+        page = open_page(store, name, run=failed.id)
+        assert any("failed its check" in one.value for one in (*page.warning, *page.markdown))
     with pytest.raises(SpecError, match="give the reason"):
         approve(store, DEMO_TEAM, run_of(store, failed.id), note=" ")
     approve(store, DEMO_TEAM, failed, note="For ranking only.")

@@ -42,10 +42,11 @@ def test_a_horizon_past_follow_up_is_not_blamed_on_the_folds(simulated):
         execute(analysis(COX, method="k-fold", folds=2, horizons=[1e6]), simulated(60))
 
 
-def test_a_class_model_says_that_its_later_risks_ignore_having_stayed_free(simulated):
+def test_a_class_models_risk_falls_for_those_who_have_stayed_free(simulated):
     lda, cohort = {"family": "lda", "covariates": "x"}, simulated(60)
-    early, late = (execute(analysis(lda, method="apparent", as_of=[at]), cohort).validation.notes for at in (0, 2))
-    assert "stayed free" in "".join(late) and "stayed free" not in "".join(early)
+    risks = execute(analysis(lda, method="apparent", as_of=[0, 2]), cohort).validation.risks
+    both = risks[risks["outcome"] == cohort.event].pivot(index="id", columns="as_of", values="risk").dropna()
+    assert (both[2] < both[0]).all()
 
 
 @pytest.mark.parametrize(("method", "parts"), [("k-fold", 10), ("split", 2)])

@@ -7,6 +7,7 @@ import altair as alt
 import pandas as pd
 
 from cohortwatch.api.altair_charts import by_title
+from cohortwatch.api.settings import require_cohort, settings_for
 from cohortwatch.base import checked
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.present.marker_ranking import ranking_section
@@ -20,7 +21,8 @@ def rank_markers(cohort: Cohort, workers: int = 1, **settings: Any) -> "Ranking"
 
     settings: `markers` (by default all), `covariates`, `as_of`, `horizon`, `folds` and `seed`.
     """
-    result = marker_ranking.rank_markers(cohort, checked(RankingPlan, settings, "The ranking"), workers)
+    plan = checked(RankingPlan, settings_for(RankingPlan, settings), "The ranking")
+    result = marker_ranking.rank_markers(require_cohort(cohort), plan, workers)
     return Ranking(result, ranking_section(result, cohort.about, cohort.event))
 
 

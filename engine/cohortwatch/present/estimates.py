@@ -6,7 +6,7 @@ import pandas as pd
 from cohortwatch.base import TimeUnit
 from cohortwatch.cohort.follow_up import FollowUpTime
 from cohortwatch.cohort.records import Metadata
-from cohortwatch.models.contract import Fit, Matrix
+from cohortwatch.models.contract import WEIGHT, Fit, HoldsFits, Matrix
 from cohortwatch.models.distributions import distribution_of
 from cohortwatch.models.inference import RATIOS, USUAL_LEVEL, coefficient_table, effect_correlations, of_an_event
 from cohortwatch.present.section import Headline, Section, Table
@@ -28,7 +28,7 @@ def estimates_section(run: Run, about: Metadata, level: float = USUAL_LEVEL) -> 
     if seconds := run.seconds.get("fit"):
         figures.append(Headline("Fitted in", f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"))
     parts = coefficient_table(run.fit, level).groupby("part", sort=False)
-    events_first = sorted(parts, key=lambda pair: not of_an_event(str(pair[0]), summary))
+    events_first = sorted(parts, key=lambda pair: (pair[0] != WEIGHT, not of_an_event(str(pair[0]), summary)))
     tables = [_table(str(part), rows, run.fit, about, level) for part, rows in events_first]
     if len(correlations := effect_correlations(summary)) > 1:
         names = [f"{about.name(part)}: {term}" for part, term in correlations.index]
@@ -65,6 +65,9 @@ def follow_up_headline(time: FollowUpTime, unit: TimeUnit) -> Headline:
 
 
 def _table(part: str, rows: pd.DataFrame, fit: Fit, about: Metadata, level: float) -> Table:
+    if part == WEIGHT and isinstance(fit, HoldsFits):
+        weights = pd.DataFrame({"Model": [member.spec.title for member in fit.members], "Weight": fit.weights})
+        return Table("Each model's share in the risk", weights, {"Weight": "percent"})
     share = f"{100 * level:g}%"
     frame = rows[["term", "estimate", "se", "lower", "upper"]]
     frame = frame.set_axis(["Term", "Estimate", "Standard error", f"{share} from", f"{share} to"], axis=1)
@@ -85,6 +88,10 @@ def _decimals(ratios: np.ndarray) -> int:
 
 
 def _title(part: str, fit: Fit, about: Metadata) -> str:
+    if isinstance(fit, HoldsFits):
+        named = [member for member in fit.members if part.startswith(f"{member.spec.family}: ")]
+        member = (named or fit.members)[0]
+        return f"{member.spec.title}: {_title(part.removeprefix(f'{member.spec.family}: '), member, about)}"
     if of_an_event(part, fit.summary):
         return f"Risk of {fit.summary.outcomes[0]}" if part == "event" else f"Risk of {part}"
     if (marker := next((marker for marker in fit.spec.markers if marker.name == part), None)) is None:

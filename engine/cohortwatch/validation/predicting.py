@@ -39,8 +39,7 @@ def requests_for(spec: ModelSpec, plan: Plan, cohort: Cohort) -> dict[str, Reque
     if plan.as_of:
         if len(cohort) * len(plan.as_of) * max(len(plan.horizons), 1) > MOST_PREDICTIONS:
             raise SpecError(f"The plan asks for over {MOST_PREDICTIONS:,} risks. List fewer `as_of` or `horizons`.")
-        at_risk = [cohort.at_risk(as_of) for as_of in plan.as_of]
-        history = cohort.history(np.repeat(plan.as_of, list(map(len, at_risk))), np.concatenate(at_risk))
+        history = cohort.history_at_landmarks(plan.as_of)
         history = history.take(spec.has_values(history)) if markers else history
         requests["risks"] = Request(history, plan.horizons, shares := case_shares(spec, cohort))
         if cohort.observation.interval_censored and not spec.by_class and shares is None:

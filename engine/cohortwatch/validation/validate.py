@@ -94,10 +94,11 @@ def _model_weighted(
 
 def _caveats(spec: ModelSpec, risks: pd.DataFrame, windows: list[LandmarkWindow], cohort: Cohort) -> Iterator[str]:
     ends = cohort.outcomes.loc[cohort.outcomes["cause"] == cohort.event, "end"]
-    if spec.by_class and (ends < max(window.start for window in windows)).any():
+    sampled = cohort.question.sampling == "case-control" and not spec.target(cohort.question).score
+    if spec.by_class and sampled and (ends < max(window.start for window in windows)).any():
         yield (
-            "This model does not allow for a person's having stayed free of the event so far, while only such people "
-            "are scored. Its later risks therefore run high. A joint or Cox model allows for it."
+            "A case-control sample cannot tell what it means to have stayed free of the event so far, while only such "
+            "people are scored. The later risks therefore run high."
         )
     if CASE_SHARE in risks:
         yield (

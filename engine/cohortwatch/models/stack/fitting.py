@@ -8,7 +8,7 @@ import numpy as np
 
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.errors import FitError, listing
-from cohortwatch.models.contract import Estimate, Fitter, Summary
+from cohortwatch.models.contract import WEIGHT, Estimate, Fitter, Summary
 from cohortwatch.models.joint import fitting as joint_fitting
 from cohortwatch.models.joint.result import JointFit
 from cohortwatch.models.joint.spec import JointSpec
@@ -122,7 +122,7 @@ def _stacked(spec: StackSpec, stack: StackFit, scores: dict[str, float], reasons
     """With a summary of all members. The first one's parts keep their names, and the other's bear its family's."""
     first, *others = stack.members
     weights = [
-        Estimate(part="weight", term=member.spec.family, estimate=weight)
+        Estimate(part=WEIGHT, term=member.spec.family, estimate=weight)
         for member, weight in zip(stack.members, stack.weights, strict=True)
     ]
     named = [

@@ -47,7 +47,7 @@ class HazardTerms:
 
     @cached_property
     def _flat(self) -> Floats:
-        return self.summaries.reshape(len(self.summaries), -1)
+        return self.summaries.reshape(len(self.summaries), self.summaries[0].size)
 
     def rates(self, coefficients: Floats) -> Floats:
         theta, kappa, gamma, beta = np.split(coefficients, self._cuts)
@@ -63,7 +63,7 @@ class HazardTerms:
         by_row = np.stack([score, curvature, curvature * factor], axis=1) @ varying
         plain, flat = self.plain, self._flat
         scores = np.c_[by_row[:, 0], score.sum(axis=1)[:, None] * plain, (score * factor).sum(axis=1)[:, None] * flat]
-        long = varying.reshape(-1, varying.shape[2])
+        long = varying.reshape(curvature.size, varying.shape[2])
         weights = [(curvature * factor**power).sum(axis=1) for power in range(3)]
         with_plain, with_markers, between = by_row[:, 1].T @ plain, by_row[:, 2].T @ flat, plain.T * weights[1] @ flat
         rooted = flat * np.sqrt(weights[2])[:, None]

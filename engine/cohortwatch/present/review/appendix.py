@@ -8,7 +8,9 @@ from cohortwatch.analysis.plan import METHOD_TITLES
 from cohortwatch.clinic.totals import Totals
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.follow_up import follow_up_time
-from cohortwatch.models.contract import Summary
+from cohortwatch.cohort.records import Metadata
+from cohortwatch.models.contract import Summary, members_of
+from cohortwatch.models.spec import Marker, ModelSpec
 from cohortwatch.present.review.sections import risk_words
 from cohortwatch.present.section import Section, Table
 from cohortwatch.validation.result import Run
@@ -108,14 +110,19 @@ def _detection(summary: Summary) -> str:
     )
 
 
+def _marker(marker: Marker, spec: ModelSpec, about: Metadata) -> str:
+    """As it was fitted, with whatever the data chose."""
+    start = f"{about.axis(marker.name)}, in the {spec.title.lower()}: transform {marker.transform}"
+    if "fixed" not in spec.marker_settings:
+        return f"{start}; its last value, means and slopes so far."
+    link = f", linked to the risk by its {' and '.join(marker.association)}" if spec.linked else ""
+    trend = f"trend {marker.fixed}, each person's own trend {marker.random}"
+    return f"{start}, {marker.distribution} distribution, {trend}{link}."
+
+
 def _model(totals: Totals, run: Run, cohort: Cohort) -> dict[str, str]:
     analysis, about, summary = run.analysis, cohort.about, run.fit.summary
-    markers = [
-        f"{about.axis(one.name)}: {one.distribution} distribution, transform {one.transform}, trend {one.fixed}, "
-        f"each person's own trend {one.random}"
-        + (f", linked to the risk by its {' and '.join(one.association)}." if analysis.model.linked else ".")
-        for one in analysis.model.markers
-    ]
+    markers = [_marker(one, member.spec, about) for member in members_of(run.fit) for one in member.spec.markers]
     markers += [
         f"{about.name(name)}: imaging, an ordinal probit that shifts at onset, with errors that last within a person."
         for name in analysis.model.imaging
