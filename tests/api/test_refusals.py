@@ -1,6 +1,7 @@
 """Fits that would mean nothing, and settings that would do nothing."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import cohortwatch as cw
@@ -94,3 +95,19 @@ def test_default_landmarks_take_in_the_visit_that_they_stand_for(study, joint, u
         latest = cohort.history(landmark, cohort.at_risk(landmark)).measurements.groupby("row")["time"].max()
         assert ((landmark - latest) < 0.1 * year).mean() > 0.95
     assert len(landmarks) > 2
+
+
+def test_the_band_spans_an_interval_in_which_the_data_place_no_event():
+    biopsies = pd.DataFrame({"id": range(200), "time": 4, "result": np.arange(200) % 3 == 0})
+    cohort = cw.load(
+        subjects=biopsies[["id"]].assign(end=6),
+        biopsies=biopsies.astype({"result": int}),
+        end="end",
+        biopsy_result="result",
+        biopsy_events={"event": [1]},
+        biopsy_no_event=[0],
+    )
+    before, at, after = cw.cumulative_incidence(cohort, [2, 4, 5]).itertuples()
+    assert (before.lower, before.upper) == (0, at.upper)
+    assert at.upper - at.lower < 0.15
+    assert (after.lower, after.upper) == (at.lower, 1)

@@ -1,5 +1,7 @@
 """The summary and the comparison of models, against lifelines and statsmodels."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -147,3 +149,13 @@ def test_the_commands_write_the_summary_and_the_comparison(tmp_path):
     table = pd.read_csv(tmp_path / "all/comparison.csv", index_col="model")
     assert table.loc["large", "against"] == "small"
     assert table.loc["risks", "auc"] == pytest.approx(table.loc["large", "auc"])
+
+
+def test_a_validated_model_gives_its_comparator_and_lead_time_and_can_be_pickled(joint):
+    model = joint.validate(method="apparent", as_of=2, horizons=3)
+    own, theirs = (one.metrics.set_index("metric").loc["auc", "estimate"] for one in (model, model.comparator))
+    assert model.differences().set_index("metric").loc["auc", "estimate"] == pytest.approx(own - theirs)
+    assert model.lead_time().table.equals(model.tables["lead_time"])
+    assert model.lead_time(cutoff=0.05).table["caught"].item() > model.lead_time(cutoff=0.6).table["caught"].item()
+    assert model.pooled("arm").query("metric == 'auc'")["sites"].tolist() == [3, 3]
+    assert pickle.loads(pickle.dumps(model)).metrics.equals(model.metrics)

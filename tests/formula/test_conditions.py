@@ -9,6 +9,7 @@ from cohortwatch.models.upgrades import keep_sums_of_conditions
 
 NA = np.nan
 PEOPLE = pd.DataFrame({"a": [2, 2, 0, NA, NA], "b": [2, 0, 0, 2, 0], "sex": ["f", "m", None, "f", "m"]})
+PEOPLE["smokes"] = ["TRUE", "FALSE", "TRUE", None, "FALSE"]
 
 
 # As R gives them.
@@ -25,6 +26,8 @@ PEOPLE = pd.DataFrame({"a": [2, 2, 0, NA, NA], "b": [2, 0, 0, 2, 0], "sex": ["f"
         ("(a > 1) + (b > 1)", [2, 1, 0, NA, NA]),
         ("(b > 1) - (b < 1)", [1, -1, -1, 1, -1]),
         ("-(b > 1)", [-1, 0, 0, -1, 0]),
+        ("smokes == 1", [1, 0, 1, NA, 0]),
+        ("smokes * b", [2, 0, 0, NA, 0]),
         ("exp(b > 1)", [np.e, 1, 1, np.e, 1]),
     ],
 )

@@ -1,7 +1,7 @@
 """What can be asked of validated risks, whether of one model or of several side by side."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -11,12 +11,14 @@ import pandas as pd
 
 from cohortwatch.api.altair_charts import self_contained
 from cohortwatch.api.settings import numbers
+from cohortwatch.cohort.groups import groups_of
 from cohortwatch.errors import SpecError, listing
 from cohortwatch.present.accuracy import charts
 from cohortwatch.present.accuracy.summary import default_window, stacked, window_title
 from cohortwatch.validation import metrics as measures
 from cohortwatch.validation.comparing import Comparison
 from cohortwatch.validation.sample import LandmarkWindow
+from cohortwatch.validation.sites import site_tables
 
 _LIMITS = ["estimate", "lower", "upper"]
 
@@ -31,6 +33,10 @@ class Accuracy:
     @cached_property
     def _compared(self) -> Comparison:
         return self.comparison()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is only cached, some of which cannot be pickled."""
+        return {one.name: getattr(self, one.name) for one in fields(self)}
 
     def differences(self, as_of: float | None = None, horizon: float | None = None) -> pd.DataFrame:
         """The first model's AUC, Brier score and C-index less each `other`'s, paired, with limits and `p`."""
@@ -64,6 +70,16 @@ class Accuracy:
     def subgroups(self, by: str, as_of: float | None = None, horizon: float | None = None) -> pd.DataFrame:
         """The metrics within each `group` of "site" or a covariate. A number is split into thirds."""
         return self._by_window(lambda window: self._compared.by_group(window, by), as_of, horizon)
+
+    def pooled(self, by: str = "site", as_of: float | None = None, horizon: float | None = None) -> pd.DataFrame:
+        """The groups' metrics in a random-effects meta-analysis, with their heterogeneity."""
+        groups = groups_of(self._compared.cohort, by)
+
+        def table(window: LandmarkWindow) -> pd.DataFrame:
+            samples = self._compared.risk_samples(window).items()
+            return pd.concat(site_tables([window], [one], groups)["pooled"].assign(model=name) for name, one in samples)
+
+        return self._by_window(table, as_of, horizon)
 
     def _accuracy_charts(self, as_of: float | None, horizon: float | None) -> dict[str, alt.TopLevelMixin]:
         comparison, window = self._compared, self._window(as_of, horizon)

@@ -45,4 +45,4 @@ class LeadTime:
         return cls(tables["lead_time"], alarms, tables["lead_time_curve"], tables["screening"])
 
     def __repr__(self) -> str:
-        return self.table.set_index("model").T.to_string()
+        return self.table.set_index("model").T.to_string(float_format="{:.4g}".format)

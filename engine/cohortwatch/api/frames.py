@@ -44,12 +44,18 @@ def category_levels(frame: pd.DataFrame) -> dict[str, tuple[list[str], bool]]:
     """For each Categorical column, the levels that occur in their order, and whether that order is a ranking."""
     return {
         str(name): (
-            [_text(level) for level in values.cat.remove_unused_categories().cat.categories],
+            _levels(values),
             values.cat.ordered,
         )
         for name, values in frame.items()
         if isinstance(values.dtype, pd.CategoricalDtype) and values.notna().any()
     }
+
+
+def _levels(values: pd.Series) -> list[str]:
+    """Those that differ only in case or spacing are read as one."""
+    texts = map(_text, values.cat.remove_unused_categories().cat.categories)
+    return list({code(text): text for text in texts if code(text)}.values())
 
 
 def _cells(values: pd.Series, unit: TimeUnit) -> pa.Array:

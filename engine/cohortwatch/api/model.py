@@ -21,7 +21,7 @@ from cohortwatch.api.cohorts import LoadedCohort, with_given_ids, with_outcomes
 from cohortwatch.api.predicting import history_of, reaching_follow_up, risks_of, suited, with_inputs
 from cohortwatch.api.scheduling import NamedProtocol, Scheduler
 from cohortwatch.api.scored import ScoredRisks
-from cohortwatch.api.settings import model_settings, numbers, plain, settings_for
+from cohortwatch.api.settings import model_settings, numbers, plain, settings_for, worker_count
 from cohortwatch.api.summary import ModelSummary
 from cohortwatch.base import checked
 from cohortwatch.clinic.risk import RiskModel
@@ -65,7 +65,7 @@ def analysis_of(
 
 def run(path: str | Path, workers: int = 1) -> "Model":
     """Carry out an analysis file."""
-    done = run_file(Path(path), workers)
+    done = run_file(Path(path), worker_count(workers))
     return Model(done.run, *(LoadedCohort.of(*pair) for pair in zip(done.cohorts, done.accounts, strict=True)))
 
 
@@ -127,7 +127,9 @@ class Model(Accuracy):
             external, plan = with_outcomes(external, "external"), plan | {"method": "external", "cohort": {}}
         analysis = checked(Analysis, dict(self.result.analysis) | {"plan": plan, "recalibrates": None})
         refuse_idle_settings(analysis)
-        return replace(self, result=execute(analysis, self._own_cohort, external, workers), external=external)
+        return replace(
+            self, result=execute(analysis, self._own_cohort, external, worker_count(workers)), external=external
+        )
 
     @cached_property
     def scored(self) -> ScoredRisks:

@@ -65,6 +65,8 @@ def history_of(cohort: Cohort, as_of: Any, ids: Any, everyone: bool = False) -> 
         times = times[_followed(cohort, times)]
     if ids is not None:
         wanted = _ids(listed(ids)).unique()
+        if wanted.empty:
+            raise SpecError("`ids` is empty. Leave it out to predict for everyone.")
         _require(wanted, times.index)
         times = times.loc[wanted]
     if times.empty:
@@ -79,8 +81,11 @@ def risks_of(model: RiskModel, history: History, horizons: Any, bands: bool) -> 
         raise SpecError("This model gives a risk within a time. Say how long, such as horizons=[1, 3].")
     usable = with_inputs(model, history)
     table = model.risks(history, ahead, bands)
-    if isinstance(model.fit, DiscountsValues):
-        table[REPEAT] = _to_repeat(table, usable, model.fit.discounted(usable))
+    if isinstance(model.fit, DiscountsValues) and len(doubted := model.fit.discounted(usable)):
+        table[REPEAT] = _to_repeat(table, usable, doubted)
+        _warn(
+            f"The model takes some latest results for errors, so those risks may be too low. See the column `{REPEAT}`."
+        )
     if model.target.by_class:
         late, end = (table["horizon"] <= 0).to_numpy(), f"the model's horizon, {model.target.horizon or 0:g}"
     else:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from cohortwatch.base import Frozen
 from cohortwatch.cohort.cohort import Cohort
-from cohortwatch.errors import SpecError
+from cohortwatch.errors import SpecError, listing
 from cohortwatch.formula.formulas import quoted
 from cohortwatch.models.registry import FAMILIES, UNNAMED_FAMILY
 from cohortwatch.models.spec import Marker
@@ -46,6 +46,8 @@ def model_settings(given: Mapping[str, Any]) -> dict[str, Any]:
     """A list of covariates is their sum."""
     family = FAMILIES.get(str(given.get("family")), FAMILIES[UNNAMED_FAMILY])
     settings = settings_for(family.spec, given)
+    if not isinstance(settings.get("family") or "", str):
+        raise SpecError(f"`family` is one name. Choose among {listing(FAMILIES, 20)}.")
     if isinstance(terms := settings.get("covariates"), list):
         settings["covariates"] = " + ".join(term if "(" in term else quoted(term) for term in map(str, terms)) or "1"
     if settings.get("published") and (fixed := sorted({"covariates", "cause_covariates"} & set(settings))):
@@ -60,6 +62,12 @@ def numbers(value: Any, name: str) -> list[float]:
     if not all(isinstance(item, int | float) and not isinstance(item, bool) and 0 <= item < np.inf for item in items):
         raise SpecError(f"`{name}` takes numbers in the cohort's unit of time, finite and not negative.")
     return [float(item) for item in items]
+
+
+def worker_count(value: Any) -> int:
+    if not isinstance(count := plain(value), int) or count < 1:
+        raise SpecError("`workers` is a whole number of processes, 1 or more.")
+    return count
 
 
 def require_cohort(value: object, name: str = "cohort") -> Cohort:

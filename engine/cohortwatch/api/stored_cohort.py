@@ -12,7 +12,7 @@ from cohortwatch.actions import settings as cohort_settings
 from cohortwatch.actions.loading import Loaded, LoadOptions, load_by_file, load_extract
 from cohortwatch.api.meeting import Meeting
 from cohortwatch.api.model import Model, analysis_of
-from cohortwatch.api.settings import plain, settings_for
+from cohortwatch.api.settings import plain, settings_for, worker_count
 from cohortwatch.api.stored_models import find_model, model_list, stored_model
 from cohortwatch.base import checked
 from cohortwatch.clinic.inputs import ReviewInputs, review_inputs
@@ -91,7 +91,7 @@ class StoredCohort:
         `[validate]` table, or is None for no validation; `settings` are those of `[model]`."""
         inputs = self._inputs(question)
         analysis = analysis_of(inputs.cohort(), settings, seed, validate, inputs.snapshot.id)
-        run_id = fitting.run_stored(self._store, local_actor(), analysis, workers)
+        run_id = fitting.run_stored(self._store, local_actor(), analysis, worker_count(workers))
         if name:
             fitting.name_model(self._store, local_actor(), analysis, run_id, name)
         return stored_model(self._store, run_id)

@@ -118,6 +118,14 @@ class Cohort:
             return self
         return replace(self, covariates=self.covariates.assign(site=self.values_by("site")))
 
+    @property
+    def has_two_sites(self) -> bool:
+        """Whether a covariate of the user's own, such as a tumour's site, hides the hospital."""
+        own = self.covariates.get("site")
+        return (
+            own is not None and self._has_sites and bool((own.astype(object).fillna("") != self.people["site"]).any())
+        )
+
     @cached_property
     def _has_sites(self) -> bool:
         return bool((self.people["site"].to_numpy() != "").any())

@@ -50,6 +50,7 @@ _MATCHES: dict[type, Callable[..., Any]] = {
     ast.NotIn: lambda a, b: ~_among(a, b),
 }
 _COMPARISONS = _ORDERINGS | _MATCHES
+_TRUTHS = {"true": "1", "false": "0"}
 _QUOTED = "_quoted_"
 
 
@@ -151,7 +152,7 @@ def _value(node: ast.expr, columns: Mapping[str, Any]) -> Any:
     raise SpecError(
         f"'{ast.unparse(node)}' is not allowed. Use columns, numbers, arithmetic, comparisons and "
         f"{', '.join(FUNCTIONS)}; a whole term of a formula may also be ns, poly, center, scale, C or strata. "
-        "last takes a column alone, as in log(last(psa))."
+        "Join conditions with and, or and not. last takes a column alone, as in log(last(psa))."
     )
 
 
@@ -165,10 +166,14 @@ def column_values(column: Any) -> Any:
 
 
 def _number(value: Any) -> Any:
+    """Text is none, except true and false."""
     value = np.asarray(value)
-    if value.dtype.kind == "U" or (value.dtype.kind == "O" and any(isinstance(one, str) for one in value.flat)):
+    if value.dtype.kind not in "OU":
+        return value.astype(float)
+    index, distinct = pd.factorize(value.ravel().astype(object))
+    if any(isinstance(one, str) and code(one) not in _TRUTHS for one in distinct):
         raise TypeError
-    return value.astype(float)
+    return np.array([*(_compared_as(one) for one in distinct), np.nan], dtype=float)[index].reshape(value.shape)
 
 
 def _truth(value: Any) -> Any:
@@ -200,9 +205,13 @@ def _is_text(value: Any) -> bool:
     return np.asarray(value).dtype.kind in "OU"
 
 
+def _compared_as(value: object) -> str:
+    return _TRUTHS.get(code(value), code(value))
+
+
 def _among(values: Any, wanted: list[Any]) -> Any:
     if any(np.ndim(one) for one in wanted):
         return reduce(np.logical_or, (np.asarray(values) == np.asarray(one) for one in wanted))
     distinct, index = np.unique(np.asarray(values).astype(str), return_inverse=True)
-    codes = {code(one) for one in wanted}
-    return np.array([code(one) in codes for one in distinct], dtype=bool)[index]
+    codes = set(map(_compared_as, wanted))
+    return np.array([_compared_as(one) in codes for one in distinct], dtype=bool)[index]

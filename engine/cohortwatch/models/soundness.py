@@ -9,6 +9,7 @@ from cohortwatch.cohort.cohort import NO_EVENT, Cohort
 from cohortwatch.errors import DataError, FitError, SpecError, listing
 from cohortwatch.formula import expressions, formulas
 from cohortwatch.formula.design import discrete_values
+from cohortwatch.models.contract import Summary
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.numerics.arrays import Ints, Mask
 
@@ -16,6 +17,7 @@ FEWEST_EVENTS = 5
 # Among this many events, a rank correlation of _SAME_ORDER with their times does not come about by chance.
 _FEWEST_TO_RANK, _SAME_ORDER = 10, 0.99
 _FEWEST_A_LEVEL = 5
+_EVENTS_A_TERM = 5
 
 
 def check_soundness(spec: ModelSpec, cohort: Cohort) -> None:
@@ -47,6 +49,17 @@ def check_soundness(spec: ModelSpec, cohort: Cohort) -> None:
                 f"Separation: nobody whose '{term}' is {listing(empty)} had '{cohort.event}', so that "
                 f"{spec.ratio.lower()} is zero or infinite. Merge a rare category with another, or leave the term out."
             )
+
+
+def few_events_notes(spec: ModelSpec, summary: Summary) -> list[str]:
+    """For a model of values at entry. Those with markers shrink their coefficients, and say so themselves."""
+    terms = sum(row.part == "event" and row.term != "Intercept" for row in summary.estimates)
+    if spec.updates or summary.events >= _EVENTS_A_TERM * terms:
+        return []
+    return [
+        f"Few events ({summary.events}) for {terms} coefficients: these are imprecise, their intervals are rough, and "
+        "the risks are likely to be too extreme. Use fewer terms."
+    ]
 
 
 def separated_in_folds(spec: ModelSpec, cohort: Cohort, folds: Ints) -> Iterator[str]:

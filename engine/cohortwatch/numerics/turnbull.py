@@ -32,6 +32,12 @@ class Turnbull:
         """(times, m): the share of each cell's mass by each time. The data do not place it, so it is spread evenly."""
         return np.clip((times[:, None] - self.start) / (self.stop - self.start), 0, 1)
 
+    def unplaced(self, times: Floats) -> tuple[Floats, Floats]:
+        """The start and stop of the cell that each time lies strictly inside; the time itself, twice, if in none."""
+        cell = np.searchsorted(self.stop, times, "right").clip(max=len(self.stop) - 1)
+        inside = (self.start[cell] < times) & (times < self.stop[cell])
+        return np.where(inside, self.start[cell], times), np.where(inside, self.stop[cell], times)
+
     def distribution(self, times: Floats) -> Floats:
         """The chance of the event by each finite time."""
         return np.interp(times, np.r_[0, np.c_[self.start, self.stop].ravel()].clip(max=1e300), self._steps())

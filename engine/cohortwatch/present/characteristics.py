@@ -45,19 +45,17 @@ def characteristics(cohort: Cohort, by: str | None = None) -> Section:
     shown = [np.ones(len(cohort), dtype=bool), *groups.values()]
     rows: list[Row] = [["People", *(f"{mask.sum():,}" for mask in shown)]]
     crowded = []
-    for key in dict.fromkeys([*cohort.covariates, "site", OUTCOME]):
+    for key in dict.fromkeys([*cohort.covariates, "site"]):
         variable = cohort.about.variable(key)
-        if key == by and not variable.is_quantity:
-            continue
         if variable.is_quantity:
             rows += _quantity_rows(cohort.about.axis(key), cohort.covariates[key].to_numpy(), shown, known)
-        elif (
-            len((levels := _outcomes(cohort) if key == OUTCOME else levels_of(cohort, key)).categories)
-            > MOST_CATEGORIES
-        ):
+        elif len((levels := levels_of(cohort, key)).categories) > MOST_CATEGORIES:
             crowded.append(key)
-        else:
-            rows += _level_rows(_title(key, cohort.about), levels, variable.is_yes_no, shown, known)
+        elif key != by or by == OUTCOME:
+            title = "Site" if key == "site" else cohort.about.axis(key)
+            rows += _level_rows(title, levels, variable.is_yes_no, shown, known)
+    if by != OUTCOME:
+        rows += _level_rows("Outcome", _outcomes(cohort), False, shown, known)
     if cohort.timed:
         end = cohort.outcomes["end"].to_numpy()
         label = f"Follow-up ({cohort.about.time_unit}), median (quartiles)"

@@ -5,12 +5,14 @@ import numpy as np
 import pandas as pd
 
 from cohortwatch.cohort.cohort import NO_EVENT, Cohort
+from cohortwatch.cohort.follow_up import follow_up_time
 from cohortwatch.numerics.arrays import Floats
 from cohortwatch.numerics.survival import log_rank
 from cohortwatch.present import theme
+from cohortwatch.present.estimates import follow_up_headline
 from cohortwatch.present.section import Chart, Headline, Section, Table
 from cohortwatch.validation.incidence import at_risk_between, cumulative_incidence
-from cohortwatch.words import duration, outcome_name, p_equals, percent_band, round_times
+from cohortwatch.words import outcome_name, p_equals, percent_band, round_times
 
 MOST_LINES = 60
 BINS = 12
@@ -23,7 +25,7 @@ def overview(cohort: Cohort) -> Section:
     figures = [Headline("People", f"{len(cohort):,}")]
     figures += [Headline(outcome_name(cause), f"{counts.get(cause, 0):,}") for cause in cohort.causes]
     if cohort.timed:
-        figures.append(Headline("Median follow-up", duration(cohort.outcomes["end"].median(), cohort.about.time_unit)))
+        figures.append(follow_up_headline(follow_up_time(cohort), cohort.about.time_unit))
     figures += [
         Headline(name, f"{len(rows):,}")
         for name, rows in (("Marker values", cohort.measurements), ("Biopsies", cohort.biopsies))

@@ -42,6 +42,11 @@ def blocks_of(folds: Ints) -> Ints:
 
 def sites_of(cohort: Cohort, column: str) -> pd.Series:
     """Each person's site or study by name, those without one forming a group of their own."""
+    if column == "site" and cohort.has_two_sites:
+        raise SpecError(
+            "The cohort has a covariate called 'site', besides the column that is mapped as its sites. Give that "
+            "covariate another name with `rename`."
+        )
     sites = pd.Series(levels_of(cohort, column), cohort.ids, dtype=object).fillna(UNKNOWN)
     if not 2 <= (count := sites.nunique()) <= MOST_SITES:
         raise SpecError(

@@ -12,6 +12,7 @@ from cohortwatch.cohort.time_scale import refuse_ages_as_times
 from cohortwatch.errors import DataError, SpecError
 from cohortwatch.models.scans import with_scans
 from cohortwatch.numerics.arrays import Floats
+from cohortwatch.numerics.binned_onset import BinnedOnset
 from cohortwatch.numerics.survival import (
     TIED,
     LifeTable,
@@ -22,6 +23,7 @@ from cohortwatch.numerics.survival import (
     sum_until,
     tie,
 )
+from cohortwatch.numerics.turnbull import Turnbull
 
 MOST_TIMES = 300
 
@@ -61,7 +63,7 @@ def cumulative_incidence(cohort: Cohort, times: ArrayLike | None = None, start: 
         at_risk -= len(end) - np.searchsorted(np.sort(entry), at * (1 - TIED))
     unknown = at > end.max() * (1 + TIED)
     if cohort.observation.interval_censored:
-        curves = _allowing_for_misses(with_scans(cohort), at)
+        curves = _between_biopsies(with_scans(cohort), at)
     else:
         exits = life_table(end, counted, entry)
         if entry is not None:
@@ -69,13 +71,12 @@ def cumulative_incidence(cohort: Cohort, times: ArrayLike | None = None, start: 
         if entry is not None or start is not None:
             unknown |= at < first
         curves = {
-            name: [*aalen_johansen(exits, end[counted & (cause == name)], at * (1 + TIED))] for name in cohort.causes
+            name: _with_band(*aalen_johansen(exits, end[counted & (cause == name)], at * (1 + TIED)))
+            for name in cohort.causes
         }
     frames = []
     for name in cohort.causes:
-        incidence, variance = (np.where(unknown, np.nan, values) for values in curves[name])
-        incidence = np.clip(incidence, 0, 1)
-        lower, upper = cloglog_band(incidence, variance)
+        incidence, lower, upper = np.where(unknown, np.nan, curves[name])
         curve = {"incidence": incidence, "lower": lower, "upper": upper}
         frames.append(pd.DataFrame({"outcome": name, "time": at, **curve, "at_risk": at_risk}))
     return pd.concat(frames, ignore_index=True)
@@ -99,21 +100,38 @@ def _check_overlap(exits: LifeTable, entry: Floats) -> None:
         )
 
 
-def _allowing_for_misses(cohort: Cohort, at: Floats) -> dict[str, list[Floats]]:
-    """The doubt about the sensitivity adds to the variance the square of what one SD of it moves the curve."""
+def _with_band(incidence: Floats, variance: Floats) -> Floats:
+    incidence = np.clip(incidence, 0, 1)
+    return np.array([incidence, *cloglog_band(incidence, variance)])
+
+
+def _between_biopsies(cohort: Cohort, at: Floats) -> dict[str, Floats]:
+    """By cause, the incidence and its limits. The data do not say where in one of Turnbull's intervals its events lie,
+    so there the band runs from the lower limit at its start to the upper limit at its end.
+
+    The doubt about the sensitivity adds to the variance the square of what one SD of it moves the curve.
+    """
     prior = cohort.observation.sensitivity or PERFECT
-    curves = {name: rest for name, *rest in _interval_censored(cohort, at, prior.mean)}
-    for name, moved, _ in _interval_censored(cohort, at, prior.mean + prior.sd) if prior.sd else ():
+    onset, *others = (
+        cohort.onset_distribution(min(one, 1)) for one in dict.fromkeys((prior.mean, prior.mean + prior.sd))
+    )
+    earliest, latest = onset.unplaced(at) if isinstance(onset, Turnbull) else (at, at)
+    times = np.r_[at, earliest, latest]
+    curves = {name: rest for name, *rest in _interval_censored(cohort, times, onset)}
+    for name, moved, _ in _interval_censored(cohort, times, others[0]) if others else ():
         curves[name][1] = curves[name][1] + (moved - curves[name][0]) ** 2
-    return curves
+    bands = {name: _with_band(*curve).reshape(3, 3, -1) for name, curve in curves.items()}
+    for name in cohort.question.biopsy_events:
+        _, lower, upper = bands[name]
+        lower[0], upper[0] = lower.min(axis=0), np.where(np.isinf(latest), 1, upper.max(axis=0))
+    return {name: band[:, 0] for name, band in bands.items()}
 
 
-def _interval_censored(cohort: Cohort, at: Floats, sensitivity: float) -> Iterator[Curve]:
+def _interval_censored(cohort: Cohort, at: Floats, onset: Turnbull | BinnedOnset) -> Iterator[Curve]:
     """An exit says nothing of the time since the last negative biopsy, so it counts only if no event came first."""
     cause, end = (cohort.outcomes[name].to_numpy() for name in ("cause", "end"))
     found = np.isin(cause, list(cohort.question.biopsy_events))
     exits = life_table(end, ~found & (cause != NO_EVENT))
-    onset = cohort.onset_distribution(min(sensitivity, 1))
     times = np.unique(np.r_[exits.times, end.max()])
     # Both estimates are combined on a fine grid, so that the cost does not grow with the cohort.
     grid = np.unique(np.r_[np.linspace(0, end.max(), MOST_TIMES), np.clip(at, 0, end.max())])

@@ -78,9 +78,11 @@ def likelihood_table(candidates: Mapping[str, Candidate]) -> tuple[pd.DataFrame,
                 break
         if not alike and not np.isnan(model.aic) and any(not np.isnan(one.aic) for one in earlier.values()):
             notes.append(
-                f"The likelihood of '{name}' is of other people, values or a kind other than those before it, so its "
-                "AIC cannot be set against theirs."
+                f"The likelihood of '{name}' is not of the same people and values as those before it, or is of another "
+                "kind, so its AIC cannot be set against theirs."
             )
+        if not any(model.has_the_data_of(one) for one in candidates.values() if one is not model):
+            lines[name]["aic_difference"] = np.nan
         earlier[name] = model
     table = pd.DataFrame.from_dict(lines, orient="index").reindex(columns=COLUMNS)
     return table.astype({"log_likelihood": float, "against": object}), notes

@@ -36,6 +36,8 @@ def requests_for(spec: ModelSpec, plan: Plan, cohort: Cohort) -> dict[str, Reque
         if end := spec.target(cohort.question).horizon:
             visits = visits.take(visits.rows["as_of"] < end)
         requests["visits" if plan.as_of else "risks"] = Request(visits, plan.horizons[:1])
+    if cohort.timed and min(plan.as_of, default=0) < 0:
+        raise SpecError("`as_of` is a time since entry, so it cannot be negative. Choose other times.")
     if plan.as_of:
         if len(cohort) * len(plan.as_of) * max(len(plan.horizons), 1) > MOST_PREDICTIONS:
             raise SpecError(f"The plan asks for over {MOST_PREDICTIONS:,} risks. List fewer `as_of` or `horizons`.")

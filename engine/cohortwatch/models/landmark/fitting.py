@@ -1,12 +1,12 @@
 """Fitting a landmark model to a cohort."""
 
-from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.errors import people
-from cohortwatch.models.contract import Estimate, Fitter, Summary
+from cohortwatch.models.contract import Estimate, Fitter, Matrix, Summary
 from cohortwatch.models.landmark.fitted import LandmarkFit, LandmarkHazard
 from cohortwatch.models.landmark.onset import KnownAccuracy
 from cohortwatch.models.landmark.spec import LandmarkSpec
@@ -44,7 +44,7 @@ def fit(
         time_unit=cohort.about.time_unit,
         subjects=len(cohort),
         events=(cohort.outcomes["cause"] == cohort.event).sum(),
-        estimates=() if start else tuple(row for pair in estimates.items() for row in _estimates(data, *pair)),
+        **({} if start else _inference(data, estimates)),
         notes=() if start else _notes(data),
         sensitivity=tests.sensitivity,
     )
@@ -60,16 +60,21 @@ def _sensitivity_slopes(data: LandmarkData, coefficients: Floats) -> Floats:
     return (lower.coefficients - coefficients) / np.log(_LOWER_SENSITIVITY)
 
 
-def _estimates(data: LandmarkData, cause: str, estimate: HazardEstimate) -> Iterator[Estimate]:
-    """Log hazard ratios for one unit of each covariate, and of each summary on its marker's scale."""
+def _inference(data: LandmarkData, by_cause: dict[str, HazardEstimate]) -> dict[str, Any]:
+    """The fields of a Summary: log hazard ratios for one unit of each covariate, and of each summary on its marker's
+    scale; and the covariance of those of the event of interest."""
     layout, features = data.layout, data.layout.features
     per_time = np.where(np.array(features.source) >= FITTED_SLOPE, layout.markers.span, 1)
     units = np.r_[layout.covariate_scaling[1], (features.spread * layout.markers.spread[:, None] / per_time).ravel()]
     terms = layout.covariates.names + [f"{name}({one.scale})" for one in data.spec.markers for name in features.names]
-    values, variances = estimate.coefficients[-len(terms) :], estimate.covariance.diagonal()[-len(terms) :]
-    for term, value, se in zip(terms, values / units, np.sqrt(variances) / units, strict=True):
-        if se > 0:
-            yield Estimate.wald("event" if cause == data.cohort.event else cause, term, value, se)
+    estimates, covariances = [], []
+    for cause, estimate in by_cause.items():
+        names = [("event" if cause == data.cohort.event else cause, term) for term in terms]
+        covariance = estimate.covariance[-len(terms) :, -len(terms) :] / np.outer(units, units)
+        rows = zip(names, estimate.coefficients[-len(terms) :] / units, np.sqrt(covariance.diagonal()), strict=True)
+        estimates += [Estimate.wald(*name, value, se) for name, value, se in rows if se > 0]
+        covariances.append(Matrix.of(names, covariance, covariance.diagonal() > 0))
+    return {"estimates": estimates, "covariance": covariances[0]}
 
 
 def _notes(data: LandmarkData) -> tuple[str, ...]:
