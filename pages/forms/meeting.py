@@ -25,8 +25,8 @@ _CHOSEN_ROW = "background-color: rgba(0, 114, 178, 0.22); font-weight: 600"
 # After a move the new patient is brought into sight, and the keyboard is at the decision for him.
 _FOCUS = """<script>/* %s */ setTimeout(() => {
     const beside = document.querySelector(".st-key-beside");
-    if (beside?.getBoundingClientRect().top < 0) beside.scrollIntoView();
-    beside?.querySelector("[role=combobox]")?.focus();
+    beside?.scrollIntoView();
+    beside?.querySelector("[role=combobox]")?.focus({preventScroll: true});
 }, 150)</script>"""
 
 

@@ -106,7 +106,7 @@ def _line(visitor: Visitor, job: str, listing: process.Listing, status: process.
             st.error(f"**{title}** failed. {message(status.message)}")
         else:
             st.markdown(f"**{title}** {'is ready' if status.state == 'done' else 'was cancelled'}.", width="stretch")
-        if status.state == "done" and st.button("Open", key=f"open.{job}"):
+        if status.state == "done" and st.button("Show the result", key=f"open.{job}"):
             process.dismiss(*arguments)
             address.go(listing.page, listing.address)
         label, action = ("Cancel", process.cancel) if status.state == "running" else ("Dismiss", process.dismiss)

@@ -54,7 +54,9 @@ def demo(tmp_path_factory):
 
 
 def record(page, until="", action="Continue surveillance"):
-    menu(page, "Decision for .*").fill(action)
+    page.get_by_role("button", name="Record decision").scroll_into_view_if_needed()
+    settle(page)
+    menu(page, "Decision for .*").click()
     page.get_by_role("option", name=action).click()
     page.get_by_label("Decided by").fill("Chair")
     page.get_by_label("Defer until").fill(until)
@@ -214,7 +216,7 @@ def test_a_new_model_stays_chosen_and_can_stand_beside_another(demo, page):
     expect(menu(page, "^Model")).to_have_value(re.compile("^Approved: "))
     page.reload()
     shows(page, re.compile("Scoring of .* is ready"))
-    press(page, "Open")
+    press(page, "Show the result")
     shows(page, re.compile("within 2.25 years"), "Age alone")
 
 

@@ -67,7 +67,12 @@ def _by_month(counts: pd.DataFrame, zero: bool = True) -> alt.Chart:
     )
     return alt.Chart(long, height=HEIGHT).encode(
         x=alt.X("Month:O", sort=list(months), title=None, axis=alt.Axis(labelAngle=0, labelExpr=labels)),
-        y=alt.Y("Number:Q", title=None, scale=alt.Scale(zero=zero), axis=alt.Axis(format="d", tickMinStep=1)),
+        y=alt.Y(
+            "Number:Q",
+            title=None,
+            scale=alt.Scale(zero=zero),
+            axis=alt.Axis(tickMinStep=1, labelExpr="datum.value % 1 ? '' : datum.value"),
+        ),
         tooltip=tooltips("Month", "Of", "Number"),
     )
 
