@@ -44,7 +44,8 @@ def worklist(view: View, review: Review) -> None:
             undecided = list(table.frame.index.difference(review.decided, sort=False))
             patient = asked if (asked := st.query_params.get("decide")) in keys else (undecided or keys)[0]
             # In the address, so that someone else's decision does not move this meeting on.
-            address.put("decide", patient)
+            if not review.waiting:
+                address.put("decide", patient)
             _count(review)
             _list(view, review, table, patient)
         with right, st.container(key="beside"):

@@ -50,6 +50,8 @@ STYLE = """<style>
 [data-testid=stSidebarHeader]::before {content: "Cohortwatch"; font-size: 1.25rem; font-weight: 700}
 [data-testid=stMetricValue] *, [data-testid=stMetricLabel] * {white-space: normal !important}
 h1 {white-space: nowrap}
+[class*=st-key-figures-] {align-items: stretch}
+[class*=st-key-decision-] button[aria-label="Clear value"] {display: none}
 [class*=st-key-alert-] [data-testid=stAlertContainer] {
     background: rgba(255, 60, 40, 0.16); border-left: 6px solid #D55E00; color: inherit;
 }
@@ -61,6 +63,10 @@ h1 {white-space: nowrap}
 .st-key-beside [data-testid=stMetricValue] {font-size: 1.2rem}
 .st-key-beside [data-testid=stColumn]:has([data-testid=stVegaLiteChart]) {min-width: 15rem}
 .st-key-beside, .st-key-beside [data-testid=stForm] [data-testid=stVerticalBlock] {gap: 0.55rem}
+.st-key-beside [class*=st-key-figures-] {gap: 0.4rem}
+.st-key-beside [class*=st-key-figures-] > * {flex: 1 1 7rem; min-width: 7rem}
+.st-key-beside [class*=st-key-figures-] > * > * {padding: 0.5rem}
+.st-key-beside [data-testid=stAlertContainer] {padding-block: 0.5rem}
 .st-key-beside {scroll-margin-top: 4rem}
 .st-key-beside [data-testid=stElementToolbar] {display: none}
 @media (max-width: 1050px) {

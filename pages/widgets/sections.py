@@ -36,9 +36,9 @@ def show(visitor: Visitor, *sections: Section) -> None:
         for warning in section.warnings:
             st.warning(message(warning))
         if section.figures:
-            with st.container(horizontal=True):
+            with st.container(horizontal=True, key=f"figures-{next(st.session_state['keys'])}"):
                 for figure in section.figures:
-                    with st.container(border=True, height="stretch", gap=None):
+                    with st.container(border=True, gap=None):
                         st.metric(plain(figure.label), plain(figure.value), width="content")
                         if figure.note:
                             st.caption(plain(figure.note))
