@@ -27,7 +27,9 @@ def with_given_risks(view: View, comparison: Comparison, window: LandmarkWindow)
             return comparison
         try:
             sheet = read_sheets(file.name, file.getvalue(), ["id"])[0]
-            times = {name: None if sheet.find(name) else time for name, time in window._asdict().items()}
+            # The risks stay those of the prediction that was shown when they were uploaded.
+            meant = st.session_state.setdefault(f"{key}.{file.file_id}", window)
+            times = {name: None if sheet.find(name) else time for name, time in meant._asdict().items()}
             given = score_given(as_table(sheet), cohort, **times)
         except CohortwatchError as error:
             st.error(message(error))

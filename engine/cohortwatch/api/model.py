@@ -33,6 +33,7 @@ from cohortwatch.importing.formats import read_bytes
 from cohortwatch.models.contract import Fit, GivesCurves, GivesTrajectories
 from cohortwatch.models.fit_file import fit_from_bytes, fit_to_bytes
 from cohortwatch.models.inference import USUAL_LEVEL
+from cohortwatch.models.misses import for_model
 from cohortwatch.models.new_data import check_new_data
 from cohortwatch.models.registry import complete_cases, proposed_model
 from cohortwatch.present.accuracy.summary import COMPARATOR, accuracy_section
@@ -135,7 +136,9 @@ class Model(Accuracy):
     def scored(self) -> ScoredRisks:
         if self.result.validation is None:
             raise SpecError("The model has not been validated. Call its validate() and use what that returns.")
-        return ScoredRisks(self.title, self.result.validation, self.external or self._own_cohort)
+        return ScoredRisks(
+            self.title, self.result.validation, for_model(self._fit.spec, self.external or self._own_cohort)
+        )
 
     @property
     def metrics(self) -> pd.DataFrame:

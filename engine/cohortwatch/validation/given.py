@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.ids import known_spellings
 from cohortwatch.errors import DataError, SpecError, listing, people
 from cohortwatch.formula.expressions import code
 from cohortwatch.models.contract import RISK_COLUMNS
@@ -28,7 +29,7 @@ def score_given(
     A risk is that of the event within `horizon` of `as_of`, given none by then. With `ranks_only` it is a score on
     any scale, higher for a higher risk, and only discrimination is measured.
     """
-    risks = _risk_table(table, cohort, as_of, horizon)
+    risks, strangers = _risk_table(table, cohort, as_of, horizon)
     if ranks_only:
         risks["risk"] = risks["risk"].rank() / (len(risks) + 1)
     elif len(wrong := risks.loc[(risks["risk"] < 0) | (risks["risk"] > 1), "risk"]):
@@ -44,6 +45,8 @@ def score_given(
     samples = samples_at(risks, cohort, windows)
     metrics = metrics_table(windows, samples, external=True)
     notes = ["These risks were computed elsewhere. If they were fitted to these people, their accuracy is flattered."]
+    if strangers:
+        notes.append(f"Not scored, not being in the cohort: {people(len(strangers))} ({listing(strangers)}).")
     notes += _unmatched(risks, cohort, windows, samples)
     if (metrics.loc[metrics["metric"] == "auc", "upper"] < 0.5).any():
         notes.append(
@@ -53,8 +56,11 @@ def score_given(
     return replace(validation, ranks_only=True).as_far_as_it_goes() if ranks_only else validation
 
 
-def _risk_table(table: pd.DataFrame, cohort: Cohort, as_of: float | None, horizon: float | None) -> pd.DataFrame:
-    table = table.rename(columns=lambda name: str(name).strip().lower())
+def _risk_table(
+    table: pd.DataFrame, cohort: Cohort, as_of: float | None, horizon: float | None
+) -> tuple[pd.DataFrame, list[str]]:
+    """And the ids that the cohort lacks."""
+    table = table.rename(columns=lambda name: str(name).strip().lower()).reset_index(drop=True)
     if not {"id", "risk"} <= set(table) or table.columns.has_duplicates:
         raise DataError(f"The risks need one column `id` and one `risk`. They have {listing(table.columns, 20)}.")
     if "outcome" in table:
@@ -68,14 +74,15 @@ def _risk_table(table: pd.DataFrame, cohort: Cohort, as_of: float | None, horizo
         raise SpecError("Say how far the risks look ahead, in a column `horizon` or as an argument.")
     table = table.assign(**{name: value for name, value in given.items() if name not in table})
     numbers = {name: _numbers(table[name], name) for name in ("as_of", "horizon", "risk")}
-    risks = pd.DataFrame(numbers | {"id": _ids(table["id"], cohort), "outcome": cohort.event})
+    ids, strangers = _ids(table["id"], cohort)
+    risks = pd.DataFrame(numbers | {"id": ids, "outcome": cohort.event}).dropna(subset="id")
     risks = risks.fillna({"as_of": 0.0} if as_of is None and risks["as_of"].isna().all() else {}).dropna(subset="risk")
     if risks.empty or not (risks["as_of"] >= 0).all() or (risks["horizon"] <= 0).any():
         raise DataError("There must be risks, each with an `as_of` from 0 on and a `horizon` above 0. Correct them.")
     if (twice := risks.duplicated(["id", "as_of", "horizon"])).any():
         labels = cohort.people["label"][risks["id"][twice].unique()]
         raise DataError(f"There are two risks for one time and horizon, for {listing(labels)}. Keep one.")
-    return risks.reindex(columns=RISK_COLUMNS).reset_index(drop=True)
+    return risks.reindex(columns=RISK_COLUMNS).reset_index(drop=True), strangers
 
 
 def _numbers(cells: pd.Series, name: str) -> pd.Series:
@@ -86,15 +93,18 @@ def _numbers(cells: pd.Series, name: str) -> pd.Series:
     return values
 
 
-def _ids(given: pd.Series, cohort: Cohort) -> pd.Series:
-    labels = given.map(lambda label: label.strip() if isinstance(label, str) else code(label))
-    position = pd.Index(cohort.people["label"]).get_indexer(labels)
-    if len(unknown := labels[position < 0].unique()):
+def _ids(given: pd.Series, cohort: Cohort) -> tuple[pd.Series, list[str]]:
+    """Each line's person, and the ids that are nobody's. A file may also cover people who are not eligible."""
+    labels = given.astype(object).map(lambda label: label.strip() if isinstance(label, str) else code(label))
+    by_label = pd.Series(cohort.ids, cohort.people["label"].to_numpy())
+    spellings = known_spellings(labels.unique(), by_label.index)
+    ids = labels.map(lambda label: spellings.get(label, label)).map(by_label)
+    strangers = list(labels[ids.isna()].unique())
+    if ids.nunique() <= min(len(strangers), len(cohort) / 2):
         raise DataError(
-            f"The cohort has nobody with the id {listing(unknown)}. Check the ids' spelling and leading zeros, and "
-            "leave out anyone who is not eligible."
+            f"The cohort has nobody with the id {listing(strangers)}. Check that the ids are the hospital's."
         )
-    return pd.Series(cohort.ids[position], given.index)
+    return ids, strangers
 
 
 def _unmatched(
