@@ -29,8 +29,8 @@ def with_given_risks(view: View, comparison: Comparison, window: LandmarkWindow)
             sheet = read_sheets(file.name, file.getvalue(), ["id"])[0]
             # The risks stay those of the prediction that was shown when they were uploaded.
             meant = st.session_state.setdefault(f"{key}.{file.file_id}", window)
-            times = {name: None if sheet.find(name) else time for name, time in meant._asdict().items()}
-            given = score_given(as_table(sheet), cohort, **times)
+            as_of, horizon = (None if sheet.find(name) else time for name, time in meant._asdict().items())
+            given = score_given(as_table(sheet), cohort, as_of, horizon)
         except CohortwatchError as error:
             st.error(message(error))
             return comparison

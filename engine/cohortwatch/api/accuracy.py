@@ -87,10 +87,10 @@ class Accuracy:
         drawn = {"ROC curve": charts.roc(stacked(models, "roc", window), list(models))}
         risks = {name: one for name, one in models.items() if not one.ranks_only}
         if risks and comparison.cohort.question.sampling == "cohort":
-            calibration = (stacked(risks, table, window) for table in ("calibration", "calibration_curve"))
-            drawn["Calibration"] = charts.calibration(*calibration, list(risks), "risk")
-            curves = comparison.decision_curves(window)
-            drawn["Net benefit"] = charts.decision_curves(curves, list(curves["model"].unique()))
+            groups, curves = (stacked(risks, table, window) for table in ("calibration", "calibration_curve"))
+            drawn["Calibration"] = charts.calibration(groups, curves, list(risks), "risk")
+            benefit = comparison.decision_curves(window)
+            drawn["Net benefit"] = charts.decision_curves(benefit, list(benefit["model"].unique()))
         return {title: self_contained(chart) for title, chart in drawn.items()}
 
     def _window(self, as_of: float | None, horizon: float | None) -> LandmarkWindow:

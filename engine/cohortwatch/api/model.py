@@ -33,7 +33,7 @@ from cohortwatch.importing.formats import read_bytes
 from cohortwatch.models.contract import Fit, GivesCurves, GivesTrajectories
 from cohortwatch.models.fit_file import fit_from_bytes, fit_to_bytes
 from cohortwatch.models.inference import USUAL_LEVEL
-from cohortwatch.models.misses import for_model
+from cohortwatch.models.misses import as_fitted, for_model
 from cohortwatch.models.new_data import check_new_data
 from cohortwatch.models.registry import complete_cases, proposed_model
 from cohortwatch.present.accuracy.summary import COMPARATOR, accuracy_section
@@ -75,7 +75,7 @@ def load_model(path: str | Path, cohort: Cohort | None = None) -> "Model":
     saved = fit_from_bytes(read_bytes(Path(path)))
     if cohort is not None:
         check_new_data(saved, complete_cases(saved.spec, with_outcomes(cohort)))
-    if (question := saved.summary.question or (cohort and cohort.question)) is None:
+    if (question := saved.summary.question or (cohort.question if cohort else None)) is None:
         raise DataError(f"{Path(path).name} was saved by Cohortwatch 0.1. Give the `cohort` that it was fitted to.")
     analysis = Analysis(cohort=CohortSpec(**dict(question)), model=saved.spec)
     return Model(Run(analysis.run_id, analysis, saved), cohort)
@@ -137,7 +137,9 @@ class Model(Accuracy):
         if self.result.validation is None:
             raise SpecError("The model has not been validated. Call its validate() and use what that returns.")
         return ScoredRisks(
-            self.title, self.result.validation, for_model(self._fit.spec, self.external or self._own_cohort)
+            self.title,
+            self.result.validation,
+            for_model(self._fit.spec, as_fitted(self._fit.summary, self.external or self._own_cohort)),
         )
 
     @property

@@ -124,7 +124,7 @@ class StoredCohort:
         cohort_settings.change_protocol(*self._who(), checked(SurveillanceProtocol, plain(protocol), "The protocol"))
 
     def _inputs(self, question: str | None, snapshot: str | date | None = None) -> ReviewInputs:
-        return review_inputs(self._store, self._who()[2], question, snapshot and str(snapshot))
+        return review_inputs(self._store, self._who()[2], question, str(snapshot) if snapshot else None)
 
     def _who(self) -> tuple[Store, Actor, str]:
         return self._store, local_actor(), cohorts.stored_cohort(self._store, self.name)

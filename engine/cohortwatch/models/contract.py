@@ -63,7 +63,7 @@ class Matrix(Frozen):
     @classmethod
     def of(cls, names: Sequence[tuple[str, str]], values: Floats, among: ArrayLike | None = None) -> "Matrix":
         kept = np.arange(len(names)) if among is None else np.flatnonzero(among)
-        return cls(names=tuple(names[n] for n in kept), values=np.asarray(values)[np.ix_(kept, kept)].tolist())
+        return cls(names=tuple(names[n] for n in kept.tolist()), values=np.asarray(values)[np.ix_(kept, kept)].tolist())
 
     def frame(self) -> pd.DataFrame:
         names = pd.MultiIndex.from_frame(pd.DataFrame(list(self.names), columns=["part", "term"]))

@@ -73,17 +73,16 @@ def _table(part: str, rows: pd.DataFrame, fit: Fit, about: Metadata, level: floa
     frame = frame.set_axis(["Term", "Estimate", "Standard error", f"{share} from", f"{share} to"], axis=1)
     if rows["ratio"].notna().any():
         frame[f"{fit.spec.ratio} ({share} interval)"] = [
-            None if ratios[2] > _LARGEST_RATIO else interval(*ratios, _decimals(ratios))
-            for ratios in rows[RATIOS].to_numpy()
+            None if upper > _LARGEST_RATIO else interval(ratio, lower, upper, _decimals(upper - lower))
+            for ratio, lower, upper in rows[RATIOS].to_numpy()
         ]
     if rows["p"].notna().any():
         frame["p"] = rows["p"].map(p_value)
     return Table(_title(part, fit, about), frame)
 
 
-def _decimals(ratios: np.ndarray) -> int:
+def _decimals(width: float) -> int:
     """Enough to tell the limits apart, as two are not for a ratio per day or per unit of a count."""
-    width = ratios[2] - ratios[1]
     return int(np.clip(np.ceil(-np.log10(width / 2)), 2, 6)) if width > 0 else 2
 
 

@@ -44,7 +44,7 @@ def _scores(frame: pd.DataFrame) -> pd.DataFrame:
     for score, (title, decimals) in _SCORES.items():
         for key, heading in ((score, title), (f"{score}_gain", f"Gain in {title}")):
             limits = scored[[key, f"{key}_lower", f"{key}_upper"]].to_numpy()
-            columns[heading] = [interval(*row, decimals) for row in limits]
+            columns[heading] = [interval(estimate, lower, upper, decimals) for estimate, lower, upper in limits]
         columns[f"p ({title})"] = scored[f"{score}_gain_p"].map(p_value).tolist()
     return pd.DataFrame(columns, scored.index)
 

@@ -110,11 +110,11 @@ def _ids(given: pd.Series, cohort: Cohort) -> tuple[pd.Series, list[str]]:
 def _unmatched(
     risks: pd.DataFrame, cohort: Cohort, windows: list[LandmarkWindow], samples: list[ScoredSample]
 ) -> list[str]:
-    notes = {}
+    notes = []
     for window, sample in zip(windows, samples, strict=True):
         when, at_risk = f"{window.as_of:g} {cohort.about.time_unit}", cohort.at_risk(window.as_of)
         if lacking := len(at_risk) - len(sample):
-            notes[f"Not scored at {when}, having no risk: {people(lacking)}."] = None
+            notes.append(f"Not scored at {when}, having no risk: {people(lacking)}.")
         if gone := (~window.lines_of(risks)["id"].isin(at_risk)).sum():
-            notes[f"Not scored at {when}, being no longer at risk: {people(gone)}."] = None
-    return list(notes)
+            notes.append(f"Not scored at {when}, being no longer at risk: {people(gone)}.")
+    return list(dict.fromkeys(notes))

@@ -64,7 +64,9 @@ def likelihood_table(candidates: Mapping[str, Candidate]) -> tuple[pd.DataFrame,
     `lr`, twice the gain in log-likelihood, is taken `against` the nearest earlier model that is nested with this one,
     and referred to chi-squared on `df` degrees of freedom (Wilks, Ann Math Stat 1938).
     """
-    lines, notes, earlier = {}, [], {}
+    lines: dict[str, dict[str, object]] = {}
+    earlier: dict[str, Candidate] = {}
+    notes = []
     for name, model in candidates.items():
         summary = model.fit.summary
         alike = {other: one for other, one in earlier.items() if model.has_the_data_of(one)}
