@@ -17,7 +17,6 @@ from cohortwatch.models.baseline.spec import CoxSpec, FineGraySpec, LdaSpec
 from cohortwatch.models.joint.published import prias
 from cohortwatch.models.joint.simulation import with_imaging
 from cohortwatch.models.registry import fit_model
-from cohortwatch.models.scans import with_scans
 from cohortwatch.schedules.protocols import MRI_LED
 from cohortwatch.studies.surveillance import SurveillanceDesign, simulate
 from cohortwatch.validation import metrics
@@ -123,7 +122,8 @@ def test_scans_that_choose_who_is_biopsied_do_not_distort_accuracy():
     cohort, onset = led_by_scans()
     ids, window = cohort.at_risk(1.1), LandmarkWindow(1.1, 2.0)
     risks = with_imaging(prias(), "mri", "expert").at_sensitivity(0.75).predict(cohort.history(1.1, ids), [2.0], False)
-    scored, naive = (measure(samples_at(risks, one, [window])[0]) for one in (with_scans(cohort), cohort))
+    unscanned = replace(cohort, measurements=cohort.measurements.query("marker != 'mri'"))
+    scored, naive = (measure(samples_at(risks, one, [window])[0]) for one in (cohort, unscanned))
     risk, true = risks["risk"].to_numpy(), known_status((onset[ids] <= 3.1).to_numpy())
     assert scored["auc"].estimate == pytest.approx(metrics.auc(risk, true).estimate, abs=0.03)
     assert scored["observed_over_expected"].estimate == pytest.approx(true.case.mean() / risk.mean(), abs=0.1)

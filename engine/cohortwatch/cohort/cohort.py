@@ -11,7 +11,14 @@ from numpy.typing import ArrayLike, NDArray
 from cohortwatch.cohort.clock import Clock
 from cohortwatch.cohort.history import History, biopsy_table, gather
 from cohortwatch.cohort.observation import BIOPSY, PERFECT, Observation, Sensitivity
-from cohortwatch.cohort.onsets import BiopsyFindings, ImputedOnsets, ScanReader, impute_onsets, impute_with_scans
+from cohortwatch.cohort.onsets import (
+    BiopsyFindings,
+    ImputedOnsets,
+    ScanReader,
+    impute_onsets,
+    impute_with_scans,
+    kinds_of_missed,
+)
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata
 from cohortwatch.errors import DataError, SpecError, listing, people
@@ -239,7 +246,11 @@ class Cohort:
 
     def _with_missed_events(self) -> pd.Series:
         cause = self.outcomes["cause"]
-        return cause.mask(np.isfinite(self.onsets.onset) & ~cause.isin(self.observation.found_by_test), self.event)
+        found = cause.isin(self.observation.found_by_test).to_numpy()
+        missed = np.flatnonzero(np.isfinite(self.onsets.onset) & ~found)
+        imputed = cause.copy()
+        imputed.iloc[missed] = kinds_of_missed(cause[found].tolist() or [self.event], self.onsets.onset[missed])
+        return imputed
 
     def exact_times(self) -> NDArray[np.float64]:
         """Event and censoring times for a method that needs them exact: the middle of a biopsy interval.

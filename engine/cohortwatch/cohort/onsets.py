@@ -90,6 +90,12 @@ def impute_with_scans(intervals: WeightedIntervals, ties: Floats) -> ImputedOnse
     return ImputedOnsets(np.where(drawn == last, intervals.start[last], onset), np.where(drawn == last, np.inf, onset))
 
 
+def kinds_of_missed(found: list[str], onsets: Floats) -> list[str]:
+    """Where biopsies find several events, the missed ones are dealt out in the shares of those `found`."""
+    kinds = np.sort(found)
+    return kinds[(_uniforms(onsets.argsort().argsort())[0] * len(kinds)).astype(int)].tolist()
+
+
 def _uniforms(rank: Ints) -> Floats:
     return ((rank + 1) * _STRIDES[:, None] + 0.5) % 1
 

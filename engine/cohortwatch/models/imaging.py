@@ -121,7 +121,7 @@ def _unpacked(accuracy: Floats) -> tuple[Floats, Floats, Floats]:
 
 def possible_imaging(cohort: Cohort) -> list[str]:
     """The results in visits that have few enough values."""
-    if not cohort.observation.interval_censored:
+    if len(cohort.observation.found_by_test) != 1:
         return []
     values = cohort.measurements.groupby("marker")["value"].nunique()
     return values.index[values <= MOST_SCORES].tolist()
@@ -130,14 +130,18 @@ def possible_imaging(cohort: Cohort) -> list[str]:
 def usual_imaging(cohort: Cohort) -> list[str]:
     """To propose: the first that is named like an MRI's score, if its accuracy can be learned."""
     named = [name for name in cohort.markers if re.search(mri.NAMES, name, re.IGNORECASE)]
-    return [name for name in named if name in possible_imaging(cohort) and _can_be_learned(*_scanned(cohort, name))][:1]
+    values = cohort.measurements
+    named = [name for name in named if values.loc[values["marker"] == name, "value"].nunique() <= MOST_SCORES]
+    return [name for name in named if _can_be_learned(*_scanned(cohort, name))][:1]
 
 
 def _scanned(cohort: Cohort, name: str) -> tuple[int, int]:
     """The people with a scan after entry, and those among them whose event was found."""
     values = cohort.measurements
     scanned = np.unique(values.loc[(values["marker"] == name) & (values["time"] > 0), "subject"])
-    return len(scanned), int((cohort.outcomes["cause"].to_numpy()[scanned] == cohort.event).sum())
+    return len(scanned), int(
+        np.isin(cohort.outcomes["cause"].to_numpy()[scanned], cohort.observation.found_by_test).sum()
+    )
 
 
 def _can_be_learned(scanned: int, found: int) -> bool:
@@ -148,8 +152,13 @@ def learn_imaging(name: str, source: AccuracySource, cohort: Cohort, earlier: Im
     """A refit keeps the scores of the `earlier` fit, so that it can read a rare one that its own people lack."""
     if not cohort.observation.interval_censored:
         raise SpecError("`imaging` tells of an event that has happened unseen, so it needs `biopsy_events`.")
-    if earlier:
-        return earlier
+    if len(cohort.observation.found_by_test) > 1:
+        raise SpecError("`imaging` tells of one event, and `biopsy_events` has several. Join them, or leave it out.")
+    return earlier or read_imaging(name, source, cohort)
+
+
+def read_imaging(name: str, source: AccuracySource, cohort: Cohort) -> Imaging:
+    """Its scores, from the values in the cohort."""
     scans = cohort.measurements[cohort.measurements["marker"] == name]
     if scans.empty:
         known = listing(cohort.markers, 20) or "none"

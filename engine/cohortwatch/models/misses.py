@@ -12,7 +12,7 @@ from cohortwatch.cohort.observation import PERFECT
 from cohortwatch.models.contract import Fit, Summary, risk_table
 from cohortwatch.models.imaging import Imaging
 from cohortwatch.models.onset import Detection, OnsetIntervals
-from cohortwatch.models.scans import with_scans
+from cohortwatch.models.scans import prompting_scans, with_scans
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.numerics.arrays import Floats
 
@@ -62,11 +62,12 @@ def with_sensitivity(summary: Summary, cohort: Cohort, estimate: float | None = 
 
 def unread_scans(spec: ModelSpec, cohort: Cohort) -> list[str]:
     """A note for a model that could take the cohort's scans and was not given them."""
-    if spec.imaging or not cohort.scans or not hasattr(spec, "imaging_accuracy"):
+    if spec.imaging or not hasattr(spec, "imaging_accuracy"):
         return []
-    name = cohort.scans.names[0]
     return [
-        f"The scans '{name}' are not in this model. If they prompt biopsies, its risks are too high: add `imaging`."
+        f"The scans '{name}' prompt biopsies and are not in this model, so its risks are too high. Add them as `imaging`."
+        for name in prompting_scans(cohort)
+        if name not in spec.marker_names
     ]
 
 

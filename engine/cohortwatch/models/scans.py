@@ -10,20 +10,24 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import softmax
 
+from cohortwatch.base import per_year
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.cohort.observation import PERFECT
 from cohortwatch.errors import CohortwatchError
-from cohortwatch.models.imaging import AccuracySource, Imaging, learn_imaging, usual_imaging
+from cohortwatch.models.imaging import AccuracySource, Imaging, read_imaging, usual_imaging
 from cohortwatch.models.onset import Detection, OnsetIntervals
 from cohortwatch.numerics.arrays import Floats
 from cohortwatch.numerics.binned_onset import WeightedIntervals, binned_loss
 
 # More people than this add time, and little to what is known of the accuracy.
 MOST_PEOPLE = 5000
+# Scans prompt biopsies if the score has this correlation with a biopsy's following within so many years.
+PROMPTING_CORRELATION, PROMPTING_YEARS = 0.15, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,9 +94,28 @@ def with_scans(cohort: Cohort, names: tuple[str, ...] = (), source: AccuracySour
 @lru_cache(maxsize=4)
 def _with_scans(cohort: Cohort, names: tuple[str, ...], source: AccuracySource) -> Cohort:
     with suppress(CohortwatchError):
-        if imaging := tuple(learn_imaging(name, source, cohort) for name in names or usual_imaging(cohort)):
+        if imaging := tuple(read_imaging(name, source, cohort) for name in names or usual_imaging(cohort)):
             return replace(cohort, scans=ScanModel(cohort, imaging))
     return cohort
+
+
+def prompting_scans(cohort: Cohort) -> list[str]:
+    """The `usual_imaging` whose scores evidently decide who is biopsied, so that a model is biased without it."""
+
+    def prompts(name: str) -> bool:
+        scans = cohort.measurements[(cohort.measurements["marker"] == name) & (cohort.measurements["time"] > 0)]
+        following = pd.merge_asof(
+            scans[["subject", "time", "value"]].sort_values("time"),
+            cohort.biopsies[["subject", "time"]].assign(done=1.0).sort_values("time"),
+            on="time",
+            by="subject",
+            direction="forward",
+            tolerance=PROMPTING_YEARS * per_year(cohort.about.time_unit),
+        )
+        done, score = following["done"].fillna(0), following["value"]
+        return bool(done.std() and score.std() and abs(done.corr(score)) > PROMPTING_CORRELATION)
+
+    return list(filter(prompts, usual_imaging(cohort))) if len(cohort.observation.found_by_test) == 1 else []
 
 
 def _weighted(intervals: OnsetIntervals, detection: Detection) -> WeightedIntervals:

@@ -10,6 +10,7 @@ from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.follow_up import follow_up_time
 from cohortwatch.errors import CohortwatchError, DataError, SpecError
 from cohortwatch.models.comparator import comparator_spec, entry_values_filled
+from cohortwatch.models.misses import for_model, unread_scans
 from cohortwatch.models.new_data import check_against
 from cohortwatch.models.reach import reach
 from cohortwatch.models.registry import FAMILIES, complete_cases, fit_model, needs_for
@@ -37,10 +38,11 @@ def execute(
 ) -> Run:
     """With `compare`, a marker model is validated beside a model of the values at entry alone."""
     spec, plan = analysis.model, analysis.plan
-    eligible, cohort = cohort, complete_cases(spec, cohort)
-    notes = list(cohort.omissions())
+    eligible = for_model(spec, cohort)
+    cohort = complete_cases(spec, eligible)
+    notes = [*cohort.omissions(), *unread_scans(spec, cohort)]
     if plan and plan.method == "external":
-        external = complete_cases(spec, _matching(external, cohort))
+        external = complete_cases(spec, for_model(spec, _matching(external, cohort)))
         check_against(needs_for(spec, cohort), spec, external)
         notes += [f"External cohort. {sentence}" for sentence in external.omissions()]
     else:
@@ -118,7 +120,9 @@ def _compared(
     request = requests_for(model, plan, scored)["risks"].about(own.risks["id"].unique())
     history = replace(request.history, measurements=request.history.measurements.iloc[:0])
     asked = {"risks": Request(history, request.horizons)}, windows_for(model, plan, scored)
-    baseline = _fit(spec, replace(cohort, measurements=cohort.measurements.iloc[:0]), fitted.seed, fitted.eligible)
+    # The scans stay, since they say who had the event.
+    scans = cohort.measurements[cohort.measurements["marker"].isin(cohort.scans.names if cohort.scans else [])]
+    baseline = _fit(spec, replace(cohort, measurements=scans), fitted.seed, fitted.eligible)
     result = validate(baseline, plan, external and scored, workers, progress, asked)
     if result.risks["id"].nunique() < own.risks["id"].nunique():
         raise DataError(f"It could not score the same people. {result.notes[0]}")

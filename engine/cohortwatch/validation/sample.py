@@ -9,6 +9,7 @@ import pandas as pd
 
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.models.contract import CASE_SHARE
+from cohortwatch.models.scans import with_scans
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
 from cohortwatch.validation.follow_up import FollowUp, follow_up_of
 from cohortwatch.validation.interval_censoring import model_free
@@ -79,6 +80,7 @@ class ScoredSample:
 
 def samples_at(risks: pd.DataFrame, cohort: Cohort, windows: list[LandmarkWindow]) -> list[ScoredSample]:
     """For each landmark, the latest risk to the window's end, of those at risk; or the HIGHEST or LAST of all."""
+    cohort = with_scans(cohort)
     subject, as_of, horizon, risk, share = _columns(risks, cohort)
     exit_time = cohort.outcomes["end"].to_numpy()[subject]
     samples = []
