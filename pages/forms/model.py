@@ -55,7 +55,7 @@ def model_form(view: View) -> Analysis | None:
     if over_time:
         usual = kind.usual_markers(cohort)
         names = columns[1].multiselect("Biomarkers", usable, usual, about.name, key=markers_key)
-    imaging = _imaging(view, columns[1], names, key) if "imaging_accuracy" in kind.model_fields else []
+    imaging = _imaging(view, columns[1], names, key) if kind.takes_imaging() else []
     offered = [name for name in cohort.covariates if not (over_time and name.endswith(AT_ENTRY))]
     covariates = columns[2 if over_time else 1].multiselect(
         "Allow for" if over_time else "Predictors",

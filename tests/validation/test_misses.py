@@ -9,14 +9,18 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import softmax
 
+from cohortwatch.base import checked
 from cohortwatch.cohort.asking import ask
 from cohortwatch.cohort.observation import PERFECT
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata, make_records
+from cohortwatch.errors import SpecError
 from cohortwatch.models.baseline.spec import CoxSpec, FineGraySpec, LdaSpec
 from cohortwatch.models.joint.published import prias
 from cohortwatch.models.joint.simulation import with_imaging
-from cohortwatch.models.registry import fit_model
+from cohortwatch.models.joint.spec import JointSpec
+from cohortwatch.models.misses import unread_scans
+from cohortwatch.models.registry import fit_model, proposed_model
 from cohortwatch.schedules.protocols import MRI_LED
 from cohortwatch.studies.surveillance import SurveillanceDesign, simulate
 from cohortwatch.validation import metrics
@@ -128,3 +132,13 @@ def test_scans_that_choose_who_is_biopsied_do_not_distort_accuracy():
     assert scored["auc"].estimate == pytest.approx(metrics.auc(risk, true).estimate, abs=0.03)
     assert scored["observed_over_expected"].estimate == pytest.approx(true.case.mean() / risk.mean(), abs=0.1)
     assert naive["observed_over_expected"].estimate > 2
+
+
+def test_scans_that_prompt_biopsies_are_proposed_and_a_model_without_them_says_so():
+    cohort, settings = led_by_scans()[0].take(np.arange(400)), {"family": "joint", "markers": [{"name": "psa"}]}
+    assert proposed_model(cohort, settings)["imaging"] == ["mri"]
+    assert "too high" in unread_scans(JointSpec(**settings), cohort)[0]
+    by_protocol = simulate(SurveillanceDesign(men=400, sensitivity=0.75, mri="expert")).cohort
+    assert not proposed_model(by_protocol, settings)["imaging"]
+    with pytest.raises(SpecError, match="cannot update a risk by scans"):
+        checked(CoxSpec, {"imaging": ["mri"]})

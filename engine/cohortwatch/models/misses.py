@@ -62,10 +62,10 @@ def with_sensitivity(summary: Summary, cohort: Cohort, estimate: float | None = 
 
 def unread_scans(spec: ModelSpec, cohort: Cohort) -> list[str]:
     """A note for a model that could take the cohort's scans and was not given them."""
-    if spec.imaging or not hasattr(spec, "imaging_accuracy"):
+    if spec.imaging or not spec.takes_imaging():
         return []
     return [
-        f"The scans '{name}' prompt biopsies and are not in this model, so its risks are too high. Add them as `imaging`."
+        f"The scans '{name}' prompt biopsies, so without them this model's risks are too high. Add `imaging`."
         for name in prompting_scans(cohort)
         if name not in spec.marker_names
     ]

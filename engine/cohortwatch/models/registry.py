@@ -22,6 +22,7 @@ from cohortwatch.models.joint.spec import JointSpec
 from cohortwatch.models.landmark.spec import LandmarkSpec
 from cohortwatch.models.misses import for_model, with_sensitivity
 from cohortwatch.models.needs import Need, needs_of
+from cohortwatch.models.scans import prompting_scans
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.models.stack.spec import StackSpec
 from cohortwatch.models.transforms import choice_notes, with_chosen_transforms
@@ -73,6 +74,10 @@ def proposed_model(cohort: Cohort, settings: dict[str, Any]) -> dict[str, Any]:
     if name not in FAMILIES:
         raise SpecError(f"There is no family '{name}'. Choose among {listing(FAMILIES, 20)}.")
     proposed = [FAMILIES[name].spec.propose_marker(cohort, one) if isinstance(one, str) else one for one in markers]
+    if "imaging" not in settings and FAMILIES[name].spec.takes_imaging():
+        # Without the scans that decide who is biopsied, the risks would be far too high.
+        named = [one.get("name") if isinstance(one, dict) else getattr(one, "name", None) for one in proposed]
+        settings = settings | {"imaging": [scans for scans in prompting_scans(cohort) if scans not in named]}
     return settings | {"family": name, "markers": proposed}
 
 

@@ -3,7 +3,7 @@
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, field_validator
 
 from cohortwatch.base import Frozen
 from cohortwatch.cohort.cohort import Cohort
@@ -137,7 +137,7 @@ class ModelSpec(Frozen):
     family: str
     covariates: str = Field(default="1", title="Covariate formula", description="Such as age + log(volume) + age:sex.")
     markers: tuple[Marker, ...] = Field(default=(), max_length=0)
-    imaging: tuple[str, ...] = Field(default=(), max_length=0)
+    imaging: tuple[str, ...] = ()
     inference: Literal["likelihood", "bayes"] = "likelihood"
     impute: bool = Field(
         default=False,
@@ -151,6 +151,17 @@ class ModelSpec(Frozen):
         title="Imputations",
         description="How many times whatever is imputed is drawn. The fits are pooled by Rubin's rules.",
     )
+
+    @classmethod
+    def takes_imaging(cls) -> bool:
+        return "imaging_accuracy" in cls.model_fields
+
+    @field_validator("imaging")
+    @classmethod
+    def _can_be_read(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if names and not cls.takes_imaging():
+            raise ValueError("this kind of model cannot update a risk by scans; remove it, or choose the joint model")
+        return names
 
     @classmethod
     def suits(cls, cohort: Cohort) -> bool:
