@@ -36,7 +36,7 @@ def sensitivity_form(start: Question, graded: bool, key: str) -> dict[str, Any] 
 def _typed(before: Sensitivity | None, key: str) -> Any:
     left, right, _ = st.columns([1, 1, 2])
     mean = left.number_input(
-        "Found, in %", 100 * LEAST_SENSITIVITY, 100.0, before and 100 * before.mean, 5.0, "%g", f"{key}.found"
+        "Found, in %", 100 * LEAST_SENSITIVITY, 100.0, 100 * before.mean if before else None, 5.0, "%g", f"{key}.found"
     )
     sd = right.number_input(
         "Give or take, in %",

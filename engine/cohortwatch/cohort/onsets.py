@@ -97,7 +97,7 @@ def kinds_of_missed(found: list[str], onsets: Floats) -> list[str]:
 
 
 def _uniforms(rank: Ints) -> Floats:
-    return ((rank + 1) * _STRIDES[:, None] + 0.5) % 1
+    return (np.outer(_STRIDES, rank + 1).astype(float) + 0.5) % 1
 
 
 def _drawn(weight: Floats, first: Ints, last: Ints, uniform: Floats) -> Ints:

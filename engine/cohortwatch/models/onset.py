@@ -92,7 +92,7 @@ class OnsetIntervals:
         stop = np.roll(start, -1)
         stop[first[1:] - 1] = np.inf
         interval, biopsy = gather(biopsies[0], row)
-        missed = np.bincount(interval, biopsies[1][biopsy] >= stop[interval], len(row))
+        missed = np.bincount(interval, biopsies[1][biopsy] >= stop[interval], len(row)).astype(float)
         counts = (_counts(row, stop, *scan, len(one.scores)) for one, scan in zip(imaging, scans, strict=True))
         return cls(first, row, start, stop, missed, np.isfinite(found)[row], tuple(counts))
 

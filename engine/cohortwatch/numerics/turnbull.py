@@ -64,7 +64,7 @@ class Turnbull:
 
     def _likelihoods(self) -> Floats:
         cumulative = np.r_[0, np.cumsum(self.mass)]
-        return np.bincount(self.person, self.prior * (cumulative[self.last] - cumulative[self.first]))
+        return np.bincount(self.person, self.prior * (cumulative[self.last] - cumulative[self.first])).astype(float)
 
 
 def turnbull(
@@ -106,7 +106,7 @@ def _maximise(
     """Wellner and Zhan's hybrid: an EM step, then a Newton step on the distribution function made monotone."""
 
     def likelihoods(cumulative: Floats) -> Floats:
-        return np.bincount(person, prior * (cumulative[last] - cumulative[first]))
+        return np.asarray(np.bincount(person, prior * (cumulative[last] - cumulative[first])), float)
 
     def log_likelihood(cumulative: Floats) -> float:
         chance = likelihoods(cumulative)

@@ -91,7 +91,7 @@ def _weighted_intervals(
     def before(tests: WeightedIntervals) -> tuple[Floats, Floats]:
         weight = np.exp(np.clip(tests.log_weight - no_onset[tests.person], -np.inf, _LARGEST_LOG))
         length = (np.minimum(tests.stop, as_of[tests.person]) - tests.start).clip(0)
-        return weight, np.bincount(tests.person, weight * length)
+        return weight, np.bincount(tests.person, weight * length).astype(float)
 
     (_, unchecked), (weight, of_the_past) = before(earlier), before(every)
     rate = max(np.isfinite(cohort.findings.found).sum(), 1) / max(cohort.outcomes["end"].sum(), _TINY)

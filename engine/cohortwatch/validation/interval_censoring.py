@@ -118,7 +118,7 @@ def _chance(follow_up: FollowUp, own: _Intervals, horizon: float) -> Callable[[F
         if_found = np.where(own.right <= horizon, 1, watched / np.maximum(by_biopsy, 1e-300))
         if_not = share * (watched + staying * (by_horizon - watched))
         case = np.where(own.closed, of_interest * if_found, if_not)
-        return np.bincount(own.person, own.posterior(free, hazards[2])[1] * case)
+        return np.bincount(own.person, own.posterior(free, hazards[2])[1] * case).astype(float)
 
     return chance
 

@@ -51,7 +51,7 @@ def posterior_points(
     """
     everyone, q, size = len(terms.first) - 1, len(covariance), rule[1].shape[1]
     shapes = (everyone,), (everyone, q), (len(subjects), q, size), (len(subjects), size), (0, q, q), (0,), (0, q)
-    integrals = Integrals(*map(np.zeros, shapes), onset_chance=np.zeros(0))
+    integrals = Integrals(*map(np.zeros, [*shapes, (0,)]))
     _integrate(
         terms,
         np.linalg.inv(covariance).astype(float),
