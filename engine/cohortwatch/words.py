@@ -21,7 +21,7 @@ RESEARCH_USE = "For research use. Not a medical device."
 
 
 class Worded(str):
-    """Words for a table's cell that keep their `values`, such as an estimate and its limits, to sort and export by."""
+    """Words for a table's cell that keep their `values` to sort and export by: a number, and its error or limits."""
 
     values: tuple[float, ...] = ()
 

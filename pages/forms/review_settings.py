@@ -10,11 +10,13 @@ from cohortwatch.base import checked
 from cohortwatch.clinic.inputs import ReviewInputs
 from cohortwatch.clinic.rules import MOST_DAYS
 from cohortwatch.clinic.standing import leaving_statuses, other_statuses
-from cohortwatch.errors import SpecError, listing
+from cohortwatch.errors import DataError, SpecError, listing
+from cohortwatch.importing.typed import typed_number
 from cohortwatch.schedules.applying import preset_in
 from cohortwatch.schedules.protocols import PRESETS, SETTING, SurveillanceProtocol, Timetable, read_protocol
 from cohortwatch.store.settings import load_setting
 from pages.forms.imaging_rule import check_imaging, imaging_editor
+from pages.widgets import typed
 from pages.widgets.text import message, plain
 from pages.widgets.view import View
 
@@ -48,9 +50,11 @@ def _rules_form(view: View, inputs: ReviewInputs) -> bool:
     left = tuple(leaving_statuses(view.cohort, rules))
     with st.form(key):
         boxes = [*st.columns(4), *st.columns(4)]
-        threshold = boxes[0].number_input("Risk threshold (%)", value=100 * rules.threshold, step=1.0, key=f"{key}.t")
-        horizon = boxes[1].number_input(f"Risk looks ahead ({unit})", value=rules.horizon, step=0.5, key=f"{key}.h")
-        values: dict[str, Any] = {"threshold": round(threshold / 100, 10), "horizon": horizon}
+        with boxes[0]:
+            threshold = typed.box("Risk threshold (%)", _threshold, f"{key}.t", f"{100 * rules.threshold:.10g}")
+        with boxes[1]:
+            horizon = typed.box(f"Risk looks ahead ({unit})", typed.typed_duration, f"{key}.h", f"{rules.horizon:.10g}")
+        values: dict[str, Any] = {"threshold": threshold, "horizon": horizon}
         for box, (name, label) in zip(boxes[2:], _WHOLE_NUMBERS.items(), strict=False):
             values[name] = box.number_input(label, 0, MOST_DAYS, getattr(rules, name), key=f"{key}.{name}")
         statuses = st.multiselect(
@@ -62,12 +66,18 @@ def _rules_form(view: View, inputs: ReviewInputs) -> bool:
         )
         if not st.form_submit_button("Save the rules"):
             return False
-    if not 0 < threshold < 100:
-        raise SpecError("The risk threshold must be between 0 and 100%.")
+    if None in (threshold, horizon):
+        raise SpecError("Nothing was saved. Give the risk threshold, and how far the risk looks ahead.")
     changed = {name: value for name, value in values.items() if value != getattr(rules, name)}
     changed |= {"left": statuses} if set(statuses) != set(left) else {}
     change_rules(view.store, view.actor, view.snapshot.cohort, view.question_name, changed)
     return True
+
+
+def _threshold(text: str) -> float:
+    if not 0 < (percentage := typed_number(text, "%")[0]) < 100:
+        raise DataError("This must be between 0 and 100%.")
+    return round(percentage / 100, 10)
 
 
 def _protocol_form(view: View, inputs: ReviewInputs) -> bool:

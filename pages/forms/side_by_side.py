@@ -1,6 +1,6 @@
 """Choosing the models that stand beside one, and the landmark; and scoring those that need it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -8,7 +8,6 @@ import streamlit as st
 
 from cohortwatch.actions.comparing import Scoring, needed_scoring, obstacle, scoring_job, start_scoring
 from cohortwatch.cohort.cohort import Cohort
-from cohortwatch.errors import DataError
 from cohortwatch.present.accuracy.summary import COMPARATOR, default_window, window_title
 from cohortwatch.store.cached import run_of, scored_cohort
 from cohortwatch.store.database import Store
@@ -57,20 +56,15 @@ def another_time(view: View, run: Run) -> LandmarkWindow | None:
     unit, target = view.snapshot.about.time_unit, run.analysis.target
     first, second, _ = st.columns(3)
     with first:
-        as_of = _time_in_address(f"Predict at ({unit} since entry)", "at")
+        as_of = _time_in_address(f"Predict at ({unit} since entry)", "at", typed.typed_time)
     if target.by_class:
         return None if as_of is None else LandmarkWindow(as_of, (target.horizon or np.nan) - as_of)
     with second:
-        horizon = _time_in_address(f"Looking ahead ({unit})", "ahead", positive=True)
+        horizon = _time_in_address(f"Looking ahead ({unit})", "ahead", typed.typed_duration)
     return None if as_of is None or horizon is None else LandmarkWindow(as_of, horizon)
 
 
-def _time_in_address(label: str, name: str, positive: bool = False) -> float | None:
-    def read(text: str) -> float:
-        if (time := typed.typed_time(text)) == 0 and positive:
-            raise DataError("This must be more than zero.")
-        return time
-
+def _time_in_address(label: str, name: str, read: Callable[[str], float]) -> float | None:
     key = f"time.{name}"
     st.session_state.setdefault(key, st.query_params.get(name, ""))
     time = typed.box(label, read, key)

@@ -17,7 +17,7 @@ from cohortwatch.present.section import Chart, Section, Table, cells, values_of,
 from cohortwatch.present.spreadsheets import csv_bytes
 from cohortwatch.present.summary import SharedSummary, summary_document
 from cohortwatch.present.theme import vega_lite
-from cohortwatch.words import MISSING
+from cohortwatch.words import MISSING, file_stem
 from pages.widgets import address
 from pages.widgets.text import message, plain
 from pages.widgets.view import Visitor
@@ -74,9 +74,10 @@ def show_summary(visitor: Visitor, summary: SharedSummary) -> None:
     """A shared summary: the same for the sender's preview and for the recipient."""
     document = summary_document(summary)
     st.markdown(f"**{plain(document.title)}**: {plain(document.subtitle)}")
+    stem = file_stem(document.title, "summary")
     with st.container(horizontal=True):
-        download(visitor, "Report as PDF", "summary.pdf", lambda: pdf_bytes(document), "application/pdf")
-        download(visitor, "Report as HTML", "summary.html", lambda: html_bytes(document), "text/html")
+        download(visitor, "Report as PDF", f"{stem}.pdf", lambda: pdf_bytes(document), "application/pdf")
+        download(visitor, "Report as HTML", f"{stem}.html", lambda: html_bytes(document), "text/html")
     show(visitor, *document.sections)
     st.caption(plain(document.stamp))
 

@@ -39,6 +39,12 @@ def typed_time(text: str) -> float:
     return time
 
 
+def typed_duration(text: str) -> float:
+    if (time := _exact(*typed_number(text))) <= 0:
+        raise DataError("This must be more than zero.")
+    return time
+
+
 def _exact(value: float, limit: int) -> float:
     if limit:
         raise DataError("An exact number is needed here, without < or >.")

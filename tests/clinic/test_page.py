@@ -87,7 +87,7 @@ def test_rules_and_protocol_are_edited_and_bad_values_change_nothing(store, open
     load(store, overdue())
     page = open_page(store, "review", part="settings")
     for threshold in (15.0, 150.0):
-        one(page.number_input, "Risk threshold (%)").set_value(threshold)
+        one(page.text_input, "Risk threshold (%)").input(f"{threshold:.1f}".replace(".", ","))
         one(page.button, "Save the rules").click().run()
         assert bool(page.error) == (threshold > 100) and latest(store).rules.threshold == 0.15
     for times in ("2, 5", "soon"):

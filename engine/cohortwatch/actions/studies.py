@@ -18,6 +18,7 @@ from cohortwatch.base import per_year
 from cohortwatch.errors import SpecError
 from cohortwatch.jobs import process
 from cohortwatch.parallel import Progress, cluster, quiet
+from cohortwatch.present.model_names import run_titles
 from cohortwatch.schedules.applying import compared_with
 from cohortwatch.schedules.cohort import usual_planning
 from cohortwatch.store.cached import fitted_cohort, run_of
@@ -30,7 +31,6 @@ from cohortwatch.studies.catalogue import STUDIES, Study, name_of, settings_of
 from cohortwatch.studies.policy_study import OwnModel
 from cohortwatch.studies.replications import fingerprint, replicate
 from cohortwatch.version import EARLIER_RELEASES, __version__
-from cohortwatch.words import model_title
 
 SECONDS_BETWEEN_SAVES = 2
 OWN_REPLICATIONS = 20
@@ -104,13 +104,16 @@ def study_job(store: Store, request: dict, progress: Progress) -> None:
 
 def own_models(store: Store, actor: Actor) -> dict[str, str]:
     """The stored runs that the policy study can start from, with their titles."""
-    abouts = {snapshot.cohort: snapshot.about for snapshot in list_snapshots(store) if actor.reaches(snapshot.cohort)}
-    return {
-        entry.id: f"{about.title}. {model_title(entry.analysis, about)} #{entry.id[:4]}"
-        for cohort, about in abouts.items()
-        for entry in list_runs(store, cohort)
-        if entry.analysis.model.simulates and entry.analysis.cohort.question.biopsy_events
-    }
+    latest = {snapshot.cohort: snapshot for snapshot in list_snapshots(store) if actor.reaches(snapshot.cohort)}
+    models = {}
+    for cohort, snapshot in latest.items():
+        entries = [
+            entry
+            for entry in list_runs(store, cohort)
+            if entry.analysis.model.simulates and entry.analysis.cohort.question.biopsy_events
+        ]
+        models |= {id: f"{snapshot.about.title}. {title}" for id, title in run_titles(store, snapshot, entries).items()}
+    return models
 
 
 def from_own_model(store: Store, actor: Actor, run_id: str) -> dict[str, Any]:

@@ -91,7 +91,7 @@ def with_numbers(table: Table) -> Table:
         if (values := values_of(column)) is None:
             columns[name] = column.mask(column == MISSING) if column.dtype == object else column
             continue
-        headings = (name, f"{name}, lower", f"{name}, upper")
+        headings = (name, f"{name}, error") if values.shape[1] == 2 else (name, f"{name}, lower", f"{name}, upper")
         columns |= {headings[at]: values[at] for at in values if at == 0 or values[at].notna().any()}
         remarks = column.where(values[0].isna() & ~column.isin([MISSING, ""]))
         columns |= {f"{name}, remark": remarks} if remarks.notna().any() else {}

@@ -200,9 +200,9 @@ def _patient_table(title: str, review: Review, records: Records, columns: pd.Dat
     last = last[last.index.isin(columns.index)]
     words = {key: _decided(row, review.totals) for key, row in last.iterrows()}
     table["Last decision"] = [words.get(key, MISSING) for key in columns.index]
-    if len(bands := scores[["lower", "upper"]].dropna().map(percent).astype(object)):
-        table["Risk's 95% band"] = bands["lower"] + " to " + bands["upper"]
-    return Table(title, table, {"Risk": "percent"}, list(columns.index))
+    if scores["lower"].notna().any():
+        table[["Band from", "Band to"]] = scores[["lower", "upper"]]
+    return Table(title, table, dict.fromkeys(["Risk", "Band from", "Band to"], "percent"), list(columns.index))
 
 
 def _decided(decision: pd.Series, totals: Totals) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 from cohortwatch.models.contract import Z95
 from cohortwatch.present.section import Table
 from cohortwatch.present.theme import BLUE, GREEN, ORANGE, colour
-from cohortwatch.words import MISSING
+from cohortwatch.words import MISSING, worded
 
 ERROR = "± is the Monte Carlo standard error, which takes two replications or more."
 OURS, PUBLISHED, BEST = "Ours, with 95% limits", "Published", "Best achievable"
@@ -19,7 +19,7 @@ _MARKS = {OURS: (BLUE, "circle"), PUBLISHED: (ORANGE, "diamond"), BEST: (GREEN, 
 def with_error(mean: float, error: float, decimals: int) -> str:
     if pd.isna(mean):
         return MISSING
-    return f"{mean:z.{decimals}f}" + ("" if pd.isna(error) else f" ± {error:.{decimals}f}")
+    return worded(f"{mean:z.{decimals}f}" + ("" if pd.isna(error) else f" ± {error:.{decimals}f}"), mean, error)
 
 
 def beside_table(
