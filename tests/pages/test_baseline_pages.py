@@ -8,6 +8,7 @@ from cohortwatch.cohort.records import Metadata, make_records
 from cohortwatch.demos import colon, trials
 from cohortwatch.demos.demo import Demo
 from cohortwatch.store.database import Store
+from cohortwatch.store.runs import list_runs
 from cohortwatch.studies.trials_cohort import simulate
 
 
@@ -95,3 +96,24 @@ def test_an_empty_calculator_leads_to_the_demo(studies, open_page):
     page = open_page(studies, "calculator", cohort="colon")
     press(page, page.button[0].label)
     assert page.metric[0].label == "Screening interval"
+
+
+def test_the_models_page_fits_on_the_scale_of_age_with_blanks_imputed(tmp_path, open_page, fits_at_once):
+    store, table = Store(tmp_path), simulate({"A": 900})
+    table.loc[:99, "psa"] = None
+    Demo("trials", [make_records(Metadata(variables=trials.LABELS), table)], trials.QUESTIONS).save(store)
+    page = open_page(store, "models", cohort="trials", question="any")
+    next(menu for menu in page.selectbox if menu.label == "Time scale").select("age").run()
+    assert next(menu for menu in page.selectbox if menu.label == "Kind of model").options == [
+        "Cox model",
+        "Fine-Gray model",
+    ]
+    next(menu for menu in page.multiselect if menu.label == "Predictors").select("psa").run()
+    assert any("100 people" in box.label and box.value for box in page.checkbox)
+    press(page, next(button.label for button in page.button if button.label.startswith("Fit")))
+    (entry,) = list_runs(store, "trials")
+    assert (entry.analysis.cohort.origin, entry.analysis.model.impute) == ("age", True)
+    for name in ("models", "accuracy", "calculator", "patient"):
+        shown = open_page(store, name, cohort="trials", question="any", run=entry.id)
+        assert not shown.error
+        assert any("on the scale of age, blanks imputed" in one for menu in shown.selectbox for one in menu.options)
