@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cohortwatch.base import DAYS
+from cohortwatch.cohort.clock import sounds_like_age
 from cohortwatch.cohort.ids import known_spellings
 from cohortwatch.cohort.mapping import several
 from cohortwatch.cohort.question import Question
@@ -117,6 +118,11 @@ class Roster:
 
 def set_entry(roster: Roster, visits: Sequence[Source], biopsies: Source | None, question: Question) -> None:
     source, mapping = roster.source, roster.source.mapping
+    if mapping.entry and sounds_like_age(mapping.entry) and is_numeric(source, source.sheet.column(mapping.entry)):
+        raise DataError(
+            f"`entry` is a date, but '{mapping.entry}' looks like an age. For age as the time scale, set origin = "
+            f'"{mapping.entry}" in its place, and count every time from entry.'
+        )
     if mapping.entry:
         entry = roster.one_each(mapping.entry, _days(source, mapping.entry))
     elif mapping.entry_at or mapping.entry_flag:

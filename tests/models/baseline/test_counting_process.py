@@ -145,3 +145,18 @@ def test_whole_years_give_the_observed_incidence(family):
     risks = model.predict(0, [1, 2]).query("outcome == 'relapse'").groupby("horizon")["risk"].mean()
     observed = cw.cumulative_incidence(model.cohort, [1, 2]).query("outcome == 'relapse'")["incidence"]
     assert_allclose(risks, observed, atol=0.008)
+
+
+def test_an_age_given_as_the_date_of_entry_points_to_origin():
+    with pytest.raises(cw.DataError, match='origin = "age"'):
+        load(entry="age")
+
+
+def test_an_age_in_another_unit_is_never_blanked():
+    months = PEOPLE.assign(age=(PEOPLE["age"] - 45) * 12)
+    with pytest.raises(cw.DataError, match="not in years"):
+        load(months)
+    assert load(months, units={"age": "months"}).covariates["age"].notna().all()
+    in_months = PEOPLE.assign(age=PEOPLE["age"] * 12, end=PEOPLE["end"] * 12)
+    cohorts = load(origin="age"), load(in_months, time_unit="months", origin="age")
+    assert_allclose(*(cw.fit(cohort, family="cox", covariates="x").estimates["estimate"] for cohort in cohorts))
