@@ -101,12 +101,16 @@ class History:
         """The row, time and value of a marker's measurements. A value known from before entry stands at time zero."""
         if marker not in self._series:
             table = self.measurements[self.measurements["marker"].to_numpy() == marker]
-            row, time, value = table["row"].to_numpy(np.intp), *table[["time", "value"]].to_numpy(float).T
+            row = table["row"].to_numpy(np.intp)
+            time, value = table["time"].to_numpy(float), table["value"].to_numpy(float)
             at_entry = np.asarray(self.covariates.get(marker + AT_ENTRY, np.full(len(self), np.nan)), dtype=float)
             earlier = np.setdiff1d(np.flatnonzero(~np.isnan(at_entry)), row[time <= 0])
             place = np.searchsorted(row, earlier)
-            added = zip((row, time, value), (earlier, 0.0, at_entry[earlier]), strict=True)
-            self._series[marker] = tuple(np.insert(known, place, more) for known, more in added)
+            self._series[marker] = (
+                np.insert(row, place, earlier),
+                np.insert(time, place, 0.0),
+                np.insert(value, place, at_entry[earlier]),
+            )
         return self._series[marker]
 
     def first_seen(self, markers: Iterable[str]) -> NDArray[np.float64]:

@@ -144,7 +144,12 @@ def _pooled(summaries: list[Summary]) -> Summary:
         rows = [rows.get((part, term), Estimate(part=part, term=term, estimate=0, se=0)) for rows in by_name]
         estimates.append(_pooled_estimate(rows))
     notes = dict.fromkeys(note for summary in summaries for note in summary.notes)
-    update = {"estimates": tuple(estimates), "log_likelihood": None, "diagnostics": {}, "notes": tuple(notes)}
+    update: dict[str, Any] = {
+        "estimates": tuple(estimates),
+        "log_likelihood": None,
+        "diagnostics": {},
+        "notes": tuple(notes),
+    }
     return summaries[0].model_copy(update=update | _pooled_matrices(summaries, by_name) | {"quantiles": ()})
 
 

@@ -51,9 +51,9 @@ class IntervalLikelihood:
         point = np.repeat(np.arange(len(low)), high - low)
         self._row = row = np.arange(len(point)) + (high - np.cumsum(high - low))[point]
         spent = exposure(entry[row], np.minimum(end[row], points.time[point]), self.edges)
-        self._exposure = np.zeros((len(row), strata, spent.shape[1]))
-        self._exposure[np.arange(len(row)), stratum[row]] = spent
-        self._exposure = self._exposure.reshape(len(row), -1)
+        by_stratum = np.zeros((len(row), strata, spent.shape[1]))
+        by_stratum[np.arange(len(row)), stratum[row]] = spent
+        self._exposure = by_stratum.reshape(len(row), -1)
         self._point, self._coefficient = point, points.coefficient
         self._by_point = _sums(point, len(low))
         _, self._first, self._person = np.unique(points.person, return_index=True, return_inverse=True)

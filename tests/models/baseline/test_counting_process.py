@@ -59,7 +59,7 @@ def test_it_is_validated_at_landmarks_beside_the_values_at_entry(by_age):
 
 def test_an_age_that_nobody_reached_has_no_risk(by_age):
     old = load(PEOPLE.head(2).assign(age=[60, 90], end=5), VISITS[VISITS["id"] <= 2])
-    assert by_age.predict(0, [2], cohort=old).query("outcome == 'any'")["risk"].isna().tolist() == [False, True]
+    assert by_age.result.fit.predict(old.history(0), [2])["risk"].isna().tolist() == [False, True]
 
 
 def test_each_cause_has_its_own_formula_and_the_site_is_a_column():

@@ -21,7 +21,8 @@ MOST_STUDIES = 30
 
 def entry_design(formula: str, cohort: Cohort, earlier: Design | None = None) -> Design:
     """A refit keeps the `earlier` design's categories, so that a rare one may fall wholly in the held-out fold."""
-    return learn_design(formula, cohort.covariates, len(cohort), earlier and earlier.levels).without_intercept()
+    levels = earlier.levels if earlier else None
+    return learn_design(formula, cohort.covariates, len(cohort), levels).without_intercept()
 
 
 @dataclass(frozen=True)

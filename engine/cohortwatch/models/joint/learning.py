@@ -32,7 +32,7 @@ def learn_structure(spec: JointSpec, cohort: Cohort, earlier: Structure | None =
     history = cohort.history()
     episodes = Episodes.of(cohort, cohort.outcomes["end"].to_numpy(float), spec.carried)
     designs = CauseDesigns.learn(
-        spec, cohort.causes, episodes.columns, len(episodes.person), earlier and earlier.designs
+        spec, cohort.causes, episodes.columns, len(episodes.person), earlier.designs if earlier else None
     )
     causes = (event_cause(cohort, designs), *competing_causes(cohort, designs))
     markers = sorted(spec.markers, key=lambda marker: distribution_of(marker).width)
