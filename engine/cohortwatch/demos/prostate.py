@@ -8,6 +8,7 @@ import pandas as pd
 
 from cohortwatch.actions.approving import approve
 from cohortwatch.actions.reviewing import close, decide
+from cohortwatch.base import DAYS
 from cohortwatch.clinic import worklist
 from cohortwatch.clinic.inputs import ReviewInputs, review_inputs
 from cohortwatch.clinic.planning import prepare_policies
@@ -16,7 +17,8 @@ from cohortwatch.cohort.records import Records
 from cohortwatch.cohort.variables import Variable
 from cohortwatch.demos.demo import DEMO_TEAM, Demo
 from cohortwatch.models.joint.spec import PRESETS
-from cohortwatch.schedules.protocols import PRIAS, SETTING
+from cohortwatch.presets.gleason import GRADES
+from cohortwatch.schedules.protocols import PRIAS_WITH_MRI, SETTING
 from cohortwatch.store.cached import run_of
 from cohortwatch.store.database import Store
 from cohortwatch.store.decisions import Decision, review_date
@@ -26,7 +28,6 @@ from cohortwatch.studies.surveillance import (
     ACTIVE,
     FOUND,
     LOST,
-    NEGATIVE,
     SimulatedCohort,
     SurveillanceDesign,
     simulate,
@@ -36,20 +37,27 @@ NAME, QUESTION, SILENT_SITE = "prostate", "progression", "West"
 SEED = 1
 HALF_YEARLY = (date(2023, 12, 31), date(2024, 6, 30), date(2024, 12, 31), date(2025, 6, 30))
 MONTHLY = (date(2025, 9, 30), date(2025, 10, 31), date(2025, 11, 30), date(2025, 12, 31))
+DAYS_FROM_SCAN_TO_VISIT = 20
 DESIGN = SurveillanceDesign(
     men=1100,
     follow_up=(0.01, 15),
+    protocol=PRIAS_WITH_MRI,
+    sensitivity=0.75,
+    mri="pooled",
+    graded=True,
     treatment_rate=0.03,
     death_rate=0.008,
     loss_rate=0.012,
     missed_visits=0.05,
     as_reported=True,
-    cutoff=MONTHLY[-1],
+    # Past the last extract, which so holds some scans whose visits are yet to come.
+    cutoff=MONTHLY[-1] + timedelta(days=DAYS_FROM_SCAN_TO_VISIT),
     sites=("Central", "East", "North", SILENT_SITE),
 )
 # For the first patient with each reason: what was decided, the note, and the days of deferral.
 _DECISIONS = {
     worklist.OVER_THRESHOLD: ("Order imaging", "MRI first, then decide on a biopsy.", 0),
+    worklist.SUSPICIOUS_MRI: ("Book a biopsy", "With targeted cores.", 0),
     worklist.BIOPSY_OVERDUE: ("Book a biopsy", "Missed the last appointment.", 45),
     worklist.BIOPSY_ADVISED: ("Continue surveillance", "Prefers to wait for the next PSA.", 100),
     worklist.LOST: ("Contact the patient", "Letter to the patient and the family doctor.", 0),
@@ -59,25 +67,25 @@ _DECISIONS = {
 
 def install(store: Store) -> None:
     simulated = simulate(DESIGN, SEED)
-    model = {"covariates": "age", "markers": [PRESETS["psa"], PRESETS["dre"]]}
+    model = {"covariates": "age", "markers": [PRESETS["psa"], PRESETS["dre"]], "imaging": ["mri"]}
     plan = {"method": "k-fold", "folds": 5, "as_of": [1, 2, 3], "horizons": [2]}
     at_entry = {"family": "cox", "covariates": "age + log(psa_at_entry)"}
     analyses = [(QUESTION, {"model": one, "validate": plan}) for one in (model, at_entry)]
     run, _ = Demo(NAME, extracts(simulated), {QUESTION: simulated.question}, analyses).save(store, fit_on=0)
-    save_setting(store, NAME, SETTING, PRIAS.model_dump(mode="json"))
+    save_setting(store, NAME, SETTING, PRIAS_WITH_MRI.model_dump(mode="json"))
     approve(
         store, DEMO_TEAM, run_of(store, run), note="First model, for the demonstration.", at=_meeting(HALF_YEARLY[0])
     )
     for snapshot in list_snapshots(store, NAME)[:-1]:
         _hold_review(review_inputs(store, NAME, QUESTION, snapshot.id))
     scored_review(review_inputs(store, NAME))
-    prepare_policies(store, run, PRIAS)
+    prepare_policies(store, run, PRIAS_WITH_MRI)
 
 
 def extracts(simulated: SimulatedCohort) -> list[Records]:
     """Each monthly extract has faults that the next puts right, and one site is missing from the last month."""
     rng = np.random.default_rng(SEED)
-    records = _with_unnoticed_losses(simulated.records)
+    records = _with_scans_before_visits(_with_unnoticed_losses(simulated.records))
     labels = records.about.variables | {"dre": Variable(label="DRE", unit="palpable")}
     simulated = replace(
         simulated, records=replace(records, about=records.about.model_copy(update={"variables": labels}))
@@ -85,13 +93,24 @@ def extracts(simulated: SimulatedCohort) -> list[Records]:
     monthly = [_as_first_sent(simulated.extract(cutoff), rng) for cutoff in MONTHLY[:-1]]
     regraded = _last_upgraded(monthly[-1])
     monthly = [_graded_too_low(records, regraded) for records in monthly]
-    return [*map(simulated.extract, HALF_YEARLY), *monthly, _with_a_silent_site(simulated.records, monthly[-1])]
+    return [
+        *map(simulated.extract, HALF_YEARLY),
+        *monthly,
+        _with_a_silent_site(simulated.extract(MONTHLY[-1]), monthly[-1]),
+    ]
 
 
 def _with_unnoticed_losses(records: Records) -> Records:
     people = records.people
     unnoticed = people.index.isin(people.index[people["status"] == LOST][::7])
     return replace(records, people=people.assign(status=people["status"].mask(unnoticed, ACTIVE)))
+
+
+def _with_scans_before_visits(records: Records) -> Records:
+    values = records.measurements
+    booked = (values["marker"] == "mri") & (values["time"] > 0)
+    values = values.assign(time=values["time"] - booked * DAYS_FROM_SCAN_TO_VISIT / DAYS["years"])
+    return replace(records, measurements=values.sort_values(["id", "time"], kind="stable", ignore_index=True))
 
 
 def _last_upgraded(records: Records) -> str:
@@ -101,10 +120,11 @@ def _last_upgraded(records: Records) -> str:
 
 def _graded_too_low(records: Records, patient: str) -> Records:
     people, biopsies = records.people, records.biopsies
+    upgraded = (biopsies["id"] == patient) & biopsies["result"].isin(GRADES[1:])
     return replace(
         records,
         people=people.assign(status=people["status"].mask(people.index == patient, ACTIVE)),
-        biopsies=biopsies.assign(result=biopsies["result"].mask(biopsies["id"] == patient, NEGATIVE)),
+        biopsies=biopsies.assign(result=biopsies["result"].mask(upgraded, GRADES[0])),
     )
 
 
