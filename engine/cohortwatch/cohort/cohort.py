@@ -23,7 +23,7 @@ from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata
 from cohortwatch.errors import DataError, SpecError, listing, people
 from cohortwatch.numerics.binned_onset import BinnedOnset, WeightedIntervals, binned_onset
-from cohortwatch.numerics.turnbull import Turnbull
+from cohortwatch.numerics.turnbull import Turnbull, turnbull
 
 NO_EVENT = "none"
 MOST_UNKNOWN = 0.2
@@ -212,18 +212,20 @@ class Cohort:
 
     @property
     def findings(self) -> BiopsyFindings:
-        negative, outcomes = self.biopsies[~self.biopsies["positive"]], self.outcomes
-        found = outcomes["right"].where(outcomes["cause"].isin(self.observation.found_by_test), np.inf)
-        return BiopsyFindings(
-            negative["subject"].to_numpy(np.intp), negative["time"].to_numpy(float), found.to_numpy(float)
-        )
+        negative = self.biopsies[~self.biopsies["positive"]]
+        return BiopsyFindings(negative["subject"].to_numpy(np.intp), negative["time"].to_numpy(float), self._found)
+
+    @cached_property
+    def _found(self) -> NDArray[np.float64]:
+        by_test = self.outcomes["cause"].isin(self.observation.found_by_test)
+        return np.where(by_test, self.outcomes["right"].to_numpy(float), np.inf)
 
     @cached_property
     def onsets(self) -> ImputedOnsets:
         """Up to when each person was free of the event and, where biopsies find it, when it began."""
         left = self.outcomes["left"].to_numpy(float)
         if not (self.observation.misses or self.scans):
-            return ImputedOnsets(left, (left + self.findings.found) / 2)
+            return ImputedOnsets(left, (left + self._found) / 2)
         values = np.bincount(self.measurements["subject"], self.measurements["value"], len(self))
         ties = np.vstack([values, self.covariates.select_dtypes("number").to_numpy(float).T])
         sensitivity = self.observation.detection_chance
@@ -235,6 +237,8 @@ class Cohort:
         """Of an event that biopsies find, were nobody to leave."""
         if self.scans:
             return binned_onset(self._weighed(self.scans, sensitivity))
+        if sensitivity == 1:
+            return turnbull(self.outcomes["left"].to_numpy(float), self._found)
         return self.findings.estimate(sensitivity)
 
     def _weighed(self, scans: ScanReader, sensitivity: float) -> WeightedIntervals:

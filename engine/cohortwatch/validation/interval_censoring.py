@@ -45,7 +45,7 @@ def model_free(follow_up: FollowUp, horizon: float, risk: Floats) -> CaseControl
     chance = _chance(follow_up, own, horizon)
 
     def case_at(theta: Floats) -> Floats:
-        return chance(*(hazard.pieces(theta, span).sum(axis=1) for span in (hazard.free, *spans)))
+        return chance(*(hazard.cumulative(theta, span) for span in (hazard.free, *spans)))
 
     theta = hazard.maximise()
     case = case_at(theta)
@@ -99,6 +99,8 @@ class _Intervals(NamedTuple):
     def posterior(self, free: Floats, within: Floats) -> tuple[Floats, Floats]:
         """Each person's log likelihood and each interval's share of it, from the hazard up to `left` and after it."""
         logs = np.log(self.weight) - free + np.log(-np.expm1(-np.where(self.closed, within.clip(1e-12), np.inf)))
+        if len(logs) == self.person[-1] + 1:
+            return logs, np.ones(len(logs))
         total = np.logaddexp.reduceat(logs, self.first)
         return total, np.exp(logs - total[self.person])
 
@@ -118,6 +120,8 @@ def _chance(follow_up: FollowUp, own: _Intervals, horizon: float) -> Callable[[F
         if_found = np.where(own.right <= horizon, 1, watched / np.maximum(by_biopsy, 1e-300))
         if_not = share * (watched + staying * (by_horizon - watched))
         case = np.where(own.closed, of_interest * if_found, if_not)
+        if len(case) == len(follow_up.end):
+            return case
         return np.bincount(own.person, own.posterior(free, hazards[2])[1] * case).astype(float)
 
     return chance
@@ -174,6 +178,10 @@ class _Hazard:
     def pieces(self, theta: Floats, spans: Floats) -> Floats:
         levels, effects = np.split(theta, [spans.shape[1]])
         return spans * np.exp(levels) * np.exp(self.x @ effects)[:, None]
+
+    def cumulative(self, theta: Floats, spans: Floats) -> Floats:
+        levels, effects = np.split(theta, [spans.shape[1]])
+        return spans @ np.exp(levels) * np.exp(self.x @ effects)
 
     def derivatives(self, theta: Floats) -> tuple[float, Floats, Floats]:
         """The penalised log-likelihood, each person's share of its gradient, and minus its Hessian."""
