@@ -4,6 +4,7 @@ Where tests miss, a person has several intervals and his likelihood is Σ prior 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -52,12 +53,15 @@ class Turnbull:
 
     def variance(self, weights: Floats) -> Floats:
         """Of each row of `weights` @ mass, from the observed information of the distribution function."""
+        slopes = -np.diff(weights, axis=1)
+        return np.sum(slopes * np.linalg.solve(self._information, slopes.T).T, axis=1)
+
+    @cached_property
+    def _information(self) -> Floats:
         slope = self.prior / self._likelihoods()[self.person]
         places = np.tile(self.person, 2), np.r_[self.last, self.first]
         scores = sparse.csr_array((np.r_[slope, -slope], places), (self.person[-1] + 1, len(self.mass) + 1))
-        information = (scores.T @ scores).toarray()[1:-1, 1:-1]
-        slopes = -np.diff(weights, axis=1)
-        return np.sum(slopes * np.linalg.solve(information, slopes.T).T, axis=1)
+        return (scores.T @ scores).toarray()[1:-1, 1:-1]
 
     def _steps(self) -> Floats:
         return np.r_[0, np.cumsum(self.mass)].repeat(2)[:-1]
