@@ -22,7 +22,8 @@ def test_the_outcome_as_a_predictor_and_three_events_are_refused_in_every_family
     copies = subjects.assign(
         dead=event * 1, said=subjects["status"], months=subjects["end"] * 12, years=subjects["end"] // 1
     )
-    for name in ("dead", "said", "months", "years"):
+    copies["cause"] = subjects["arm"].where(event)
+    for name in ("dead", "said", "months", "years", "cause"):
         with pytest.raises(cw.FitError, match=f"'{name}'"):
             fit(study, family, copies, f"age + {name}")
     with pytest.raises(cw.DataError, match="has 3"):
@@ -44,6 +45,12 @@ def test_a_category_whose_one_event_is_held_out_gets_no_risk_of_zero(study):
     model = fit(study, "cox", subjects.assign(rare=rare * 1), "age + rare").validate(as_of=0, horizons=5)
     assert model.risks["risk"].min() > 1e-3
     assert any("Separation in one fold" in note for note in model.notes)
+
+
+def test_few_events_for_many_terms_are_noted(study):
+    subjects = study.subjects
+    few = subjects.assign(status=subjects["status"].where((subjects["status"] == "event").cumsum() <= 8, "none"))
+    assert any("Few events (8) for 3" in note for note in fit(study, "cox", few, "ns(age, 3)").notes)
 
 
 def test_two_common_visits_cannot_tell_a_random_slope_from_error(study):
@@ -71,6 +78,7 @@ def test_a_column_that_shares_a_name_with_ours_is_left_alone_or_refused(study):
         ("cox", {}, {"resamples": 50}, "resamples"),
         ("cox", {}, {"method": "split", "folds": 5}, "folds"),
         ("cox", {}, {"cutoff": 0.2}, "cutoff"),
+        ("cox", {"imputations": 5}, {}, "imputations"),
         ("lda", {"samples": 50}, {}, "samples"),
         ("binary", {"priors": "tutorial"}, {}, "priors"),
         ("classifier", {"significance": 0.1}, {}, "significance"),

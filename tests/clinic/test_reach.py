@@ -71,12 +71,13 @@ def test_those_who_have_left_without_an_event_are_not_under_surveillance():
     assert (cohort.about.date_at(cohort.people["entry_date"][times.index], times) == "2025-12-31").all()
 
 
-def test_python_stops_at_the_reach_and_says_how_far_each_risk_looks():
+def test_python_gives_the_horizon_that_was_asked_or_a_blank():
     people = pd.DataFrame({"id": list("abcdef"), "end": [1, 2, 3, 4, 5, 5], "status": [1, 1, 1, 1, 0, 0]})
     model = cw.fit(cw.load(subjects=people, end="end", outcome="status", events={"death": [1]}, no_event=[0]))
-    near = model.predict(as_of=2.5, horizons=[1, 3], ids=["e"])
-    assert list(near["horizon"]) == pytest.approx([1, 1.35]) and near["risk"].notna().all()
-    assert model.predict(as_of=4.5, horizons=[1], ids=["e"])["risk"].isna().all()
+    with pytest.warns(cw.CohortwatchWarning, match="ends at 5"):
+        near = model.predict(as_of=2.5, horizons=[1, 2.5, 3], ids=["e"])
+    assert list(near["horizon"]) == [1, 2.5, 3]
+    assert list(near["risk"].notna()) == [True, True, False]
 
 
 def test_a_model_reaches_past_its_last_event_as_far_as_ten_were_tested(store):

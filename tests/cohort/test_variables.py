@@ -7,6 +7,8 @@ from cohortwatch.cohort.groups import groupings, groups_of
 from cohortwatch.cohort.records import Metadata, make_records
 from cohortwatch.cohort.statuses import means_left, means_lost
 from cohortwatch.cohort.variables import Variable
+from cohortwatch.models.baseline.spec import ForestSpec
+from cohortwatch.models.registry import fit_model
 from cohortwatch.store.database import Store
 from cohortwatch.store.snapshots import content_id, load_records, save_snapshot
 
@@ -96,6 +98,6 @@ def test_what_a_status_suggests(status, left, lost):
 
 def test_a_fit_records_what_it_needs_of_new_data():
     cohort = load(units={"age": "years"}, categories=["stage"], include=["stage != 10"])
-    needs = cw.fit(cohort, family="forest", covariates="age + stage").result.fit.summary.needs
+    needs = fit_model(ForestSpec(covariates="age + stage", trees=1), cohort).summary.needs
     assert (needs["age"].variable.unit, needs["age"].range) == ("years", (50, 60))
     assert (needs["stage"].variable.levels, needs["stage"].range) == (("1", "2"), None)

@@ -20,11 +20,12 @@ _FEWEST_A_LEVEL = 5
 _EVENTS_A_TERM = 5
 
 
-def check_soundness(spec: ModelSpec, cohort: Cohort) -> None:
-    """`cohort` holds the people to be fitted."""
+def check_soundness(spec: ModelSpec, cohort: Cohort, eligible: Cohort) -> None:
+    """`cohort` holds those of the `eligible` who are to be fitted. Without predictors a model only describes them."""
     _check_names(spec, cohort)
-    if spec.rests_on_priors:
+    if spec.rests_on_priors or not (spec.columns or spec.updates):
         return
+    _check_blanks(spec, eligible)
     case, control = _cases(spec, cohort)
     if case.sum() < FEWEST_EVENTS:
         raise DataError(
@@ -87,10 +88,22 @@ def _check_names(spec: ModelSpec, cohort: Cohort) -> None:
         )
 
 
+def _check_blanks(spec: ModelSpec, eligible: Cohort) -> None:
+    """A cause of death, say, is blank for the living, and leaving them out would leave only the dead."""
+    case, control = (eligible.outcomes["cause"] == cause for cause in (eligible.event, NO_EVENT))
+    for name in sorted(spec.columns & set(eligible.covariates)):
+        known = eligible.covariates[name].notna()
+        if control.sum() >= FEWEST_EVENTS and known[case].any() and not known[control].any():
+            raise FitError(
+                f"'{name}' is blank for everyone without an event, so it follows from the outcome. Leave it out: a "
+                "predictor must be known at entry."
+            )
+
+
 def _cases(spec: ModelSpec, cohort: Cohort) -> tuple[Mask, Mask]:
     """Who had the event, by the model's own horizon if it has one; and who had none."""
     cause = cohort.classes(spec.target(cohort.question).horizon)
-    kinds = [cohort.event, spec.imputed_event] if spec.imputed_event else [cohort.event]
+    kinds = cohort.causes if spec.screens else [cohort.event, *filter(None, [spec.imputed_event])]
     return cause.isin(kinds).to_numpy(), (cause == NO_EVENT).to_numpy()
 
 

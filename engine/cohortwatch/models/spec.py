@@ -261,7 +261,7 @@ class ModelSpec(Frozen):
 
     def idle_settings(self) -> dict[str, str]:
         """The settings that would do nothing, given the others, each with the reason."""
-        return {} if self.impute else {"imputations": "nothing is imputed without `impute`"}
+        return {} if self.impute else {"imputations": "nothing is imputed without impute = true"}
 
     @property
     def rests_on_priors(self) -> bool:

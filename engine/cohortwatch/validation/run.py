@@ -15,7 +15,7 @@ from cohortwatch.models.new_data import check_against
 from cohortwatch.models.reach import reach
 from cohortwatch.models.registry import FAMILIES, complete_cases, fit_model, needs_for
 from cohortwatch.models.resampling import Fitted, Request
-from cohortwatch.models.soundness import check_soundness
+from cohortwatch.models.soundness import check_soundness, few_events_notes
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.numerics.survival import TIED
 from cohortwatch.parallel import Progress, part_of, quiet
@@ -52,7 +52,7 @@ def execute(
         assign_folds(plan, eligible, analysis.seed)
     if plan and spec.updates:
         check_screening(spec, plan, cohort if external is None else external)
-    check_soundness(spec, cohort)
+    check_soundness(spec, cohort, eligible)
     fitted = _described(_fit(spec, cohort, analysis.seed, eligible, part_of(progress, 0, 0.2 if plan else 1)))
     seconds = {"fit": fitted.seconds, "validate": 0.0}
     if plan is None:
@@ -88,9 +88,11 @@ def _fit(spec: ModelSpec, cohort: Cohort, seed: int, eligible: Cohort | None, pr
 
 
 def _described(fitted: Fitted) -> Fitted:
+    """With what its summary says of the cohort, which no refit needs."""
     fit, cohort = cast(Any, fitted.fit), fitted.cohort
     follow_up = follow_up_time(cohort) if cohort.timed else None
-    facts = {"question": cohort.question, "follow_up": follow_up, "reach": reach(fit, cohort)}
+    notes = (*fit.summary.notes, *few_events_notes(fit.spec, fit.summary))
+    facts = {"question": cohort.question, "follow_up": follow_up, "reach": reach(fit, cohort), "notes": notes}
     return replace(fitted, fit=fit.model_copy(update={"summary": fit.summary.model_copy(update=facts)}))
 
 
