@@ -201,6 +201,11 @@ class ModelSpec(Frozen):
         return Marker(name=name, **{key: value for key, value in settings.items() if key in cls.marker_settings})
 
     @property
+    def published_names(self) -> dict[str, str]:
+        """For a published model, the cohort's name for each marker that it reads, by the publication's."""
+        return {}
+
+    @property
     def variant_words(self) -> list[str]:
         """What sets this model apart from others of its family, for its title."""
         return ["Bayes"] if self.inference == "bayes" else []

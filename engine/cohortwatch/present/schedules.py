@@ -71,11 +71,13 @@ def schedule_section(assessment: Assessment, policies: Sequence[Policy] | None =
             f" Should {event} occur, it would be found after {duration(own['delay'], unit)} on average, against "
             f"{duration(fixed['delay'], unit)}."
         )
+    if planning.imaging:
+        text += " Coming MRIs will improve on the personalised figures, which are of the plan as it stands today."
     longest = planning.longest_gaps(patient.history).item()
     trade = Chart(
         "Biopsies against delay",
-        "Lower and further left is better. The line is the best that any schedule can do for this patient with no gap "
-        f"over {duration(longest, patient.about.time_unit)}.",
+        "Lower and further left is better. The line is the best that any schedule fixed today can do for this patient, "
+        f"with no gap over {duration(longest, patient.about.time_unit)}.",
         frontier_chart(line, costs[["Schedule", "biopsies", "delay"]], BIOPSIES, delay),
     )
     frame = pd.DataFrame(
@@ -161,9 +163,8 @@ def _notes(assessment: Assessment, policies: Sequence[Policy], plans: dict[str, 
     ]
     if planning.imaging:
         notes.append(
-            "A protocol that goes by MRI is shown with the biopsies that coming scans can be expected to prompt. The "
-            "schedules that go by risk are shown as planned today, without what they will gain from those scans, so "
-            "they can look worse here than they turn out. The Policies page compares them fairly."
+            "The figures of a protocol that goes by MRI include the biopsies that coming scans may prompt. The "
+            "Policies page gives every schedule the benefit of those scans."
         )
     if planning.longest_gaps(assessment.patient.history).item() < planning.longest_gap:
         shorter = duration(planning.unscanned_gap or 0, assessment.patient.about.time_unit)

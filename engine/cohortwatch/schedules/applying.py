@@ -21,11 +21,7 @@ NO_PROTOCOL = "There are no schedules until this cohort has a protocol with biop
 def is_prostate(cohort: Cohort, fit: Fit) -> bool:
     """Whether a prostate protocol may stand in unasked: there is PSA, a Gleason grade or the PRIAS model."""
     has_psa = PSA in (marker.lower() for marker in cohort.markers)
-    return (
-        has_psa
-        or getattr(fit.spec, "published_names", {}) != {}
-        or bool(cohort.biopsies["result"].isin(list(RANKS)).any())
-    )
+    return has_psa or fit.spec.published_names != {} or bool(cohort.biopsies["result"].isin(list(RANKS)).any())
 
 
 def compared_with(protocol: SurveillanceProtocol | None, cohort: Cohort, fit: Fit) -> SurveillanceProtocol:
@@ -74,7 +70,7 @@ def preset_in(
 def preset_for(preset: SurveillanceProtocol, cohort: Cohort, fit: Fit) -> SurveillanceProtocol:
     """The model says which result is the scan and, if it is a published one, which is PSA."""
     scans = {preset.imaging.marker: fit.spec.imaging[0]} if preset.imaging and len(fit.spec.imaging) == 1 else {}
-    return preset_in(preset, cohort.about, cohort.markers, getattr(fit.spec, "published_names", {}) | scans)
+    return preset_in(preset, cohort.about, cohort.markers, fit.spec.published_names | scans)
 
 
 def check_rules(protocol: SurveillanceProtocol, cohort: Cohort, fit: Fit) -> None:
