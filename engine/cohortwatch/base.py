@@ -3,12 +3,14 @@
 import hashlib
 from collections.abc import Mapping
 from typing import Any, Literal, TypeVar
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from cohortwatch.errors import SpecError
 
 TimeUnit = Literal["years", "months", "weeks", "days"]
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
 DAYS: dict[TimeUnit, float] = {"years": 365.25, "months": 365.25 / 12, "weeks": 7.0, "days": 1.0}
 
 
@@ -52,3 +54,9 @@ def _problem(error: Mapping[str, Any]) -> str:
         return f"the key '{key}' is missing (add it)"
     message = error["msg"].removeprefix("Value error, ")
     return f"'{key}': {message}" if key else message
+
+
+def is_private_channel(url: str) -> bool:
+    """Whether a secret may be sent there: over TLS, or within this computer."""
+    parts = urlsplit(url)
+    return bool(parts.hostname) and (parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in LOOPBACK))

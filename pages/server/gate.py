@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 
 from cohortwatch.access.links import Link, active_link, link_for
-from cohortwatch.access.serving import LOOPBACK
+from cohortwatch.base import LOOPBACK
 from cohortwatch.store.audit import record
 from cohortwatch.store.database import Store, now
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from cohortwatch.base import LOOPBACK
 from cohortwatch.errors import SpecError
 from cohortwatch.store.database import Store
 from cohortwatch.store.settings import load_setting, save_setting
 
-LOOPBACK = ("127.0.0.1", "localhost", "::1")
 PUBLIC_URL = "COHORTWATCH_PUBLIC_URL"
 ONLY_HERE = (
     "Cohortwatch is served on this computer only, so nobody else can open its links. Serve it at a public address "

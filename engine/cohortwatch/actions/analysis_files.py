@@ -13,11 +13,12 @@ from cohortwatch.analysis.file import CohortSpec, read_analysis
 from cohortwatch.analysis.idle_settings import refuse_idle_settings
 from cohortwatch.cohort.asking import ask
 from cohortwatch.cohort.cohort import Cohort
-from cohortwatch.cohort.mapping import several
+from cohortwatch.cohort.mapping import is_fed, several
 from cohortwatch.cohort.question import Question
 from cohortwatch.errors import SpecError, listing
 from cohortwatch.files import write_whole
 from cohortwatch.importing.account import QUERIES, Account
+from cohortwatch.importing.feeds.feed import Feed
 from cohortwatch.importing.formats import open_sheet
 from cohortwatch.importing.load import Reading, read_files, spellings_of
 from cohortwatch.importing.sheets import Sheet
@@ -62,7 +63,13 @@ def read_named(
 ) -> Reading:
     """Read the tables that `spec` names: `sheets` by their names, and any others from files relative to `folder`."""
     ready = {sheet.name for sheet in sheets}
-    mapping = spec.with_files({name: name if name in ready else str(folder / name) for name in spec.files})
+    mapping = spec.with_files(
+        {name: name if name in ready or is_fed(name) else str(folder / name) for name in spec.files}
+    )
+    if feed := Feed.of(mapping):
+        if sheets:
+            raise SpecError("Tables from a feed can be read together with files, but not with data frames.")
+        mapping, sheets, ready = feed.applied_to(mapping), feed.sheets(mapping), set(feed.tables)
     opened = (
         [
             replace(open_sheet(name, several(spec.id), spec.value_labels, spec.encoding), name=name)

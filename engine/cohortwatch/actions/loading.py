@@ -23,6 +23,7 @@ from cohortwatch.errors import DataError, SpecError, listing
 from cohortwatch.importing.account import BIOPSY, Account, stack
 from cohortwatch.importing.comparison import Concern
 from cohortwatch.importing.extracts import SavedMapping, sheets_in
+from cohortwatch.importing.feeds.feed import Feed
 from cohortwatch.importing.load import Reading, read_files
 from cohortwatch.importing.sheets import Sheet
 from cohortwatch.importing.source import Withheld
@@ -33,7 +34,7 @@ from cohortwatch.store.cached import records_of
 from cohortwatch.store.cohorts import find_cohort
 from cohortwatch.store.database import Store
 from cohortwatch.store.erased import erased_among
-from cohortwatch.store.settings import MAPPING, cohorts_with, load_questions, load_setting, save_setting
+from cohortwatch.store.settings import MAPPING, cohorts_with, feed_setting, load_questions, load_setting, save_setting
 from cohortwatch.words import day
 
 
@@ -101,6 +102,11 @@ def main_question(store: Store, cohort: str) -> Question | None:
     return next(iter(load_questions(store, cohort).values()), None)
 
 
+def saved_feed(store: Store, cohort: str) -> Feed | None:
+    saved = load_setting(store, *feed_setting(cohort))
+    return Feed.model_validate(saved) if saved else None
+
+
 def load_extract(
     store: Store,
     actor: Actor,
@@ -109,10 +115,18 @@ def load_extract(
     cutoff: date | None = None,
     options: LoadOptions = _AS_USUAL,
 ) -> Loaded:
-    """Load this month's files, or a folder of them, by the cohort's saved mapping and main question."""
+    """Load this month's files, or a folder of them, by the cohort's saved mapping and main question.
+
+    With no paths, the tables come from the cohort's feed.
+    """
     actor.require_team("load data", cohort)
     saved, question = saved_mapping(store, cohort), main_question(store, cohort)
-    sheets = sheets_in(paths, saved.mapping)
+    if paths:
+        sheets = sheets_in(paths, saved.mapping)
+    elif feed := saved_feed(store, cohort):
+        sheets = feed.sheets(saved.mapping)
+    else:
+        raise SpecError(f"The cohort '{cohort}' has no feed. Name the extract's files, or a mapping with --mapping.")
     sheets = saved.with_absent_files(sheets) if options.only_new else sheets
     reading = read_extract(store, cohort, saved.for_sheets(sheets), question, sheets, cutoff, options.only_new)
     found = examine(store, cohort, reading, question, options.correction or None)
@@ -128,7 +142,7 @@ def load_by_file(
     cutoff: date | None = None,
     options: LoadOptions = _AS_USUAL,
 ) -> Loaded:
-    """Load the files that the `[cohort]` table of a TOML file names, and save its mapping and question."""
+    """Load the tables that the `[cohort]` table of a TOML file names, and save its mapping, question and any feed."""
     if options.only_new:
         raise SpecError("What is new is read by the saved mapping. Name the files, and no mapping.")
     spec = checked(CohortSpec, read_toml(path).get("cohort", {}), f"The [cohort] table of {path.name}")
@@ -136,10 +150,19 @@ def load_by_file(
     actor.require_team("load data", cohort)
     if (question := spec.question if spec.question.causes else main_question(store, cohort)) is None:
         raise SpecError(f"{path.name} does not say what counts as the event. Add `events` or `biopsy_events`.")
-    reading = read_extract(store, cohort, spec.beside(path.parent), question, cutoff=cutoff, title=title)
+    mapping, sheets = spec.beside(path.parent.resolve()), None
+    if feed := Feed.of(mapping):
+        mapping, sheets = feed.applied_to(mapping), feed.sheets(mapping)
+    reading = read_extract(store, cohort, mapping, question, sheets, cutoff, title=title)
     found = examine(store, cohort, reading, question, options.correction or None)
     # Whoever gives a mapping gives its columns' codes with it.
-    return save_load(store, actor, found, options.accept_changes or all(one.topic == "codes" for one in found.concerns))
+    accepted = options.accept_changes or all(one.topic == "codes" for one in found.concerns)
+    with store.transaction():
+        loaded = save_load(store, actor, found, accepted)
+        if feed != saved_feed(store, cohort):
+            save_setting(store, *feed_setting(cohort), feed and feed.model_dump(exclude_defaults=True))
+            record(store, actor.did("changed the feed", f"with snapshot {loaded.snapshot}", cohort))
+    return loaded
 
 
 def read_extract(

@@ -42,11 +42,11 @@ class StoredCohort:
         accept_new_codes: bool = False,
         accept_changes: bool = False,
     ) -> Loaded:
-        """Load files or folders by the saved mapping, or those that a `mapping` file names.
+        """Load files or folders by the saved mapping, or those that a `mapping` file names; with neither, the feed.
 
         Files that are grossly unlike the current data raise a DataError, and nothing is stored.
         """
-        if bool(files) == bool(mapping):
+        if files and mapping:
             raise SpecError("Give either the extract's files, or `mapping` with a file that names them.")
         store, day = self._store, None if cutoff is None else _date(cutoff)
         options = LoadOptions(only_new, correction, accept_new_codes, accept_changes)

@@ -15,6 +15,7 @@ COMMANDS = (
     run.run,
     run.compare,
     load.load,
+    load.redcap,
     cohorts.snapshots,
     cohorts.withdraw,
     cohorts.reinstate,

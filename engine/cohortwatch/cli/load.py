@@ -1,4 +1,4 @@
-"""`cohortwatch import`."""
+"""`cohortwatch import` and `redcap`."""
 
 from datetime import datetime
 from pathlib import Path
@@ -36,7 +36,10 @@ def load(
     cutoff: datetime | None,
     **how: bool,
 ) -> None:
-    """Load FILES, or a folder of them, into COHORT by its saved mapping. The first load takes --mapping instead."""
+    """Load FILES, or a folder of them, into COHORT by its saved mapping. The first load takes --mapping instead.
+
+    A cohort that is read from a database or from REDCap needs no files.
+    """
     from cohortwatch.access.actor import local_actor
     from cohortwatch.actions.loading import LoadOptions, load_by_file, load_extract
     from cohortwatch.files import write_whole
@@ -45,7 +48,7 @@ def load(
     from cohortwatch.store.cohorts import find_cohort
     from cohortwatch.store.database import Store
 
-    if bool(files) == bool(mapping):
+    if files and mapping:
         raise click.UsageError("Give either the extract's files, or --mapping with a file that names them.")
     store, day, options = Store(), cutoff.date() if cutoff else None, LoadOptions(**how)
     if mapping:
@@ -55,3 +58,25 @@ def load(
     click.echo("\n".join([*loaded.account.sentences(), *loaded.said]))
     if queries:
         write_whole({queries: csv_bytes(query_list(loaded.account))})
+
+
+@click.command("redcap")
+@click.argument("url")
+@click.option("--token-in", default="REDCAP_TOKEN", show_default=True, help="The environment variable with the token.")
+@click.option("--out", required=True, type=_FILE, help="The TOML file to write.")
+def redcap(url: str, token_in: str, out: Path) -> None:
+    """Propose a mapping for the REDCap project whose API is at URL. Nothing is loaded."""
+    import tomli_w
+
+    from cohortwatch.base import checked
+    from cohortwatch.cohort.mapping import Connections
+    from cohortwatch.files import write_whole
+    from cohortwatch.importing.feeds.redcap_proposal import propose_for_redcap
+
+    if out.exists():
+        raise click.UsageError(f"{out} exists already. Choose another name, so that no mapping is overwritten.")
+    keys, obstacle = propose_for_redcap(checked(Connections, {"redcap": token_in, "redcap_url": url}, "The project"))
+    write_whole({out: tomli_w.dumps({"cohort": keys}).encode()})
+    click.echo(f"Wrote {out}. Check its columns and events, then load it with `cohortwatch import NAME --mapping`.")
+    if obstacle:
+        click.echo(f"It is not complete: {obstacle}")

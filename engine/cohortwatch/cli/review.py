@@ -27,11 +27,11 @@ def review(
 ) -> None:
     """Import an extract, score it and write the review's reports.
 
-    EXTRACT is this month's files, or their folder, and is read by the cohort's saved mapping. Without it the latest
-    snapshot is reviewed.
+    EXTRACT is this month's files, or their folder, and is read by the cohort's saved mapping. Without it the cohort's
+    feed is read or, if it has none, the latest snapshot is reviewed.
     """
     from cohortwatch.actions.exporting import write_reports
-    from cohortwatch.actions.loading import LoadOptions, load_extract
+    from cohortwatch.actions.loading import LoadOptions, load_extract, saved_feed
     from cohortwatch.actions.reviewing import close
     from cohortwatch.clinic.inputs import review_inputs
     from cohortwatch.clinic.review import scored_review
@@ -40,15 +40,16 @@ def review(
     from cohortwatch.store.accounts import load_account
 
     skip_chart_checks()
-    if (cutoff or any(how.values())) and not extract:
+    store, actor, cohort = open_cohort(cohort)
+    loads = bool(extract or saved_feed(store, cohort))
+    if (cutoff or any(how.values())) and not loads:
         raise click.UsageError(
             "That option is for an extract. Name its files, or use `report --snapshot` for an old one."
         )
-    store, actor, cohort = open_cohort(cohort)
     # A mistyped question is refused before anything is loaded.
-    if question or not extract:
+    if question or not loads:
         inputs = review_inputs(store, cohort, question)
-    if extract:
+    if loads:
         loaded = load_extract(store, actor, cohort, extract, cutoff.date() if cutoff else None, LoadOptions(**how))
         click.echo("\n".join([*loaded.account.sentences(), *loaded.said]))
         inputs = review_inputs(store, cohort, question, loaded.snapshot)

@@ -1,13 +1,15 @@
 """Where a cohort's files are, and what their columns mean."""
 
 import codecs
+import re
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from cohortwatch.base import DAYS, Frozen, TimeUnit
+from cohortwatch.base import DAYS, Frozen, TimeUnit, is_private_channel
 from cohortwatch.cohort.question import Codes
 from cohortwatch.formula.expressions import code
 
@@ -16,13 +18,43 @@ DateOrder = Literal["dmy", "mdy", "ymd", "spreadsheet", "sas"]
 Number = Annotated[float, Field(allow_inf_nan=False)]
 Factor = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 ROLES = ("subjects", "visits", "biopsies")
+# What stands in place of a file's name: the start of a query, and a project's records.
+SQL, REDCAP = "sql:", "redcap:"
 
 
 def several(names: Names | None) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else names or ()
 
 
-class ColumnMapping(Frozen):
+def is_fed(table: str) -> bool:
+    return table.startswith(SQL) or table == REDCAP
+
+
+class Connections(Frozen):
+    """`database` and `redcap` name the environment variables that hold a SQLAlchemy URL and an API token."""
+
+    database: str | None = None
+    redcap: str | None = None
+    redcap_url: str | None = None
+    feed_timeout: float = Field(default=600, gt=0, le=86_400)
+
+    @field_validator("database", "redcap")
+    @classmethod
+    def _is_no_secret(cls, name: str | None) -> str | None:
+        # A REDCap token is 32 hexadecimal digits, which could pass for a name.
+        if name is not None and (not re.fullmatch(r"[A-Za-z_]\w*", name) or re.fullmatch("[0-9A-Fa-f]{32,}", name)):
+            raise ValueError("give the name of an environment variable that holds the secret, and not the secret")
+        return name
+
+    @field_validator("redcap_url")
+    @classmethod
+    def _is_a_plain_address(cls, url: str | None) -> str | None:
+        if url is not None and (not is_private_channel(url) or urlsplit(url).query or urlsplit(url).username):
+            raise ValueError("write it like https://redcap.example.org/api/, with no token or password in it")
+        return url
+
+
+class ColumnMapping(Connections):
     """docs/data.md explains each key. `id`, `time` and `end` may list columns: a row takes the first that is filled."""
 
     subjects: str | None = None
@@ -87,6 +119,10 @@ class ColumnMapping(Frozen):
     def _is_whole(self) -> Self:
         if sum(bool(one) for one in (self.entry, self.entry_at, self.entry_flag)) > 1:
             raise ValueError("`entry`, `entry_at` and `entry_flag` each say when follow-up starts; keep one")
+        if not self.database and any(table.startswith(SQL) for table in self.files):
+            raise ValueError("a query needs `database`, the name of the environment variable that holds the URL")
+        if REDCAP in self.files and not (self.redcap and self.redcap_url):
+            raise ValueError("REDCap needs `redcap_url`, and `redcap`, the name of the variable that holds the token")
         if bool(self.test) != bool(self.value):
             raise ValueError("a laboratory feed needs both a `test` and a `value` column")
         if self.biopsies and not self.biopsy_result:
@@ -130,4 +166,4 @@ class ColumnMapping(Frozen):
 
     def beside(self, folder: Path) -> Self:
         """The same mapping with its files looked for in `folder`."""
-        return self.with_files({name: str(folder / name) for name in self.files})
+        return self.with_files({name: name if is_fed(name) else str(folder / name) for name in self.files})

@@ -7,6 +7,7 @@ from cohortwatch.errors import SpecError
 from cohortwatch.store.audit import AuditEntry, write_entry
 from cohortwatch.store.database import Connection, Store, now, rewritten, tables_with
 from cohortwatch.store.frames import owners_of_people
+from cohortwatch.store.settings import feed_setting
 from cohortwatch.store.snapshots import every_snapshot
 
 # They outlast the cohort: who did what, who must never be loaded again, and which links there were.
@@ -82,6 +83,7 @@ def delete_cohort(store: Store, cohort: str, entry: AuditEntry) -> None:
             "UPDATE links SET revoked_at = coalesce(revoked_at, ?) WHERE json_extract_string(scope, '$.cohort') = ?"
         )
         con.execute(revoke, [now(), cohort])
+        con.execute("DELETE FROM settings WHERE cohort = ? AND name = ?", feed_setting(cohort))
         write_entry(con, entry)
         _forget_cached(con)
 

@@ -11,6 +11,11 @@ from cohortwatch.store.database import Store, insert_row
 MAPPING = "mapping"
 
 
+def feed_setting(cohort: str) -> tuple[str, str]:
+    """A feed is among the server's own settings, which no backup replaces: a backup can be sent from a browser."""
+    return "", f"feed of {cohort}"
+
+
 def save_setting(store: Store, cohort: str, name: str, value: Any) -> None:
     """`value` is anything that JSON can hold."""
     with store.transaction() as con:
