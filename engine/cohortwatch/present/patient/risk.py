@@ -47,10 +47,8 @@ def misses_notes(assessment: Assessment) -> list[str]:
     model, history = assessment.model, assessment.patient.history
     if model is None or not assessment.looks_ahead or not (limits := model.fit.summary.sensitivity_range):
         return []
-    note = (
-        f"A biopsy finds {assessment.patient.cohort.event} about {model.fit.summary.sensitivity:.0%} of the time, "
-        f"and the chance that it is already there is {percent(assessment.risk(0)['risk'])}."
-    )
+    event, unseen = capitalised(assessment.patient.cohort.event), percent(assessment.risk(0)["risk"])
+    note = f"{event} is already there with a chance of {unseen}; a biopsy finds {model.fit.summary.sensitivity:.0%}."
     if isinstance(model.fit, VariesSensitivity):
         varied = (replace(model, fit=model.fit.at_sensitivity(limit)) for limit in limits)
         high, low = (percent(one.event_risks(history, assessment.window)["risk"].item()) for one in varied)
