@@ -35,7 +35,7 @@ def as_frame(table: Any, name: str, ids: Collection[str]) -> pd.DataFrame:
 
 def sheet_of(name: str, frame: pd.DataFrame, unit: TimeUnit) -> Sheet:
     """Durations become numbers of `unit`. Rows are counted from 1."""
-    check_shape(*frame.shape, name)
+    check_shape(len(frame), len(frame.columns), name)
     columns = [pa.chunked_array([_cells(frame.iloc[:, place], unit)]) for place in range(frame.shape[1])]
     return from_columns(name, list(frame.columns), columns)
 

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from cohortwatch.base import DAYS
 from cohortwatch.clinic.patient import TYPED, Patient, yes_no_markers
-from cohortwatch.cohort.asking import ask
-from cohortwatch.cohort.cohort import NO_EVENT, Cohort
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.newcomers import as_newcomers
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata, make_records
 from cohortwatch.cohort.variables import NO_YES
@@ -19,6 +19,7 @@ from cohortwatch.importing.typed import typed_number
 
 MOST_TYPED_ROWS = 2000
 MOST_TYPED_YEARS = 100
+NEGATIVE = "negative"
 
 
 def typed_patient(
@@ -39,21 +40,21 @@ def typed_patient(
     now = times.max(initial=0) if now is None else now
     yes_no = yes_no_markers(like)
     _check_times(like.about, times, now)
-    subject = pd.DataFrame([{**covariates, "id": TYPED, "end": now, "status": NO_EVENT, "entry_date": entry_date}])
-    # A question about biopsies needs at least one, and everyone is free of the event at entry.
-    negative = pd.DataFrame({"time": np.append(0.0, biopsies), "id": TYPED, "result": NO_EVENT})
+    subject = pd.DataFrame([{"id": TYPED, "site": covariates.get("site"), "end": now, "entry_date": entry_date}])
+    negative = pd.DataFrame({"time": biopsies[biopsies > 0], "id": TYPED, "result": NEGATIVE})
     question = Question(
-        events={cause: (f"event {n}",) for n, cause in enumerate(like.question.events)},
-        no_event=(NO_EVENT,),
+        events=like.question.events,
         biopsy_events={cause: (f"event {n}",) for n, cause in enumerate(like.question.biopsy_events)},
-        biopsy_no_event=(NO_EVENT,),
+        biopsy_no_event=(NEGATIVE,),
         sampling=like.question.sampling,
     )
     records = make_records(like.about, subject, visits.assign(id=TYPED), negative)
+    # Apart from the subject's own columns, since a covariate may be called `status` or `end` too.
+    given = pd.DataFrame([dict(covariates)], records.people.index)
+    records = replace(records, covariates=given.astype(dict.fromkeys(given.select_dtypes(["number", "bool"]), float)))
     for marker, value in records.measurements[["marker", "value"]].itertuples(index=False):
         check_value(like, marker, value)
-    cohort = ask(records, question)
-    cohort = replace(cohort, biopsies=cohort.biopsies[cohort.biopsies["time"] > 0].assign(result="negative"))
+    cohort = as_newcomers(records, question)
     return Patient(cohort, cohort.history(now), yes_no)
 
 
