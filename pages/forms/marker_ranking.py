@@ -24,11 +24,11 @@ def ranking_controls(view: View, request: RankingRequest, use: Callable[[list[st
     hint = "Ranks all of the cohort's markers by what each adds to the risk, and offers the smallest good set."
     if st.query_params.get(_SHOWN) != request.job:
         st.button("Which markers help?", help=hint, on_click=_ask, args=(view, request, ranking is None))
-    elif ranking is None:
-        status = jobs.watch(view, request.job)
-        if status is None or status.state != "running":
-            st.button("Which markers help?", help=hint, on_click=_ask, args=(view, request, True))
-    else:
+        return
+    status = jobs.watch(view, request.job)
+    if ranking is None and (status is None or status.state != "running"):
+        st.button("Which markers help?", help=hint, on_click=_ask, args=(view, request, True))
+    elif ranking:
         sections.show(view, ranking_section(ranking, view.snapshot.about, view.cohort.event))
         with st.container(horizontal=True):
             st.button("Use these markers", disabled=not ranking.chosen, on_click=_use, args=(use, ranking.chosen))
@@ -39,7 +39,7 @@ def _ask(view: View, request: RankingRequest, start: bool) -> None:
     address.put(_SHOWN, request.job)
     if start:
         start_ranking(view.store, view.actor, request)
-        jobs.announce(view, request.job, "Which markers help?")
+        jobs.announce(view, request.job, "The ranking of markers")
 
 
 def _use(use: Callable[[list[str]], None], chosen: list[str]) -> None:

@@ -204,3 +204,32 @@ def test_the_default_beats_a_landmark_cox_model_on_pbc():
     own, peer, ratio = against_landmark_cox(liver(), {"bili": "log", "albumin": "none"}, "age", [1, 3, 5], 3)
     assert own > peer + 1
     assert 0.85 < ratio < 1.18
+
+
+def test_a_yes_no_model_keeps_the_direction_of_hcg_and_says_where_a_direction_is_broken():
+    cohort = cw.simulate_hcg()
+    model = cw.fit(cohort, family="binary", markers=["hcg"])
+    assert model.result.fit.spec.markers[0].direction == "rising"
+    history = cohort.history_at_visits()
+    tenfold = [
+        with_values(history, "hcg", lambda own: 10 * own["value"]),
+        with_values(
+            history, "hcg", lambda own: own["value"].mask(~own.duplicated("row", keep="last"), 10 * own["value"])
+        ),
+    ]
+    before, *after = (model.result.fit.predict(one, (), False)["risk"] for one in (history, *tenfold))
+    assert (np.array(after) >= before.to_numpy() - 1e-9).all()
+    assert "does not keep" not in " ".join(model.notes)
+    wrong = cw.fit(cohort, family="binary", markers=[{"name": "hcg", "transform": "log10", "direction": "falling"}])
+    assert "does not keep the direction of hcg" in " ".join(wrong.notes)
+
+
+def test_hundreds_of_visits_a_person_are_thinned_for_alarms_but_all_count_in_the_risks():
+    cohort = awkward("300 values a person", people=100)
+    model = cw.fit(cohort, markers=["y"]).validate(method="apparent", as_of=[2], horizons=[3])
+    visits = model.result.validation.visit_risks
+    assert 50 < visits.groupby("id")["as_of"].nunique().max() <= 150
+    assert "judged at the first in each 0.1 years" in " ".join(model.notes)
+    line = visits.iloc[60]
+    direct = model.result.fit.predict(cohort.history(line["as_of"], [line["id"]]), [3], False)
+    assert line["risk"] == pytest.approx(direct.set_index("outcome").loc[line["outcome"], "risk"])

@@ -204,10 +204,13 @@ class Cohort:
         at_risk = [self.at_risk(as_of) for as_of in landmarks]
         return self.history(np.repeat(landmarks, list(map(len, at_risk))), np.concatenate(at_risk))
 
-    def history_at_visits(self, markers: Iterable[str] | None = None) -> History:
-        """A row for each time at which one of `markers` (default any) was measured."""
+    def history_at_visits(self, markers: Iterable[str] | None = None, gap: float = 0) -> History:
+        """A row for each time at which one of `markers` (default any) was measured; with a `gap`, only for each
+        person's first in each period of that length."""
         wanted = self.measurements["marker"].isin(self.markers if markers is None else list(markers))
         visits = self.measurements.loc[wanted, ["id", "time"]].drop_duplicates()
+        if gap:
+            visits = visits[~visits.assign(time=visits["time"] // gap).duplicated()]
         return self.history(visits["time"], visits["id"])
 
     @property

@@ -18,6 +18,7 @@ from cohortwatch.models.binary.spec import BinarySpec
 from cohortwatch.models.classifier.spec import ClassifierSpec
 from cohortwatch.models.contract import Fit, Fitter
 from cohortwatch.models.copies import refuse_copies
+from cohortwatch.models.direction_check import broken_directions
 from cohortwatch.models.joint.spec import JointSpec
 from cohortwatch.models.landmark.spec import LandmarkSpec
 from cohortwatch.models.misses import for_model, with_sensitivity
@@ -125,7 +126,7 @@ def fit_model(
         fit = fit.model_copy(update={"summary": with_sensitivity(fit.summary, cohort)})
     if start is not None:
         return fit
-    notes = (*choice_notes(fit.spec.markers, cohort), *fit.summary.notes)
+    notes = (*broken_directions(fit, cohort), *choice_notes(fit.spec.markers, cohort), *fit.summary.notes)
     told = {"needs": needs_for(spec, cohort), "clock": cohort.clock, "notes": notes}
     return fit.model_copy(update={"summary": fit.summary.model_copy(update=told)})
 

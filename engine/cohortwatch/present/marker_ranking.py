@@ -3,7 +3,6 @@
 import pandas as pd
 
 from cohortwatch.cohort.records import Metadata
-from cohortwatch.errors import listing
 from cohortwatch.present.accuracy import charts
 from cohortwatch.present.section import Chart, Headline, Section, Table
 from cohortwatch.validation.marker_ranking import MarkerRanking
@@ -22,7 +21,7 @@ def ranking_section(ranking: MarkerRanking, about: Metadata, event: str) -> Sect
     unit, chosen = about.time_unit, [about.name(name) for name in ranking.chosen]
     times = ", ".join(f"{time:g}" for time in ranking.as_of)
     verdict = (
-        f"The smallest set that is not clearly worse than any other: {listing(chosen, 12)}."
+        f"The smallest set that is not clearly worse than any other: {', '.join(chosen)}."
         if chosen
         else "No marker clearly adds to the values at entry."
     )

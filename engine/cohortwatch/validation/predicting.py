@@ -12,6 +12,8 @@ from cohortwatch.validation.planning import followed_until, landmarks
 from cohortwatch.validation.sample import HIGHEST, LAST, LandmarkWindow
 
 MOST_PREDICTIONS = 20_000_000
+# A risk at each visit takes all values before it, so the work grows as the square of a person's visits.
+MOST_VISITS, MOST_VALUES_READ = 100, 3_000_000
 
 
 def windows_for(spec: ModelSpec, plan: Plan, cohort: Cohort) -> list[LandmarkWindow]:
@@ -25,12 +27,21 @@ def windows_for(spec: ModelSpec, plan: Plan, cohort: Cohort) -> list[LandmarkWin
     return overall + [LandmarkWindow(as_of, end - as_of) for as_of in plan.as_of or landmarks(spec, cohort)]
 
 
+def visit_gap(spec: ModelSpec, cohort: Cohort) -> float:
+    """Zero to predict at every visit. Where people have hundreds, the period in which only the first is taken."""
+    values = cohort.measurements[cohort.measurements["marker"].isin(spec.marker_names)]
+    times = values.groupby("subject")["time"].agg(["nunique", "size"])
+    if not times["nunique"].max() > MOST_VISITS or times["nunique"] @ times["size"] / 2 <= MOST_VALUES_READ:
+        return 0.0
+    return float(f"{np.ptp(values['time']) / MOST_VISITS:.1g}")
+
+
 def requests_for(spec: ModelSpec, plan: Plan, cohort: Cohort) -> dict[str, Request]:
     """`risks`, to be scored; `visits`, for lead time; and where events lie between biopsies, `curves` to weight by."""
     markers = spec.marker_names
     requests = {}
     if markers:
-        visits = cohort.history_at_visits(markers)
+        visits = cohort.history_at_visits(markers, visit_gap(spec, cohort))
         if spec.carried:
             visits = visits.take(spec.has_values(visits))
         if end := spec.target(cohort.question).horizon:

@@ -18,7 +18,7 @@ class BinarySpec(ClassSpec):
     purpose = "The chance of one outcome, updated at each visit."
     ratio = "Odds ratio"
     checks = "courses by outcome"
-    marker_settings = ("choose", "transform", "floor", "fixed", "random")
+    marker_settings = ("choose", "direction", "transform", "floor", "fixed", "random")
 
     family: Literal["binary"] = "binary"
     markers: Markers
