@@ -36,7 +36,10 @@ def choose_site(page, column):
     page.get_by_text("Change the mapping or the question").click()
     expect(page.get_by_role("heading", name="The question")).to_be_visible()
     settle(page)
-    page.get_by_role("combobox", name=re.compile(r"\bSite$")).click()
+    menu = page.get_by_role("combobox", name=re.compile(r"\bSite$"))
+    menu.scroll_into_view_if_needed()
+    menu.click()
+    menu.fill(column)
     page.get_by_role("option", name=column, exact=True).click()
 
 

@@ -72,7 +72,7 @@ def _snapshots(con: Connection, cohort: str | None) -> list[Snapshot]:
         "FROM snapshots WHERE cohort = coalesce(?, cohort) ORDER BY coalesce(chosen_at, loaded_at) DESC, rowid DESC",
         [cohort],
     ).fetchall()
-    found, taken = [], set()
+    found, taken = list[Snapshot](), set()
     for id, name, loaded_at, text, withdrawn, reviewed, doubted, corrected in rows:
         about = Metadata.model_validate_json(text)
         snapshot = Snapshot(id, name, loaded_at, about, "in force", withdrawn, reviewed, doubted)
