@@ -103,7 +103,8 @@ def render(view: View) -> None:
 def _about_model(store: Store, generation: int, run_id: str) -> tuple[RiskModel, list[Entry], YearlyRisks]:
     run: Any = run_of(store, run_id)
     fitted = fitted_cohort(store, run)
-    model = RiskModel.stored(store, run_id)
+    # A typed value that the model cannot take is refused by name.
+    model = RiskModel.of(run.fit, fitted)
     return model, entries(run.fit, fitted), yearly_risks(model, fitted.covariates)
 
 
