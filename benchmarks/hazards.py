@@ -35,9 +35,11 @@ def cases() -> Iterator[tuple[str, str, str, Cohort, dict[str, Any]]]:
     cox = {"family": "cox", "covariates": REGRESSION}
     missing = known_cohorts.missing_covariates(17_500, 1)
     yield "Cox with 10 imputations", "imputation", "mice and coxph", missing, cox | {"impute": True}
-    yield "Interval-censored Cox", "intervals", "survreg", known_cohorts.biopsied(20_000, 1), cox
+    biopsied = known_cohorts.biopsied(20_000, 1)
+    yield "Interval-censored Cox", "intervals", "flexsurvspline", biopsied, cox
+    yield "Interval-censored Cox, against a Weibull baseline", "weibull", "survreg", biopsied, cox
     joint = {"family": "joint", "covariates": "x"}
-    marker = {"name": "y", "random": "1"}
+    marker = {"name": "y"}
     yield (
         "Joint model with origin",
         "joint",
