@@ -35,7 +35,7 @@ def cases() -> Iterator[tuple[str, str, str, Cohort, dict[str, Any]]]:
     cox = {"family": "cox", "covariates": REGRESSION}
     missing = known_cohorts.missing_covariates(17_500, 1)
     yield "Cox with 10 imputations", "imputation", "mice and coxph", missing, cox | {"impute": True}
-    biopsied = known_cohorts.biopsied(20_000, 1)
+    biopsied = known_cohorts.biopsied(5_000, 1)
     yield "Interval-censored Cox", "intervals", "flexsurvspline", biopsied, cox
     yield "Interval-censored Cox, against a Weibull baseline", "weibull", "survreg", biopsied, cox
     joint = {"family": "joint", "covariates": "x"}

@@ -10,7 +10,7 @@ visits <- read.csv(file.path(arguments[2], "visits.csv"))
 people$status <- as.integer(people$cause != "none")
 people <- people[order(people$id), ]
 visits <- visits[order(visits$id, visits$time), ]
-seen <- transform(subset(people, status == 1 | left > 0), from = left, to = ifelse(status == 1, right, NA))
+seen <- transform(subset(people, status == 1 | left > 0), from = ifelse(left > 0, left, NA), to = ifelse(status == 1, right, NA))
 # One chain, where JMbayes2's default is three.
 joint <- function(cox, mixed, time) jm(cox, mixed, time_var = time, n_chains = 1)
 
@@ -30,21 +30,21 @@ work <- switch(case,
     imputed <- mice(people[c("x", "z", "group", "status", "hazard")], m = 10, method = "pmm", printFlag = FALSE)
     pool(with(imputed, coxph(Surv(people$end, status) ~ x + z + group)))
   },
-  intervals = function() flexsurvspline(Surv(from, to, type = "interval2") ~ x + z + group, data = seen, k = 2),
-  weibull = function() survreg(Surv(ifelse(from > 0, from, NA), to, type = "interval2") ~ x + z + group, seen),
+  intervals = function() flexsurvspline(Surv(from, to, type = "interval2") ~ x + z + group, data = seen, knots = log(c(3, 6)), bknots = log(c(1, 14)), inits = c(-3, 1, 0, 0)),
+  weibull = function() survreg(Surv(from, to, type = "interval2") ~ x + z + group, seen),
   joint = function() {
     long <- transform(merge(visits, people[c("id", "age")]), reached = age + time)
     joint(coxph(Surv(age, age + end, status) ~ x, people), lme(sqrt(value) ~ I(reached - age), long, ~ I(reached - age) | id, control = lmeControl(opt = "optim")), "reached")
   },
   count = function() {
-    mixed <- mixed_model(value ~ time, ~ time | id, visits, family = negative.binomial())
+    mixed <- mixed_model(value ~ time, random = ~ time | id, data = visits, family = GLMMadaptive::negative.binomial())
     joint(coxph(Surv(end, status) ~ x, people), mixed, "time")
   },
   # JMbayes2 takes an ordinal marker as a continuation-ratio model.
   ordinal = function() {
     setup <- cr_setup(factor(visits$value))
     long <- transform(visits[setup$subs, ], reached = setup$y, level = setup$cohort)
-    joint(coxph(Surv(end, status) ~ x, people), mixed_model(reached ~ level + time, ~ time | id, long, family = binomial()), "time")
+    joint(coxph(Surv(end, status) ~ x, people), mixed_model(reached ~ level + time, random = ~ time | id, data = long, family = binomial()), "time")
   }
 )
 repeats <- if (case %in% c("counting", "weibull")) 3 else 1

@@ -25,6 +25,7 @@ def test_everyone_is_fitted_and_the_bias_of_complete_cases_is_gone(model):
         for table in (model.estimates, complete.estimates)
     )
     assert imputed < 2.5 < 4 < omitted
+    assert "impute = true" in complete.notes[-1]
 
 
 def test_a_risk_that_rests_on_an_imputed_value_is_marked_and_has_a_wider_band(model):
@@ -70,6 +71,13 @@ def test_a_new_patient_with_a_blank_gets_a_risk_between_those_of_its_values(fami
     assert risks["risk"].is_monotonic_increasing
     assert risks["imputed"].tolist() == ["", "x", ""]
     assert model.charts() or family == "lda"
+
+
+def test_a_marker_model_and_its_comparator_score_those_with_blanks():
+    cohort = discrete_marker("count", 300, 0)
+    cohort.covariates.iloc[:60, cohort.covariates.columns.get_loc("x")] = np.nan
+    run = cw.fit(cohort, family="cox", covariates="x + last(y)", impute=True).validate(folds=2, as_of=[1], horizons=[2])
+    assert set(run.result.comparator.risks["id"]) == set(run.risks["id"]) == set(cohort.at_risk(1))
 
 
 @pytest.mark.slow

@@ -21,6 +21,7 @@ def test_a_site_where_the_model_fails_shows_as_heterogeneity(simulated):
         model = cw.fit(cohort, family="cox", covariates="x").validate(method="by-site", as_of=[0], horizons=[3])
         tables = model.result.validation.tables
         assert tables["by_site"].query("metric == 'auc'")["people"].sum() == 1500
+        assert model.pooled("site")["estimate"].tolist() == pytest.approx(tables["pooled"]["estimate"].tolist())
         return tables["pooled"].set_index("metric").loc["auc"]
 
     alike = pooled()

@@ -1,6 +1,6 @@
 """Two ways in which follow-up times are not what a model of continuous time since entry takes them for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ FEWEST_TIED, TIED_EVENTS = 3, 0.03
 # Ties are heavy if an event shares its time with this share of those at risk. Below it, no risk is off by 0.01.
 HEAVY_HAZARD = 0.04
 _ON_THE_GRID = 0.9
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 def refuse_ages_as_times(cohort: Cohort) -> None:
@@ -94,3 +95,29 @@ def rounding(cohort: Cohort) -> Rounding | None:
     table = life_table(tie(end), dated)
     heavy = np.average(table.hazard >= HEAVY_HAZARD, weights=table.events) > 0.5
     return Rounding(shared, step if regular else 0.0, bool(heavy))
+
+
+def earliest_ends(cohort: Cohort, rounded: Rounding) -> Floats:
+    """The earliest that each follow-up can have ended. A rounded event lies in its step, and after the last visit."""
+    end, visits = cohort.outcomes["end"].to_numpy(float).clip(0), cohort.measurements
+    subject, time = visits["subject"].to_numpy(), visits["time"].to_numpy()
+    earliest = end - rounded.widths(end)
+    np.maximum.at(earliest, subject, time * (time < end[subject] * (1 - TIED)))
+    return np.where(cohort.outcomes["cause"].isin([NO_EVENT, *cohort.observation.found_by_test]), end, earliest)
+
+
+def unrounded(cohort: Cohort) -> Cohort:
+    """With rounded events spread evenly over when they can have happened, for a method that needs dates."""
+    if not (rounded := rounding(cohort)):
+        return cohort
+    outcomes, visits = cohort.outcomes, cohort.measurements
+    end = outcomes["end"].to_numpy(float)
+    # Multiples of the golden ratio fill a step evenly. The order is by content, so that ids do not change a fit.
+    turn = np.lexsort([np.bincount(visits["subject"], visits["value"], len(cohort)), end]).argsort()
+    earlier = (end.clip(0) - earliest_ends(cohort, rounded)) * (turn * _GOLDEN % 1)
+    moved = {
+        "end": end - earlier,
+        "left": np.minimum(outcomes["left"], end - earlier),
+        "right": outcomes["right"] - earlier,
+    }
+    return replace(cohort, outcomes=outcomes.assign(**moved))

@@ -34,8 +34,8 @@ def comparator_spec(spec: ModelSpec, cohort: Cohort) -> ModelSpec:
         raise SpecError("The model has no covariate, and no marker that was measured at entry.")
     covariates = " + ".join(terms)
     if spec.by_class:
-        return LdaSpec(covariates=covariates, horizon=spec.target(cohort.question).horizon)
-    return CoxSpec(covariates=covariates)
+        return LdaSpec(covariates=covariates, horizon=spec.target(cohort.question).horizon, impute=spec.impute)
+    return CoxSpec(covariates=covariates, impute=spec.impute)
 
 
 def entry_values_filled(spec: ModelSpec, model: ModelSpec, cohort: Cohort, source: Cohort) -> Cohort:

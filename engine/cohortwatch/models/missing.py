@@ -150,10 +150,8 @@ def _outcome_columns(cohort: Cohort, markers: Sequence[str]) -> Floats:
         columns.append(cohort.origins)
     for name in markers:
         values = cohort.measurements[cohort.measurements["marker"] == name]
-        scores = pd.Series(ndtri(values["value"].rank().to_numpy() / (len(values) + 1))).groupby(
-            values["subject"].array
-        )
-        summaries = scores.agg(["first", "mean", "last"]).reindex(range(len(cohort)))
+        scores = ndtri(values["value"].rank() / (len(values) + 1))
+        summaries = scores.groupby(values["subject"]).agg(["first", "mean", "last"]).reindex(range(len(cohort)))
         columns += [summaries["mean"].isna().to_numpy(), *summaries.fillna(0).to_numpy().T]
     x = np.array(columns, dtype=float).T
     return (x - x.mean(axis=0)) / np.maximum(x.std(axis=0), 1e-12)

@@ -30,6 +30,8 @@ from cohortwatch.models.transforms import choice_notes, with_chosen_transforms
 from cohortwatch.numerics.arrays import Mask
 from cohortwatch.parallel import Progress, quiet
 
+MOST_LOST_QUIETLY = 0.05
+
 
 @dataclass(frozen=True)
 class Family:
@@ -127,8 +129,16 @@ def fit_model(
     if start is not None:
         return fit
     notes = (*broken_directions(fit, cohort), *choice_notes(fit.spec.markers, cohort), *fit.summary.notes)
+    notes += tuple(_offer_to_impute(spec, cohort))
     told = {"needs": needs_for(spec, cohort), "clock": cohort.clock, "notes": notes}
     return fit.model_copy(update={"summary": fit.summary.model_copy(update=told)})
+
+
+def _offer_to_impute(spec: ModelSpec, cohort: Cohort) -> list[str]:
+    lost = sum(cohort.excluded.get(f"{name} missing", 0) for name in covariates_of(spec) - {cohort.question.origin})
+    if lost <= MOST_LOST_QUIETLY * (len(cohort) + lost):
+        return []
+    return ["Leaving out so many for a missing covariate may bias the model. `impute = true` keeps them."]
 
 
 def covariates_of(spec: ModelSpec) -> set[str]:

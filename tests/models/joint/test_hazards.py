@@ -73,10 +73,12 @@ def test_strata_and_a_formula_for_each_cause_give_each_group_its_incidence():
             assert risk == pytest.approx(cw.cumulative_incidence(group, [2])["incidence"][0], abs=0.03)
 
 
-@pytest.mark.parametrize("unit, year", [("years", 1), ("days", 365.25)])
-def test_follow_up_in_whole_years_gives_the_observed_incidence(unit, year):
+@pytest.mark.parametrize(
+    "family, unit, year", [("joint", "years", 1), ("joint", "days", 365.25), ("landmark", "years", 1)]
+)
+def test_follow_up_in_whole_years_gives_the_observed_incidence(family, unit, year):
     people = PEOPLE.assign(end=np.round(np.ceil(PEOPLE["end"]) * year))
     cohort = load(people, VISITS.assign(time=np.round(VISITS["time"] * year)), time_unit=unit)
-    model, times = cw.fit(cohort, family="joint", markers=[Y]), np.round(np.array([1, 3]) * year)
+    model, times = cw.fit(cohort, family=family, markers=[Y]), np.round(np.array([1, 3]) * year)
     risks = model.predict(0, times.tolist()).groupby("horizon")["risk"].mean()
     assert_allclose(risks, cw.cumulative_incidence(cohort, times)["incidence"], atol=0.02)

@@ -10,15 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from cohortwatch.cohort.cohort import NO_EVENT, Cohort
-from cohortwatch.cohort.time_scale import rounding
+from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.time_scale import earliest_ends, rounding
 from cohortwatch.models.joint.evidence import Evidence, Exposure
 from cohortwatch.models.joint.structure import Parameters, Structure
 from cohortwatch.numerics.arrays import Floats, Ints
 from cohortwatch.numerics.random_effects.integral import expectations
 from cohortwatch.numerics.random_effects.rules import Rule
 from cohortwatch.numerics.random_effects.terms import CENSORED, COUNT_SCORE
-from cohortwatch.numerics.survival import TIED
 
 # Who is integrated by which rule.
 Groups = list[tuple[Ints, Rule]]
@@ -46,12 +45,9 @@ def exposure(cohort: Cohort, cause: str) -> Exposure:
     found = np.where(happened, outcomes["right"].to_numpy(float), 0).clip(free)
     if cause in cohort.observation.found_by_test or not (rounded := rounding(cohort)):
         return Exposure(free, found, happened)
-    # A rounded event lies in the step before its time, and after the last visit; another cause stops halfway there.
-    subject, time = cohort.measurements["subject"].to_numpy(), cohort.measurements["time"].to_numpy()
-    earliest = free - rounded.widths(free)
-    np.maximum.at(earliest, subject, time * (time < free[subject] * (1 - TIED)))
-    dated = ~outcomes["cause"].isin([NO_EVENT, *cohort.observation.found_by_test]).to_numpy()
-    free = np.where(happened, earliest, np.where(dated, (earliest + free) / 2, free))
+    # A rounded event is interval-censored, and every other cause stops halfway through its interval.
+    earliest = earliest_ends(cohort, rounded)
+    free = np.where(happened, earliest, (earliest + free) / 2)
     return Exposure(free, np.where(happened, found, free), happened)
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.time_scale import unrounded
 from cohortwatch.errors import DataError
 from cohortwatch.formula.design import Design
 from cohortwatch.models.baseline.inputs import entry_design
@@ -52,6 +53,7 @@ class LandmarkData:
     def of(cls, spec: LandmarkSpec, cohort: Cohort, tests: KnownAccuracy, earlier: Design | None = None) -> Self:
         """With a layout that is learned from these people."""
         cohort.require_times("A landmark model")
+        cohort = unrounded(cohort)
         end, series = cohort.outcomes["end"].to_numpy(float), series_of(spec.markers, cohort.history())
         if not (span := float(np.quantile(end, 0.95))) > 0:
             raise DataError("Hardly anybody has follow-up after entry. Check the column of the end of follow-up.")
@@ -75,6 +77,7 @@ class LandmarkData:
     def laid_out(
         cls, spec: LandmarkSpec, cohort: Cohort, tests: KnownAccuracy, layout: LandmarkLayout, rows: _Rows | None = None
     ) -> Self:
+        cohort = cohort if rows else unrounded(cohort)
         person, as_of, summaries, people = rows or _rows(
             cohort, series_of(spec.markers, cohort.history()), layout.markers
         )
