@@ -28,6 +28,11 @@ _FOCUS = """<script>/* %s */ setTimeout(() => {
     beside?.scrollIntoView();
     beside?.querySelector("[role=combobox]")?.focus({preventScroll: true});
 }, 150)</script>"""
+# On a narrow screen the patient is under the list, where a click would otherwise seem to do nothing.
+_REVEAL = """<script>/* %s */ setTimeout(() => {
+    const [list, beside] = [".st-key-meeting", ".st-key-beside"].map(name => document.querySelector(name));
+    if (beside?.getBoundingClientRect().left < list?.getBoundingClientRect().left + 10) beside.scrollIntoView();
+}, 150)</script>"""
 
 
 def worklist(view: View, review: Review) -> None:
@@ -74,6 +79,7 @@ def _list(view: View, review: Review, table: Table, patient: str) -> None:
         for row, column in st.session_state[key]["selection"]["cells"]:
             if column != meeting.DONE:
                 address.put("decide", keys[row])
+                _on_arrival(_REVEAL)
 
     cells = st.session_state.get(key, {}).get("selection", {}).get("cells", [])
     if cells and cells[0][1] != meeting.DONE and keys[cells[0][0]] != patient:
@@ -121,8 +127,8 @@ def _beside(view: View, review: Review, key: str, keys: list[str], undecided: se
         moves = (("Previous", keys[at - 1], "Alt+P"), ("Next", keys[(at + 1) % len(keys)], "Alt+N"))
         for label, other, shortcut in (*moves, ("Next undecided", onward, "Alt+U")):
             st.button(label, on_click=_turn_to, args=(other,), disabled=other is None, shortcut=shortcut)
-    if turns := st.session_state.get("turns"):
-        st.html(_FOCUS % turns, unsafe_allow_javascript=True)
+    if script := st.session_state.pop("on arrival", None):
+        st.html(script, unsafe_allow_javascript=True)
 
 
 def _turn_to(patient: str) -> None:
@@ -131,4 +137,10 @@ def _turn_to(patient: str) -> None:
 
 
 def focus_decision() -> None:
+    _on_arrival(_FOCUS)
+
+
+def _on_arrival(script: str) -> None:
+    """Run a script once the next patient is drawn. It is numbered, since the browser would not run the same again."""
     st.session_state["turns"] = st.session_state.get("turns", 0) + 1
+    st.session_state["on arrival"] = script % st.session_state["turns"]

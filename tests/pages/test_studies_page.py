@@ -5,6 +5,7 @@ import pytest
 from cohortwatch.access.actor import local_actor
 from cohortwatch.actions.studies import from_own_model, own_models, results_of, run_study
 from cohortwatch.demos.demo import Demo
+from cohortwatch.jobs.process import Status
 from cohortwatch.studies.catalogue import settings_of
 from cohortwatch.studies.surveillance import SurveillanceDesign, simulate
 
@@ -49,3 +50,14 @@ def test_the_policy_study_starts_from_a_stored_model(store, open_page):
     assert table["Policy"].tolist()[:2] == ["Personalised", "Annual protocol"]
     assert "Published" not in table
     assert not page.button
+
+
+def test_a_study_that_stopped_is_on_every_page_and_is_the_one_that_studies_opens_on(store, open_page, monkeypatch):
+    monkeypatch.setattr("cohortwatch.jobs.process.start", lambda *job: None)
+    open_page(store, "studies", study="binary", settings='{"seed":7}').button[0].click().run()
+    monkeypatch.setattr("cohortwatch.jobs.process.status", lambda *job: Status("failed", message="No memory."))
+    assert "failed. No memory." in (elsewhere := open_page(store, "import")).error[0].value
+    again = open_page(store, "studies")
+    assert '{"seed":7}' in again.query_params["settings"] and [one.value for one in again.error] == ["No memory."]
+    next(button for button in elsewhere.button if button.label == "Dismiss").click().run()
+    assert not elsewhere.error
