@@ -39,7 +39,7 @@ ALARM = (
 def render(view: View) -> None:
     inputs = view.inputs
     row = st.container(horizontal=True, vertical_alignment="bottom")
-    who, when, model = (row.container(width=width) for width in (140, 150, 400))
+    who, when, model = (row.container(width=width) for width in (130, 135, 450))
     with model:
         run = view.pick_run()
 

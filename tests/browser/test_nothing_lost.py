@@ -20,7 +20,7 @@ from cohortwatch.store.database import Store
 from cohortwatch.store.decisions import load_decisions, review_date
 from cohortwatch.store.settings import load_questions
 from cohortwatch.words import day, percent
-from tests.browser.using import choose, click_grid, figure, go, menu, press, shows
+from tests.browser.using import cell, choose, click_grid, figure, go, menu, press, shows
 
 pytestmark = pytest.mark.slow
 RISK = "Risk of progression within"
@@ -88,7 +88,7 @@ def test_an_overdue_biopsy_is_at_the_top_and_an_id_is_found_despite_spaces(demo,
 def test_the_worklist_sorts_by_value_and_a_click_opens_the_man_in_that_row(demo, page):
     demo.open(page, "review", part="worklist")
     for _ in range(2):
-        click_grid(page, 0.43, 0)
+        click_grid(page, 0.37, 0)
     expect(page.get_by_role("heading", name=f"Patient {demo.labels[demo.review.undecided[0]]}")).to_be_visible()
     highest = demo.labels[demo.risks.reindex(demo.review.listed).nlargest(3).index]
     for row, label in enumerate(highest):
@@ -139,9 +139,13 @@ def test_a_deferral_stands_through_another_decision_unless_it_is_ended(demo, pag
     key, until = demo.review.listed[1], review_date(demo.inputs.snapshot) + timedelta(days=200)
     demo.open(page, "patient", patient=key, part="decisions")
     record(page, day(until))
+    expect(cell(page, day(until))).to_be_attached()
     record(page, action="Order imaging")
+    expect(cell(page, "Order imaging")).to_be_attached()
+    settle(page)
     page.get_by_text(f"End the deferral to {day(until)}").click()
     record(page, action="Book a biopsy")
+    expect(page.get_by_text("End the deferral")).to_have_count(0)
     assert list(map(day, demo.decisions(key)["deferred_until"])) == [day(until), day(until), day(None)]
 
 

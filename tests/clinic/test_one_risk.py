@@ -27,6 +27,7 @@ def text_of(report):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::cohortwatch.errors.CohortwatchWarning")
 def test_every_man_of_the_demo_has_one_risk(store, open_page, monkeypatch):
     install_on_first_start(store)
     inputs = review_inputs(store, "prostate")
@@ -34,8 +35,13 @@ def test_every_man_of_the_demo_has_one_risk(store, open_page, monkeypatch):
     labels, worklist = cohort.people["label"], review.scores.set_index("id")["risk"]
     overdue = set(review.reasons.loc[review.reasons["reason"] == BIOPSY_OVERDUE, "id"])
     model = cw.Model(run, cw.stored("prostate", snapshot=run.analysis.cohort.snapshot))
-    python = model.predict(horizons=[inputs.rules.horizon], cohort=cw.stored("prostate"))
-    python = python[python["outcome"] == cohort.event].set_index("id")["risk"]
+    current = cw.stored("prostate")
+
+    def in_python(horizon, ids=None):
+        table = model.predict(horizons=[horizon], ids=ids, cohort=current, bands=False)
+        return table[table["outcome"] == cohort.event].set_index("id")["risk"]
+
+    python = in_python(inputs.rules.horizon)
     assert set(python.index) == set(labels[inputs.today().times.index]) and len(worklist) > 300
 
     expected = {}
@@ -52,6 +58,10 @@ def test_every_man_of_the_demo_has_one_risk(store, open_page, monkeypatch):
             if key not in worklist:
                 assert pd.isna(python[labels[key]]) or len(found.to_repeat)
                 continue
+            if found.ahead < inputs.rules.horizon:
+                # Near the reach the clinic looks less far ahead, and says so. Python gives that risk if asked for it.
+                assert pd.isna(python[labels[key]])
+                python[labels[key]] = in_python(found.ahead, [labels[key]]).item()
             assert [found.risk(found.ahead)["risk"], python[labels[key]]] == pytest.approx(
                 [worklist[key]] * 2, rel=1e-5
             )

@@ -56,7 +56,8 @@ def test_a_study_that_stopped_is_on_every_page_and_is_the_one_that_studies_opens
     monkeypatch.setattr("cohortwatch.jobs.process.start", lambda *job: None)
     open_page(store, "studies", study="binary", settings='{"seed":7}').button[0].click().run()
     monkeypatch.setattr("cohortwatch.jobs.process.status", lambda *job: Status("failed", message="No memory."))
-    assert "failed. No memory." in (elsewhere := open_page(store, "import")).error[0].value
+    elsewhere = open_page(store, "import")
+    assert "failed. No memory." in elsewhere.error[0].value
     again = open_page(store, "studies")
     assert '{"seed":7}' in again.query_params["settings"] and [one.value for one in again.error] == ["No memory."]
     next(button for button in elsewhere.button if button.label == "Dismiss").click().run()
