@@ -62,7 +62,7 @@ def test_the_models_page_ranks_the_markers_and_takes_the_set(store, open_page, m
     )
     Demo("pbc", [pbc.records()], pbc.QUESTIONS).save(store)
     page = open_page(store, "models")
-    assert page.selectbox[-1].value == "stack"
+    assert next(one for one in page.selectbox if one.label == "Kind of model").value == "stack"
     press(page, "Which markers help?")
     assert page.dataframe[0].value["Marker"][0] == "Bilirubin"
     press(page, "Use these markers")

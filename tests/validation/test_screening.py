@@ -137,7 +137,8 @@ def test_every_subset_is_fitted_on_the_same_folds_and_people(study):
 
 
 def test_a_held_specificity_is_held_where_one_half_is_not(study):
-    table = run_of(study, specificity=0.9).validation.tables["screening"].set_index("rule")["specificity"]
+    sample = replace(study, question=study.question.model_copy(update={"sampling": "case-control"}))
+    table = run_of(sample, specificity=0.9).validation.tables["screening"].set_index("rule")["specificity"]
     assert table["cutoff 0.5"] < 0.85
     assert 0.9 <= table["specificity 0.9"] < 0.93
 

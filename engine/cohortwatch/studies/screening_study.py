@@ -146,7 +146,8 @@ def replication(cell: ScreeningCell, seed: int) -> pd.DataFrame:
     """
     scenario = design.ScreeningScenario(cell.courses == "correlated", cell.error_correlation)
     records = design.simulate_study(seed, scenario, cell.men, cell.case_share, cell.visits == "unequal")
-    cohort, lines = ask(records, design.STUDY_QUESTION), {}
+    # The design fixes the number of cases, so, as in the paper, no probability is conditioned on follow-up.
+    cohort, lines = ask(records, design.STUDY_QUESTION.model_copy(update={"sampling": "case-control"})), {}
     whole = checked(ClassifierSpec, {"markers": design.STUDY_MARKERS, "errors": "correlated"})
     visits = Request(cohort.history_at_visits(marker.name for marker in whole.markers), ())
     for spec in subsets_of(whole).values():

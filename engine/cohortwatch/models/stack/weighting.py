@@ -46,7 +46,7 @@ class Forecasts:
         residual = self.outcome - self.risk[:, 0]
         best = self.weight @ (residual * gap) / curvature
         se = np.linalg.norm(np.bincount(self.person, self.weight * gap * (residual - best * gap))) / curvature
-        log_posterior = -(((_WEIGHTS - best) / max(se, 1e-6)) ** 2) / 2
+        log_posterior = -(((_WEIGHTS - best) / max(float(se), 1e-6)) ** 2) / 2
         return float(np.average(_WEIGHTS, weights=np.exp(log_posterior - log_posterior.max())))
 
 
