@@ -78,8 +78,10 @@ def test_a_man_last_seen_years_ago_has_the_worklists_risk_on_his_page_and_his_pd
 
 
 def test_an_overdue_biopsy_is_at_the_top_and_an_id_is_found_despite_spaces(demo, page):
+    reasons = demo.review.reasons
+    label = demo.labels[reasons.loc[reasons["reason"] == BIOPSY_OVERDUE, "id"].iloc[0]]
     demo.open(page, "patient")
-    menu(page, "Patient").fill(f" {(label := demo.labels[demo.riskiest(BIOPSY_OVERDUE)])}  ")
+    menu(page, "Patient").fill(f" {label}  ")
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", name=f"Patient {label}")).to_be_visible()
     expect(page.get_by_test_id("stMetricLabel").first).to_have_text(BIOPSY_OVERDUE)

@@ -110,3 +110,17 @@ def test_a_model_is_approved_after_its_changed_flags_are_shown(store, open_page,
     one(page.text_input, "Approved by").input("Team")
     one(page.button, "Approve for the worklist").click().run()
     assert approved_run(store, "clinic", QUESTION) == run.id
+
+
+def test_a_running_deferral_goes_on_unless_its_box_is_ticked(store, open_page):
+    load(store, overdue())
+    page = open_page(store, "review", part="worklist", decide=(key := key_of(store, "A00")))
+    for until, end in (("1 Mar 2026", False), ("", False), ("", True)):
+        page.query_params["decide"] = key
+        one(page.run().selectbox, "Decision for A00").select("Order imaging")
+        one(page.text_input, "Decided by").input("Team")
+        one(page.text_input, "Defer until (optional)").input(until)
+        if end:
+            one(page.checkbox, "End the deferral to 1 Mar 2026").check()
+        one(page.button, "Record decision").click().run()
+    assert list(load_decisions(store, "clinic", key)["deferred_until"].notna()) == [True, True, False]
