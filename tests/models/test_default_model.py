@@ -173,11 +173,11 @@ SEESAW = pytest.mark.xfail(reason="A higher latest value lowers a spline's earli
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("family", "horizons"), [("landmark", [0, 1, 2]), ("joint", [1, 2]), pytest.param("joint", [0], marks=SEESAW)]
+    ("family", "horizons"), [("landmark", [0, 1, 2]), ("stack", [1, 2]), pytest.param("stack", [0], marks=SEESAW)]
 )
 def test_no_demo_patients_risk_falls_as_his_psa_or_dre_rises(family, horizons):
     cohort, fit = prostate()
-    (member,) = (one for one in members_of(fit) if one.spec.family == family)
+    (member,) = (one for one in (fit, *members_of(fit)) if one.spec.family == family)
     followed = cohort.ids[cohort.outcomes["cause"] == "none"]
     history = cohort.history(cohort.outcomes.loc[followed, "end"], followed)
     history = replace(history, measurements=history.measurements.assign(limit=0))
