@@ -105,7 +105,7 @@ def study_job(store: Store, request: dict, progress: Progress) -> None:
 def own_models(store: Store, actor: Actor) -> dict[str, str]:
     """The stored runs that the policy study can start from, with their titles."""
     latest = {snapshot.cohort: snapshot for snapshot in list_snapshots(store) if actor.reaches(snapshot.cohort)}
-    models = {}
+    models: dict[str, str] = {}
     for cohort, snapshot in latest.items():
         entries = [
             entry
