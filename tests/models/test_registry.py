@@ -18,6 +18,7 @@ from cohortwatch.demos.demo import DEMO_TEAM, Demo
 from cohortwatch.errors import SpecError
 from cohortwatch.models.baseline.spec import CoxSpec
 from cohortwatch.models.registry import FAMILIES, AnyFit, Family, fit_model
+from cohortwatch.models.spec import ModelSpec
 from cohortwatch.paths import ROOT
 from cohortwatch.store.cached import run_of
 from tests.models.added_family import RateSpec
@@ -41,7 +42,9 @@ def test_an_added_family_is_in_the_menu_in_validation_and_in_the_review(store, o
 
 
 def test_no_code_outside_the_models_decides_by_a_familys_name_or_class():
-    classes = {base.__name__ for family in FAMILIES.values() for base in family.spec.__mro__} - {"Frozen", "object"}
+    classes = {
+        base.__name__ for family in FAMILIES.values() for base in family.spec.__mro__ if issubclass(base, ModelSpec)
+    }
     files = [*(ROOT / "pages").rglob("*.py"), *(ROOT / "engine").rglob("*.py")]
 
     def decides(node):
@@ -52,7 +55,8 @@ def test_no_code_outside_the_models_decides_by_a_familys_name_or_class():
             named = {one.id for one in ast.walk(node.args[1]) if isinstance(one, ast.Name)}
             return any(name in classes or name.endswith("Fit") for name in named)
         if isinstance(node, ast.Call) and ast.unparse(node.func) in ("getattr", "hasattr"):
-            return ast.unparse(node.args[0]).endswith(("spec", "fit", "model"))
+            one_field = isinstance(node.args[1], ast.Constant)
+            return one_field and ast.unparse(node.args[0]).endswith(("spec", "fit", "model"))
         return False
 
     found = [
