@@ -97,3 +97,16 @@ def test_mri_scores_load_as_ordered_results(read, column, cells):
 def test_two_scales_in_one_column_are_refused(read):
     with pytest.raises(DataError, match="column 'mri' mixes scales"):
         read(subjects=PEOPLE, visits="id,time,mri\n007,0,PI-RADS 3\n007,1,PRECISE 3\n")
+
+
+@pytest.mark.parametrize(
+    ("keys", "written", "read_as"),
+    [
+        ({"biopsy_events": {"progression": ["GG3", "G3+4"]}, "biopsy_no_event": ["GG2"]}, "G3+4", "G3+4"),
+        ({"biopsy_events": {"progression": ["GG2", "G3+4"]}}, "G3+4", "GG2"),
+        ({"biopsy_no_event": ["Benign"], "biopsy_not_done": ["ASAP"]}, "ASAP", "ASAP"),
+    ],
+)
+def test_a_listed_wording_is_graded_only_if_that_keeps_its_meaning(read, keys, written, read_as):
+    records = read(biopsies=f"id,time,gleason\n007,1,{written}\n", **GRADED | keys).records
+    assert records.biopsies["result"].tolist() == [read_as]

@@ -12,6 +12,7 @@ from cohortwatch.cohort.mapping import ColumnMapping
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Metadata, make_records
 from cohortwatch.errors import DataError
+from cohortwatch.importing import visits
 from cohortwatch.importing.comparison import concerns_between
 from cohortwatch.importing.load import read_files
 from cohortwatch.store.audit import audit_log
@@ -40,6 +41,12 @@ MISTAKES = {
     r"\d+ of \d+ earlier psa results have changed": scaled(1000, lambda lab: lab["id"] < "0020"),
     "earlier psa results are missing": changed("lab", lambda lab: lab[lab["date"] > SINCE]),
     "now have other dates": changed("lab", lambda lab: lab.assign(date=lab["date"] - pd.Timedelta(days=1))),
+    "set aside, most in lab.csv: not a date": changed(
+        "lab", lambda lab: lab.assign(date=lab["date"].astype(str).mask(lab["date"] > SINCE, "Dec 25"))
+    ),
+    "set aside, most in lab.csv: the id is not in": changed(
+        "lab", lambda lab: lab.assign(id=lab["id"].mask(lab["date"] > SINCE, lab["id"].str.lstrip("0")))
+    ),
     "earlier biopsies are missing": changed("biopsies", lambda rows: rows.iloc[::2]),
     "earlier biopsies have changed": changed("biopsies", lambda rows: rows.assign(result="upgraded")),
     "everyone of 'York'": changed("people", lambda rows: rows[rows["site"] != "York"]),
@@ -164,3 +171,15 @@ def test_a_known_person_in_another_spelling_does_not_join_as_a_new_one(clinic):
     people = tables(NOVEMBER)["people"][:1]
     with pytest.raises(DataError, match="taken for different people"):
         clinic.load({"people": people.assign(id=people["id"].str.lstrip("0"))}, only_new=True)
+
+
+def test_a_grade_that_the_cohort_holds_as_written_stays_so_while_the_question_lists_it(store, tmp_path, monkeypatch):
+    clinic, month = Clinic(store, tmp_path), tables(NOVEMBER)
+    month["biopsies"]["result"] = month["biopsies"]["result"].replace({"upgraded": "G3+4", "negative": "GG1"})
+    graded = MAPPING.replace('["negative"]', '["GG1"]') + 'biopsy_scale = "gleason"\n'
+    with monkeypatch.context() as first_release:
+        first_release.setattr(visits, "grade", lambda text, scale: text)
+        clinic.load(month, NOVEMBER, graded.replace('["upgraded"]', '["GG2", "G3+4"]'))
+    assert not clinic.load(month, NOVEMBER).new
+    clinic.load(month, NOVEMBER, graded.replace('["upgraded"]', '["GG2"]'), accept_changes=True)
+    assert set(records_of(store, clinic.current.id).biopsies["result"]) == {"GG1", "GG2"}

@@ -122,3 +122,9 @@ def test_a_value_that_the_model_cannot_take_stops_nobody_elses_review(clinic, mo
     clinic.load(month, NOVEMBER)
     assert queried(clinic) == {man}
     assert scored_review(inputs(clinic)).totals.scored == before.totals.scored - 1
+
+
+@pytest.mark.parametrize("cutoff", [None, NOVEMBER])
+def test_a_result_with_a_mistyped_year_is_a_query_and_a_booked_biopsy_is_not(clinic, men, cutoff):
+    clinic.load(with_biopsies(tables(NOVEMBER), (men[0], "2095-10-01", "upgraded"), (men[1], "2095-10-01", "")), cutoff)
+    assert queried(clinic) == {men[0]}

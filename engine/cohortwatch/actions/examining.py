@@ -13,7 +13,7 @@ from cohortwatch.cohort.wording import reworded
 from cohortwatch.errors import CohortwatchError, listing
 from cohortwatch.formula.expressions import code
 from cohortwatch.importing.account import Account
-from cohortwatch.importing.comparison import Concern, concerns_between, left_out, respelt, shortfall
+from cohortwatch.importing.comparison import Concern, concerns_between, left_out, new_rows_lost, respelt, shortfall
 from cohortwatch.importing.load import Reading
 from cohortwatch.importing.values import MOST_CATEGORIES
 from cohortwatch.present.loads import effect_section
@@ -92,6 +92,7 @@ def examine(
     baseline = next((one for one in reversed(in_force) if correction or one.dated <= cutoff), None)
     if baseline:
         concerns += _unlike(store, found, baseline)
+        concerns += new_rows_lost(_data(store, baseline), records, load_account(store, baseline.id), reading.account)
     concerns += _new_codes(store, cohort, records)
     cautions = () if in_force else tuple(left_out(records, reading.account, question))
     return replace(found, baseline=baseline, concerns=tuple(concerns), cautions=cautions)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from cohortwatch.importing.feeds.feed import Feed
 from cohortwatch.importing.load import Reading, read_files
 from cohortwatch.importing.sheets import Sheet
 from cohortwatch.importing.source import Withheld
+from cohortwatch.presets.gleason import RANKS
 from cohortwatch.store import snapshots
 from cohortwatch.store.accounts import load_account, write_account
 from cohortwatch.store.audit import record
@@ -184,19 +186,36 @@ def read_extract(
             f"If the files now count in {mapping.time_unit}, say so with `elapsed_unit`."
         )
     about = about.model_copy(update={"cutoff": cutoff, "variables": {}})
+    current = next((one for one in reversed(earlier) if one.in_force), None)
+    ungraded = _ungraded(store, current, question) if current and mapping.biopsy_scale else ()
+    read = partial(
+        read_files, mapping, about, question, sheets=sheets, withheld=_withheld(store, cohort), ungraded=ungraded
+    )
     if not only_new:
-        return read_files(mapping, about, question, sheets=sheets, withheld=_withheld(store, cohort))
-    if not (current := next((one for one in reversed(earlier) if one.in_force), None)):
+        return read()
+    if not current:
         raise SpecError("The cohort has no current data to add to. Load a whole extract first.")
     if cutoff and cutoff < current.dated:
         raise SpecError(f"What is new is added to the data to {day(current.dated)}, so give that date or a later one.")
     known = records_of(store, current.id).by_label()
-    reading = read_files(mapping, about, question, sheets=sheets, withheld=_withheld(store, cohort), known=known)
+    reading = read(known=known)
     account = _with_open_queries(reading, known, load_account(store, current.id))
     # The saved mapping goes on describing whole files, under their names.
     saved = saved_mapping(store, cohort)
     mapping = reading.mapping.with_files(dict(zip(reading.mapping.files, saved.mapping.files, strict=True)))
     return Reading(reading.records, account, mapping, saved.headers, saved.needed, saved.passed_over)
+
+
+def _ungraded(store: Store, current: snapshots.Snapshot, question: Question | None) -> list[str]:
+    """The results that the cohort holds as written in spite of its scale, as release 0.1.0 held `G3+4`.
+
+    They stay so while the question lists them, so that the same files give the same data.
+    """
+    saved = load_setting(store, current.cohort, MAPPING)
+    if not (saved and SavedMapping.model_validate(saved).mapping.biopsy_scale):
+        return []
+    written = set(records_of(store, current.id).biopsies["result"]) - set(RANKS)
+    return [text for text in written if question is None or question.biopsy_meaning(text)]
 
 
 def _with_open_queries(reading: Reading, known: Records, earlier: Account | None) -> Account:

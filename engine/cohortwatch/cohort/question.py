@@ -48,6 +48,12 @@ class Question(Frozen):
         """Whether the biopsy results are Gleason scores or grade groups."""
         return any(is_grade(result) for results in self.biopsy_events.values() for result in results)
 
+    def biopsy_meaning(self, result: str) -> tuple[str, str] | None:
+        """The key that lists a biopsy result and, for an event, its name; None if it is not listed."""
+        lists = {("biopsy_events", name): results for name, results in self.biopsy_events.items()}
+        lists |= {("biopsy_no_event", ""): self.biopsy_no_event, ("biopsy_not_done", ""): self.biopsy_not_done}
+        return next((meaning for meaning, results in lists.items() if code(result) in map(code, results)), None)
+
     def is_not_done(self, result: str) -> bool:
         """Whether a result means that the biopsy could tell nothing. Plain words for that need not be listed."""
         written = code(result)

@@ -13,24 +13,25 @@ import pandas as pd
 from cohortwatch.base import DAYS
 from cohortwatch.cohort.asking import ask
 from cohortwatch.cohort.cohort import NO_EVENT, Cohort
-from cohortwatch.cohort.ids import known_spellings
+from cohortwatch.cohort.ids import known_spellings, plain_id
 from cohortwatch.cohort.question import Question
 from cohortwatch.cohort.records import Records
 from cohortwatch.errors import CohortwatchError, listing, people
-from cohortwatch.importing.account import Account
+from cohortwatch.importing.account import BIOPSY, VALUE, Account
 
-# The shares beyond which a change is no longer a month's corrections. docs/data.md has them as a table.
+# The shares beyond which a change is no longer a month's corrections. docs/monthly-loads.md has them as a table.
 PEOPLE_GONE = 0.02
 RESULTS_GONE = 0.05
 RESULTS_CHANGED = 0.1
 DETAILS_CHANGED = 0.2
 NEW_RESULTS_JUMPED = 0.15
 LEFT_OUT = 0.05
+NEW_ROWS_LOST = 0.5
 # A number counts as changed when it moves by more than rounding it would.
 ROUNDING = 0.05
 SMALLEST_JUMP = 5
 
-Topic = Literal["ids", "people", "results", "values", "details", "outcomes", "codes", "date", "withdrawn"]
+Topic = Literal["ids", "people", "results", "values", "details", "outcomes", "codes", "date", "withdrawn", "lost"]
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,26 @@ def left_out(records: Records, account: Account, question: Question | None) -> l
         f"{sum(reasons.values()):,} of {people(total)} would be left out of every review and model ({why}). "
         "Check the columns that give entry, status and the end of follow-up."
     ]
+
+
+def new_rows_lost(earlier: Records, later: Records, before: Account | None, account: Account) -> Iterator[Concern]:
+    """A feed that changes how it writes ids or dates spoils only the month's rows, which are few among all.
+
+    Rows under an id that is nobody's do not count, since a laboratory may send every patient of the hospital.
+    """
+    lost = account.lost[account.lost["lost"].isin([VALUE, BIOPSY])]
+    if before is not None:
+        lost = _not_in(lost, before.queries, ["id", "column", "value"])
+    if lost.empty:
+        return
+    lost = lost[lost["id"].map(plain_id).isin(later.people.index.map(plain_id))].drop_duplicates(["file", "row"])
+    had, has = (len(one.measurements.drop_duplicates(["id", "time"])) + len(one.biopsies) for one in (earlier, later))
+    total = len(lost) + max(has - had, 0)
+    if len(lost) > max(5, NEW_ROWS_LOST * total):
+        file, reason = lost[["file", "reason"]].value_counts().index[0]
+        yield Concern(
+            "lost", f"{len(lost):,} of {total:,} new visits and biopsies would be set aside, most in {file}: {reason}."
+        )
 
 
 def _many(count: int, total: int, share: float) -> bool:

@@ -62,6 +62,11 @@ def day_number(when: date) -> int:
     return (when - EPOCH).days
 
 
+def tomorrow() -> int:
+    """The last day number that is not in the future: a site further east is a day ahead."""
+    return day_number(date.today()) + 1
+
+
 def as_date(days: float) -> date:
     return date.fromordinal(EPOCH.toordinal() + int(days))
 

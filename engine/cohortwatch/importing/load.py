@@ -1,9 +1,8 @@
 """Reading a cohort's files by its mapping."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -64,12 +63,14 @@ def read_files(
     sheets: Sequence[Sheet] | None = None,
     withheld: Withheld | None = None,
     known: Records | None = None,
+    ungraded: Collection[str] = (),
 ) -> Reading:
     """The records, and the account of every row. With a question, "used" is what its fits can see.
 
     spellings: names that columns take if they differ only in case or spacing.
     sheets: read already, to use by name in place of files. withheld: picks, among ids, those never to be loaded.
     known: the data so far, under the hospital's ids, if the files hold only what is new.
+    ungraded: biopsy results to keep as they are written, whatever the scale.
     """
     about = about or Metadata()
     mapping = mapping.model_copy(update={"cutoff": about.cutoff or mapping.cutoff})
@@ -88,7 +89,7 @@ def read_files(
     measurements = _measurements(
         roster, [one for one in visits if len(one.sheet) or not known], sources, name_of, units
     )
-    results = _biopsies(roster, biopsies, sources, question)
+    results = _biopsies(roster, biopsies, sources, question or Question(), ungraded)
 
     records = Records(about, people[roster.loaded], covariates[roster.loaded], measurements, results)
     if known:
@@ -176,9 +177,10 @@ def _measurements(
     return _with_ids(roster, without_repeats(table, sources, ["person", "marker", "time"], ["value", "limit"]))
 
 
-def _biopsies(roster: Roster, source: Source | None, sources: list[Source], question: Question | None) -> pd.DataFrame:
-    listed = [*chain(*question.biopsy_events.values()), *question.biopsy_no_event] if question else []
-    frames = [read_biopsies(roster, source, listed).assign(source=sources.index(source))] if source else []
+def _biopsies(
+    roster: Roster, source: Source | None, sources: list[Source], question: Question, ungraded: Collection[str]
+) -> pd.DataFrame:
+    frames = [read_biopsies(roster, source, question, ungraded).assign(source=sources.index(source))] if source else []
     table = stack(frames, [*_PLACE, "result"]).astype(_PLACE)
     return _with_ids(roster, without_repeats(table, sources, ["person", "time"], ["result"]))
 
@@ -274,9 +276,8 @@ def _say_what_was_lost(queries: pd.DataFrame, source: Source, has_visits: bool, 
         sheet, result = source.sheet, str(source.mapping.biopsy_result)
         meant = sheet.rows[filled(sheet[result])] if source.has_other_rows else sheet.rows
         absent = ~queries["row"].isin(sheet.rows[biopsies[biopsies >= 0].to_numpy(dtype=int)])
-        queries.loc[
-            lost & queries["row"].isin(meant) & (absent | (queries["column"] == sheet.column(result))), "lost"
-        ] = BIOPSY
+        its_own = queries["column"].isin([sheet.column(result), *sheet.columns(several(source.mapping.time))])
+        queries.loc[lost & queries["row"].isin(meant) & (absent | its_own), "lost"] = BIOPSY
 
 
 def _written_out(

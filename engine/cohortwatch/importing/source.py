@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from datetime import date
 from functools import cache, cached_property, partial
 from typing import TypeVar
 
@@ -264,7 +263,7 @@ class Source:
         days, needed = dates.read_dates(cells, order, where, key, self.sheet.rows)
         if needed and not order:
             self.date_orders[key] = needed
-        self.ledger.note(days > _tomorrow(), "used", "a date in the future", column)
+        self.ledger.note(days > dates.tomorrow(), "used", "a date in the future", column)
         return Times(days, True, {"not a date": filled(cells) & np.isnan(days)})
 
     def _date_order(self, column: str) -> tuple[str, DateOrder | None]:
@@ -286,7 +285,7 @@ class Source:
 
     def met(self, days: Floats) -> None:
         """Move `latest` on. A date in the future is no evidence of when the extract was made."""
-        self.latest = days[days <= _tomorrow()].max(initial=self.latest)
+        self.latest = days[days <= dates.tomorrow()].max(initial=self.latest)
 
     def since_entry(self, names: Sequence[str], entry: Floats | None, rows: Mask) -> tuple[Floats, Mask]:
         """For `rows`, the time in the first filled of the columns, and whether that cell is unreadable.
@@ -317,11 +316,6 @@ class Source:
 def _as_days(cells: pd.Series) -> pd.Series:
     """pandas and Python write a duration as 91 days 00:00:00. The time of day is dropped, as that of a date is."""
     return cells.str.replace(r"days?,? \+?\d\d?:\d\d:[\d.]+$", "days", regex=True)
-
-
-def _tomorrow() -> int:
-    """A site further east is a day ahead."""
-    return dates.day_number(date.today()) + 1
 
 
 def _is_one_of(cells: pd.Series, values: Collection[object]) -> Mask:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from cohortwatch.base import DAYS
 from cohortwatch.cohort.mapping import several
+from cohortwatch.cohort.question import Question
 from cohortwatch.errors import DataError
 from cohortwatch.formula.expressions import code
 from cohortwatch.importing import dates, redcap
@@ -158,10 +159,10 @@ def is_marker(source: Source, column: str) -> bool:
     return bool(2 * source.numbers(column, sample if scores is None else scores).bad.sum() <= len(sample))
 
 
-def read_biopsies(roster: Roster, source: Source, listed: Collection[object]) -> pd.DataFrame:
+def read_biopsies(roster: Roster, source: Source, question: Question, ungraded: Collection[str]) -> pd.DataFrame:
     """`person`, `time`, `result` and `row`. Where the sheet serves more than biopsies, a row with no result is none.
 
-    `listed` are the results that the question knows. One stays as it is written if its grade is not among them.
+    A result stays as it is written if the question gives it another meaning than its grade, or it is among `ungraded`.
     """
     mapping, column = source.mapping, str(source.mapping.biopsy_result)
     person, rows = roster.link(source)
@@ -171,16 +172,30 @@ def read_biopsies(roster: Roster, source: Source, listed: Collection[object]) ->
         rows &= filled(result)
     if scale := mapping.biopsy_scale:
         index, texts = distinct(result)
-        known = set(map(code, listed))
-        grades = {text: grade(text, scale) for text in texts}
-        read = [text if code(text) in known and code(one) not in known else one for text, one in grades.items()]
+        kept = set(map(code, ungraded))
+        read = [text if code(text) in kept else _graded(text, scale, question) for text in texts]
         result = pd.Series(np.array(read, dtype=object)[index])
     time = _times(roster, source, several(mapping.time), person, rows)
+    _query_future_results(source, rows & filled(result))
     table = pd.DataFrame({"person": person, "time": time, "result": result, "row": np.arange(len(rows))})
     table = table[~np.isnan(time)]
     if scale:
         _query_lower_grades(source, table.sort_values(["person", "time"]))
     return table
+
+
+def _graded(text: str, scale: str, question: Question) -> str:
+    found = grade(text, scale)
+    return found if question.biopsy_meaning(text) in (None, question.biopsy_meaning(found)) else text
+
+
+def _query_future_results(source: Source, reported: Mask) -> None:
+    """A biopsy that is only booked has no result. One that has a result has a mistyped date, and no review sees it."""
+    for column in source.sheet.columns(several(source.mapping.time)):
+        if (times := source.times(column)).dated:
+            future = reported & (times.value > dates.tomorrow())
+            source.ledger.note(future, "excluded", "a future date, though the biopsy has a result", column, lost=True)
+        reported = reported & ~filled(source.figures(column))
 
 
 def _query_lower_grades(source: Source, table: pd.DataFrame) -> None:
