@@ -61,12 +61,12 @@ def serving(
             stderr=output,
         )
     try:
-        while not (found := re.search(r"secret=(\S+)", log.read_text())):
+        while not (found := re.search(r"secret=(\S+)|with single sign-on", log.read_text())):
             if process.poll() is not None:
                 raise RuntimeError(f"The app did not start:\n{log.read_text()}")
             time.sleep(0.05)
         time.sleep(0.1)
-        yield Server(f"http://127.0.0.1:{port}", found[1], log)
+        yield Server(f"http://127.0.0.1:{port}", found[1] or "", log)
     finally:
         process.kill()
         process.wait()

@@ -3,6 +3,7 @@
 import html
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from cohortwatch.access.actor import Role
 from cohortwatch.access.listing import audit_table, links_of, links_table
@@ -10,8 +11,10 @@ from cohortwatch.access.serving import ONLY_HERE, Serving, last_serving
 from cohortwatch.actions.sharing import (
     MOST_DAYS,
     USUAL_DAYS,
+    bound,
     make_link,
     outside_scope,
+    remove_person,
     revoke_link,
     summary_to_share,
     team_scope,
@@ -31,7 +34,7 @@ from pages.widgets.view import View
 ROLES: dict[Role, tuple[str, str]] = {
     "viewer": ("Viewer", "Reads the summary below, frozen as it is now. Sees no patient."),
     "clinician": ("Clinician", "Sees the worklist and patients that you name, and records decisions."),
-    "team": ("Team member", "Sees and does everything, in every cohort."),
+    "team": ("Team member", "Sees and does everything, in this cohort or in all."),
 }
 # The setting that takes Streamlit's unaudited exports away also takes away its button to copy.
 _COPY_BUTTON = """<button id="copy-link" data-link="%s" aria-live="polite" style="font: inherit; color: inherit;
@@ -63,9 +66,14 @@ def _new_link(view: View) -> None:
             "Link for a", ROLES, format_func=lambda one: ROLES[one][0], captions=[one[1] for one in ROLES.values()]
         )
         recipient = right.text_input("Recipient's name")
+        email, group = _named(right, role) if serving.sign_on else (None, None)
+        recipient = recipient or email or group or ""
         days = right.number_input("Days until it expires", 1, MOST_DAYS, USUAL_DAYS)
         sites, patients = _whom(view) if role == "clinician" else ([], [])
-        if role != "team":
+        if role == "team":
+            may_give_all = view.actor.runs_the_store
+            held = st.checkbox("Only this cohort", not may_give_all, disabled=not may_give_all)
+        else:
             left, right = st.columns(2)
             titles = {None: "The review"} | view.run_titles()
             run = left.selectbox("Summary of", titles, format_func=titles.__getitem__)
@@ -75,11 +83,12 @@ def _new_link(view: View) -> None:
         if st.button("Make link", type="primary"):
             try:
                 scope = (
-                    team_scope(recipient)
+                    team_scope(recipient, view.snapshot.cohort if held else None)
                     if role == "team"
                     else outside_scope(role, recipient, inputs, summary, sites, patients)
                 )
-                _show_link(serving, make_link(view.store, view.actor, scope, days))
+                scope = bound(scope, email, group)
+                _show_link(serving, make_link(view.store, view.actor, scope, days), scope.is_bound)
             except SpecError as error:
                 st.error(plain(error))
     if role == "team":
@@ -90,11 +99,23 @@ def _new_link(view: View) -> None:
     show_summary(view, summary)
 
 
-def _show_link(serving: Serving, secret: str) -> None:
+def _named(column: DeltaGenerator, role: Role) -> tuple[str | None, str | None]:
+    """The address or the group that alone may use the link. Only a viewer's can do without."""
+    kinds = ["One person", "A group", *(["Whoever has the link"] if role == "viewer" else [])]
+    kind = column.radio("Who may use it", kinds, horizontal=True)
+    if kind == "One person":
+        return column.text_input("Their work email address"), None
+    return None, column.text_input("The group's name at the sign-on service") if kind == "A group" else None
+
+
+def _show_link(serving: Serving, secret: str, is_bound: bool) -> None:
     link = serving.link(secret)
     st.code(link, None, wrap_lines=True)
     st.html(_COPY_BUTTON % html.escape(link), unsafe_allow_javascript=True)
-    st.success("Copy the link now: it cannot be shown again. Whoever has it gets this access until it expires.")
+    if is_bound:
+        st.success("Invited. They can sign in with this link or without it, and it lets nobody else in.")
+    else:
+        st.success("Copy the link now: it cannot be shown again. Whoever has it gets this access until it expires.")
 
 
 def _own_worklist(view: View, sites: list[str], patients: list[str]) -> None:
@@ -123,4 +144,12 @@ def _links(view: View) -> None:
         if st.button("Revoke", disabled=chosen is None) and chosen:
             revoke_link(view.store, view.actor, chosen)
             st.success("Revoked. Its open sessions have ended.")
+    if view.actor.runs_the_store and last_serving(view.store).sign_on:
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            email = st.text_input("Email address of someone who has left", width=420)
+            if st.button("Remove"):
+                try:
+                    st.success(plain(" ".join(remove_person(view.store, view.actor, email))))
+                except SpecError as error:
+                    st.error(plain(error))
     sections.show(view, Section("", tables=[Table("Links", links_table(view.store, view.actor))]))

@@ -1,9 +1,27 @@
 """Writing results: whole or not at all, and for their owner alone, since most of them name patients."""
 
 import os
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from typing import Any, TypeVar
+
+Outcome = TypeVar("Outcome")
+BUSY_SECONDS = 5 if os.name == "nt" else 0
+
+
+def patiently(action: Callable[..., Outcome], *arguments: Any, **options: Any) -> Outcome:
+    """Windows refuses to replace or delete a file that a reader or a virus scanner has open, and to open one that is
+    being replaced. That passes, so try again."""
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            return action(*arguments, **options)
+        except PermissionError:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(0.01)
 
 
 def write_whole(files: Mapping[Path, bytes], stale: Iterable[Path] = ()) -> None:
@@ -22,11 +40,11 @@ def write_whole(files: Mapping[Path, bytes], stale: Iterable[Path] = ()) -> None
                 draft.flush()
                 os.fsync(draft.fileno())
         for path, written in drafts.items():
-            written.replace(path.resolve())
+            patiently(written.replace, path.resolve())
     except OSError as error:
         raise OSError(error.errno, f"Could not write {path}: {error.strerror}") from None
     finally:
         for written in drafts.values():
             written.unlink(missing_ok=True)
     for path in set(stale) - set(files):
-        path.unlink(missing_ok=True)
+        patiently(path.unlink, missing_ok=True)

@@ -1,4 +1,4 @@
-"""The nginx configuration of docs/sharing.md, with TLS, on loopback."""
+"""The nginx configuration of docs/deployment.md, with TLS, on loopback."""
 
 import re
 import shutil
@@ -6,10 +6,14 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from playwright.sync_api import expect
 
 from benchmarks.driving import free_port, settle
+from cohortwatch.cli import cohortwatch
 from cohortwatch.paths import ROOT
+from tests.browser.provider import provider_running, sign_on, signing_on_at
+from tests.browser.using import figure
 from tests.clinic.clinic import JUNE, Extract, load
 
 pytestmark = pytest.mark.slow
@@ -23,7 +27,7 @@ def proxy(tmp_path):
     public, private = free_port(), free_port()
     certificate = "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout key.pem -out cert.pem"
     subprocess.run(["openssl", *certificate.split()], cwd=tmp_path, check=True, capture_output=True)
-    site = re.search(r"```nginx\n(.*?)```", (ROOT / "docs/sharing.md").read_text(), re.S)[1]
+    site = re.search(r"```nginx\n(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.S)[1]
     site = site.replace("443", f"127.0.0.1:{public}").replace("8501", str(private))
     site = site.replace("/etc/ssl/cohort", str(tmp_path)).replace("cohort.example.org", "localhost")
     folders = "".join(f"{name}_temp_path {tmp_path};" for name in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
@@ -60,3 +64,31 @@ def test_a_link_made_on_the_share_page_works_through_nginx(proxy, serve, store, 
     with recipient.expect_download(timeout=120_000) as download:
         recipient.get_by_role("button", name="Report as PDF").click()
     assert Path(download.value.path()).read_bytes().startswith(b"%PDF")
+
+
+def test_sign_on_and_a_store_restored_on_a_new_machine_work_through_nginx(proxy, serve, store, browser, tmp_path):
+    def command(home, *words):
+        CliRunner().invoke(cohortwatch, words, env={"COHORTWATCH_HOME": str(home)}, catch_exceptions=False)
+
+    load(store, Extract(JUNE))
+    url, backup, new = f"https://localhost:{proxy[0]}", str(tmp_path / "backup.duckdb"), tmp_path / "new"
+    command(store.home, "share", "invite", "leaver@example.org", "--role", "team")
+    command(store.home, "backup", backup)
+    command(new, "restore", backup, "--yes")
+    command(new, "share", "invite", "lead@example.org", "--role", "team")
+    with provider_running() as issuer, browser.new_context(ignore_https_errors=True) as context:
+        with signing_on_at(issuer):
+            serve(new, "--public-url", url, port=proxy[1])
+        context.set_default_timeout(120_000)
+        page = context.new_page()
+        assert page.goto(f"{url}/health").text() == "ok"
+        assert sign_on(page, url, "leaver").status == 403
+        sign_on(page, f"{url}/review?cohort=clinic", "lead")
+        expect(figure(page, "Under surveillance")).to_have_text("60")
+        (cookie,) = (one for one in context.cookies() if one["name"].startswith("cohortwatch"))
+        assert cookie["secure"] and cookie["httpOnly"]
+
+        # A restore under a running server keeps its invitations, and so its sign-ins.
+        command(new, "restore", backup, "--yes")
+        assert page.reload().status == 200
+        expect(figure(page, "Under surveillance")).to_have_text("60")

@@ -2,10 +2,13 @@
 
 import httpx
 import pytest
+from playwright.sync_api import expect
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from benchmarks.driving import serving
+from cohortwatch.access.actor import local_actor
+from cohortwatch.actions.sharing import make_link, team_scope
 from pages.server.navigation import PAGES
 
 PATHS = ["", *(page.path for page in PAGES), "import_data", "media/0123.csv", "favicon.png", "app/static/x"]
@@ -34,7 +37,7 @@ def test_a_cold_server_refuses_every_page_download_and_websocket(serve, home, pa
         assert {client.get(path).status_code for path in PATHS} == {401}
         assert client.put("_stcore/upload_file/a/b").status_code == 401
         assert client.get("?secret=wrong").status_code == 401
-    with pytest.raises(InvalidStatus), stream(server, **{"X-Cohortwatch-Link": "anything"}):
+    with pytest.raises(InvalidStatus), stream(server, **{"X-Cohortwatch-Sign-In": "anything"}):
         pass
 
     page.get_by_label("Sign-in link").fill(server.link())
@@ -60,3 +63,14 @@ def test_another_site_cannot_use_the_cookie(server):
         pass
     rebound = httpx.get(server.url, headers={"Cookie": cookie(server), "Host": "other.example"}, trust_env=False)
     assert rebound.status_code == 403
+
+
+@pytest.mark.slow
+def test_changing_links_is_asked_about_and_an_idle_page_is_cleared(serve, store, page):
+    server = serve(store.home, "--idle-minutes", "0.25")
+    page.goto(server.link("_stcore/health"))
+    assert page.goto(server.link("studies", make_link(store, local_actor(), team_scope("Colleague")))).status == 409
+    with page.expect_response(lambda response: response.request.method == "POST") as switched:
+        page.get_by_role("button", name="Sign out, and open the link for Colleague").click()
+    assert switched.value.status == 303
+    expect(page.get_by_text("when it is left idle")).to_be_visible()

@@ -1,1 +1,1 @@
-"""Who may see and do what: actors, links and the summaries that leave the team."""
+"""Who may see and do what: actors, links, sign-ins and the summaries that leave the team."""

@@ -1,4 +1,4 @@
-"""Who is acting, and what they may see and do. A link gives an Actor, and so does the operating system's user."""
+"""Who is acting, and what they may see and do. A sign-in gives an Actor, and so does the operating system's user."""
 
 from typing import Literal
 

@@ -8,11 +8,14 @@ from functools import lru_cache
 from cohortwatch.access.actor import Actor, Role
 from cohortwatch.base import Frozen
 from cohortwatch.store.database import Store, now
-from cohortwatch.store.links import link_rows, links_stamp
+from cohortwatch.store.links import link_rows, links_stamp, removed_addresses
 
 
 class Scope(Frozen):
-    """What a link grants, as it is stored. Outside the team, that is one cohort and one `shared` summary of it."""
+    """What a link grants, as it is stored. Outside the team, that is one cohort and one `shared` summary of it.
+
+    With an `email` or a `group` it is an invitation: it admits those whom sign-on vouches for, and no mere bearer.
+    """
 
     role: Role = "viewer"
     recipient: str
@@ -21,6 +24,12 @@ class Scope(Frozen):
     shared: str | None = None
     sites: tuple[str, ...] = ()
     patients: tuple[str, ...] = ()
+    email: str | None = None
+    group: str | None = None
+
+    @property
+    def is_bound(self) -> bool:
+        return self.email is not None or self.group is not None
 
     @property
     def actor(self) -> Actor:
@@ -66,6 +75,11 @@ def active_link(store: Store, id: object) -> Link | None:
     return next((link for link in list_links(store) if link.id == id and link.state == "active"), None)
 
 
+def removed_people(store: Store) -> frozenset[str]:
+    """The addresses that no group's invitation admits."""
+    return _read_removed(store, links_stamp(store), store.generation())
+
+
 def secret_hash(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
@@ -77,3 +91,8 @@ def _by_hash(store: Store) -> dict[str, Link]:
 @lru_cache(maxsize=4)
 def _read(store: Store, stamp: str, generation: object) -> dict[str, Link]:
     return {hashed: Link(id, Scope.model_validate_json(scope), *rest) for hashed, id, scope, *rest in link_rows(store)}
+
+
+@lru_cache(maxsize=4)
+def _read_removed(store: Store, stamp: str, generation: object) -> frozenset[str]:
+    return frozenset(removed_addresses(store))

@@ -23,7 +23,7 @@ def links_of(store: Store, actor: Actor) -> list[Link]:
 
 def links_table(store: Store, actor: Actor) -> pd.DataFrame:
     rows = [
-        (one.id, one.scope.recipient, one.scope.role, _reach(one.scope), one.state, one.expires_at.date(), one.made_by)
+        (one.id, _for_whom(one.scope), one.scope.role, reach(one.scope), one.state, one.expires_at.date(), one.made_by)
         for one in links_of(store, actor)
     ]
     return pd.DataFrame(rows, columns=["Link", "For", "Role", "Reaches", "State", "Expires", "Made by"])
@@ -39,8 +39,14 @@ def audit_table(store: Store, actor: Actor) -> pd.DataFrame:
     return log[list(_AUDIT_COLUMNS)].rename(columns=_AUDIT_COLUMNS).fillna("")
 
 
-def _reach(scope: Scope) -> str:
+def reach(scope: Scope) -> str:
     if scope.role == "team":
         return scope.cohort or "everything"
     patients = [f"{len(scope.patients)} named patients"] if scope.patients else []
     return f"{scope.cohort}: " + ", ".join(["summary", *scope.sites, *patients])
+
+
+def _for_whom(scope: Scope) -> str:
+    if scope.email:
+        return f"{scope.email} (signs in)"
+    return f"The group {scope.group} (signs in)" if scope.group else scope.recipient

@@ -1,5 +1,6 @@
 """Sharing: making and revoking links, and writing the summary that may leave the team."""
 
+import re
 import secrets
 from collections.abc import Sequence
 from datetime import timedelta
@@ -7,6 +8,8 @@ from pathlib import Path
 
 from cohortwatch.access.actor import Actor, Role
 from cohortwatch.access.links import Scope, list_links, secret_hash
+from cohortwatch.access.provider import plain_address
+from cohortwatch.access.serving import last_serving
 from cohortwatch.access.summaries import freeze, review_summary, run_summary
 from cohortwatch.clinic.inputs import ReviewInputs
 from cohortwatch.errors import SpecError, listing
@@ -19,7 +22,7 @@ from cohortwatch.store.audit import record
 from cohortwatch.store.cached import run_of
 from cohortwatch.store.database import Store, now
 from cohortwatch.store.decisions import LONGEST_NAME
-from cohortwatch.store.links import add_link, mark_revoked
+from cohortwatch.store.links import add_link, mark_removed, mark_revoked
 from cohortwatch.store.runs import list_runs
 
 USUAL_DAYS = 30
@@ -31,10 +34,13 @@ def make_link(store: Store, actor: Actor, scope: Scope, days: float = USUAL_DAYS
     actor.require_team("make this link", scope.cohort)
     if not 0 < days <= MOST_DAYS:
         raise SpecError(f"A link lasts from 1 to {MOST_DAYS} days. Choose a number in that range.")
+    if scope.role != "viewer" and not scope.is_bound and last_serving(store).sign_on:
+        raise SpecError("This server has single sign-on, so a link that shows patients needs an address or a group.")
     id, secret = secrets.token_hex(4), secrets.token_urlsafe(32)
     with store.transaction():
         add_link(store, id, secret_hash(secret), scope.model_dump_json(), actor.name, now() + timedelta(days=days))
-        record(store, actor.did("shared", f"{scope.role} link {id} for {scope.recipient}", scope.cohort))
+        whom = scope.email or (f"the group {scope.group}" if scope.group else scope.recipient)
+        record(store, actor.did("shared", f"{scope.role} link {id} for {whom}", scope.cohort))
     return secret
 
 
@@ -45,6 +51,33 @@ def revoke_link(store: Store, actor: Actor, id: str) -> None:
     with store.transaction():
         mark_revoked(store, id)
         record(store, actor.did("revoked", f"link {id}", link.scope.cohort))
+
+
+def remove_person(store: Store, actor: Actor, email: str) -> list[str]:
+    """Revoke someone's invitations and keep them out of every group's, and say what was done."""
+    actor.require_team("remove a person")
+    email = _address(email)
+    with store.transaction():
+        active = [link for link in list_links(store) if link.state == "active"]
+        own = [link for link in active if link.scope.email == email]
+        for link in own:
+            revoke_link(store, actor, link.id)
+        mark_removed(store, email, True)
+        record(store, actor.did("removed a person", email))
+    said = [
+        f"Removed {email}. Invitations revoked: {len(own)}. No group lets them in, and their open pages have ended."
+    ]
+    if made := [link.id for link in active if link.made_by == email and link not in own]:
+        said.append(f"The links that they made are still active, so check them: {', '.join(made)}.")
+    return said
+
+
+def readmit_person(store: Store, actor: Actor, email: str) -> None:
+    """Let a removed person's groups count again. Their own invitations stay revoked."""
+    actor.require_team("undo a removal")
+    with store.transaction():
+        mark_removed(store, _address(email), False)
+        record(store, actor.did("undid a removal", _address(email)))
 
 
 def write_summary(store: Store, actor: Actor, cohort: str, summary: SharedSummary, out: Path) -> None:
@@ -69,8 +102,18 @@ def summary_to_share(inputs: ReviewInputs, run: str | None, threshold: int) -> S
     return run_summary(inputs.store, run_of(inputs.store, run), Disclosure(threshold))
 
 
-def team_scope(recipient: str) -> Scope:
-    return Scope(role="team", recipient=_name(recipient))
+def team_scope(recipient: str, cohort: str | None = None) -> Scope:
+    return Scope(role="team", recipient=_name(recipient), cohort=cohort)
+
+
+def bound(scope: Scope, email: str | None = None, group: str | None = None) -> Scope:
+    """The same scope for that person or group alone, or with neither for whoever bears the link."""
+    if email is not None and group is not None:
+        raise SpecError("A link is for an address or for a group. Give one of them.")
+    if group is not None and not group.strip():
+        raise SpecError("Name the group as the sign-on service does.")
+    address = None if email is None else _address(email)
+    return scope.model_copy(update={"email": address, "group": group and group.strip()})
 
 
 def outside_scope(
@@ -97,6 +140,12 @@ def outside_scope(
         sites=tuple(sites),
         patients=tuple(people.index[people["label"].isin(patients)]),
     )
+
+
+def _address(email: str) -> str:
+    if len(address := plain_address(email)) > LONGEST_NAME or not re.fullmatch(r"[^\s@<>,;]+@[^\s@<>,;]+", address):
+        raise SpecError(f"Give one email address of at most {LONGEST_NAME} characters, like name@example.org.")
+    return address
 
 
 def _name(recipient: str) -> str:

@@ -18,6 +18,7 @@ from typing import Any, Literal
 import psutil
 
 from cohortwatch.errors import CohortwatchError
+from cohortwatch.files import patiently
 from cohortwatch.parallel import Progress
 from cohortwatch.store.database import Store
 
@@ -65,7 +66,7 @@ def start(store: Store, job: str, work: Work, request: Any) -> None:
             replacement = threading.Timer(SPARE_DELAY, keep_spare, [prepare])
             replacement.daemon = True
             replacement.start()
-        (folder / "process.json").write_text(json.dumps([child.pid, child.create_time()]))
+        _write(folder / "process.json", [child.pid, child.create_time()])
 
 
 def keep_spare(prepare: Callable[[], None]) -> None:
@@ -83,7 +84,7 @@ def status(store: Store, job: str) -> Status | None:
         alive = _process(folder)
         if not (folder / "status.json").exists():
             return None
-        found = Status(**json.loads((folder / "status.json").read_text(encoding="utf-8")))
+        found = Status(**_read(folder / "status.json"))
     if found.state == "running" and not alive:
         return Status("failed", message="The job was stopped before it finished. Start it again.")
     return found
@@ -101,12 +102,12 @@ def listed_jobs(store: Store) -> dict[str, Listing]:
     for path in store.home.glob("jobs/*/listing.json"):
         # Someone else may dismiss it at this moment.
         with suppress(FileNotFoundError):
-            found.append((path.stat().st_mtime, json.loads(path.read_text(encoding="utf-8"))))
+            found.append((path.stat().st_mtime, _read(path)))
     return {job: Listing(**fields) for _, (job, fields) in sorted(found, key=lambda pair: pair[0])}
 
 
 def dismiss(store: Store, job: str) -> None:
-    (_folder(store, job) / "listing.json").unlink(missing_ok=True)
+    patiently((_folder(store, job) / "listing.json").unlink, missing_ok=True)
 
 
 def cancel(store: Store, job: str) -> None:
@@ -117,7 +118,7 @@ def discard_all(store: Store) -> None:
     """Stop every job, and remove their folders: a log or a last message may name a patient."""
     for folder in store.home.glob("jobs/*/"):
         _cancel(folder)
-        shutil.rmtree(folder)
+        patiently(shutil.rmtree, folder)
 
 
 def _cancel(folder: Path) -> None:
@@ -149,9 +150,13 @@ def _report(folder: Path, state: Status) -> None:
 
 def _write(path: Path, content: object) -> None:
     """Whole or not at all, since another process reads it."""
-    draft = path.with_suffix(f".{os.getpid()}")
+    draft = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
     draft.write_text(json.dumps(content), encoding="utf-8")
-    draft.replace(path)
+    patiently(draft.replace, path)
+
+
+def _read(path: Path) -> Any:
+    return json.loads(patiently(path.read_text, encoding="utf-8"))
 
 
 def _spawn() -> psutil.Popen:
@@ -172,7 +177,7 @@ def _folder(store: Store, job: str) -> Path:
 
 def _process(folder: Path) -> psutil.Process | None:
     with suppress(FileNotFoundError, psutil.Error):
-        pid, created = json.loads((folder / "process.json").read_text())
+        pid, created = _read(folder / "process.json")
         process = psutil.Process(pid)
         if process.create_time() == created and process.status() != psutil.STATUS_ZOMBIE:
             return process

@@ -8,7 +8,7 @@ import duckdb
 import pandas as pd
 
 from cohortwatch.errors import DataError
-from cohortwatch.files import write_whole
+from cohortwatch.files import patiently, write_whole
 from cohortwatch.store import erasure_list
 from cohortwatch.store.audit import AuditEntry, write_entry
 from cohortwatch.store.database import (
@@ -39,7 +39,7 @@ def backup(store: Store, target: Path) -> None:
     with store.locked():
         try:
             copy_database(store.path, draft)
-            draft.replace(target)
+            patiently(draft.replace, target)
         finally:
             discard(draft)
 
@@ -63,8 +63,8 @@ def restore(store: Store, source: Path | bytes, entry: AuditEntry) -> list[str]:
             _take_in(source, incoming, present, entry)
             copy_database(incoming, draft)
             _keep_replaced(store)
-            write_ahead_log(store.path).unlink(missing_ok=True)
-            draft.replace(store.path)
+            patiently(write_ahead_log(store.path).unlink, missing_ok=True)
+            patiently(draft.replace, store.path)
         finally:
             discard(incoming)
             discard(draft)
@@ -128,7 +128,7 @@ def _keep_replaced(store: Store) -> None:
     copy.chmod(0o600)
     if replaced.exists():
         written = datetime.fromtimestamp(replaced.stat().st_mtime)
-        replaced.rename(replaced.with_stem(f"{replaced.stem}-{written:%Y-%m-%d-%H%M%S-%f}"))
-    copy.replace(replaced)
+        patiently(replaced.rename, replaced.with_stem(f"{replaced.stem}-{written:%Y-%m-%d-%H%M%S-%f}"))
+    patiently(copy.replace, replaced)
     if write_ahead_log(store.path).exists():
         shutil.copy2(write_ahead_log(store.path), write_ahead_log(replaced))

@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from platformdirs import user_data_path
 
 from cohortwatch.errors import DataError
+from cohortwatch.files import patiently
 from cohortwatch.store import erasure_list
 from cohortwatch.store.faults import CannotWrite, explained
 from cohortwatch.store.migrations import format_of, latest_format, migrate
@@ -200,7 +201,7 @@ def rewritten(path: Path) -> Iterator[Connection]:
             yield con.begin()
             con.commit()
         copy_database(incoming, draft)
-        draft.replace(path)
+        patiently(draft.replace, path)
     finally:
         discard(incoming)
         discard(draft)
@@ -217,8 +218,8 @@ def tables_with(con: Connection, column: str) -> list[str]:
 
 def discard(path: Path) -> None:
     """Remove a database file and its write-ahead log."""
-    path.unlink(missing_ok=True)
-    write_ahead_log(path).unlink(missing_ok=True)
+    patiently(path.unlink, missing_ok=True)
+    patiently(write_ahead_log(path).unlink, missing_ok=True)
 
 
 def write_ahead_log(path: Path) -> Path:
@@ -246,7 +247,7 @@ def upgrade(path: Path) -> None:
             erasure_list.bring_in(con, path.parent)
             erasure_list.write_out(con, path.parent)
             con.execute("CHECKPOINT")
-        draft.replace(path)
+        patiently(draft.replace, path)
     except (CannotWrite, OSError) as error:
         if not found:
             raise

@@ -4,7 +4,9 @@ import secrets
 from datetime import datetime
 from typing import Any
 
+from cohortwatch.files import patiently, write_whole
 from cohortwatch.store.database import Store, insert_row, now
+from cohortwatch.store.settings import load_setting, save_setting
 
 _COLUMNS = "id, scope, made_by, made_at, expires_at, revoked_at"
 
@@ -26,11 +28,23 @@ def mark_revoked(store: Store, id: str) -> None:
     _mark_change(store)
 
 
+def removed_addresses(store: Store) -> list[str]:
+    return load_setting(store, "", "removed people", [])
+
+
+def mark_removed(store: Store, email: str, removed: bool) -> None:
+    """Among the server's own settings, so that a restore lets nobody back in."""
+    with store.transaction():
+        others = set(removed_addresses(store)) - {email}
+        save_setting(store, "", "removed people", sorted(others | {email} if removed else others))
+    _mark_change(store)
+
+
 def links_stamp(store: Store) -> str:
     """Changes whenever any process changes a link. Every request is checked, and this is cheaper than the store."""
     stamp = store.home / "links.stamp"
-    return stamp.read_text() if stamp.exists() else ""
+    return patiently(stamp.read_text) if stamp.exists() else ""
 
 
 def _mark_change(store: Store) -> None:
-    (store.home / "links.stamp").write_text(secrets.token_hex(8))
+    write_whole({store.home / "links.stamp": secrets.token_hex(8).encode()})
