@@ -20,18 +20,20 @@ from cohortwatch.access.listing import audit_table
 from cohortwatch.access.serving import last_serving
 from cohortwatch.access.summaries import frozen_summary
 from cohortwatch.actions import loading
-from cohortwatch.actions.studies import results_of
+from cohortwatch.actions.studies import from_own_model, results_of
 from cohortwatch.actions.upkeep import erase, restore_backup
 from cohortwatch.clinic.inputs import review_inputs
 from cohortwatch.clinic.review import review_of
 from cohortwatch.errors import DataError
 from cohortwatch.models import fit_file
+from cohortwatch.present.studies import result_sections
 from cohortwatch.store.accounts import load_account
 from cohortwatch.store.approvals import approval_history
 from cohortwatch.store.cached import fitted_cohort, records_of, run_of
 from cohortwatch.store.database import Store, opened
 from cohortwatch.store.decisions import load_decisions
 from cohortwatch.store.erasure import REPLACED
+from cohortwatch.store.frames import save_frames
 from cohortwatch.store.migrations import MIGRATIONS, format_of, latest_format
 from cohortwatch.store.migrations.stored_json import rewrite_json
 from cohortwatch.store.runs import list_runs
@@ -154,6 +156,32 @@ def test_links_the_audit_log_and_settings_are_whole(upgraded, printed):
 def test_a_studys_results_are_still_shown(upgraded, printed):
     results = results_of(upgraded, settings_of("binary", **printed["study"]["settings"]))
     assert_holds(results.table, printed["study"]["results"])
+
+
+@pytest.mark.parametrize(
+    ("name", "preset", "key"),
+    [
+        ("screening", "paper", "2b0068314b6b7242"),
+        ("policies", "paper", "0db7ae91852399fe"),
+        ("policies", "imperfect", "fc1ca349a110fd00"),
+    ],
+)
+def test_a_study_is_found_under_the_key_that_the_release_gave_it(store, name, preset, key):
+    save_frames(store, f"studies/{key}", {"results": pd.DataFrame({"replication": [1], "failure": ""})})
+    results = results_of(store, settings_of(name, preset))
+    assert (results.done, results.version) == (1, "0.1.0")
+
+
+def test_a_study_of_a_stored_model_opens_with_the_horizon_that_it_had(old_home, printed):
+    store, run = Store(old_home), printed["runs"]["biopsy"]["id"]
+    assert from_own_model(store, local_actor(), run)["horizon"] == 2
+    people = {"policy": ["Personalised", "PRIAS protocol"], "man": 0, "progresses": True, "biopsies": [2, 3]}
+    table = pd.DataFrame(people).assign(delay=0.5, missed=False, trade_off=6.6, failure="", replication=1)
+    save_frames(store, "studies/5c8d4dd58ed74d04", {"results": table})
+    study = settings_of("policies", **from_own_model(store, local_actor(), run))
+    results = results_of(store, study)
+    assert (study.horizon, results.done, results.version) == (3.25, 1, "0.1.0")
+    assert result_sections(study, results.table)[0].figures[0].value.startswith("2.00")
 
 
 def test_the_same_files_make_no_second_snapshot_and_the_erased_stay_out(old_home, released, printed):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from math import floor
 from time import monotonic
 from typing import Any
@@ -21,9 +22,10 @@ from cohortwatch.parallel import Progress, cluster, quiet
 from cohortwatch.present.model_names import run_titles
 from cohortwatch.schedules.applying import compared_with
 from cohortwatch.schedules.cohort import usual_planning
+from cohortwatch.schedules.protocols import STAND_IN, SurveillanceProtocol
 from cohortwatch.store.cached import fitted_cohort, run_of
 from cohortwatch.store.database import Store
-from cohortwatch.store.frames import load_frames, save_frames
+from cohortwatch.store.frames import load_frames, owners_under, save_frames
 from cohortwatch.store.runs import list_runs
 from cohortwatch.store.settings import protocol_of
 from cohortwatch.store.snapshots import find_snapshot, list_snapshots
@@ -124,17 +126,35 @@ def from_own_model(store: Store, actor: Actor, run_id: str) -> dict[str, Any]:
         raise SpecError(f"'{run_id}' is no stored joint model of an event found by biopsy. {remedy}")
     run = run_of(store, run_id)
     cohort, snapshot = fitted_cohort(store, run), find_snapshot(store, str(run.analysis.cohort.snapshot))
-    protocol = compared_with(protocol_of(store, snapshot.cohort, cohort.about.time_unit), cohort, run.fit)
-    protocol = protocol.in_unit(cohort.about.time_unit)
-    years = usual_planning(run.fit, cohort, protocol).horizon / per_year(cohort.about.time_unit)
-    return {
+    unit = cohort.about.time_unit
+    own = protocol_of(store, snapshot.cohort, unit)
+    sizes = {"replications": OWN_REPLICATIONS, "training_men": min(max(len(cohort), 100), 20_000), "exact_times": False}
+    earlier = (own if own and own.has_biopsies else STAND_IN).in_unit(unit)
+    if studied := _as_studied_before(store, run_id, earlier, sizes):
+        return studied
+    protocol = compared_with(own, cohort, run.fit).in_unit(unit)
+    years = usual_planning(run.fit, cohort, protocol).horizon / per_year(unit)
+    return sizes | {
         "model": OwnModel(run=run_id, protocol=protocol),
-        "replications": OWN_REPLICATIONS,
         "horizon": min(max(floor(round(4 * years, 6)) / 4, 2), 15),
-        "training_men": min(max(len(cohort), 100), 20_000),
-        "exact_times": False,
         "sensitivity": round(run.fit.summary.sensitivity, 2),
     }
+
+
+def _as_studied_before(
+    store: Store, run_id: str, protocol: SurveillanceProtocol, sizes: dict[str, Any]
+) -> dict[str, Any] | None:
+    """The settings under which an earlier release studied this run, if it did.
+
+    Results are found only by their settings, and that release chose the horizon, in quarter years, by another rule.
+    """
+    saved, model = owners_under(store, "studies/"), OwnModel(run=run_id, protocol=protocol)
+    for version, quarters in product(EARLIER_RELEASES, range(4 * 2, 4 * 15 + 1)):
+        settings = sizes | {"model": model, "horizon": quarters / 4}
+        study = settings_of("policies", **settings)
+        if _owner(study, study.cells[0], version) in saved:
+            return settings
+    return None
 
 
 def _owner(study: Study, cell: Any, version: str = __version__) -> str:

@@ -27,6 +27,10 @@ def load_frames(store: Store, owner: str) -> dict[str, pd.DataFrame]:
     return {name: _unpack(data) for name, data in store.rows("SELECT name, parquet FROM frames WHERE owner = ?", owner)}
 
 
+def owners_under(store: Store, prefix: str) -> set[str]:
+    return {owner for (owner,) in store.rows("SELECT owner FROM frames WHERE starts_with(owner, ?)", prefix)}
+
+
 def forget_in_frames(con: Connection, person_key: str) -> None:
     for owner, name in con.execute("SELECT owner, name FROM frames WHERE has_people").fetchall():
         frame = _read(con, owner, name)
