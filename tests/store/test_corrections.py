@@ -85,7 +85,8 @@ def test_withdrawing_takes_the_mapping_along_and_leaves_decisions_and_reviews(cl
     assert (clinic.current.id, loading.saved_mapping(store, "clinic").mapping.site) == (november, "site")
     assert review_of(latest(clinic)).decisions["id"].tolist() == [patient]
     assert review_of(latest(clinic, wrong)).totals == totals
-    assert "have been withdrawn" in open_page(store, "review", cohort="clinic", snapshot=wrong).warning[0].value
+    said = open_page(store, "review", cohort="clinic", snapshot=wrong).warning[0].value
+    assert "withdrawn" in said and "Do not act on this page" in said
     with pytest.raises(DataError, match="were withdrawn"):
         clinic.load(tables(DECEMBER), DECEMBER, WRONG_SITE)
     clinic.cohort.reinstate(wrong)
