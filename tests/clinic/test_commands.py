@@ -29,7 +29,7 @@ def test_one_command_imports_reviews_closes_and_reports_and_can_be_repeated(stor
     second, out = write_extract(simulated.records, tmp_path / "second"), tmp_path / "reports"
     monthly = ("review", "Our clinic", second, "--cutoff", design.cutoff, "--out", out, "--close", "Registry")
     run(*monthly)
-    assert "loaded before" in run(*monthly)
+    assert "has these data already" in run(*monthly)
     assert sorted(path.suffix for path in out.iterdir()) == [".html", ".pdf", ".xlsx"]
     review = review_of(review_inputs(store, "our-clinic"))
     assert review.closed.closed_by == "Registry"

@@ -88,7 +88,8 @@ def test_a_run_leaves_no_table_of_the_run_before_and_none_of_the_users_own_files
         CliRunner().invoke(
             cohortwatch, ["run", str(tmp_path / "a.toml"), "--out", str(tmp_path)], catch_exceptions=False
         )
-    assert {path.stem for path in tmp_path.glob("*.csv")} == {"own", "estimates", "risks", "metrics", "queries"}
+    of_any_fit = {"estimates", "summary", "covariance", "follow_up", "risks", "metrics", "queries"}
+    assert {path.stem for path in tmp_path.glob("*.csv")} == {"own", *of_any_fit}
 
 
 def test_a_second_restore_keeps_later_data_and_this_servers_address(clinic, tmp_path):

@@ -107,7 +107,8 @@ def test_tukey_groups_overlap():
 @pytest.mark.parametrize(("name", "preset"), [(name, one) for name, kind in STUDIES.items() for one in kind.presets])
 def test_every_preset_shows_its_design_before_any_run(name, preset):
     study = settings_of(name, preset)
-    assert bool(design_section(study).warnings) == bool(result_sections(study, NOTHING)) == (preset != "imperfect")
+    published = preset not in ("imperfect", "mri")
+    assert bool(design_section(study).warnings) == bool(result_sections(study, NOTHING)) == published
 
 
 def test_published_figures_stand_only_beside_the_published_design():

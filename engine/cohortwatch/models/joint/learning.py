@@ -65,9 +65,8 @@ def learn_structure(spec: JointSpec, cohort: Cohort, earlier: Structure | None =
 def _check_variances(design: MarkerDesign, history: History) -> None:
     """Otherwise the priors alone would divide the spread between people's trends and measurement error."""
     values = values_of(design.marker, history)
-    if design.distribution.continuous and not variances_identified(
-        design.matrices(history, values.row, values.time)[1], values.row
-    ):
+    z = design.matrices(history, values.row, values.time)[1]
+    if design.distribution.continuous and z.size and not variances_identified(z, values.row):
         with in_plain_words([design]):
             raise Unidentified("random", 0)
 
