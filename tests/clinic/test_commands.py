@@ -42,7 +42,7 @@ def test_one_command_imports_reviews_closes_and_reports_and_can_be_repeated(stor
         ["other"],
         ["our-clinic", "--question", "x"],
         ["our-clinic", "--snapshot", "x"],
-        ["our-clinic", "--patient", "1"],
+        ["our-clinic", "--patient", "9999"],
     ):
         with pytest.raises(SpecError):
             run("report", *wrong, "--out", out)
