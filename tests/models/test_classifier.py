@@ -153,7 +153,7 @@ def test_a_singular_fit_says_so(cohort):
 
 def test_one_visit_each_is_discriminant_analysis(cohort):
     first = replace(cohort, measurements=cohort.measurements.query("time == 0 and marker == 'bmi'"))
-    with pytest.raises(FitError, match="with one value of it a person.*bmi_at_entry"):
+    with pytest.raises(FitError, match=r"with one value of it a person.*bmi_at_entry"):
         fit_model(spec_of([{"name": "bmi", "fixed": "group", "random": "1"}]), first)
     fit = fit_model(spec_of([{"name": "bmi", "fixed": "group", "random": "0"}]), first)
     values = first.measurements.set_index("id")["value"]
