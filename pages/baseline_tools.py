@@ -23,9 +23,8 @@ from cohortwatch.store.runs import RunEntry, has_run
 from cohortwatch.validation.planning import default_plan
 from cohortwatch.validation.result import Run
 from cohortwatch.validation.sample import LandmarkWindow, windows_of
-from pages.widgets import address, sections
+from pages.widgets import address, sections, typed
 from pages.widgets.jobs import start_fitting, watch_fitting
-from pages.widgets.text import plain
 from pages.widgets.view import View, offer_cohort
 
 TOOLS = {"families": "Compare families", "studies": "Several studies", "lda": "Cox against discriminant analysis"}
@@ -99,22 +98,20 @@ def _classifier_form(view: View) -> Analysis | None:
     names = st.multiselect("Predictors", list(cohort.covariates), format_func=about.name, key=f"{key}.names")
     terms = {name: quoted(name) for name in names}
     numbers = [name for name in names if about.variable(name).is_quantity]
-    columns = st.columns(3)
+    columns, boxes = st.columns(3), typed.NumberBoxes(key)
     for position, name in enumerate(numbers):
-        label, hint = plain(f"Split {about.axis(name)} at"), "State it beforehand. Blank keeps the number as it is."
-        cut = columns[position % 3].number_input(
-            label, value=None, step=1.0, format="%g", key=f"{key}.cut.{name}", help=hint
-        )
+        label, hint = f"Split {about.axis(name)} at", "State it beforehand. Blank keeps the number as it is."
+        cut = boxes.ask(columns[position % 3], label, f"cut.{name}", help=hint)
         terms[name] = terms[name] if cut is None else f"I({terms[name]} >= {cut:.12g})"
     left, middle, right = st.columns(3, vertical_alignment="bottom")
     usual = default_plan(CoxSpec(), cohort).horizons[0]
-    horizon = left.number_input(
-        f"Horizon ({about.time_unit})", 0.0, value=usual, step=1.0, format="%g", key=f"{key}.horizon"
-    )
+    horizon = boxes.ask(left, f"Horizon ({about.time_unit})", "horizon", usual, typed.typed_positive)
     method = middle.selectbox(
         "Validation", ["k-fold", "split"], format_func=METHOD_TITLES.__getitem__, key=f"{key}.method"
     )
     selects = right.checkbox("Select predictors inside the folds", True, key=f"{key}.selects")
+    if boxes.refused:
+        return None
     if not (names and horizon):
         st.caption("Choose the predictors and a horizon.")
         return None

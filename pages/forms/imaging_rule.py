@@ -8,12 +8,13 @@ from cohortwatch.cohort.records import Records
 from cohortwatch.errors import SpecError
 from cohortwatch.presets.mri import LOWEST_POSITIVE
 from cohortwatch.schedules.protocols import ImagingRule, SurveillanceProtocol, Timetable
+from pages.widgets.typed import NumberBoxes, typed_positive, written
 
 
-def imaging_editor(start: SurveillanceProtocol, records: Records, key: str) -> dict[str, Any] | None:
+def imaging_editor(start: SurveillanceProtocol, records: Records, numbers: NumberBoxes) -> dict[str, Any] | None:
     """The keys of an ImagingRule, with the times as typed; None for no scans. `start` has the cohort's own names."""
     rule = start.imaging or ImagingRule(marker="?", scans=Timetable(), suspicious=LOWEST_POSITIVE)
-    current, unit = rule.marker if start.imaging else None, start.time_unit
+    current, unit, key = rule.marker if start.imaging else None, start.time_unit, numbers.key
     options = list(dict.fromkeys([None, *sorted(records.measurements["marker"].unique()), current]))
     which, at, every, score = st.columns(4)
     marker = which.selectbox(
@@ -24,15 +25,14 @@ def imaging_editor(start: SurveillanceProtocol, records: Records, key: str) -> d
         placeholder="No MRI",
         key=f"{key}.scan",
     )
-    listed = ", ".join(f"{time:.10g}" for time in rule.scans.times)
-    times = at.text_input(f"MRI at ({unit} since entry)", listed, key=f"{key}.scan.at")
-    repeat = every.number_input(f"Then an MRI every ({unit})", value=rule.scans.then_every, key=f"{key}.scan.every")
-    suspicious = score.number_input(
+    times = at.text_input(f"MRI at ({unit} since entry)", written(rule.scans.times), key=f"{key}.scan.at")
+    repeat = numbers.ask(every, f"Then an MRI every ({unit})", "scan.every", rule.scans.then_every, typed_positive)
+    suspicious = numbers.ask(
+        score,
         "Suspicious from a score of",
-        value=float(rule.suspicious),
-        step=1.0,
-        format="%g",
-        key=f"{key}.scan.score",
+        "scan.score",
+        rule.suspicious,
+        required=marker is not None,
         help="For a yes/no result, yes is suspicious whatever stands here.",
     )
     triggers = st.checkbox("A suspicious MRI calls for a biopsy", rule.triggers_biopsy, key=f"{key}.scan.triggers")
@@ -40,7 +40,7 @@ def imaging_editor(start: SurveillanceProtocol, records: Records, key: str) -> d
         return None
     return {
         "marker": marker,
-        "scans": {"times": times.replace(",", " ").split(), "then_every": repeat},
+        "scans": {"times": times, "then_every": repeat},
         "suspicious": 1 if records.about.variable(marker).is_yes_no else suspicious,
         "triggers_biopsy": triggers,
     }

@@ -33,7 +33,7 @@ from cohortwatch.store.snapshots import every_snapshot
 from cohortwatch.words import day
 from pages.forms.mapping import columns_form, files_form, reader_form
 from pages.forms.question import question_form
-from pages.widgets import address, sections
+from pages.widgets import address, sections, typed
 from pages.widgets.text import plain
 from pages.widgets.view import Visitor
 
@@ -195,8 +195,8 @@ class _Load:
                     return None
                 mapping = mapping.model_copy(update={"decimal": mark})
             except UnknownUnit as new:
-                label = plain(f"{new.question} How many {new.wanted} is 1 {new.unit}?")
-                factor = st.number_input(label, 0.0, value=None, format="%g", key=f"{self.key}.{new.name}.{new.unit}")
+                label = f"{new.question} How many {new.wanted} is 1 {new.unit}?"
+                factor = typed.box(label, typed.typed_positive, f"{self.key}.{new.name}.{new.unit}")
                 if not factor:
                     return None
                 mapping = new.settled(mapping, factor)

@@ -14,6 +14,7 @@ from cohortwatch.importing.formats import STATISTICAL, WORKBOOKS, extension
 from cohortwatch.importing.proposal import named_visits
 from cohortwatch.importing.sheets import Sheet, key_of
 from pages.widgets.text import plain
+from pages.widgets.typed import NumberBoxes
 
 Keys = dict[str, Any]
 _SCALES = {None: "As written", "gleason": "Gleason score", "grade group": "Grade group (ISUP)"}
@@ -183,11 +184,12 @@ def _visits(box: Any, visits: list[str], biopsies: list[str], start: Keys, key: 
 
 def _visit_times(named: list[str], given: dict[str, float], unit: str, key: str) -> dict[str, float]:
     st.markdown(f"**These visits have names, not dates. How many {unit} after entry is each?**")
-    columns = st.columns(4)
+    columns, numbers = st.columns(4), NumberBoxes(key)
     times = {
-        name: columns[at % 4].number_input(plain(name), value=given.get(name), format="%g", key=f"{key}.at.{name}")
+        name: numbers.ask(columns[at % 4], name, f"at.{name}", given.get(name))
         for at, name in enumerate(dict.fromkeys([*given, *named]))
     }
+    numbers.check()
     return {name: time for name, time in times.items() if time is not None}
 
 

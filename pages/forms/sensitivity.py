@@ -1,12 +1,15 @@
 """How often a biopsy finds the event, as part of a question."""
 
+from functools import partial
 from typing import Any
 
 import streamlit as st
 
 from cohortwatch.cohort.observation import LEAST_SENSITIVITY, PERFECT, WIDEST_PRIOR, Sensitivity
 from cohortwatch.cohort.question import Question
+from cohortwatch.errors import DataError
 from cohortwatch.presets.gleason import SENSITIVITY
+from pages.widgets.typed import NumberBoxes, typed_exact
 
 ALWAYS, PROSTATE, OTHER = "Always", "About 3 times in 4, as in prostate surveillance", "Another share"
 _USUAL = Sensitivity(**SENSITIVITY)
@@ -35,17 +38,17 @@ def sensitivity_form(start: Question, graded: bool, key: str) -> dict[str, Any] 
 
 def _typed(before: Sensitivity | None, key: str) -> Any:
     left, right, _ = st.columns([1, 1, 2])
-    mean = left.number_input(
-        "Found, in %", 100 * LEAST_SENSITIVITY, 100.0, 100 * before.mean if before else None, 5.0, "%g", f"{key}.found"
+    numbers = NumberBoxes(key)
+    read_mean, read_sd = partial(_percentage, 100 * LEAST_SENSITIVITY, 100), partial(_percentage, 0, 100 * WIDEST_PRIOR)
+    mean = numbers.ask(left, "Found, in %", "found", 100 * before.mean if before else None, read_mean)
+    hint = "One standard deviation. With 0 the share is taken as known."
+    sd = numbers.ask(right, "Give or take, in %", "found.sd", 100 * before.sd if before else 0, read_sd, help=hint)
+    return (
+        None if mean is None or numbers.refused else {"mean": round(mean / 100, 10), "sd": round((sd or 0) / 100, 10)}
     )
-    sd = right.number_input(
-        "Give or take, in %",
-        0.0,
-        100 * WIDEST_PRIOR,
-        100 * before.sd if before else 0.0,
-        1.0,
-        "%g",
-        f"{key}.found.sd",
-        help="One standard deviation. With 0 the share is taken as known.",
-    )
-    return None if mean is None else {"mean": round(mean / 100, 10), "sd": round(sd / 100, 10)}
+
+
+def _percentage(least: float, most: float, text: str) -> float:
+    if not least <= (percentage := typed_exact(text, "%")) <= most:
+        raise DataError(f"This must be from {least:g} to {most:g}%.")
+    return percentage

@@ -60,7 +60,7 @@ def another_time(view: View, run: Run) -> LandmarkWindow | None:
     if target.by_class:
         return None if as_of is None else LandmarkWindow(as_of, (target.horizon or np.nan) - as_of)
     with second:
-        horizon = _time_in_address(f"Looking ahead ({unit})", "ahead", typed.typed_duration)
+        horizon = _time_in_address(f"Looking ahead ({unit})", "ahead", typed.typed_positive)
     return None if as_of is None or horizon is None else LandmarkWindow(as_of, horizon)
 
 

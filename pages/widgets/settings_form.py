@@ -13,6 +13,7 @@ from cohortwatch.base import Frozen
 from cohortwatch.errors import SpecError, listing
 from cohortwatch.words import setting_words
 from pages.widgets.text import control_name, message, plain
+from pages.widgets.typed import NumberBoxes
 
 
 def settings_form(
@@ -79,9 +80,13 @@ def _control(name: str, field: FieldInfo, value: Any, key: str) -> Any:
         return st.multiselect(label, get_args(item), value, **common)
     if kind is bool:
         return st.checkbox(label, value, **common)
-    if kind in (int, float):
-        number = None if value is None else kind(value)
-        return st.number_input(label, value=number, step=kind(1), format="%d" if kind is int else "%g", **common)
+    if kind is int:
+        return st.number_input(label, value=None if value is None else int(value), step=1, **common)
+    if kind is float:
+        numbers = NumberBoxes(key)
+        number = numbers.ask(st.container(), _label(name, field), "typed", value, help=common["help"])
+        numbers.check()
+        return number
     if kind is str:
         return st.text_input(label, value or "", **common) or (None if optional else "")
     text = st.text_input(

@@ -52,7 +52,7 @@ def test_a_clinician_sees_and_decides_for_their_own_patients_only(store, open_pa
     page = open_page(store, "review", scope, decide=key_of(store, "A00"), part="settings")
     assert [list(table.value["Patient"]) for table in page.dataframe] == [["B00"]]
     assert "Under surveillance" not in {figure.label for figure in page.metric}
-    assert not page.tabs and not page.number_input
+    assert not page.tabs and "Save the rules" not in {button.label for button in page.button}
     assert [heading.value for heading in page.subheader] == ["Patient B00"]
     one(page.selectbox, "Decision for B00").select("Book a biopsy")
     one(page.button, "Record decision").click().run()
@@ -98,6 +98,23 @@ def test_rules_and_protocol_are_edited_and_bad_values_change_nothing(store, open
     one(page.selectbox, "Start from").select("prias").run()
     one(page.button, "Save the protocol").click().run()
     assert latest(store).protocol.name == "PRIAS" and latest(store).protocol.markers == {"psa"}
+
+
+def test_a_protocol_reads_a_decimal_comma_and_is_not_saved_with_a_box_that_is_refused(store, open_page):
+    load(store, overdue())
+    page = open_page(store, "review", part="settings")
+
+    def save(times, every):
+        one(page.text_input, "Biopsies at (years since entry)").input(times)
+        one(page.text_input, "Then every (years)").input(every)
+        one(page.button, "Save the protocol").click().run()
+        biopsies = latest(store).protocol.biopsies
+        assert (biopsies.times, biopsies.then_every) == ((0.5, 2), 1.5)
+        return " ".join(error.value for error in page.error)
+
+    assert not save("0.5; 2", "1,5")
+    assert "could be a decimal mark" in save("0,5, 3", "1")
+    assert "Nothing was saved" in save("1", "two")
 
 
 def test_a_model_is_approved_after_its_changed_flags_are_shown(store, open_page, monkeypatch):

@@ -81,7 +81,7 @@ def test_cox_against_discriminant_analysis_from_an_empty_page(store, open_page, 
     assert "Models page" in words(open_page(store, "calculator").info)
     page = open_page(store, "baseline_tools", tool="lda")
     page.multiselect[0].set_value(["age", "node4"]).run()
-    page.number_input[0].set_value(65.0)
+    page.text_input(key="classifiers.colon.cut.age").set_value("65,0")
     page.selectbox(key="classifiers.colon.method").set_value("split")
     press(page, "Compare")
     page.run()

@@ -61,10 +61,10 @@ def test_the_sensitivity_is_asked_with_no_answer_preselected_unless_results_are_
     assert page.session_state["question"].biopsy_sensitivity == Sensitivity(mean=1)
     page.radio("q.sensitivity").set_value(sensitivity.OTHER).run()
     assert page.session_state["question"] is None
-    page.number_input("q.found").set_value(98.0)
-    page.number_input("q.found.sd").set_value(7.0).run()
+    page.text_input("q.found").set_value("98")
+    page.text_input("q.found.sd").set_value("7,0").run()
     assert page.session_state["question"] is None and "lower it" in page.error[0].value
-    page.number_input("q.found").set_value(57.0).run()
+    page.text_input("q.found").set_value("57%").run()
     question = page.session_state["question"]
     assert question.biopsy_sensitivity == Sensitivity(mean=0.57, sd=0.07)
     assert form(biopsied("negative", "positive"), question).session_state["question"] == question

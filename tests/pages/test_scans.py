@@ -65,10 +65,10 @@ def test_the_protocol_form_keeps_the_mri_rule_and_refuses_a_score_off_the_scale(
     page = open_page(store, "review", part="settings")
 
     def save(score):
-        next(one for one in page.number_input if one.label.startswith("Suspicious")).set_value(score)
+        next(one for one in page.text_input if one.label.startswith("Suspicious")).set_value(score)
         next(one for one in page.button if one.label == "Save the protocol").click().run()
 
-    save(9.0)
+    save("9")
     assert "cannot be suspicious from 9" in page.error[0].value
-    save(4.0)
+    save("4")
     assert not page.error and protocol_of(store, "c", "years") == PRIAS_WITH_MRI
