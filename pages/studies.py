@@ -62,11 +62,12 @@ def _choose(visitor: Visitor) -> Study:
     with second:
         design = address.choose("Design", "design", designs, resets=("settings",))
     if design in models:
-        return _edited(name, design, settings_of(name, **from_own_model(visitor.store, visitor.actor, design)))
-    return _edited(name, design, settings_of(name, design))
+        own = from_own_model(visitor.store, visitor.actor, design)
+        return _edited(visitor, name, design, settings_of(name, **own))
+    return _edited(visitor, name, design, settings_of(name, design))
 
 
-def _edited(name: str, design: str, preset: Study) -> Study:
+def _edited(visitor: Visitor, name: str, design: str, preset: Study) -> Study:
     """The address holds what differs from the preset."""
     own = {key: value for key, value in preset if key == "model"}
     try:
@@ -76,13 +77,15 @@ def _edited(name: str, design: str, preset: Study) -> Study:
         start = preset
     with st.expander("Sizes, parameters and where to run", icon=":material/tune:"):
         values = settings_form(type(preset), dict(start), f"study.{name}.{design}", skip=["model"], abreast=4)
-        st.text_input(
-            "Dask scheduler",
-            key="scheduler",
-            placeholder="Empty to run on this machine, or tcp://HOST:PORT",
-            help="A study from a stored model sends the cluster that model and its cohort's values at entry, "
-            "without ids.",
-        )
+        # A cluster's answers are unpickled here, so whoever names one can reach the whole store.
+        if visitor.actor.runs_the_store:
+            st.text_input(
+                "Dask scheduler",
+                key="scheduler",
+                placeholder="Empty to run on this machine, or tcp://HOST:PORT",
+                help="A study from a stored model sends the cluster that model and its cohort's values at entry, "
+                "without ids.",
+            )
     study = settings_of(name, **(values | own))
     if study != start:
         changes = {key: value for key, value in study if value != getattr(preset, key)}
@@ -103,7 +106,8 @@ def _run(visitor: Visitor, study: Study, results: Results, found: list[Section])
         if running:
             st.button("Show the results so far")
         elif unfinished and st.button("Resume" if stopped else "Run the study", type="primary"):
-            start_study(visitor.store, study, st.session_state["scheduler"].strip())
+            scheduler = st.session_state["scheduler"].strip() if visitor.actor.runs_the_store else ""
+            start_study(visitor.store, study, scheduler)
             name = name_of(study)
             jobs.announce(visitor, fingerprint(study), STUDIES[name].title, study=name)
             st.rerun()

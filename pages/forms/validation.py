@@ -8,7 +8,6 @@ from cohortwatch.analysis.plan import METHOD_TITLES, Plan
 from cohortwatch.base import checked
 from cohortwatch.cohort.groups import groupings
 from cohortwatch.store.settings import load_questions
-from cohortwatch.store.snapshots import list_snapshots
 from cohortwatch.validation.result import Run
 from cohortwatch.words import day
 from pages.widgets.jobs import start_fitting, watch_fitting
@@ -57,7 +56,7 @@ def _settings(view: View, method: str) -> dict[str, Any] | None:
 
 def _other_cohorts(view: View) -> dict[str, dict[str, Any]]:
     """By title, the `[validate.cohort]` table of each other cohort's latest snapshot and matching question."""
-    latest = {one.cohort: one for one in list_snapshots(view.store) if one.cohort != view.snapshot.cohort}
+    latest = {one.cohort: one for one in view.snapshots() if one.cohort != view.snapshot.cohort}
     return {
         f"{one.about.title}: {question.title or name} (loaded {day(one.loaded_at)})": (
             question.model_dump(mode="json") | {"snapshot": one.id}

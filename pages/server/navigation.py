@@ -179,7 +179,7 @@ def _heading(page: Page, visitor: Visitor) -> Visitor | None:
         st.badge("Simulated data: no real patients", icon=":material/science:", color="orange")
     if question.caveat:
         st.caption(f":material/info: {plain(question.caveat)}")
-    return View(visitor.store, visitor.actor, snapshot, name, question)
+    return View(visitor.store, visitor.actor, snapshot, name, question, page.group == "Clinic")
 
 
 def _choose(page: Page, visitor: Visitor, snapshots: list[Snapshot], menus: list) -> tuple[Snapshot, str]:

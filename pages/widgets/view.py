@@ -22,7 +22,7 @@ from cohortwatch.store.audit import record
 from cohortwatch.store.cached import cohort_of, records_of, run_of
 from cohortwatch.store.database import Store
 from cohortwatch.store.runs import RunEntry, list_runs
-from cohortwatch.store.snapshots import Snapshot, list_snapshots
+from cohortwatch.store.snapshots import Snapshot, every_snapshot, list_snapshots
 from cohortwatch.validation.result import Run
 from cohortwatch.words import file_stem
 from pages.widgets import address
@@ -68,9 +68,12 @@ class Visitor:
 
 @dataclass(frozen=True)
 class View(Visitor):
+    """in_clinic: the page uses a model's fit, and shows nothing of the cohort that it was validated on."""
+
     snapshot: Snapshot
     question_name: str
     question: Question
+    in_clinic: bool = False
 
     @cached_property
     def records(self) -> Records:
@@ -84,7 +87,15 @@ class View(Visitor):
     def runs(self) -> list[RunEntry]:
         """The runs that answer this question, on any snapshot, oldest first."""
         entries = list_runs(self.store, self.snapshot.cohort)
-        return [entry for entry in entries if entry.analysis.cohort.question.asks_the_same(self.question)]
+        own = (entry for entry in entries if entry.analysis.cohort.question.asks_the_same(self.question))
+        return list(filter(self._may_open, own))
+
+    def _may_open(self, entry: RunEntry) -> bool:
+        """A run that was validated on another cohort holds that cohort's predictions and outcomes."""
+        external = entry.analysis.external
+        if external is None or self.actor.runs_the_store or (self.in_clinic and entry.id == self.approved):
+            return True
+        return any(one.id == external.snapshot and self.actor.reaches(one.cohort) for one in every_snapshot(self.store))
 
     @cached_property
     def inputs(self) -> ReviewInputs:
