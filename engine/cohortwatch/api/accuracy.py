@@ -11,12 +11,13 @@ import pandas as pd
 
 from cohortwatch.api.altair_charts import self_contained
 from cohortwatch.api.settings import numbers
-from cohortwatch.cohort.groups import groups_of
+from cohortwatch.cohort.groups import groups_of, is_split_in_thirds
 from cohortwatch.errors import SpecError, listing
 from cohortwatch.present.accuracy import charts
 from cohortwatch.present.accuracy.summary import default_window, stacked, window_title
 from cohortwatch.validation import metrics as measures
 from cohortwatch.validation.comparing import Comparison
+from cohortwatch.validation.folds import MOST_SITES
 from cohortwatch.validation.sample import LandmarkWindow
 from cohortwatch.validation.sites import site_tables
 
@@ -73,7 +74,12 @@ class Accuracy:
 
     def pooled(self, by: str = "site", as_of: float | None = None, horizon: float | None = None) -> pd.DataFrame:
         """The groups' metrics in a random-effects meta-analysis, with their heterogeneity."""
-        groups = groups_of(self._compared.cohort, by)
+        if is_split_in_thirds(self._compared.cohort, by):
+            raise SpecError(
+                f"'{by}' is a quantity, and its thirds are no sample of centres to pool. If its numbers stand for "
+                f'centres, load the cohort with site="{by}" and call pooled().'
+            )
+        groups = groups_of(self._compared.cohort, by, MOST_SITES)
 
         def table(window: LandmarkWindow) -> pd.DataFrame:
             samples = self._compared.risk_samples(window).items()

@@ -11,7 +11,7 @@ from cohortwatch.access.actor import local_actor
 from cohortwatch.actions.analysis_files import open_cohort, read_named
 from cohortwatch.actions.reading import read_cohort
 from cohortwatch.analysis.file import CohortSpec
-from cohortwatch.api.frames import as_frame, category_levels, sheet_of
+from cohortwatch.api.frames import as_frame, category_levels, ranks_of_words, sheet_of
 from cohortwatch.api.settings import listed, numbers, plain, require_cohort, settings_for
 from cohortwatch.base import checked
 from cohortwatch.clinic.inputs import review_inputs
@@ -82,7 +82,7 @@ def load(keep_id_type: bool = False, **settings: Any) -> LoadedCohort:
     spec = checked(CohortSpec, settings_for(CohortSpec, settings) | files, "The cohort")
     if spec.snapshot:
         return LoadedCohort.of(*open_cohort(spec, Path.cwd()))
-    spec = _with_levels(spec, frames)
+    spec = _with_ranks(_with_levels(spec, frames), frames)
     sheets = [sheet_of(name, frame, spec.elapsed_unit or spec.time_unit) for name, frame in frames.items()]
     is_new = not spec.outcome and not (spec.biopsies and spec.biopsy_events)
     reading = read_named(spec, Path.cwd(), question=None if is_new else spec.question, sheets=sheets)
@@ -186,6 +186,20 @@ def _with_levels(spec: CohortSpec, frames: dict[str, pd.DataFrame]) -> CohortSpe
     ordered = (*spec.ordered, *(name for name, (_, is_ranked) in found.items() if is_ranked))
     levels = {name: tuple(levels) for name, (levels, _) in found.items()} | spec.levels
     return spec.model_copy(update={"levels": levels, "ordered": ordered})
+
+
+def _with_ranks(spec: CohortSpec, frames: dict[str, pd.DataFrame]) -> CohortSpec:
+    """An ordered Categorical of words among the visits is an ordinal marker, unless the settings say otherwise."""
+    spoken_for = (*spec.levels, *spec.codes, *spec.dre, *spec.ignore, spec.outcome, spec.biopsy_result, spec.test)
+    taken = {key_of(name) for name in (*spoken_for, spec.site, spec.unit, "dre") if name}
+    renamed = {key_of(column): name for column, name in spec.rename.items()}
+    codes = {
+        name: ranks
+        for table in several(spec.visits)
+        for column, ranks in ranks_of_words(frames.get(table, pd.DataFrame())).items()
+        if not {key_of(column), key_of(name := renamed.get(key_of(column), column))} & taken
+    }
+    return spec.model_copy(update={"codes": codes | spec.codes, "ordered": (*spec.ordered, *codes)})
 
 
 def _id_type(frames: dict[str, pd.DataFrame], ids: list[str]) -> Any:

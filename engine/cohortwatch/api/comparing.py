@@ -44,6 +44,7 @@ def score(
     if isinstance(risks, str) and risks in cohort.covariates:
         risks = cohort.covariates[risks].set_axis(cohort.people["label"])
     if isinstance(risks, pd.Series):
+        _refuse_row_numbers(risks.index, cohort)
         table = pd.DataFrame({"id": risks.index, "risk": risks.to_numpy()})
     elif isinstance(risks, str | Path):
         table = as_table(open_sheet(str(risks), ["id"]))
@@ -53,6 +54,12 @@ def score(
         None if time is None else numbers([time], key)[0] for key, time in (("as_of", as_of), ("horizon", horizon))
     )
     return ScoredRisks(name, score_given(table, cohort, as_of, horizon, ranks_only), cohort)
+
+
+def _refuse_row_numbers(index: pd.Index, cohort: Cohort) -> None:
+    """Rows from 0 match nearly all ids from 1, and each risk would go to a neighbour."""
+    if index.name is None and index.dtype.kind in "iu" and 0 in index and "0" not in set(cohort.people["label"]):
+        raise SpecError('The risks are indexed by row number. Index them by id, as with table.set_index("id")["risk"].')
 
 
 def compare(*models: Any, as_of: float | None = None, horizon: float | None = None) -> "ModelComparison":

@@ -10,6 +10,7 @@ import pyarrow as pa
 from cohortwatch.base import DAYS, TimeUnit
 from cohortwatch.errors import DataError
 from cohortwatch.formula.expressions import code
+from cohortwatch.importing.clinical import YES_NO
 from cohortwatch.importing.limits import check_shape
 from cohortwatch.importing.sheets import Sheet, from_columns, key_of
 
@@ -49,6 +50,20 @@ def category_levels(frame: pd.DataFrame) -> dict[str, tuple[list[str], bool]]:
         )
         for name, values in frame.items()
         if isinstance(values.dtype, pd.CategoricalDtype) and values.notna().any()
+    }
+
+
+def ranks_of_words(frame: pd.DataFrame) -> dict[str, dict[str, float]]:
+    """For each ordered Categorical of words, each level's rank from 0. Unused ones count, so that frames agree."""
+    ranked = {
+        str(name): [*map(_text, values.cat.categories)]
+        for name, values in frame.items()
+        if isinstance(values.dtype, pd.CategoricalDtype) and values.cat.ordered
+    }
+    return {
+        name: {word: float(rank) for rank, word in enumerate(words)}
+        for name, words in ranked.items()
+        if not any(map(str.isdigit, "".join(words))) and not set(map(code, words)) <= set(YES_NO)
     }
 
 

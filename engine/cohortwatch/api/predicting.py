@@ -36,7 +36,9 @@ def suited(fit: Fit, question: Question, given: object, fitted: Cohort | None) -
     cohort = require_cohort(fitted if given is None else given)
     is_new = isinstance(cohort, LoadedCohort) and cohort.unasked is not None
     if isinstance(cohort, LoadedCohort) and cohort.unasked:
-        asked = as_newcomers(cohort.unasked, question.model_copy(update={"include": cohort.question.include}))
+        # The fit's own clock places them, so their origin needs no unit, and a blank one costs only that risk.
+        changes = {"include": cohort.question.include, "origin": ""}
+        asked = as_newcomers(cohort.unasked, question.model_copy(update=changes))
         cohort = LoadedCohort.of(asked, cohort.account, id_type=cohort.id_type, unasked=cohort.unasked)
     if "site" in inputs_of(fit):
         cohort = cohort.with_site()

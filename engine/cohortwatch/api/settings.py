@@ -22,6 +22,9 @@ def plain(value: Any) -> Any:
     """With NumPy's and pandas' own types as Python's."""
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, np.timedelta64):
+        # Its `item` may be a bare count of years or nanoseconds, which would pass for the cohort's unit.
+        return str(value)
     if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and not value.ndim):
         return plain(pd.Timestamp(value)) if value.dtype.kind == "M" else value.item()
     if isinstance(value, _COLLECTIONS):

@@ -108,6 +108,8 @@ class Cohort:
 
     def values_by(self, column: str) -> pd.Series:
         """Each person's site, or a value at entry; missing where it is unknown."""
+        if not isinstance(column, str):
+            raise SpecError("People are grouped by one column, given by its name. To cross two, make a column of both.")
         if column in self.covariates:
             return self.covariates[column]
         if column != "site":

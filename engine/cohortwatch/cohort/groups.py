@@ -26,14 +26,15 @@ def groups_of(cohort: Cohort, column: str, most: int = MOST_GROUPS) -> pd.Catego
     Those without a value form a last group.
     """
     values = cohort.values_by(column)
-    if cohort.about.variable(column).is_quantity and values.nunique() > MOST_VALUES_AS_GROUPS:
-        groups = _thirds(values)
-    else:
-        groups = levels_of(cohort, column)
+    groups = _thirds(values) if is_split_in_thirds(cohort, column) else levels_of(cohort, column)
     if len(groups.categories) > most:
         rare = groups.value_counts().sort_values(ascending=False, kind="stable").index[most:]
         groups = _filled(groups.remove_categories(rare), OTHERS, groups.isin(rare))
     return _filled(groups, UNKNOWN, groups.isna()).remove_unused_categories()
+
+
+def is_split_in_thirds(cohort: Cohort, column: str) -> bool:
+    return cohort.values_by(column).nunique() > MOST_VALUES_AS_GROUPS and cohort.about.variable(column).is_quantity
 
 
 def groupings(cohort: Cohort, categories: bool = False) -> dict[str, str]:

@@ -19,6 +19,7 @@ FEWEST_TIED, TIED_EVENTS = 3, 0.03
 # Ties are heavy if an event shares its time with this share of those at risk. Below it, no risk is off by 0.01.
 HEAVY_HAZARD = 0.04
 _ON_THE_GRID = 0.9
+_CALENDAR_YEARS = (1800, 2200)
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -28,6 +29,11 @@ def refuse_ages_as_times(cohort: Cohort) -> None:
         return
     end, about = cohort.outcomes["end"].to_numpy(float), cohort.about
     years = end / per_year(about.time_unit)
+    if _CALENDAR_YEARS[0] < years.min() and years.max() < _CALENDAR_YEARS[1]:
+        raise DataError(
+            f"Follow-up ends between {years.min():.0f} and {years.max():.0f} years after entry, so the times look like "
+            "calendar years. Every time must count from the person's entry: subtract the year of entry from each."
+        )
     for name in cohort.covariates:
         if (sounds_like_age(name) or name == cohort.question.origin) and cohort.covariates[name].dtype.kind == "f":
             age = cohort.covariates[name].to_numpy(float)
@@ -36,6 +42,21 @@ def refuse_ages_as_times(cohort: Cohort) -> None:
     seen = np.r_[end, cohort.measurements["time"], cohort.biopsies["time"]] / per_year(about.time_unit)
     if not cohort.question.origin and seen.min() >= LONGEST_SILENCE_YEARS and years.max() <= OLDEST_YEARS:
         raise _ages_as_times(f"Nothing happens to anybody in the first {seen.min():.0f} years", "age")
+
+
+def refuse_times_rounded_down(cohort: Cohort) -> None:
+    """A risk starts after its `as_of`, so in completed years all of the first year's events would be in no risk."""
+    if not (rounded := rounding(cohort)):
+        return
+    outcomes = cohort.outcomes
+    end = outcomes["end"][~outcomes["cause"].isin([NO_EVENT, *cohort.observation.found_by_test])]
+    if (at_entry := (end == 0).sum()) >= max(FEWEST_TIED, TIED_EVENTS * len(end)):
+        step = rounded.step or rounded.shared[0]
+        raise DataError(
+            f"Follow-up is rounded, and {at_entry:,} of {len(end):,} events are at time 0, where no risk would count "
+            f"them. Give each time as the end of its step: if they were rounded down, add {step:.4g} to each; if to "
+            f"the nearest, add {step / 2:.4g}."
+        )
 
 
 def _includes(end: Floats, age: Floats) -> bool:

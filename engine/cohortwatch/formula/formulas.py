@@ -31,7 +31,7 @@ def terms(formula: str) -> tuple[Term, ...]:
         if _most_terms(DefaultFormulaParser().get_ast(formula or "1")) > MOST_TERMS:
             raise SpecError(f"The formula '{formula}' expands to over {MOST_TERMS} terms. Use fewer interactions.")
         parsed: Any = Formula(formula or "1")
-        return tuple(tuple(part for factor in term.factors for part in _labels(factor)) for term in parsed)
+        return _with_strata([tuple(part for factor in term.factors for part in _labels(factor)) for term in parsed])
     except (FormulaicError, SyntaxError, AttributeError, ValueError, RecursionError) as error:
         reason = str(error).splitlines()[0] if isinstance(error, FormulaicError) else "It is not a sum of terms."
         raise SpecError(f"Cannot read the formula '{formula}'. {reason} Write one like age + log(psa).") from None
@@ -82,6 +82,13 @@ def _factors(node: ast.expr) -> Counter[str]:
         case ast.BinOp(left=base, op=ast.Pow(), right=ast.Constant(value=int() as power)) if power > 0:
             return Counter({name: count * power for name, count in _factors(base).items()})
     return Counter([ast.unparse(node)])
+
+
+def _with_strata(given: list[Term]) -> tuple[Term, ...]:
+    """As in R, `age:strata(site)` gives each site a baseline hazard even without a term `strata(site)`."""
+    apart = {factor for term in given if is_strata(term) for factor in term}
+    implied = dict.fromkeys((factor,) for term in given for factor in term if factor not in apart)
+    return (*given, *filter(is_strata, implied))
 
 
 def _labels(factor: Any) -> list[str]:

@@ -54,6 +54,7 @@ def outside_range(fit: Fit, cohort: Cohort) -> list[str]:
         if need.range is None:
             return False
         low, high = need.range
-        return not values_of_need(name, need.measured, cohort).between(low - (high - low), high + (high - low)).all()
+        values = values_of_need(name, need.measured, cohort).astype(float)
+        return not values.between(low - (high - low), high + (high - low)).all()
 
     return [name for name, need in fit.summary.needs.items() if is_beyond(name, need)]

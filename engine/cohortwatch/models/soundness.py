@@ -44,6 +44,7 @@ def check_soundness(spec: ModelSpec, cohort: Cohort, eligible: Cohort) -> None:
                 f"'{name}' is in the same order as the times of '{cohort.event}', so it is the follow-up time or "
                 "follows from it. Leave it out: a predictor must be known at entry."
             )
+    _check_sums(spec, cohort, case)
     for term, levels in _discrete_terms(spec, cohort) if spec.ratio and spec.keeps_every_term else ():
         if empty := _without_events(levels, case):
             raise FitError(
@@ -98,6 +99,23 @@ def _check_blanks(spec: ModelSpec, eligible: Cohort) -> None:
                 f"'{name}' is blank for everyone without an event, so it follows from the outcome. Leave it out: a "
                 "predictor must be known at entry."
             )
+
+
+def _check_sums(spec: ModelSpec, cohort: Cohort, case: Mask) -> None:
+    """Neither age at entry nor age at exit is the time of follow-up, but their difference is."""
+    names = sorted((spec.columns | {cohort.question.origin}) & set(cohort.covariates))
+    values = cohort.covariates.loc[case, names].select_dtypes("float").dropna()
+    if not cohort.timed or values.shape[1] < 2 or len(values) < _FEWEST_TO_RANK + _EVENTS_A_TERM * values.shape[1]:
+        return
+    times = cohort.outcomes["end"][values.index]
+    centred = values - values.mean()
+    weights = np.linalg.lstsq(centred.to_numpy(), (times - times.mean()).to_numpy(), rcond=None)[0]
+    if (times - centred @ weights).var() < (1 - _SAME_ORDER**2) * times.var():
+        parts = values.columns[values.std() * np.abs(weights) > times.std() / 10]
+        raise FitError(
+            f"Together, {listing(parts)} give the times of '{cohort.event}', as the ages at entry and at exit do. "
+            "Leave out what was not known at entry."
+        )
 
 
 def _cases(spec: ModelSpec, cohort: Cohort) -> tuple[Mask, Mask]:

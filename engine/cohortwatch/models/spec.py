@@ -92,15 +92,15 @@ CauseCovariates = Annotated[
 
 def _distinct(markers: tuple[Marker, ...]) -> tuple[Marker, ...]:
     names = [marker.name for marker in markers]
+    if not names:
+        raise ValueError('this family needs a marker; for values at entry alone, set family = "cox"')
     if len(set(names)) < len(names):
         raise ValueError(f"a marker is listed twice among {listing(names)}")
     return markers
 
 
-Markers = Annotated[tuple[Marker, ...], Field(min_length=1, max_length=MOST_MARKERS), AfterValidator(_distinct)]
-ManyMarkers = Annotated[
-    tuple[Marker, ...], Field(min_length=1, max_length=MOST_SUMMARISED_MARKERS), AfterValidator(_distinct)
-]
+Markers = Annotated[tuple[Marker, ...], Field(max_length=MOST_MARKERS), AfterValidator(_distinct)]
+ManyMarkers = Annotated[tuple[Marker, ...], Field(max_length=MOST_SUMMARISED_MARKERS), AfterValidator(_distinct)]
 
 
 class ModelSpec(Frozen):

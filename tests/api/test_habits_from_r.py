@@ -1,0 +1,102 @@
+"""What someone used to R and pandas types gives the right number, or is refused."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cohortwatch as cw
+
+
+@pytest.mark.parametrize("family", ["cox", "fine-gray", "joint"])
+def test_strata_in_an_interaction_stratify(study, family):
+    implied, written = (study.fit(family, covariates=f) for f in ("age + age:strata(arm)", "age * strata(arm)"))
+    pd.testing.assert_frame_equal(implied.estimates, written.estimates)
+
+
+@pytest.mark.parametrize("family", ["cox", "fine-gray", "forest", "joint"])
+def test_completed_years_are_refused_and_the_remedy_gives_kaplan_meier(study, family):
+    completed = study.subjects["end"] // 1
+    with pytest.raises(cw.DataError, match="add 1 to each"):
+        study.fit(family, study.load(study.subjects.assign(end=completed)))
+    cohort = study.load(study.subjects.assign(end=completed + 1))
+    risks = study.fit(family, cohort).predict(0, 4, bands=False)["risk"]
+    assert risks.mean() == pytest.approx(cw.cumulative_incidence(cohort, 4)["incidence"].item(), abs=0.03)
+
+
+def test_calendar_years_are_no_follow_up(study):
+    cohort = study.load(study.subjects.assign(end=2005 + study.subjects["end"]))
+    for call in (lambda: study.fit("cox", cohort), lambda: cw.cumulative_incidence(cohort, 5)):
+        with pytest.raises(cw.DataError, match="calendar years"):
+            call()
+
+
+@pytest.mark.parametrize("family", ["fine-gray", "forest", "neural", "joint"])
+def test_the_ages_at_entry_and_exit_give_the_outcome_away(study, family):
+    cohort = study.load(study.subjects.assign(left_at=study.subjects["age"] + study.subjects["end"]))
+    with pytest.raises(cw.FitError, match="Together, 'age', 'left_at'"):
+        study.fit(family, cohort, "age + left_at")
+
+
+def test_a_series_by_row_number_is_not_scored_as_if_by_id(study):
+    risks = study.subjects["age"] / 100
+    with pytest.raises(cw.SpecError, match="row number"):
+        cw.score(risks, study.load(), horizon=3)
+    assert len(cw.score(risks.set_axis(study.subjects["id"].to_numpy()), study.load(), horizon=3).risks) == len(risks)
+
+
+def test_numbered_centres_are_pooled_one_by_one(study):
+    subjects = study.subjects.assign(centre=study.subjects["id"] % 6)
+    as_number, as_site = (
+        cw.score(subjects.set_index("id")["age"] / 100, study.load(subjects, **keys), horizon=5)
+        for keys in ({}, {"site": "centre"})
+    )
+    with pytest.raises(cw.SpecError, match='site="centre"'):
+        as_number.pooled("centre")
+    assert as_site.pooled()["sites"].max() == 6
+    with pytest.raises(cw.SpecError, match="one column"):
+        as_site.subgroups(["arm", "age"])
+
+
+def test_a_new_patient_is_placed_on_the_models_clock(study):
+    in_months = study.subjects.assign(end=12 * study.subjects["end"])
+    cohort = cw.load(
+        subjects=in_months,
+        end="end",
+        outcome="status",
+        events={"event": "event"},
+        no_event="none",
+        time_unit="months",
+        origin="age",
+        units={"age": "years"},
+    )
+    model = cw.fit(cohort, family="cox", covariates="arm")
+    new = cw.load(subjects=in_months.loc[:1, ["id", "arm"]].assign(age=[in_months["age"][0], None]), time_unit="months")
+    with pytest.warns(cw.CohortwatchWarning, match="no result for 1 person"):
+        risks = model.predict(horizons=24, cohort=new)["risk"]
+    assert risks.tolist() == pytest.approx([model.predict(0, 24, ids=1)["risk"].item(), np.nan], nan_ok=True)
+
+
+def test_a_new_patients_number_may_be_categorical(cox):
+    people = pd.DataFrame({"id": [1, 2], "age": [55, 65], "arm": "low"})
+    plain, categorical = (
+        cox.predict(horizons=3, cohort=cw.load(subjects=one)) for one in (people, people.astype({"age": "category"}))
+    )
+    pd.testing.assert_frame_equal(plain, categorical)
+
+
+def test_a_numpy_duration_is_no_bare_number(cox):
+    with pytest.raises(cw.SpecError, match="takes numbers"):
+        cox.predict(0, np.timedelta64(6, "M"))
+
+
+def test_an_ordered_categorical_of_visits_is_an_ordinal_marker(study):
+    grade = pd.cut(study.visits["y"], [-1, 0, 2.5, 4, np.inf], labels=["absent", "mild", "moderate", "severe"])
+    worded = study.load(visits=study.visits.assign(y=grade))
+    numbered = study.load(visits=study.visits.assign(y=grade.cat.codes), ordered="y")
+    pd.testing.assert_frame_equal(worded.measurements, numbered.measurements)
+    assert worded.about.variable("y").kind == "ordered"
+
+
+def test_a_fit_without_markers_names_the_family_for_it(study):
+    with pytest.raises(cw.SpecError, match='family = "cox"'):
+        cw.fit(study.load(), family="joint", covariates="age")
