@@ -100,3 +100,25 @@ def test_an_ordered_categorical_of_visits_is_an_ordinal_marker(study):
 def test_a_fit_without_markers_names_the_family_for_it(study):
     with pytest.raises(cw.SpecError, match='family = "cox"'):
         cw.fit(study.load(), family="joint", covariates="age")
+
+
+@pytest.mark.parametrize("family", ["stack", "joint", "landmark", "classifier", "binary"])
+def test_a_status_repeated_on_every_visit_is_no_marker(study, family):
+    died = study.visits["id"].map(study.subjects.set_index("id")["status"] == "event") * 1
+    with pytest.raises(cw.FitError, match="'died' tells without error"):
+        cw.fit(study.load(visits=study.visits.assign(died=died)), family=family, markers=["y", "died"])
+
+
+def test_a_ranking_refuses_the_outcome_as_a_covariate(study):
+    cohort = study.load(study.subjects.assign(died=(study.subjects["status"] == "event") * 1))
+    with pytest.raises(cw.FitError, match="'died' tells without error"):
+        cw.rank_markers(cohort, covariates=["age", "died"])
+
+
+@pytest.mark.parametrize(("end", "said"), [("age + end", "look like ages"), ("end // 1", "add 1 to each")])
+def test_times_that_no_fit_takes_do_not_judge_risks_either(study, cox, end, said):
+    other = study.load(study.subjects.assign(end=study.subjects.eval(end, engine="python")))
+    with pytest.raises(cw.DataError, match=said):
+        cox.validate(external=other, horizons=3)
+    with pytest.raises(cw.DataError, match=said):
+        cw.score("age", other, horizon=3, ranks_only=True)

@@ -7,7 +7,8 @@ import altair as alt
 import pandas as pd
 
 from cohortwatch.api.altair_charts import by_title
-from cohortwatch.api.settings import require_cohort, settings_for
+from cohortwatch.api.cohorts import with_outcomes
+from cohortwatch.api.settings import settings_for, with_formula, worker_count
 from cohortwatch.base import checked
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.present.marker_ranking import ranking_section
@@ -21,8 +22,8 @@ def rank_markers(cohort: Cohort, workers: int = 1, **settings: Any) -> "Ranking"
 
     settings: `markers` (by default all), `covariates`, `as_of`, `horizon`, `folds` and `seed`.
     """
-    plan = checked(RankingPlan, settings_for(RankingPlan, settings), "The ranking")
-    result = marker_ranking.rank_markers(require_cohort(cohort), plan, workers)
+    plan = checked(RankingPlan, with_formula(settings_for(RankingPlan, settings)), "The ranking")
+    result = marker_ranking.rank_markers(with_outcomes(cohort), plan, worker_count(workers))
     return Ranking(result, ranking_section(result, cohort.about, cohort.event))
 
 

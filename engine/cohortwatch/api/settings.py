@@ -45,14 +45,19 @@ def settings_for(kind: type[Frozen], given: Mapping[str, Any]) -> dict[str, Any]
     return {key: _as(fields[key].annotation, value) if key in fields else value for key, value in plain(given).items()}
 
 
-def model_settings(given: Mapping[str, Any]) -> dict[str, Any]:
+def with_formula(settings: dict[str, Any]) -> dict[str, Any]:
     """A list of covariates is their sum."""
+    if not isinstance(terms := settings.get("covariates"), list):
+        return settings
+    formula = " + ".join(term if "(" in term else quoted(term) for term in map(str, terms))
+    return settings | {"covariates": formula or "1"}
+
+
+def model_settings(given: Mapping[str, Any]) -> dict[str, Any]:
     family = FAMILIES.get(str(given.get("family")), FAMILIES[UNNAMED_FAMILY])
-    settings = settings_for(family.spec, given)
+    settings = with_formula(settings_for(family.spec, given))
     if not isinstance(settings.get("family") or "", str):
         raise SpecError(f"`family` is one name. Choose among {listing(FAMILIES, 20)}.")
-    if isinstance(terms := settings.get("covariates"), list):
-        settings["covariates"] = " + ".join(term if "(" in term else quoted(term) for term in map(str, terms)) or "1"
     if settings.get("published") and (fixed := sorted({"covariates", "cause_covariates"} & set(settings))):
         raise SpecError(f"`{fixed[0]}` would do nothing: a published model has its own. Name the age column as `age`.")
     markers = [settings_for(Marker, one) if isinstance(one, dict) else one for one in settings.get("markers") or ()]

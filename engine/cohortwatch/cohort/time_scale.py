@@ -23,6 +23,12 @@ _CALENDAR_YEARS = (1800, 2200)
 _GOLDEN = (5**0.5 - 1) / 2
 
 
+def check_times(cohort: Cohort) -> None:
+    """For a cohort to which risks from a time on are fitted, or by which they are judged."""
+    refuse_ages_as_times(cohort)
+    _refuse_times_rounded_down(cohort)
+
+
 def refuse_ages_as_times(cohort: Cohort) -> None:
     """Counted from birth, everyone would seem event-free for the years before he joined, and every risk too low."""
     if not cohort.timed or len(cohort) < FEWEST_TO_JUDGE:
@@ -44,7 +50,7 @@ def refuse_ages_as_times(cohort: Cohort) -> None:
         raise _ages_as_times(f"Nothing happens to anybody in the first {seen.min():.0f} years", "age")
 
 
-def refuse_times_rounded_down(cohort: Cohort) -> None:
+def _refuse_times_rounded_down(cohort: Cohort) -> None:
     """A risk starts after its `as_of`, so in completed years all of the first year's events would be in no risk."""
     if not (rounded := rounding(cohort)):
         return

@@ -2,7 +2,7 @@
 
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.records import AT_ENTRY
-from cohortwatch.cohort.time_scale import refuse_ages_as_times, refuse_times_rounded_down
+from cohortwatch.cohort.time_scale import check_times, refuse_ages_as_times
 from cohortwatch.errors import SpecError, listing
 from cohortwatch.formula import formulas
 from cohortwatch.models.spec import Ability, ModelSpec
@@ -44,7 +44,11 @@ def check_abilities(spec: ModelSpec, cohort: Cohort, families: list[type[ModelSp
             )
         if name in [marker.name for marker in spec.markers]:
             raise SpecError(f"'{name}' is both a marker of the model and in last({name}). Keep one of the two.")
-    if not spec.by_class or spec.target(cohort.question).horizon:
-        refuse_ages_as_times(cohort)
+    check_times_for(spec, cohort)
+
+
+def check_times_for(spec: ModelSpec, cohort: Cohort) -> None:
     if not spec.by_class:
-        refuse_times_rounded_down(cohort)
+        check_times(cohort)
+    elif spec.target(cohort.question).horizon:
+        refuse_ages_as_times(cohort)

@@ -32,8 +32,7 @@ def check_soundness(spec: ModelSpec, cohort: Cohort, eligible: Cohort) -> None:
             f"Too few events: a model of '{cohort.event}' needs at least {FEWEST_EVENTS}, and the cohort has "
             f"{case.sum()}. Check the question, widen who is eligible, or wait for more follow-up."
         )
-    for name in sorted(spec.columns & set(cohort.covariates) - {cohort.question.origin}):
-        values = cohort.covariates[name]
+    for name, values in _fixed_values(spec, cohort):
         if _separates(values, case, control):
             raise FitError(
                 f"Separation: '{name}' tells without error who had '{cohort.event}', so it is the outcome or follows "
@@ -74,6 +73,17 @@ def separated_in_folds(spec: ModelSpec, cohort: Cohort, folds: Ints) -> Iterator
                 f"Separation in one fold: it holds every event among those whose '{term}' is {listing(lone)}, so its "
                 "refit cannot estimate that effect. Merge a rare category with another."
             )
+
+
+def _fixed_values(spec: ModelSpec, cohort: Cohort) -> Iterator[tuple[str, pd.Series]]:
+    """The model's covariates, and its columns of visits that only repeat one value a person, as a status may."""
+    for name in sorted(spec.columns & set(cohort.covariates) - {cohort.question.origin}):
+        yield name, cohort.covariates[name]
+    visits = cohort.measurements[cohort.measurements["marker"].isin([*spec.marker_names, *spec.carried])]
+    spans = visits.groupby(["marker", "subject"], observed=True)["value"].agg(["min", "max", "size"])
+    by_marker = spans.assign(moves=spans["min"] < spans["max"]).groupby("marker", observed=True).max()
+    for name in by_marker.index[~by_marker["moves"] & (by_marker["size"] > 1)]:
+        yield name, spans.loc[name, "min"].reindex(range(len(cohort))).set_axis(cohort.covariates.index)
 
 
 def _check_names(spec: ModelSpec, cohort: Cohort) -> None:

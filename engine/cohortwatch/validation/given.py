@@ -7,6 +7,7 @@ import pandas as pd
 
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.ids import known_spellings
+from cohortwatch.cohort.time_scale import check_times
 from cohortwatch.errors import DataError, SpecError, listing, people
 from cohortwatch.formula.expressions import code
 from cohortwatch.models.contract import RISK_COLUMNS
@@ -29,6 +30,7 @@ def score_given(
     A risk is that of the event within `horizon` of `as_of`, given none by then. With `ranks_only` it is a score on
     any scale, higher for a higher risk, and only discrimination is measured.
     """
+    check_times(cohort)
     risks, strangers = _risk_table(table, cohort, as_of, horizon)
     if ranks_only:
         risks["risk"] = risks["risk"].rank() / (len(risks) + 1)

@@ -26,6 +26,7 @@ from cohortwatch.models.landmark.spec import LandmarkSpec
 from cohortwatch.models.landmark.subsets import SubsetModels
 from cohortwatch.models.registry import check_model, complete_cases
 from cohortwatch.models.resampling import dealing_order
+from cohortwatch.models.soundness import check_soundness
 from cohortwatch.models.spec import Duration
 from cohortwatch.numerics.arrays import Floats, Ints
 from cohortwatch.parallel import Progress, quiet, spread
@@ -188,9 +189,12 @@ def _task(cohort: Cohort, plan: RankingPlan) -> tuple[_Task, list[str]]:
     if rare := [name for name in names if measured[name] < 3 * plan.folds]:
         notes.append(f"Measured in too few people to be judged: {listing(rare, 20)}.")
     markers = [LandmarkSpec.propose_marker(cohort, name) for name in names if name not in {*copied, *rare}]
+    if not markers:
+        raise DataError("No marker is measured in enough people to be ranked. Check that the visits were loaded.")
     spec = checked(LandmarkSpec, {"covariates": plan.covariates, "markers": markers}, "The ranking")
-    cohort = complete_cases(spec, cohort)
+    eligible, cohort = cohort, complete_cases(spec, cohort)
     check_model(spec, cohort)
+    check_soundness(spec, cohort, eligible)
     asked = completed(Plan(as_of=plan.as_of, horizons=[plan.horizon] if plan.horizon else []), spec, cohort)
     history = cohort.history_at_landmarks(asked.as_of)
     history = history.take(spec.has_values(history))

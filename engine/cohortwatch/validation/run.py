@@ -9,6 +9,7 @@ from cohortwatch.analysis.plan import Plan
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.follow_up import follow_up_time
 from cohortwatch.errors import CohortwatchError, DataError, SpecError
+from cohortwatch.models.abilities import check_times_for
 from cohortwatch.models.comparator import comparator_spec, entry_values_filled
 from cohortwatch.models.misses import for_model, unread_scans
 from cohortwatch.models.new_data import check_against
@@ -44,6 +45,7 @@ def execute(
     if plan and plan.method == "external":
         external = complete_cases(spec, for_model(spec, _matching(external, cohort)))
         check_against(needs_for(spec, cohort), spec, external)
+        check_times_for(spec, external)
         notes += [f"External cohort. {sentence}" for sentence in external.omissions()]
     else:
         external = None

@@ -9,6 +9,7 @@ import pandas as pd
 
 from cohortwatch.base import TimeUnit
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.groups import is_split_in_thirds
 from cohortwatch.models.contract import CASE_SHARE
 from cohortwatch.present.accuracy import charts
 from cohortwatch.present.accuracy.sites import pooled_section
@@ -166,7 +167,8 @@ class Views:
         table = Table("By group", _lines(({"Group": group, "Model": name}, one) for group, name, one in groups))
         text = "The same predictions, judged within each group. Small groups differ by chance: mind the intervals."
         yield Section(f"By {label}", text, self._warnings(uncorrected=True), (), drawn, [table], [_INTERVALS])
-        yield pooled_section(label, self.comparison.pooled(self.window, column), TITLES)
+        if not is_split_in_thirds(self.comparison.cohort, column):
+            yield pooled_section(label, self.comparison.pooled(self.window, column), TITLES)
 
     def transfer(self) -> Iterator[Section]:
         if "pooled" in self._first.tables:
