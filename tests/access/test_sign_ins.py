@@ -80,6 +80,12 @@ def test_a_removal_outlasts_a_restore_until_it_is_undone(store, tmp_path):
     assert sign_ins.invitations(NURSE) == [group]
 
 
+def test_removing_a_misspelt_address_does_not_claim_to_have_ended_anything(store):
+    SignIns(store, 30, True).begin(invited(store, group="urology"), NURSE)
+    assert "check its spelling" in remove_person(store, local_actor(), "nruse@example.org")[0]
+    assert "open pages have ended" in remove_person(store, local_actor(), NURSE.email)[0]
+
+
 def test_a_colleagues_link_replaces_a_sign_in_only_when_asked_to(store):
     sign_ins = SignIns(store, 30, False)
     client, gate = browser_at(sign_ins)

@@ -18,7 +18,7 @@ from cohortwatch.present.disclosure import Disclosure
 from cohortwatch.present.reports.html import html_bytes
 from cohortwatch.present.reports.pdf import pdf_bytes
 from cohortwatch.present.summary import SharedSummary, summary_document
-from cohortwatch.store.audit import record
+from cohortwatch.store.audit import has_acted, record
 from cohortwatch.store.cached import run_of
 from cohortwatch.store.database import Store, now
 from cohortwatch.store.decisions import LONGEST_NAME
@@ -58,12 +58,15 @@ def remove_person(store: Store, actor: Actor, email: str) -> list[str]:
     actor.require_team("remove a person")
     email = _address(email)
     with store.transaction():
+        known = has_acted(store, email) or any(link.scope.email == email for link in list_links(store))
         active = [link for link in list_links(store) if link.state == "active"]
         own = [link for link in active if link.scope.email == email]
         for link in own:
             revoke_link(store, actor, link.id)
         mark_removed(store, email, True)
         record(store, actor.did("removed a person", email))
+    if not known:
+        return [f"Nobody has been invited or has signed in as {email}, so check its spelling. No group lets it in now."]
     said = [
         f"Removed {email}. Invitations revoked: {len(own)}. No group lets them in, and their open pages have ended."
     ]

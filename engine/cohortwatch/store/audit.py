@@ -30,6 +30,10 @@ def record(store: Store, entry: AuditEntry) -> None:
         write_entry(con, entry)
 
 
+def has_acted(store: Store, who: str) -> bool:
+    return bool(store.rows("SELECT 1 FROM audit WHERE who = ? LIMIT 1", who))
+
+
 def audit_log(store: Store) -> pd.DataFrame:
     """Newest first, with each patient's hospital id."""
     return store.frame(
