@@ -22,7 +22,16 @@ from cohortwatch.base import LOOPBACK
 from cohortwatch.errors import CohortwatchError
 from cohortwatch.store.audit import AuditEntry, record
 from cohortwatch.store.database import now
-from pages.server.notices import RETURN, START, anchor, notice, paste_form, sign_on_anchor, switch_form
+from pages.server.notices import (
+    RETURN,
+    START,
+    anchor,
+    notice,
+    other_account_anchor,
+    paste_form,
+    sign_on_anchor,
+    switch_form,
+)
 
 SIGN_IN_HEADER = "x-cohortwatch-sign-in"
 HEADERS = {
@@ -158,9 +167,10 @@ class Gate:
             if link_id in ("", link.id):
                 return self._sign_in(request, link, identity, onward)
         uninvited = f"{identity.email} has no invitation to this Cohortwatch. Ask the team for one."
-        return self._refuse(identity, link_id, _FOR_SOMEONE_ELSE if link_id else uninvited)
+        said = _FOR_SOMEONE_ELSE if link_id else uninvited
+        return self._refuse(identity, link_id, said, other_account_anchor(onward, link_id))
 
-    def _refuse(self, identity: Identity, link_id: str, said: str, more: str = "") -> Response:
+    def _refuse(self, identity: Identity, link_id: str, said: str, more: str) -> Response:
         why = "someone else's link" if link_id else "no invitation"
         record(self.store, AuditEntry(identity.email, True, "was refused", why, None, None))
         return notice(403, said, more)

@@ -33,6 +33,11 @@ def sign_on_anchor(onward: str = "/", link: str = "") -> str:
     return anchor("Sign in with your work account", f"{START}?{urlencode({'onward': onward, 'link': link})}")
 
 
+def other_account_anchor(onward: str, link: str) -> str:
+    """On a shared computer, the provider's own session may be a colleague's."""
+    return anchor("Sign in with another account", f"{START}?{urlencode({'onward': onward, 'link': link, 'again': 1})}")
+
+
 def paste_form(kept: Query) -> str:
     fields = (f'<input type="hidden" name="{escape(name)}" value="{escape(value)}">' for name, value in kept)
     return _PASTE.format(kept="".join(fields))

@@ -59,7 +59,7 @@ class SignOn:
         host, asked = request.headers["host"].lower(), request.query_params
         request.session["wanted"] = [asked.get(name, "")[:_LONGEST_ADDRESS] for name in ("link", "onward")]
         # After a sign-out or an idle end, whoever sits down next must not get in on the provider's own session.
-        again = {"prompt": "login"} if self.cookie in request.cookies else {}
+        again = {"prompt": "login"} if self.cookie in request.cookies or "again" in asked else {}
         scheme = "https" if host == self.public_host else "http"
         return await self._client().authorize_redirect(request, f"{scheme}://{host}{RETURN}", **again)
 
@@ -83,7 +83,11 @@ class SignOn:
         if provider.verified_claim in claims or "userinfo_endpoint" not in client.server_metadata:
             return claims
         # The standard lets a provider keep the address out of the ID token.
-        return {provider.groups_claim: claims.get(provider.groups_claim), **await client.userinfo(token=token)}
+        more = await client.userinfo(token=token)
+        # OpenID Connect Core 5.3.2, which Authlib leaves to its caller.
+        if more.get("sub") != claims["sub"]:
+            raise OAuthError("another_subject")
+        return {provider.groups_claim: claims.get(provider.groups_claim), **more}
 
 
 def _log(cause: str) -> None:

@@ -99,6 +99,12 @@ def test_a_stranger_and_an_unverified_address_get_nothing(hospital, page, who, s
     hospital.gives_nothing_to(page)
 
 
+def test_someone_who_is_refused_can_sign_in_with_another_account(hospital, page):
+    sign_on(page, hospital.url, "stranger")
+    page.get_by_role("link", name="Sign in with another account").click()
+    page.wait_for_url("**prompt=login**")
+
+
 def test_a_reused_code_gets_nothing(hospital, page):
     with httpx.Client(trust_env=False, timeout=60) as first:
         at_provider = first.get(f"{hospital.url}/sign-on").headers["location"]
