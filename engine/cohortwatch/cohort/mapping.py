@@ -5,7 +5,6 @@ import re
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
@@ -49,7 +48,7 @@ class Connections(Frozen):
     @field_validator("redcap_url")
     @classmethod
     def _is_a_plain_address(cls, url: str | None) -> str | None:
-        if url is not None and (not is_private_channel(url) or urlsplit(url).query or urlsplit(url).username):
+        if url is not None and (not is_private_channel(url) or re.search("[?#@]", url)):
             raise ValueError("write it like https://redcap.example.org/api/, with no token or password in it")
         return url
 

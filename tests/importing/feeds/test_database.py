@@ -154,6 +154,13 @@ def test_a_secret_in_place_of_its_name_is_refused(keys, tmp_path):
     assert not any(secret in str(error.value) for secret in keys.values())
 
 
+@pytest.mark.parametrize("url", ["https://:{}@redcap.invalid/api/", "https://redcap.invalid/api/#token={}"])
+def test_an_address_with_a_secret_in_it_is_refused(url, tmp_path):
+    with pytest.raises(SpecError, match="no token or password") as error:
+        load_mapping(tmp_path, **QUERIES, redcap_url=url.format(PASSWORD))
+    assert PASSWORD not in str(error.value)
+
+
 def test_an_analysis_file_reads_a_database(database, tmp_path):
     model = {"family": "cox", "covariates": "volume"}
     (tmp_path / "cox.toml").write_text(tomli_w.dumps({"cohort": KEYS | QUERIES, "model": model}))
