@@ -44,9 +44,12 @@ MESSAGE = "import.message"
 
 def load_files(visitor: Visitor, titles: dict[str, str]) -> None:
     """`titles` are those of the cohorts that have a saved mapping."""
+    options = titles | ({"": "A new cohort"} if visitor.actor.runs_the_store else {})
+    if not options:
+        st.info("None of your cohorts was loaded from files, and only a team member of every cohort may add one.")
+        return
     left, right = st.columns([1, 2])
     with left:
-        options = titles | {"": "A new cohort"}
         cohort = address.choose("Load into", "into", options, st.query_params.get("cohort")) if titles else ""
         title = titles.get(cohort) or st.text_input("Name of the new cohort", max_chars=80).strip()
         cutoff = st.date_input(

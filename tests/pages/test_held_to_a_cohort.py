@@ -59,3 +59,8 @@ def test_only_those_who_run_the_store_may_name_a_cluster(store, open_page):
         return "Dask scheduler" in [one.label for one in open_page(store, "studies", *scope).text_input]
 
     assert asks() and not asks(HELD)
+
+
+def test_no_new_cohort_is_offered_only_to_be_refused_at_the_end(store, open_page):
+    assert [one.label for one in open_page(store, "import").text_input] == ["Name of the new cohort"]
+    assert not open_page(store, "import", HELD).text_input
