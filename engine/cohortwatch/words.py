@@ -124,10 +124,10 @@ def setting_words(value: object) -> str:
     return "none" if value is None else f"{value:g}" if isinstance(value, int | float) else "changed"
 
 
-def model_kind(analysis: Analysis) -> str:
+def model_kind(analysis: Analysis, about: Metadata) -> str:
     """The family, and what sets this model apart from others of it."""
     model = analysis.model
-    kind = model.variant_words
+    kind = [*model.variant_words, *(f"with {about.name(name)}" for name in model.imaging)]
     kind += [f"on the scale of {analysis.cohort.origin}"] if analysis.cohort.origin else []
     kind += ["blanks imputed"] if model.impute else []
     kind += ["recalibrated"] if analysis.recalibrates and "recalibrated" not in kind else []
@@ -138,7 +138,7 @@ def model_kind(analysis: Analysis) -> str:
 def model_title(analysis: Analysis, about: Metadata) -> str:
     named = analysis.model.marker_names or sorted(formulas.variables(analysis.model.covariates))
     inputs = " + ".join(map(about.name, named[:4])) + (f" and {len(named) - 4} more" if len(named) > 4 else "")
-    return f"{model_kind(analysis)}: {inputs or 'no predictors'}"
+    return f"{model_kind(analysis, about)}: {inputs or 'no predictors'}"
 
 
 def outcome_name(cause: str) -> str:

@@ -118,7 +118,7 @@ def _offer_scoring(view: View, missing: list[Scoring], titles: list[str]) -> Non
 def _short_names(view: View, ids: list[str]) -> list[str]:
     """Without their predictors, which crowd tables and legends, unless those are what tells two models apart."""
     given = model_names(view.store, view.snapshot.cohort)
-    kinds = {entry.id: given.get(entry.id, model_kind(entry.analysis)) for entry in view.runs}
+    kinds = {entry.id: given.get(entry.id, model_kind(entry.analysis, view.snapshot.about)) for entry in view.runs}
     short, titles = [kinds.get(id, COMPARATOR) for id in ids], view.run_titles()
     return [name if short.count(name) == 1 else titles.get(id, name) for id, name in zip(ids, short, strict=True)]
 

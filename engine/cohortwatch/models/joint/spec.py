@@ -83,7 +83,7 @@ class JointSpec(ModelSpec):
     @property
     def variant_words(self) -> list[str]:
         options = [word for word, holds in (("published", self.published), ("recalibrated", self.recalibrate)) if holds]
-        return [*super().variant_words, *options, *(f"with {name}" for name in self.imaging)]
+        return [*super().variant_words, *options]
 
     @property
     def usual_sensitivity(self) -> Sensitivity | None:

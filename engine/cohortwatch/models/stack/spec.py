@@ -34,10 +34,6 @@ class StackSpec(ModelSpec):
     def usable_markers(cls, cohort: Cohort) -> list[str]:
         return cohort.markers
 
-    @property
-    def variant_words(self) -> list[str]:
-        return [f"with {name}" for name in self.imaging]
-
     def landmark(self) -> LandmarkSpec:
         return LandmarkSpec(covariates=self.covariates, markers=self.markers)
 
