@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import vl_convert
 from click.testing import CliRunner
 from pypdf import PdfReader
 
@@ -15,7 +16,7 @@ from cohortwatch.demos import pbc
 from cohortwatch.demos.demo import Demo
 from cohortwatch.errors import SpecError
 from cohortwatch.present.reports.html import html_bytes
-from cohortwatch.present.summary import summary_document
+from cohortwatch.present.summary import SharedSummary, summary_document, summary_sections
 from tests.clinic.clinic import AUGUST, JUNE, Extract, approved, key_of, latest, load
 
 
@@ -46,6 +47,16 @@ def test_a_small_cohorts_summary_has_one_rounded_count_and_nothing_about_anyone(
     assert not any(word in text for word in (">a00", "withdrew", key_of(store, "A00"), ">58<"))
     assert set(summary_to_share(latest(store), run.id, 10).people.values()) == {60, None}
     assert set(summary_to_share(latest(store), None, 60).people.values()) == {None}
+
+
+@pytest.mark.parametrize(("end", "label"), [(10, "10"), (2000, "2,000"), (2, "0.2")])
+def test_the_time_axis_has_plain_numbers(end, label):
+    texts = dict.fromkeys(["title", "subtitle", "source", "caveat"], "")
+    summary = SharedSummary(
+        **texts, simulated=True, threshold=10, time_unit="years", people={}, incidence={"Death": [(end, 0.2)]}
+    )
+    (chart,) = (chart for section in summary_sections(summary) for chart in section.charts)
+    assert f">{label}</text>" in vl_convert.vegalite_to_svg(chart.chart.to_dict())
 
 
 def test_curves_and_accuracy_are_made_of_many_peoples_events_or_left_out(store):

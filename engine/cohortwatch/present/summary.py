@@ -91,7 +91,9 @@ def _incidence(summary: SharedSummary) -> Chart:
         .mark_line(point=True)
         .encode(
             x=alt.X(
-                "time:Q", title=f"{summary.time_unit.capitalize()} since entry", axis=alt.Axis(format="~g", tickCount=8)
+                "time:Q",
+                title=f"{summary.time_unit.capitalize()} since entry",
+                axis=alt.Axis(format=",~f", tickCount=8),
             ),
             y=alt.Y("share:Q", axis=theme.percent_axis("Share with the event so far")),
             color=theme.colour("Event", list(summary.incidence)),
