@@ -69,7 +69,7 @@ def _approval_form(view: View, run: Run) -> None:
         if run.validation is None or run.validation.method == "apparent":
             st.caption("This run's accuracy has not been checked on patients whom it was not fitted to.")
         if failed := failures(run.validation):
-            st.caption("This model failed its check, so approving it takes a reason. It is kept with the approval.")
+            st.warning(plain(f"{' '.join(failed)} Approving it takes a reason, which is kept with the approval."))
         who, why = st.columns([1, 2])
         by = name_input(view, "Approved by", who, f"approve.{run.id}.by")
         note = why.text_input("Reason", max_chars=LONGEST_NOTE)

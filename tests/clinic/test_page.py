@@ -129,6 +129,19 @@ def test_a_model_is_approved_after_its_changed_flags_are_shown(store, open_page,
     assert approved_run(store, "clinic", QUESTION) == run.id
 
 
+def test_a_model_that_failed_its_check_says_how_and_is_approved_only_with_a_reason(store, open_page, monkeypatch):
+    monkeypatch.setattr("pages.forms.approval.failures", lambda validation: ["Its risks are too high."])
+    run = stored_run(store, june := load(store, Extract(JUNE)))
+    predict_snapshot(store, june, run.id, 1.0)
+    page = open_page(store, "review", part="model")
+    assert any("Its risks are too high." in warning.value for warning in page.warning)
+    one(page.text_input, "Approved by").input("Team")
+    for reason, expected in ((" ", None), ("Until the refit", run.id)):
+        one(page.text_input, "Reason").input(reason)
+        one(page.button, "Approve for the worklist").click().run()
+        assert approved_run(store, "clinic", QUESTION) == expected
+
+
 def test_a_running_deferral_goes_on_unless_its_box_is_ticked(store, open_page):
     load(store, overdue())
     page = open_page(store, "review", part="worklist", decide=(key := key_of(store, "A00")))
