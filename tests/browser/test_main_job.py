@@ -6,13 +6,22 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.driving import free_port, serving, settle
-from tests.browser.using import choose, go, shows
+from tests.browser.using import choose, go, menu, press, shows
 
 PATIENT_TABS = {
     "The course so far": "Risk from visit to visit",
     "Alarm and lead time": "First alarm",
     "ROC and calibration": "ROC curve",
 }
+
+
+def set_protocol(page):
+    go(page, "Review")
+    press(page, "Settings", "tab")
+    page.get_by_role("textbox", name="Then every (years)").fill("1,5")
+    page.get_by_role("textbox", name="Least gap between biopsies").fill("1")
+    press(page, "Save the protocol")
+    expect(menu(page, "Start from")).to_have_value("Own protocol (in use)")
 
 
 @pytest.mark.parametrize(
@@ -53,6 +62,10 @@ def test_the_main_job(home, page, cohort, question, marker, notice):
         shows(page, "ROC", "Calibration", re.compile("at entry", re.I), re.compile("cross-validation", re.I))
 
         go(page, "Patient")
+        if cohort == "Mayo Clinic PBC":
+            shows(page, "no schedules until this cohort has a protocol")
+            set_protocol(page)
+            go(page, "Patient")
         shows(page, "Next biopsy, personalised", "Biopsies against delay", "This model in the cohort")
         for tab, text in PATIENT_TABS.items():
             page.get_by_role("tab", name=tab).click()

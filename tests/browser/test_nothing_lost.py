@@ -141,7 +141,8 @@ def test_a_deferral_stands_through_another_decision_unless_it_is_ended(demo, pag
     key, until = demo.review.listed[1], review_date(demo.inputs.snapshot) + timedelta(days=200)
     demo.open(page, "patient", patient=key, part="decisions")
     record(page, day(until))
-    expect(cell(page, day(until))).to_be_attached()
+    # The grid draws dates as words, but its accessible cells hold their values.
+    expect(cell(page, until.isoformat())).to_be_attached()
     record(page, action="Order imaging")
     expect(cell(page, "Order imaging")).to_be_attached()
     settle(page)
@@ -190,7 +191,7 @@ def test_the_calculators_model_does_not_follow_to_the_clinic(demo, page):
     page.reload()
     settle(page)
     go(page, "Patient")
-    expect(menu(page, "Model")).to_have_value(re.compile("^Approved: "))
+    expect(menu(page, "Model")).to_have_value(re.compile(r"^Approved: Joint model \(with MRI\)"))
     go(page, "Calculator")
     shows(page, "Screening interval")
     expect(menu(page, "Cohort")).not_to_have_value(re.compile("Prostate surveillance"))
