@@ -32,6 +32,7 @@ def test_hopkins_from_upload_to_a_biopsy_schedule(reference, serve, home, page):
     page.goto(serve(home).link("import"))
     name_cohort(page, "Hopkins")
     upload(page, sorted((reference / "exports" / "hopkins").glob("*.csv")))
+    page.get_by_text("About 3 times in 4").click()
     load(page)
     expect(page.get_by_text("19,925")).to_be_visible()
 
