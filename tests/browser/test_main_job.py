@@ -74,7 +74,10 @@ def test_the_main_job(home, page, cohort, question, marker, notice):
         address, view = page.url, page.get_by_test_id("stMain").inner_text()
         assert all(f"{name}=" in address for name in ("cohort", "question", "patient"))
 
-    with serving(home, port=port):
+    with serving(home, port=port) as restarted:
+        # A restart ends every sign-in.
+        page.goto(restarted.link())
+        settle(page)
         page.goto(address)
         settle(page, 2000)
         assert page.get_by_test_id("stMain").inner_text() == view
