@@ -1,4 +1,5 @@
 import re
+from urllib.parse import parse_qsl, urlencode, urljoin, urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -47,6 +48,10 @@ def test_hopkins_from_upload_to_a_biopsy_schedule(reference, serve, home, page):
     page.get_by_role("tab", name="Biopsy schedules").click()
     settle(page)
     expect(page).to_have_url(re.compile("cohort=hopkins"))
+    # Everyone still followed there is past the horizon, so a schedule is of an earlier visit.
+    expect(page.get_by_text("'As of' shows the schedule at an earlier visit")).to_be_visible()
+    address = dict(parse_qsl(urlsplit(page.url).query))
+    page.goto(urljoin(page.url, "?" + urlencode(address | {"visit": f"{address['patient']}.1"})))
     expect(page.get_by_text("Expected biopsies").first).to_be_attached()
     expect(page.get_by_test_id("stAlertContentError")).to_have_count(0)
 
