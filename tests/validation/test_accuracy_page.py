@@ -130,4 +130,4 @@ def test_a_model_is_validated_on_another_stored_cohort(store, install, open_page
         time.sleep(0.2)
     page.run()
     assert any("Judged on" in one.value and "elsewhere" in one.value for one in page.markdown)
-    assert table(page, "Predicted")["People"].tolist() == ["15"] * 10
+    assert table(page, "Predicted")["People"].tolist() == [15] * 10
