@@ -25,13 +25,15 @@ def set_protocol(page):
 
 
 @pytest.mark.parametrize(
-    ("cohort", "question", "marker", "notice"),
+    ("cohort", "question", "marker", "notice", "method"),
     [
-        ("Mayo Clinic PBC", "Progression to stage 4", "Albumin", "fresh biopsy"),
-        pytest.param("Prostate surveillance", None, None, "Simulated data", marks=pytest.mark.slow),
+        ("Mayo Clinic PBC", "Progression to stage 4", "Albumin", "fresh biopsy", "Turnbull"),
+        pytest.param(
+            "Prostate surveillance", None, None, "Simulated data", "biopsies and MRI together", marks=pytest.mark.slow
+        ),
     ],
 )
-def test_the_main_job(home, page, cohort, question, marker, notice):
+def test_the_main_job(home, page, cohort, question, marker, notice, method):
     port, requested = free_port(), []
     page.on("request", lambda request: requested.append(request.url))
     with serving(home, port=port) as server:
@@ -46,7 +48,7 @@ def test_the_main_job(home, page, cohort, question, marker, notice):
         page.keyboard.press("Tab")
         settle(page)
         page.get_by_role("button", name="Save as a new question").click()
-        shows(page, "Left out (not age ≥ 45)", notice, "Markers over time", "Turnbull")
+        shows(page, "Left out (not age ≥ 45)", notice, "Markers over time", method)
 
         go(page, "Models")
         if marker:
