@@ -1,6 +1,7 @@
 """Starting, and every page of a warm server in a real browser, on a cohort of 7,813 men."""
 
 import os
+import re
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -41,10 +42,10 @@ def measure() -> Iterator[Measurement]:
         # As after installing: no store, and no compiled kernels.
         with patch.dict(os.environ, NUMBA_CACHE_DIR=folder), serving(Path(folder, "new")) as server:
             page.goto(server.link())
-            page.get_by_text("Record a decision for").wait_for(timeout=120_000)
+            page.get_by_role("combobox", name=re.compile("^Decision for")).wait_for(timeout=120_000)
             yield _timed("First start, until the review shows", time.perf_counter() - started, 15)
             page.goto(server.link("patient"))
-            page.get_by_text("Next biopsy, personalised").wait_for(timeout=120_000)
+            page.get_by_text(re.compile("^Risk of progression")).first.wait_for(timeout=120_000)
             yield Measurement("First start, until a patient's risk shows", time.perf_counter() - started)
         with serving(large_store(Path(folder, "large")).home) as server:
             page.goto(server.link("import"))

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from benchmarks.driving import settle
 from cohortwatch.actions.loading import saved_mapping
 from cohortwatch.store.snapshots import list_snapshots, load_records
+from tests.browser.using import choose
 
 pytestmark = pytest.mark.slow
 
@@ -123,8 +124,8 @@ def test_the_code_page_and_the_decimal_mark_are_asked_and_kept(serve, store, pag
     expect(page.get_by_text("name its code page")).to_be_visible()
     settle(page)
     page.get_by_text("Letters come out wrong?").click()
-    page.get_by_role("combobox", name=re.compile("Alphabet")).click()
-    page.get_by_role("option", name="Central European").click()
+    settle(page)
+    choose(page, "saved as Unicode", "Central European")
     page.get_by_text("A decimal comma: 1.234,5").click()
     load(page)
 

@@ -20,7 +20,7 @@ from cohortwatch.store.database import Store
 from cohortwatch.store.decisions import load_decisions, review_date
 from cohortwatch.store.settings import load_questions
 from cohortwatch.words import day, percent
-from tests.browser.using import cell, choose, click_grid, figure, go, menu, press, shows
+from tests.browser.using import cell, choose, click_grid, figure, go, menu, pick_decision, press, shows
 
 pytestmark = pytest.mark.slow
 RISK = "Risk of progression within"
@@ -54,10 +54,7 @@ def demo(tmp_path_factory):
 
 
 def record(page, until="", action="Continue surveillance"):
-    page.get_by_role("button", name="Record decision").scroll_into_view_if_needed()
-    settle(page)
-    menu(page, "Decision for .*").click()
-    page.get_by_role("option", name=action).click()
+    pick_decision(page, action)
     page.get_by_label("Decided by").fill("Chair")
     page.get_by_label("Defer until").fill(until)
     press(page, "Record decision")

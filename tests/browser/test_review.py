@@ -3,7 +3,7 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.driving import settle
-from tests.browser.using import cell, press, shows
+from tests.browser.using import cell, pick_decision, press, shows
 from tests.clinic.clinic import AUGUST, JUNE, Extract, key_of, load, stored_run
 
 
@@ -29,8 +29,7 @@ def test_two_consecutive_reviews(store, serve, page):
     expect(page.get_by_text("Too few events to tell")).to_be_visible()
 
     press(page, "Worklist", "tab")
-    page.get_by_role("combobox", name="Decision for A00", exact=True).click()
-    page.get_by_role("option", name="Book a biopsy").click()
+    pick_decision(page, "Book a biopsy")
     page.get_by_label("Decided by").fill("Urologist")
     page.get_by_label("Note").fill("*Phoned* twice")
     press(page, "Record decision")

@@ -20,7 +20,7 @@ from cohortwatch.store.decisions import load_decisions
 from cohortwatch.store.settings import save_question
 from cohortwatch.store.snapshots import save_snapshot
 from tests.browser.provider import CLIENT_SECRET, provider_running, sign_on, signing_on_at
-from tests.browser.using import menu, press, shows
+from tests.browser.using import menu, pick_decision, press, shows
 from tests.clinic.clinic import JUNE, QUESTION, Extract, load
 from tests.clinic.test_page import overdue
 
@@ -75,8 +75,7 @@ def hospital(tmp_path_factory):
 
 def test_an_invited_person_decides_under_their_verified_address_and_signs_out(hospital, page):
     sign_on(page, f"{hospital.url}/review?cohort=clinic&part=worklist", "lead")
-    page.get_by_role("combobox", name="Decision for").click()
-    page.get_by_role("option", name="Book a biopsy").click()
+    pick_decision(page, "Book a biopsy")
     expect(page.get_by_label("Decided by")).to_be_disabled()
     press(page, "Record decision")
     expect(page.get_by_text("Decision recorded")).to_be_visible()

@@ -10,6 +10,11 @@ ROW_HEIGHT = 35
 
 
 def press(page, name, role="button"):
+    if role == "tab":
+        # The page runs again when its scoring ends, and a tab that is clicked at that moment does not open.
+        settle(page, 0)
+        expect(page.get_by_text("has not scored these data yet")).to_have_count(0)
+        settle(page)
     page.get_by_role(role, name=name, exact=True).click()
     settle(page)
 
@@ -19,11 +24,21 @@ def menu(page, label):
 
 
 def choose(page, label, option):
+    # A menu closes when the page scrolls, as it would in order to bring the menu under the click.
+    menu(page, label).scroll_into_view_if_needed()
+    settle(page, 200)
     menu(page, label).click()
     page.keyboard.type(option)
     page.get_by_role("option", name=option).first.click()
     page.keyboard.press("Escape")
     settle(page)
+
+
+def pick_decision(page, action):
+    page.get_by_role("button", name="Record decision").scroll_into_view_if_needed()
+    settle(page)
+    menu(page, "Decision for .*").click()
+    page.get_by_role("option", name=action).click()
 
 
 def go(page, title):
