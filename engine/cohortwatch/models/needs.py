@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import pandas as pd
 
 from cohortwatch.base import Frozen
@@ -88,5 +89,6 @@ def _need(name: str, measured: bool, cohort: Cohort) -> Need:
         variable = variable.model_copy(update={"levels": tuple(one for one in variable.levels if code(one) in seen)})
     if values.dtype.kind != "f" or values.empty:
         return Need(variable=variable, measured=measured)
-    median = _first_values(name, measured, cohort).median()
-    return Need(variable=variable, measured=measured, range=(values.min(), values.max()), median=median)
+    numbers = values.to_numpy()
+    median = np.median(_first_values(name, measured, cohort) if measured else numbers)
+    return Need(variable=variable, measured=measured, range=(numbers.min(), numbers.max()), median=median)

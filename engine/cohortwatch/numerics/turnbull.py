@@ -121,13 +121,14 @@ def _maximise(
         gain = _covering(first, last, prior * (weight / likelihoods(cumulative))[person], cells)
         if gain.max() < 1 + tolerance:
             break
-        cumulative = np.r_[0, np.cumsum(np.diff(cumulative) * gain)]
+        cumulative[1:] = np.cumsum(np.diff(cumulative) * gain)
         chance = likelihoods(cumulative)
         gradient = -np.diff(_covering(first, last, prior * (weight / chance)[person], cells))
         second = prior * (weight / chance**2)[person]
         curvature = np.bincount(first, prior * second, cells + 1)[1:-1] + np.bincount(last, second, cells + 1)[1:-1]
         target = isotonic_regression(cumulative[1:-1] + gradient / curvature, weights=curvature).x
-        step, so_far = np.r_[0, np.clip(target, 0, 1), 1] - cumulative, log_likelihood(cumulative)
+        step = np.concatenate(([0], target.clip(0, 1), [1])) - cumulative
+        so_far = weight @ np.log(chance) if chance.min() > 0 else -np.inf
         trials = (cumulative + step / 2**halvings for halvings in range(10))
         cumulative = next((trial for trial in trials if log_likelihood(trial) > so_far), cumulative)
     return np.diff(cumulative)
