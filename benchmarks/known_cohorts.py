@@ -91,13 +91,21 @@ def missing_covariates(people: int, seed: int) -> cw.Cohort:
     return ask(make_records(Metadata(), table), DATED)
 
 
-def biopsied(people: int, seed: int, sensitivity: float = 1.0) -> cw.Cohort:
-    """Biopsies about every three years, at which midpoints are poor dates."""
+def biopsied(people: int, seed: int, sensitivity: float = 1.0, scanned: bool = False) -> cw.Cohort:
+    """Biopsies about every three years, at which midpoints are poor dates; or only after a suspicious yearly `mri`."""
     rng = np.random.default_rng(seed)
     table, end = _regression(people, rng), rng.uniform(4, 14, people)
-    when = np.cumsum(rng.uniform(1, 5, (people, 10)), axis=1)
-    positive = (when >= table.pop("onset").to_numpy()[:, None]) & (rng.random(when.shape) < sensitivity)
-    person, number = np.nonzero((when < end[:, None]) & (positive.cumsum(axis=1) - positive == 0))
+    when = np.cumsum(rng.uniform(*((0.8, 1.2) if scanned else (1, 5)), (people, 10)), axis=1)
+    begun = when >= table.pop("onset").to_numpy()[:, None]
+    finds, done, scans = rng.random(when.shape) < sensitivity, np.ones_like(begun), None
+    if scanned:
+        score = 1 + np.digitize(rng.normal(1.6 * begun + rng.normal(0, 0.55, (people, 1)), 0.84), [-1, 0, 1.1, 1.9])
+        done = score >= 4
+    positive = begun & finds & done
+    followed = (when < end[:, None]) & (positive.cumsum(axis=1) - positive == 0)
+    if scanned:
+        scans = pd.DataFrame({"id": np.nonzero(followed)[0], "time": when[followed], "mri": score[followed]})
+    person, number = np.nonzero(followed & done)
     biopsies = pd.DataFrame({"id": person, "time": when[person, number], "result": 1 * positive[person, number]})
     keys = {"biopsy_events": {"progression": (1,)}, "biopsy_no_event": (0,), "biopsy_sensitivity": sensitivity}
-    return ask(make_records(Metadata(), table.assign(end=end), None, biopsies), Question.model_validate(keys))
+    return ask(make_records(Metadata(), table.assign(end=end), scans, biopsies), Question.model_validate(keys))

@@ -250,19 +250,20 @@ class Cohort:
         ties = np.vstack([values, self.covariates.select_dtypes("number").to_numpy(float).T])
         sensitivity = self.observation.detection_chance
         if self.scans:
-            return impute_with_scans(self._weighed(self.scans, sensitivity), ties)
+            return impute_with_scans(self.weighed_by_scans(sensitivity), ties)
         return impute_onsets(self.findings, sensitivity, ties)
 
     def onset_distribution(self, sensitivity: float) -> Turnbull | BinnedOnset:
         """Of an event that biopsies find, were nobody to leave."""
         if self.scans:
-            return binned_onset(self._weighed(self.scans, sensitivity))
+            return binned_onset(self.weighed_by_scans(sensitivity))
         if sensitivity == 1:
             return turnbull(self.outcomes["left"].to_numpy(float), self._found)
         return self.findings.estimate(sensitivity)
 
-    def _weighed(self, scans: ScanReader, sensitivity: float) -> WeightedIntervals:
-        return scans.weigh(self.history(), self.findings.found, sensitivity)
+    def weighed_by_scans(self, sensitivity: float) -> WeightedIntervals:
+        assert self.scans
+        return self.scans.weigh(self.history(), self.findings.found, sensitivity)
 
     def exact_causes(self) -> pd.Series:
         """To go with `exact_times`. Where scans are read, an event that was never found may be imputed."""

@@ -35,6 +35,14 @@ class WeightedIntervals(NamedTuple):
         """Beside each person's largest."""
         return np.exp(self.log_weight - np.maximum.reduceat(self.log_weight, self.first)[self.person])
 
+    @property
+    def rises(self) -> Floats:
+        """Of `weight` at each start, so that a person's likelihood is Σ rise × P(T > start)."""
+        weight, first = self.weight, self.first
+        rises = np.diff(weight, prepend=0)
+        rises[first] = weight[first]
+        return rises
+
     def edges(self) -> Floats:
         """Of the bins: from zero, at quantiles of the tests' times, and on to infinity."""
         tests = self.start[self.start > 0]

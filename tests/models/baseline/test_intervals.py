@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from lifelines import WeibullAFTFitter
+from lifelines import CoxPHFitter, WeibullAFTFitter
 from numpy.testing import assert_allclose
 
 import cohortwatch as cw
@@ -46,16 +46,30 @@ def test_it_agrees_with_a_weibull_regression_of_the_intervals():
     assert_allclose(ours["estimate"], -peer["lambda_"][["x", "z"]] * np.exp(peer["rho_"].item()), atol=0.01)
 
 
+@pytest.mark.parametrize("scanned", [False, True])
 @pytest.mark.parametrize("sensitivity", [1, 0.75])
-def test_coefficients_and_risks_are_recovered(sensitivity):
-    cohort = biopsied(8000, 1, sensitivity)
+def test_coefficients_and_risks_are_recovered(sensitivity, scanned):
+    cohort = biopsied(8000, 1, sensitivity, scanned)
     model = cw.fit(cohort, family="cox", covariates=FORMULA)
     table = model.estimates
     assert (np.abs(table["estimate"] - table["term"].map(REGRESSION)) < 2.6 * table["se"]).all()
     risks = fit_from_bytes(fit_to_bytes(model.result.fit)).predict(cohort.history(0), [2, 6])
     for horizon, lines in risks.groupby("horizon"):
         assert lines["risk"].mean() == pytest.approx(true_risk(cohort, horizon).mean(), abs=0.012)
-    assert not any("midway" in note for note in model.notes)
+    assert not any("midway" in note or "imputed" in note for note in model.notes)
+
+
+def test_with_scans_a_competing_exit_keeps_those_whose_event_may_have_been_missed():
+    cohort = biopsied(1500, 3, 0.75, scanned=True)
+    outcomes = cohort.outcomes
+    died = (outcomes["cause"] == "none") & (np.arange(1500) % 2 == 0)
+    outcomes = outcomes.assign(
+        cause=outcomes["cause"].mask(died, "death"), right=outcomes["end"].where(died, outcomes["right"])
+    )
+    cohort = replace(cohort, outcomes=outcomes, question=cohort.question.model_copy(update={"events": {"death": (1,)}}))
+    ours = cw.fit(cohort, family="cox", covariates="x").estimates.set_index("part")["estimate"]
+    peer = CoxPHFitter().fit(cohort.covariates[["x"]].assign(end=outcomes["end"], died=died), "end", "died")
+    assert ours["death"] == pytest.approx(peer.params_["x"], abs=1e-4)
 
 
 def test_it_takes_strata_an_origin_and_selection():
@@ -71,10 +85,11 @@ def test_it_takes_strata_an_origin_and_selection():
 
 
 @pytest.mark.slow
-def test_intervals_cover_the_true_coefficients_and_risks():
+@pytest.mark.parametrize("tests", [{}, {"sensitivity": 0.75, "scanned": True}])
+def test_intervals_cover_the_true_coefficients_and_risks(tests):
     coefficients, risks = [], []
     for seed in range(100):
-        model = cw.fit(biopsied(600, seed), family="cox", covariates=FORMULA)
+        model = cw.fit(biopsied(600, seed, **tests), family="cox", covariates=FORMULA)
         table, some = model.estimates, model.cohort.take(np.arange(20))
         coefficients.append(table["term"].map(REGRESSION).between(table["lower"], table["upper"]))
         bands = model.result.fit.predict(some.history(0), [5]).set_index("id")

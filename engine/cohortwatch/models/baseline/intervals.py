@@ -64,9 +64,13 @@ class Piecewise(Ratios):
 def biopsy_points(cohort: Cohort, cause: str) -> Points:
     """Σ prior_j [S(t_j) - S(found)] over a person's `last_true_tests`, times the chance that the last one found it.
 
-    On the hazard's clock.
+    With scans it is Σ w_j [S(t_j) - S(t_j+1)] over the intervals between all his tests, summed by parts. On the
+    hazard's clock.
     """
     outcomes, sensitivity, count = cohort.outcomes, cohort.observation.detection_chance, len(cohort)
+    if cohort.scans:
+        intervals = cohort.weighed_by_scans(sensitivity)
+        return Points(intervals.person, cohort.origins[intervals.person] + intervals.start, intervals.rises)
     if cohort.observation.misses:
         findings = cohort.findings
         person, time, prior = last_true_tests(findings.person, findings.time, count, sensitivity)

@@ -125,8 +125,7 @@ class CoxSpec(RegressionSpec):
     family: Literal["cox"] = "cox"
 
     def fits_intervals(self, cohort: Cohort) -> bool:
-        """These options need a date. So do scans, which the dates allow for and the intervals do not."""
-        needs_dates = self.imputes or self.per_study or self.recalibrate or cohort.scans
+        needs_dates = self.imputes or self.per_study or self.recalibrate
         return cohort.observation.interval_censored and not needs_dates
 
 

@@ -1,7 +1,7 @@
 """Fitting and predicting for the four families that model the time to an event from values at entry."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -18,7 +18,6 @@ from cohortwatch.formula.formulas import is_strata, terms
 from cohortwatch.models.baseline.ensemble import PooledModels
 from cohortwatch.models.baseline.imputation import completed, grade_shares
 from cohortwatch.models.baseline.inputs import SurvivalData, studies_of
-from cohortwatch.models.baseline.intervals import biopsy_points
 from cohortwatch.models.baseline.recalibration import Recalibration, recalibrate
 from cohortwatch.models.baseline.spec import BaselineSpec, RegressionSpec
 from cohortwatch.models.cause_designs import CauseDesigns
@@ -128,11 +127,7 @@ class Learner:
         designs = CauseDesigns.learn(
             spec, cohort.causes, episodes.columns, len(episodes.person), start and start.designs
         )
-        whole = SurvivalData.of(cohort, designs.design, study, designs.others, episodes)
-        if between:
-            whole = replace(
-                whole, points={name: biopsy_points(cohort, name) for name in cohort.observation.found_by_test}
-            )
+        whole = SurvivalData.of(cohort, designs.design, study, designs.others, episodes, between)
         samples = list(completed(spec, whole, seed))
         models: list[list[Any]] = [[] for _ in studies]
         for done, (number, draw) in enumerate(np.ndindex(len(studies), len(samples))):
