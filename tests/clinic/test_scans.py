@@ -6,6 +6,8 @@ from datetime import date
 import pandas as pd
 import pytest
 
+import cohortwatch as cw
+from benchmarks.known_cohorts import biopsied
 from cohortwatch.access.actor import local_actor
 from cohortwatch.actions.reviewing import decide
 from cohortwatch.clinic import worklist
@@ -16,13 +18,14 @@ from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.clinic.rules import Rules
 from cohortwatch.clinic.scan_today import under_each_score
 from cohortwatch.cohort.asking import ask
+from cohortwatch.models.imaging import read_imaging
 from cohortwatch.models.joint.published import prias
 from cohortwatch.present.patient.scans import NO_ADVICE, scan_first, scan_today_section
 from cohortwatch.schedules.cohort import unmatched
 from cohortwatch.schedules.protocols import MRI_LED, SETTING
 from cohortwatch.store.decisions import Decision
 from cohortwatch.store.settings import save_setting
-from cohortwatch.studies.surveillance import with_mri
+from cohortwatch.studies.surveillance import SurveillanceDesign, simulate, with_mri
 from tests.clinic.clinic import AUGUST, PROTOCOL, QUESTION, SEPTEMBER, YEAR, Extract, key_of, labelled, latest, load
 
 WITH_SCANS = PROTOCOL.model_copy(update={"imaging": MRI_LED.imaging})
@@ -70,6 +73,30 @@ def test_a_score_that_the_model_has_never_met_costs_only_that_man_his_risk():
     model = replace(RiskModel.of(with_mri(prias(), "pooled").at_sensitivity(0.75), cohort), needs={})
     risks = model.event_risks(cohort.history(2.0), 1)["risk"]
     assert risks.index[risks.isna()].tolist() == ["A02"]
+
+
+@pytest.mark.parametrize("family", ["joint", "landmark", "cox"])
+def test_a_scan_repeated_within_days_replaces_the_first_and_one_a_year_on_adds_to_it(family):
+    design = SurveillanceDesign(men=500, sensitivity=0.75, mri="expert", protocol=MRI_LED, follow_up=(3, 10))
+    cohort = simulate(design, 4).cohort
+    markers = {} if family == "cox" else {"markers": [{"name": "psa", "transform": "log2p1"}]}
+    fit = cw.fit(cohort, family=family, **markers).result.fit
+    entered = cohort.history(0.0, cohort.ids[:1])
+
+    def risk_after(*days):
+        history = entered
+        for day in days:
+            history = history.after_value("mri", 4, day / YEAR)
+        return fit.predict(history, [1.0], False)["risk"].item()
+
+    assert risk_after(726, 730) == pytest.approx(risk_after(730))
+    assert risk_after(365, 730) > 1.2 * risk_after(730)
+
+
+def test_scans_that_are_routinely_weeks_apart_all_count():
+    cohort = biopsied(300, 0, 0.75, scanned=True)
+    monthly = replace(cohort, about=cohort.about.model_copy(update={"time_unit": "months"}))
+    assert len(read_imaging("mri", "cohort", monthly).scans(monthly.history())[0]) == len(monthly.measurements)
 
 
 def test_a_deferral_hides_a_suspicious_scan_that_was_known_but_not_a_new_one(store):

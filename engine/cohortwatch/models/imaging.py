@@ -10,9 +10,10 @@ import re
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, logit, ndtr, ndtri
 
-from cohortwatch.base import Frozen
+from cohortwatch.base import DAYS, Frozen
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import DataError, SpecError, listing
@@ -24,6 +25,7 @@ AccuracySource = Literal["cohort", "pooled", "expert"]
 
 MOST_SCORES, MOST_IMAGING = 10, 4
 FEWEST_SCANNED, FEWEST_FOUND = 50, 10
+REPEAT_DAYS = 90
 # The trapezoid rule, which stays exact when many scans make the posterior of u narrow.
 NODES = np.linspace(-5, 5, 41)
 LOG_WEIGHTS = -(NODES**2) / 2 - np.log(np.exp(-(NODES**2) / 2).sum())
@@ -35,12 +37,14 @@ class Imaging(Frozen):
     """scores: the groups of values that are told apart, in order. source: where the accuracy is from.
 
     rounds: a score that it has not met counts as the next one up, or the highest. Otherwise it is refused.
+    repeat_within: a scan this soon after another takes its place. The two share far more error than scans a year apart.
     """
 
     name: str
     scores: tuple[tuple[float, ...], ...]
     source: AccuracySource = "cohort"
     rounds: bool = False
+    repeat_within: float = 0.0
 
     @property
     def size(self) -> int:
@@ -57,7 +61,7 @@ class Imaging(Frozen):
         return np.r_[_CUT_SD, np.full(self.size - 3, _GAP_SD), _SHIFT_SD, _SHARE_SD]
 
     def scans(self, history: History) -> tuple[Ints, Floats, Ints]:
-        """The row, the time and the group of scores of each."""
+        """The row, the time and the group of scores of each that no repeat has replaced."""
         table = history.measurements
         own = table["marker"].to_numpy() == self.name
         row, time, value = (table[name].to_numpy()[own] for name in ("row", "time", "value"))
@@ -69,7 +73,8 @@ class Imaging(Frozen):
                 f"model knows only the scores {listing(map(code, known), MOST_SCORES)}. Correct it."
             )
         group = np.repeat(np.arange(len(self.scores)), list(map(len, self.scores)))[position]
-        return row.astype(np.intp), time.astype(float), group
+        stands = (np.diff(row, append=-1) != 0) | (np.diff(time, append=np.inf) >= self.repeat_within)
+        return row[stands].astype(np.intp), time[stands].astype(float), group[stands]
 
     def first_guess(self, history: History) -> Floats:
         """The published accuracy; or cut points from the shares of the scores, with no shift."""
@@ -175,8 +180,9 @@ def read_imaging(name: str, source: AccuracySource, cohort: Cohort) -> Imaging:
             f"'{name}' has {len(seen)} different values, and an imaging result may have {MOST_SCORES}. Group them "
             "into scores, or use it as a marker."
         )
+    within = _repeat_within(scans, REPEAT_DAYS / DAYS[cohort.about.time_unit])
     if source != "cohort":
-        return Imaging(name=name, scores=_published_scores(name, seen), source=source)
+        return Imaging(name=name, scores=_published_scores(name, seen), source=source, repeat_within=within)
     scanned, found = _scanned(cohort, name)
     if not _can_be_learned(scanned, found) or len(seen) < 2:
         raise DataError(
@@ -187,7 +193,14 @@ def read_imaging(name: str, source: AccuracySource, cohort: Cohort) -> Imaging:
     # A score of the five that nobody has had yet goes with the nearest that somebody has.
     scale = np.array(mri.SCORES if len(seen) > 2 and set(seen) <= set(mri.SCORES) else seen)
     nearest = np.abs(scale[:, None] - seen).argmin(axis=1)
-    return Imaging(name=name, scores=[scale[nearest == group].tolist() for group in range(len(seen))])
+    scores = [scale[nearest == group].tolist() for group in range(len(seen))]
+    return Imaging(name=name, scores=scores, repeat_within=within)
+
+
+def _repeat_within(scans: pd.DataFrame, most: float) -> float:
+    """Where scans are routinely close together, only those much closer than usual are repeats."""
+    gaps = np.diff(scans["time"])[np.diff(scans["subject"]) == 0]
+    return min(most, float(np.quantile(gaps, 0.75)) / 3) if len(gaps) else most
 
 
 def _published_scores(name: str, seen: list[float]) -> tuple[tuple[float, ...], ...]:

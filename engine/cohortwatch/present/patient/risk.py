@@ -57,8 +57,11 @@ def misses_notes(assessment: Assessment) -> list[str]:
     note = f"{event} is already there with a chance of {unseen}; a biopsy finds {model.fit.summary.sensitivity:.0%}."
     if isinstance(model.fit, VariesSensitivity):
         varied = (replace(model, fit=model.fit.at_sensitivity(limit)) for limit in limits)
-        high, low = (percent(one.event_risks(history, assessment.window)["risk"].item()) for one in varied)
-        note += f" If biopsies found {limits[0]:.0%}, the risk above would be {high}; if {limits[1]:.0%}, {low}."
+        high, low = (one.event_risks(history, assessment.window)["risk"].item() for one in varied)
+        note += f" If biopsies found {limits[0]:.0%}, the risk above would be {percent(high)}; "
+        note += f"if {limits[1]:.0%}, {percent(low)}."
+        if low > high and percent(low) != percent(high):
+            note += " It rises because the model's other estimates would then differ too."
     return [note]
 
 

@@ -90,7 +90,7 @@ def scan_today_section(assessment: Assessment) -> Section:
         frame["Next biopsy, personalised"] = dates("due")
     if protocol and protocol.has_biopsies:
         frame[f"By the {protocol.name} protocol"] = dates("protocol_due")
-    notes = ["An unchanged finding counts for less each time that it is seen again."]
+    notes = ["An unchanged finding counts for less each time, and a quick repeat only replaces the scan before it."]
     if shown["group"].duplicated().any():
         notes.append("Where the model cannot tell scores apart, the chance is that of any of them.")
     if advised and not lines["follows"].any():
