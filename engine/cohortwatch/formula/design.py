@@ -57,7 +57,7 @@ class Factor(Frozen):
         """(rows, len(names)); a category has a column for every level."""
         raw = _raw(self.formula or self.label, columns, rows)
         if self.kind == "category":
-            return np.eye(len(self.levels))[self.positions(raw)]
+            return np.eye(len(self.levels)).take(self.positions(raw), axis=0)
         x = (_numbers(self.label, raw) - self.centre) / self.scale
         if self.kind == "ns":
             return natural_spline(x, self.knots, self.bounds)
@@ -104,9 +104,8 @@ class Design(Frozen):
         values = {label: factor.values(columns, rows) for label, factor in self.factors.items()}
         blocks = [np.empty((rows, 0))]
         for term in self.terms:
-            block = np.ones((rows, 1))
-            for label in term:
-                part = values[label][:, self._first(term, label) :]
+            block, *others = [values[label][:, self._first(term, label) :] for label in term] or [np.ones((rows, 1))]
+            for part in others:
                 block = (block[:, :, None] * part[:, None, :]).reshape(rows, block.shape[1] * part.shape[1])
             blocks.append(block)
         return np.concatenate(blocks, axis=1)

@@ -84,12 +84,14 @@ def _on_another_scale(values: pd.Series, need: Need) -> bool:
 
 
 def _need(name: str, measured: bool, cohort: Cohort) -> Need:
-    variable, values = cohort.about.variable(name), values_of_need(name, measured, cohort)
+    variable = cohort.about.variable(name)
+    # Looking for blanks in a whole column of text would take longer than the rest.
+    values = values_of_need(name, measured, cohort) if measured else cohort.covariates[name]
     if variable.levels:
-        seen = set(map(code, values.unique()))
+        seen = {code(value) for value in values.unique() if pd.notna(value)}
         variable = variable.model_copy(update={"levels": tuple(one for one in variable.levels if code(one) in seen)})
-    if values.dtype.kind != "f" or values.empty:
+    numbers = values.to_numpy() if values.dtype.kind == "f" else np.empty(0)
+    if not len(numbers := numbers[~np.isnan(numbers)]):
         return Need(variable=variable, measured=measured)
-    numbers = values.to_numpy()
     median = np.median(_first_values(name, measured, cohort) if measured else numbers)
     return Need(variable=variable, measured=measured, range=(numbers.min(), numbers.max()), median=median)

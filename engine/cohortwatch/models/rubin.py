@@ -16,6 +16,8 @@ def rubin(estimates: Floats, variances: Floats) -> tuple[Floats, Floats, Floats]
 
 
 def pooled(part: str, term: str, estimates: Floats, variances: Floats) -> Estimate:
+    if len(estimates) == 1:
+        return Estimate.wald(part, term, float(estimates[0]), float(variances[0]) ** 0.5)
     estimate, variance, missing = map(float, rubin(estimates, variances))
     if missing < 1e-8:
         return Estimate.wald(part, term, estimate, variance**0.5)

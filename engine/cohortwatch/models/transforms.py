@@ -109,7 +109,9 @@ def _log_likelihoods(marker: Ints, person: Ints, time: Floats, value: Floats, ma
 
 def choice_notes(fit: Fit, cohort: Cohort) -> list[str]:
     """What the data chose, and which values a floor raised."""
-    markers, modelled, alike, raised = fit.spec.markers, _as_modelled(fit), defaultdict(list), []
+    if not (markers := fit.spec.markers):
+        return []
+    modelled, alike, raised = _as_modelled(fit), defaultdict(list), []
     for marker in (modelled[one.name] for one in markers):
         said = [_SCALE_WORDS.get(marker.transform, f"on the {marker.transform} scale")] if marker.choose else []
         said += [f"trend {marker.fixed}, differing by {marker.random}"] if "trend" in marker.choose else []

@@ -36,10 +36,10 @@ class RiskInterval:
 
 def time_grid(event_times: Floats, most: int) -> Floats:
     """Up to `most` of the event times, ending with the last, with about as many events between each pair."""
-    distinct = np.unique(event_times)
-    if len(distinct) <= most:
-        return distinct
-    return np.unique(np.sort(event_times)[np.arange(1, most + 1) * len(event_times) // most - 1])
+    ordered = np.sort(event_times)
+    if np.count_nonzero(np.diff(ordered)) >= most:
+        ordered = ordered[np.arange(1, most + 1) * len(ordered) // most - 1]
+    return np.unique(ordered)
 
 
 def piecewise_linear(knots: Floats, steps: Floats) -> Hazards:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from cohortwatch.numerics.absolute_risk import time_grid
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
 from cohortwatch.numerics.partial_likelihood import Evaluation
 
@@ -46,29 +47,31 @@ class IntervalLikelihood:
         self.event = event
         pieces = int(np.clip(event.sum() // (EVENTS_A_PIECE * strata), 1, MOST_PIECES))
         informative = points.time[points.time > entry.min()]
-        cuts = np.unique(np.quantile(informative, np.arange(1, pieces) / pieces)) if len(informative) else np.empty(0)
-        self.edges = np.r_[entry.min(), cuts, np.inf]
+        self.edges = np.concatenate([[entry.min()], time_grid(informative, pieces)[:-1], [np.inf]])
         starts = np.diff(points.person, prepend=-1) != 0
         first, later, owner = np.flatnonzero(starts), np.flatnonzero(~starts), np.cumsum(starts) - 1
         since = np.full(max(person.max(), points.person.max()) + 1, -np.inf)
         since[points.person[first]] = points.time[first]
         self._lived = self._exposure(entry, np.minimum(end, since[person]), stratum, strata)
         # A pair is a later point with one of its person's rows.
-        low, high = (np.searchsorted(person, points.person[later], side) for side in ("left", "right"))
-        self._point = np.repeat(np.arange(len(later)), high - low)
-        self._row = row = np.arange(len(self._point)) + (high - np.cumsum(high - low))[self._point]
+        rows, whose = np.bincount(person, minlength=len(since)), points.person[later]
+        self._point = np.repeat(np.arange(len(later)), rows[whose])
+        self._row = row = np.arange(len(self._point)) + (rows.cumsum()[whose] - rows[whose].cumsum())[self._point]
         start, stop = np.maximum(entry, since[person])[row], np.minimum(end[row], points.time[later][self._point])
         self._since = self._exposure(start, stop, stratum[row], strata)
         self._by_point = _summing(self._point, len(later))
-        uncertain, self._person = np.unique(owner[later], return_inverse=True)
-        self._by_person = _summing(self._person, len(uncertain))
+        uncertain = np.diff(first, append=len(starts)) > 1
+        self._person = (np.cumsum(uncertain) - 1)[owner[later]]
+        self._by_person = _summing(self._person, uncertain.sum())
         self._leading, self._coefficient = points.coefficient[first[uncertain]], points.coefficient[later]
-        self._constant = np.log(np.maximum(np.delete(points.coefficient[first], uncertain), _TINY)).sum()
-        differences = np.kron(np.eye(strata), np.diff(np.eye(len(self.edges) - 1), axis=0))
-        self._penalty = SMOOTHING * differences.T @ differences + _RIDGE * np.eye(differences.shape[1])
+        self._constant = np.log(np.maximum(points.coefficient[first[~uncertain]], _TINY)).sum()
+        size = len(self._lived)
+        differences = np.diff(np.eye(size).reshape(strata, -1, size), axis=1).reshape(-1, size)
+        self._penalty = SMOOTHING * differences.T @ differences + _RIDGE * np.eye(size)
         self._typical = np.log(max(event.sum(), 0.5) / max((end - entry).sum(), _TINY))
-        self._log_rates = np.full(len(self._penalty), self._typical)
-        self._last: tuple[Floats, Floats, Floats] | None = None
+        self._log_rates = np.full(size, self._typical)
+        self._x = self._columns = np.empty((0, 0))
+        self._last: tuple[Floats, Floats] | None = None
 
     def _exposure(self, start: Floats, stop: Floats, stratum: Ints, strata: int) -> Floats:
         """(rates, n) the time that each spends in each piece of its stratum's baseline.
@@ -83,35 +86,38 @@ class IntervalLikelihood:
         return by_stratum.reshape(strata * len(spent), len(start))
 
     def evaluate(self, x: Floats, beta: Floats) -> Evaluation:
-        ratio = np.exp(x @ beta)
+        if x is not self._x:
+            # Products along a column are far quicker where its values lie together.
+            self._x, self._columns, self._last = x, np.ascontiguousarray(x.T), None
+        ratio, of_pairs = np.exp(beta @ self._columns), self._columns.take(self._row, axis=1)
         lived, weighted = self._lived @ ratio, self._since * ratio[self._row]
         by_point = self._by_point(weighted)
-        log_rates = self._profile(lived, by_point, self._guess(x, beta))
+        log_rates = self._profile(lived, by_point, self._guess(beta))
         rates, size = np.exp(log_rates), len(log_rates)
-        x_of_pair, hazard = x.take(self._row, axis=0), rates @ weighted
-        slopes = np.vstack([by_point, self._by_point(x_of_pair.T * hazard)])
+        hazard = rates @ weighted
+        slopes = np.vstack([by_point, self._by_point(of_pairs * hazard)])
         value, share = self._shares(rates @ by_point)
         score, information = self._derivatives(lived, slopes, share, log_rates)
-        shared, tilted = x_of_pair.T * share[self._point], x.T * ratio
+        shared, tilted = of_pairs * share[self._point], self._columns * ratio
         before = rates @ self._lived
         score[size:] -= tilted @ before
         information[size:, :size] += (shared @ weighted.T + tilted @ self._lived.T) * rates
-        information[size:, size:] += shared * hazard @ x_of_pair + tilted * before @ x
+        information[size:, size:] += shared * hazard @ of_pairs.T + tilted * before @ x
         information[:size, size:] = information[size:, :size].T
         value += self._constant - lived @ rates
         if not np.isfinite(value + information.sum()):
             return Evaluation(-np.inf, score[size:], information[size:, size:], ratio, log_rates, information)
         cross = information[:size, size:]
         fall = np.asarray(np.linalg.solve(information[:size, :size], cross), float)
-        self._log_rates, self._last = log_rates, (x, beta, fall)
+        self._log_rates, self._last = log_rates, (beta, fall)
         profiled = information[size:, size:] - cross.T @ fall
         return Evaluation(value - self._roughness(log_rates), score[size:], profiled, ratio, log_rates, information)
 
-    def _guess(self, x: Floats, beta: Floats) -> Floats:
+    def _guess(self, beta: Floats) -> Floats:
         """The last log rates, moved along their derivative by the coefficients if the columns are the same."""
-        if self._last is None or self._last[0] is not x:
+        if self._last is None:
             return self._log_rates
-        return self._log_rates - (self._last[2] @ (beta - self._last[1])).clip(-1, 1)
+        return self._log_rates - (self._last[1] @ (beta - self._last[0])).clip(-1, 1)
 
     def _profile(self, lived: Floats, weighted: Floats, log_rates: Floats) -> Floats:
         """The best log rates, given exposures times hazard ratios: up to first points, and (rates, later points)."""
@@ -129,8 +135,8 @@ class IntervalLikelihood:
             # Far from the top the likelihood need not be concave.
             curvatures, axes = np.linalg.eigh(information)
             step = axes @ (score @ axes / np.maximum(np.abs(curvatures), _RIDGE))
-            # Newton's method squares the distance, so this last step leaves next to none.
-            if step @ score < 1e-4:
+            # Newton's method squares the distance, so this last step leaves under a hundredth of a standard error.
+            if step @ score < 1e-2:
                 return log_rates + step
             step /= max(1, np.abs(step).max() / 2)
             while not (trial := at(log_rates + step))[0] >= value and np.abs(step).max() > 1e-9:

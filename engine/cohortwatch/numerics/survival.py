@@ -19,9 +19,11 @@ TIED = 1e-9
 
 def tie(time: Floats) -> Floats:
     """The times, with those that differ only by rounding made equal."""
-    distinct, index = np.unique(time, return_inverse=True)
-    first = np.r_[True, np.diff(distinct) > TIED * np.abs(distinct[1:])]
-    return distinct[first][(np.cumsum(first) - 1)[index]]
+    distinct = np.unique(time)
+    if (apart := np.diff(distinct) > TIED * np.abs(distinct[1:])).all():
+        return time
+    kept = distinct[np.r_[True, apart]]
+    return kept[np.searchsorted(kept, time, "right") - 1]
 
 
 def reached(steps: Floats, time: Floats) -> Ints:

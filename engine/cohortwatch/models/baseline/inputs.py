@@ -63,7 +63,7 @@ class SurvivalData:
         designs = CauseDesigns(design, cause_designs or {})
         episodes = episodes or Episodes.of(cohort, cohort.exact_times(), designs.carried)
         person, names = episodes.person, (cohort.outcomes["cause"] if between else cohort.exact_causes()).to_numpy()
-        cause = np.select([names == name for name in cohort.causes], list(range(1, len(cohort.causes) + 1)))
+        cause = np.sum([code * (names == name) for code, name in enumerate(cohort.causes, 1)], axis=0)
         delayed = bool(cohort.question.origin or designs.carried)
         entry, time = None, episodes.stop
         if delayed:

@@ -79,7 +79,7 @@ def biopsy_points(cohort: Cohort, cause: str) -> Points:
     is_found = outcomes["cause"].to_numpy() == cause
     weight = prior * np.where(is_found[person], sensitivity, 1)
     found = np.flatnonzero(is_found)
-    place = np.cumsum(np.bincount(person))[found]
-    coefficient = np.insert(weight, place, -np.bincount(person, weight)[found])
-    person, time = np.insert(person, place, found), np.insert(time, place, outcomes["right"].to_numpy(float)[found])
-    return Points(person, cohort.origins[person] + time, coefficient)
+    closing = found, outcomes["right"].to_numpy(float)[found], -np.bincount(person, weight)[found]
+    person, time, coefficient = map(np.concatenate, zip((person, time, weight), closing, strict=True))
+    order = np.argsort(person, kind="stable")
+    return Points(person[order], (cohort.origins[person] + time)[order], coefficient[order])

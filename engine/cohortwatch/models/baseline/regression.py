@@ -206,7 +206,8 @@ class Standardised:
 
     def piecewise(self, edges: Floats, used: Mask, best: Maximum) -> Piecewise:
         log_rates, place = best.at.hazard, np.eye(len(used))[used] / self.scale
-        back = block_diag(np.eye(len(log_rates)), place)
+        back = np.eye(len(log_rates) + len(place), len(log_rates) + len(used))
+        back[len(log_rates) :, len(log_rates) :] = place
         covariance = back.T @ np.linalg.pinv(best.at.mean, hermitian=True) @ back
         return Piecewise(
             centre=self.centre,
