@@ -95,7 +95,7 @@ def biopsied(people: int, seed: int, sensitivity: float = 1.0, scanned: bool = F
     """Biopsies about every three years, at which midpoints are poor dates; or only after a suspicious yearly `mri`."""
     rng = np.random.default_rng(seed)
     table, end = _regression(people, rng), rng.uniform(4, 14, people)
-    when = np.cumsum(rng.uniform(*((0.8, 1.2) if scanned else (1, 5)), (people, 10)), axis=1)
+    when = np.cumsum(rng.uniform(0.8 if scanned else 1, 1.2 if scanned else 5, (people, 10)), axis=1)
     begun = when >= table.pop("onset").to_numpy()[:, None]
     finds, done, scans = rng.random(when.shape) < sensitivity, np.ones_like(begun), None
     if scanned:

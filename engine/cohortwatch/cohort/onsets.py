@@ -71,8 +71,10 @@ def impute_onsets(findings: BiopsyFindings, sensitivity: float, ties: Floats) ->
     rank = np.lexsort([*ties, found, time[last], last - first, np.isinf(found)]).argsort()
     which_test, which_interval, when = _uniforms(rank)
 
-    cleared = _drawn(prior * (by_stop[last][person] - before), first, last, which_test)
-    interval = _drawn((by_stop - before) * (np.arange(len(person)) >= cleared[person]), first, last, which_interval)
+    cleared = drawn_among(prior * (by_stop[last][person] - before), first, last, which_test)
+    interval = drawn_among(
+        (by_stop - before) * (np.arange(len(person)) >= cleared[person]), first, last, which_interval
+    )
     return ImputedOnsets(time[cleared], time[interval] + when * (stop[interval] - time[interval]))
 
 
@@ -84,7 +86,7 @@ def impute_with_scans(intervals: WeightedIntervals, ties: Floats) -> ImputedOnse
     posterior = intervals.weight * (after - before)
     never = posterior[last] / np.add.reduceat(posterior, first)
     which_interval, when, _ = _uniforms(np.lexsort([*ties, intervals.start[last], never.round(3)]).argsort())
-    drawn = _drawn(posterior / np.add.reduceat(posterior, first)[intervals.person], first, last, which_interval)
+    drawn = drawn_among(posterior / np.add.reduceat(posterior, first)[intervals.person], first, last, which_interval)
     share = before[drawn] + when * (after - before)[drawn]
     onset = np.interp(share, np.r_[0, estimate.mass.cumsum()[:-1]], estimate.edges[:-1])
     return ImputedOnsets(np.where(drawn == last, intervals.start[last], onset), np.where(drawn == last, np.inf, onset))
@@ -100,7 +102,7 @@ def _uniforms(rank: Ints) -> Floats:
     return (np.outer(_STRIDES, rank + 1).astype(float) + 0.5) % 1
 
 
-def _drawn(weight: Floats, first: Ints, last: Ints, uniform: Floats) -> Ints:
+def drawn_among(weight: Floats, first: Ints, last: Ints, uniform: Floats) -> Ints:
     """For each person, one of the positions from `first` to `last`, by inverting their cumulative weight."""
     cumulative = np.r_[0, np.cumsum(weight)]
     wanted = cumulative[first] + uniform * (cumulative[last + 1] - cumulative[first])

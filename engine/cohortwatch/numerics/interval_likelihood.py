@@ -33,6 +33,10 @@ class Points(NamedTuple):
     time: Floats
     coefficient: Floats
 
+    def of(self, people: Ints) -> "Points":
+        own = np.isin(self.person, people)
+        return Points(self.person[own], self.time[own], self.coefficient[own])
+
 
 class IntervalLikelihood:
     """Of rows (entry, end], sorted by `person`. The baseline is profiled out, so it is used as a PartialLikelihood is.

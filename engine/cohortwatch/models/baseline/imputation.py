@@ -29,26 +29,40 @@ def grades_of(spec: BaselineSpec, causes: tuple[str, ...]) -> tuple[str, ...]:
     return spec.diagnoses(causes)
 
 
-def completed(spec: BaselineSpec, sample: SurvivalData, seed: int) -> Iterator[SurvivalData]:
-    """A sample for each imputation, without the ungraded event; or the sample itself if nothing is to be imputed."""
+def completed(
+    spec: BaselineSpec,
+    sample: SurvivalData,
+    seed: int,
+    onsets: Iterator[Floats] | None = None,
+    by_biopsy: tuple[str, ...] = (),
+) -> Iterator[SurvivalData]:
+    """A sample for each imputation, without the ungraded event; or the sample itself if nothing is to be imputed.
+
+    `onsets` draws, by person, when one of the events `by_biopsy` began.
+    """
     grades = grades_of(spec, sample.causes)
-    if not spec.imputes:
+    if not (spec.imputes or onsets):
         yield sample
         return
     sample, rng = sample.in_fixed_order(), np.random.default_rng(seed)
     codes = _codes(sample, grades)
     ungraded = sample.causes.index(spec.ungraded) + 1 if spec.ungraded else len(sample.causes) + 1
     causes = tuple(name for name in sample.causes if name != spec.ungraded)
-    followed = sample.time if sample.entry is None else sample.time - sample.entry
+    entry = 0 if sample.entry is None else sample.entry
     strata = sample.strata
     if strata is not None and spec.ungraded:
         strata = np.delete(strata, ungraded - 1, axis=1)
     for _ in range(spec.imputations):
         cause, time = sample.cause.copy(), sample.time.copy()
+        if onsets:
+            onset, found = next(onsets)[sample.person], _codes(sample, by_biopsy)
+            if len(missed := np.flatnonzero((onset < time) & ~np.isin(cause, found))):
+                cause[missed] = _draw_grades(sample, found, missed, rng)
+            time = np.minimum(time, onset)
         if (missing := cause == ungraded).any():
             cause[missing] = _draw_grades(sample, codes, np.flatnonzero(missing), rng)
         diagnosed = np.isin(cause, codes)
-        time[diagnosed] -= rng.random(diagnosed.sum()) * np.minimum(spec.diagnosis_lag, followed[diagnosed])
+        time[diagnosed] -= rng.random(diagnosed.sum()) * np.minimum(spec.diagnosis_lag, (time - entry)[diagnosed])
         yield replace(sample, causes=causes, cause=cause - (cause > ungraded), time=time, strata=strata)
 
 

@@ -11,7 +11,6 @@ from cohortwatch.cohort.episodes import Episodes
 from cohortwatch.cohort.time_scale import Rounding, rounding
 from cohortwatch.errors import DataError, SpecError
 from cohortwatch.formula.design import Design, learn_design
-from cohortwatch.models.baseline.intervals import biopsy_points
 from cohortwatch.models.cause_designs import CauseDesigns
 from cohortwatch.numerics.arrays import Floats, Ints, Mask
 from cohortwatch.numerics.interval_likelihood import Points
@@ -57,12 +56,12 @@ class SurvivalData:
         study: Ints | None = None,
         cause_designs: dict[str, Design] | None = None,
         episodes: Episodes | None = None,
-        between: bool = False,
+        as_found: bool = False,
     ) -> "SurvivalData":
-        """`between`: events that biopsies find are fitted to intervals, so none that they missed is imputed."""
+        """`as_found`: with no event imputed that biopsies missed."""
         designs = CauseDesigns(design, cause_designs or {})
         episodes = episodes or Episodes.of(cohort, cohort.exact_times(), designs.carried)
-        person, names = episodes.person, (cohort.outcomes["cause"] if between else cohort.exact_causes()).to_numpy()
+        person, names = episodes.person, (cohort.outcomes["cause"] if as_found else cohort.exact_causes()).to_numpy()
         cause = np.sum([code * (names == name) for code, name in enumerate(cohort.causes, 1)], axis=0)
         delayed = bool(cohort.question.origin or designs.carried)
         entry, time = None, episodes.stop
@@ -81,7 +80,6 @@ class SurvivalData:
             designs.others,
             rounding(cohort),
             person,
-            {name: biopsy_points(cohort, name) for name in cohort.observation.found_by_test if between},
         )
         return data if entry is None else data.take(entry < time)
 

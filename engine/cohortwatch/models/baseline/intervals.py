@@ -1,5 +1,7 @@
 """The proportional hazard of an event that only biopsies find, fitted to the intervals between them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from cohortwatch.base import Frozen
@@ -10,6 +12,8 @@ from cohortwatch.numerics.interval_likelihood import Points
 from cohortwatch.numerics.survival import exposure
 
 LARGEST_LOG_RATIO = 100
+# The log rate of a stratum without events has a vast variance, though the data rule out a high one.
+_FARTHEST_DRAW = 2.0
 
 
 class Ratios(Frozen):
@@ -47,8 +51,25 @@ class Piecewise(Ratios):
         own = 0 if stratum is None else stratum[:, None]
         times = np.maximum(times, self.edges[0])
         piece = np.searchsorted(self.edges[1:-1], times, "right")
-        before = np.cumsum(np.pad(self.rates[:, :-1] * np.diff(self.edges[:-1]), ((0, 0), (1, 0))), axis=1)
-        return before[own, piece] + self.rates[own, piece] * (times - self.edges[piece])
+        return self._before[own, piece] + self.rates[own, piece] * (times - self.edges[piece])
+
+    def time_of(self, hazard: Floats, stratum: Ints) -> Floats:
+        """(n,) when the cumulative baseline hazard reaches `hazard` (n,)."""
+        piece = (self._before[stratum, 1:] < hazard[:, None]).sum(axis=1)
+        return self.edges[piece] + (hazard - self._before[stratum, piece]) / self.rates[stratum, piece]
+
+    def drawn(self, rng: np.random.Generator) -> "Piecewise":
+        """With parameters drawn about the estimates."""
+        variances, axes = np.linalg.eigh(self.joint_covariance)
+        root = axes * np.sqrt(variances.clip(0)) @ axes.T
+        of_rates, of_coefficients = np.split(root @ rng.standard_normal(len(root)), [self.rates.size])
+        rates = self.rates * np.exp(of_rates.clip(-_FARTHEST_DRAW, _FARTHEST_DRAW).reshape(self.rates.shape))
+        return self.model_copy(update={"rates": rates, "coefficients": self.coefficients + of_coefficients})
+
+    @property
+    def _before(self) -> Floats:
+        """(strata, pieces) the cumulative baseline hazard at the start of each."""
+        return np.cumsum(np.pad(self.rates[:, :-1] * np.diff(self.edges[:-1]), ((0, 0), (1, 0))), axis=1)
 
     def log_variance(self, x: Floats, start: Floats, ends: Floats, stratum: Ints | None) -> Floats:
         """(n, k) variances of the log of the hazard that accrues from `start` (n,) to `ends` (n, k)."""
@@ -61,7 +82,7 @@ class Piecewise(Ratios):
         return (slopes @ self.joint_covariance * slopes).sum(axis=1).reshape(ends.shape)
 
 
-def biopsy_points(cohort: Cohort, cause: str) -> Points:
+def biopsy_points(cohort: Cohort, causes: Sequence[str]) -> Points:
     """Σ prior_j [S(t_j) - S(found)] over a person's `last_true_tests`, times the chance that the last one found it.
 
     With scans it is Σ w_j [S(t_j) - S(t_j+1)] over the intervals between all his tests, summed by parts. On the
@@ -76,10 +97,10 @@ def biopsy_points(cohort: Cohort, cause: str) -> Points:
         person, time, prior = last_true_tests(findings.person, findings.time, count, sensitivity)
     else:
         person, time, prior = np.arange(count), outcomes["left"].to_numpy(float), np.ones(count)
-    is_found = outcomes["cause"].to_numpy() == cause
+    is_found = np.isin(outcomes["cause"].to_numpy(), causes)
     weight = prior * np.where(is_found[person], sensitivity, 1)
     found = np.flatnonzero(is_found)
-    closing = found, outcomes["right"].to_numpy(float)[found], -np.bincount(person, weight)[found]
-    person, time, coefficient = map(np.concatenate, zip((person, time, weight), closing, strict=True))
+    coefficient = np.concatenate([weight, -np.bincount(person, weight)[found]], dtype=float)
+    person, time = np.concatenate([person, found]), np.concatenate([time, outcomes["right"].to_numpy(float)[found]])
     order = np.argsort(person, kind="stable")
     return Points(person[order], (cohort.origins[person] + time)[order], coefficient[order])

@@ -70,6 +70,10 @@ class BaselineSpec(ModelSpec):
         """Whether an event that biopsies find is fitted as interval-censored. Otherwise it is given a date."""
         return False
 
+    def draws_onsets(self, cohort: Cohort) -> bool:
+        """Whether that date is imputed many times, given the covariates. Otherwise it is the cohort's own."""
+        return False
+
     @property
     def imputes(self) -> bool:
         return bool(self.ungraded or self.diagnosis_lag)
@@ -105,6 +109,9 @@ class RegressionSpec(BaselineSpec):
     @property
     def hazard_formulas(self) -> dict[str, str]:
         return {**self.cause_covariates, "": self.covariates}
+
+    def draws_onsets(self, cohort: Cohort) -> bool:
+        return bool(cohort.observation.misses or cohort.scans) and not self.fits_intervals(cohort)
 
     @property
     def selects_terms(self) -> bool:

@@ -1,7 +1,7 @@
 """Fitting and predicting for the four families that model the time to an event from values at entry."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -18,8 +18,10 @@ from cohortwatch.formula.formulas import is_strata, terms
 from cohortwatch.models.baseline.ensemble import PooledModels
 from cohortwatch.models.baseline.imputation import completed, grade_shares
 from cohortwatch.models.baseline.inputs import SurvivalData, studies_of
+from cohortwatch.models.baseline.intervals import biopsy_points
 from cohortwatch.models.baseline.recalibration import Recalibration, recalibrate
 from cohortwatch.models.baseline.spec import BaselineSpec, RegressionSpec
+from cohortwatch.models.baseline.unseen_onsets import onset_draws
 from cohortwatch.models.cause_designs import CauseDesigns
 from cohortwatch.models.contract import Fitter, Summary, risk_table
 from cohortwatch.models.imaging import Imaging
@@ -121,14 +123,18 @@ class Learner:
     def fit(self, spec: BaselineSpec, cohort: Cohort, seed: int, progress: Progress, start: Any) -> TimedFit[Any, Any]:
         study, studies = studies_of(spec.per_study, cohort)
         _check_options(spec, cohort)
-        between = spec.fits_intervals(cohort)
-        end = cohort.outcomes["end"].to_numpy(float) if between else cohort.exact_times()
+        between, drawn = spec.fits_intervals(cohort), spec.draws_onsets(cohort)
+        end = cohort.outcomes["end"].to_numpy(float) if between or drawn else cohort.exact_times()
         episodes = Episodes.of(cohort, end, spec.carried)
         designs = CauseDesigns.learn(
             spec, cohort.causes, episodes.columns, len(episodes.person), start and start.designs
         )
-        whole = SurvivalData.of(cohort, designs.design, study, designs.others, episodes, between)
-        samples = list(completed(spec, whole, seed))
+        whole = SurvivalData.of(cohort, designs.design, study, designs.others, episodes, between or drawn)
+        by_biopsy = cohort.observation.found_by_test
+        if between:
+            whole = replace(whole, points={name: biopsy_points(cohort, [name]) for name in by_biopsy})
+        onsets = onset_draws(spec, cohort, whole, seed, start is not None) if drawn else None
+        samples = list(completed(spec, whole, seed, onsets, by_biopsy))
         models: list[list[Any]] = [[] for _ in studies]
         for done, (number, draw) in enumerate(np.ndindex(len(studies), len(samples))):
             progress(done / (len(studies) * len(samples)), "Fitting")
@@ -157,7 +163,7 @@ class Learner:
             design=whole.design,
             **vars(ensemble),
             follow_up=follow_up,
-            by_biopsy=cohort.observation.found_by_test,
+            by_biopsy=by_biopsy,
             recalibration=recalibration,
             clock=cohort.clock,
             cause_designs=designs.others,
@@ -202,12 +208,14 @@ def _within(study: str, sentence: str) -> str:
     return f"Study {study}. {sentence}" if study else sentence
 
 
+def _dating_notes(spec: BaselineSpec, cohort: Cohort) -> list[str]:
+    if spec.draws_onsets(cohort):
+        return [f"Which biopsies missed an event, and when it began, was imputed {spec.imputations} times."]
+    return [_BETWEEN] if spec.fits_intervals(cohort) else dating_notes(cohort)
+
+
 def _notes(spec: BaselineSpec, cohort: Cohort, ensemble: PooledModels[Any]) -> tuple[str, ...]:
-    notes = (
-        sampling_notes(cohort)
-        + ([_BETWEEN] if spec.fits_intervals(cohort) else dating_notes(cohort))
-        + hazard_notes(spec, cohort)
-    )
+    notes = sampling_notes(cohort) + _dating_notes(spec, cohort) + hazard_notes(spec, cohort)
     if spec.ungraded:
         notes.append(
             f"The grade of {(cohort.outcomes['cause'] == spec.ungraded).sum()} diagnoses ('{spec.ungraded}') was "
