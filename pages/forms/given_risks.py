@@ -23,6 +23,7 @@ def with_given_risks(view: View, comparison: Comparison, window: LandmarkWindow)
             "A table with the columns id and risk (from 0 to 1), for the prediction chosen above; or with as_of and "
             "horizon too, for several. It is scored on these people, and is not saved."
         )
+        ranks_only = st.checkbox("It is a score on another scale: judge it by its ranks only", key=f"{key} by rank")
         if not (file := st.file_uploader("The risks", EXTENSIONS, key=key)):
             return comparison
         try:
@@ -30,7 +31,7 @@ def with_given_risks(view: View, comparison: Comparison, window: LandmarkWindow)
             # The risks stay those of the prediction that was shown when they were uploaded.
             meant = st.session_state.setdefault(f"{key}.{file.file_id}", window)
             as_of, horizon = (None if sheet.find(name) else time for name, time in meant._asdict().items())
-            given = score_given(as_table(sheet), cohort, as_of, horizon)
+            given = score_given(as_table(sheet), cohort, as_of, horizon, ranks_only)
         except CohortwatchError as error:
             st.error(message(error))
             return comparison

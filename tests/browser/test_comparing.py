@@ -49,6 +49,11 @@ def test_summary_comparison_and_risks_from_elsewhere(tmp_path, monkeypatch, page
         settle(page)
         shows(page, "Divide percentages by 100" if name == "percent" else "Paired differences on the same people")
     expect(cell(page, "Computed elsewhere")).to_be_attached()
+    page.locator("input[type=file]").set_input_files(tmp_path / "percent.csv")
+    shows(page, "Divide percentages by 100")
+    page.get_by_text("judge it by its ranks only").click()
+    settle(page)
+    shows(page, "Paired differences on the same people")
 
 
 def test_the_form_of_a_model_outlasts_a_reload(tmp_path, page, serve):

@@ -153,7 +153,8 @@ class Comparison:
         """Each `model`'s metrics pooled over the groups of a column, with their heterogeneity."""
         groups = groups_of(self.cohort, column, MOST_SITES)
         tables = [site_tables([window], [sample], groups)["pooled"] for sample in self.samples(window).values()]
-        return pd.concat([table.assign(model=name) for name, table in zip(self.given, tables, strict=True)])
+        named = zip(self.given.items(), tables, strict=True)
+        return pd.concat([one.meaningful(table).assign(model=name) for (name, one), table in named])
 
     def _measures(self, name: str, window: LandmarkWindow) -> dict[str, measures.Measure]:
         found = measure(self.samples(window)[name], ranked=bool(np.isfinite(window.as_of)))

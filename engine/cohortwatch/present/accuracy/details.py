@@ -134,7 +134,8 @@ class AccuracyViews:
             yield Section(title, warnings=[too_few(self._scores)])
             return
         counts, rates = [], []
-        for name, sample in self.comparison.samples(self.window).items():
+        samples = self.comparison.risk_samples(self.window)
+        for name, sample in samples.items():
             counts.append((name, *measures.confusion(sample.risk, sample.weights, cutoff).round().ravel()))
             found = measures.classification(sample.risk, sample.weights, cutoff)
             shown = [metric for metric in found if not (self.case_control and "predictive" in metric)]
@@ -149,7 +150,7 @@ class AccuracyViews:
         if self.case_control:
             yield Section("Decision curve", "It depends on how common the event is, which a case-control sample hides.")
             return
-        names = [*self._models, FLAG_EVERYONE, FLAG_NOBODY]
+        names = [*samples, FLAG_EVERYONE, FLAG_NOBODY]
         text = "Events found, less needless actions weighted by the odds of the threshold. The highest line is best."
         chart = charts.decision_curves(self.comparison.decision_curves(self.window), names)
         yield Section("Decision curve", charts=[Chart("Net benefit", text, chart)])
@@ -220,7 +221,7 @@ class AccuracyViews:
     def _rate_differences(self, cutoff: float) -> Iterator[Table]:
         (_, own), *others = (
             (name, measures.classification(sample.risk, sample.weights, cutoff))
-            for name, sample in self.comparison.samples(self.window).items()
+            for name, sample in self.comparison.risk_samples(self.window).items()
         )
         lines = []
         for name, theirs in others:

@@ -119,6 +119,7 @@ def overview(
             "Events", f"{scores.count('events'):,}", f"{outcome_name(event)}, among {scores.count('people'):,} people."
         ),
     ]
+    risks = {name: one for name, one in models.items() if not one.ranks_only}
     drawn = [
         Chart(
             "ROC curve",
@@ -131,7 +132,7 @@ def overview(
             f"Each dot is a group with similar {word}s. On the diagonal, what happened is what was predicted."
             + (" A highest-ever value runs above the true chance by design." if np.isnan(window.as_of) else ""),
             charts.calibration(
-                stacked(models, "calibration", window), stacked(models, "calibration_curve", window), list(models), word
+                stacked(risks, "calibration", window), stacked(risks, "calibration_curve", window), list(risks), word
             ),
         ),
     ]
@@ -181,7 +182,7 @@ def window_words(window: LandmarkWindow, unit: TimeUnit) -> tuple[str, str]:
     else:
         when = f"At {duration(window.as_of, unit)}" if window.as_of else "At entry"
         what = f"event within {duration(window.horizon, unit)}"
-    return when, "diagnosed during follow-up" if np.isnan(window.horizon) else what
+    return when, "event during follow-up" if np.isnan(window.horizon) else what
 
 
 def stacked(models: Mapping[str, Validation], table: str, window: LandmarkWindow) -> pd.DataFrame:
