@@ -142,13 +142,15 @@ def model_kind(analysis: Analysis, about: Metadata) -> str:
 
 
 def model_title(analysis: Analysis, about: Metadata) -> str:
-    model = analysis.model
+    model, terms = analysis.model, formulas.terms(analysis.model.covariates)
+    apart = formulas.variables_of(term for term in terms if formulas.is_strata(term))
     named = [about.name(marker.name) for marker in model.markers] or [
         f"latest {about.name(column)}" if (column := carried_column(name)) else about.name(name)
-        for name in sorted(formulas.variables(model.covariates))
+        for name in sorted(formulas.variables_of(term for term in terms if not formulas.is_strata(term)))
     ]
     inputs = " + ".join(named[:4]) + (f" and {len(named) - 4} more" if len(named) > 4 else "")
-    return f"{model_kind(analysis, about)}: {inputs or 'no predictors'}"
+    strata = f", stratified by {' and '.join(map(about.name, sorted(apart)))}" if apart else ""
+    return f"{model_kind(analysis, about)}: {inputs or 'no predictors'}{strata}"
 
 
 def outcome_name(cause: str) -> str:

@@ -81,6 +81,7 @@ def test_each_kind_of_failure_is_told_and_a_sound_model_passes():
     assert "too high" in said(lambda risk: 1.6 * risk)
     assert "too low" in said(lambda risk: risk / 1.6)
     assert "too extreme" in said(lambda risk: (risk**3 * 15).clip(0, 0.95))
+    assert "do not go with more events" in said(lambda risk: (0.4 - risk).clip(0.01))
     assert "at entry alone do better" in said(lambda risk: (0.4 - risk).clip(0.01))
 
     halved = replace(run.validation, risks=run.validation.risks.assign(risk=run.validation.risks["risk"] / 2))

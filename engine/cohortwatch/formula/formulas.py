@@ -3,6 +3,7 @@
 import ast
 import re
 from collections import Counter
+from collections.abc import Iterable
 from functools import lru_cache
 from keyword import iskeyword
 from typing import Any
@@ -45,7 +46,11 @@ def formula_of(chosen: tuple[Term, ...] | list[Term]) -> str:
 
 def variables(formula: str) -> set[str]:
     """The columns that a formula reads."""
-    factors = {factor for term in terms(formula) for factor in term}
+    return variables_of(terms(formula))
+
+
+def variables_of(some: Iterable[Term]) -> set[str]:
+    factors = {factor for term in some for factor in term}
     return set().union(*(expressions.variables(expressions.parse(factor)) for factor in factors))
 
 

@@ -21,6 +21,7 @@ _SENTENCES = {
     "too_low": "Its risks are too low: {estimate:.2f} times as many events were seen as it expected ({limits}).",
     "too_high": "Its risks are too high: only {estimate:.2f} times as many events were seen as it expected ({limits}).",
     "too_extreme": "Its risks are too extreme: the calibration slope is {estimate:.2f} ({limits}), where 1 is right.",
+    "flat": "Its higher risks do not go with more events: the calibration slope is {estimate:.2f} ({limits}).",
     "worse": "Values at entry alone do better: its Brier score is {estimate:.2f} times theirs ({limits}).",
 }
 
@@ -67,7 +68,7 @@ def _miscalibrated(samples: list[ScoredSample], people: int) -> Iterator[tuple[s
     if slopes := {sample: slope for sample, slope in slopes.items() if np.isfinite(slope.estimate)}:
         slope, lower, upper = pooled(slopes.values(), list(slopes), people).confidence_interval()
         if slope < LOWEST_SLOPE and upper < 1:
-            yield "too_extreme", slope, lower, upper
+            yield "too_extreme" if slope > 0 else "flat", slope, lower, upper
 
 
 def _worse(
