@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from pages.widgets.text import plain
 
@@ -16,11 +17,14 @@ CARRIED = ("cohort", "question", "patient")
 RESEARCH = ("snapshot", "run", "job")
 # A page's own settings, such as a horizon, are dropped when one of these changes.
 _SUBJECTS = ("cohort", "question", "run")
+# In the session, for the open page: the values that each parameter has had, and what takes each control's choice.
+_PAST, _TAKERS = "past of the address", "takers of choices"
 
 
 def carry_over(page: str, follows: tuple[str, ...]) -> None:
     """Streamlit empties the address when the page changes; put back the choices that this page `follows`."""
     st.session_state["follows"] = follows
+    _catch_up(page)
     if st.session_state.get("page") != page:
         if not st.query_params:
             st.query_params.update({name: value for name, value in chosen_so_far().items() if name in follows})
@@ -28,6 +32,20 @@ def carry_over(page: str, follows: tuple[str, ...]) -> None:
             chosen_so_far().clear()
         chosen_so_far().update({name: st.query_params[name] for name in follows if name in st.query_params})
     st.session_state["page"] = page
+
+
+def _catch_up(page: str) -> None:
+    """A request bears the address that the browser had, which on a busy computer may be from before the last choice.
+    And a request that follows close upon another stops that one's callbacks, which Streamlit does not call again."""
+    context = get_script_run_ctx()
+    went_back = context is not None and context.is_history_navigation
+    if went_back or st.session_state.get("page") != page or not st.query_params:
+        st.session_state[_PAST], st.session_state[_TAKERS] = {}, {}
+    for name, (*earlier, latest) in list(st.session_state[_PAST].items()):
+        if st.query_params.get(name) in earlier:
+            _show(name, latest)
+    for take in list(st.session_state[_TAKERS].values()):
+        take()
 
 
 def chosen_so_far() -> dict[str, str]:
@@ -38,19 +56,22 @@ def chosen_so_far() -> dict[str, str]:
 def put(name: str, value: object) -> None:
     """Set one parameter as the user's choice; None removes it."""
     follows = st.session_state["follows"]
-    if value is None:
-        st.query_params.pop(name, None)
-        if follows:
-            chosen_so_far().pop(name, None)
-        return
     _show(name, value)
-    if name in follows:
+    if value is None and follows:
+        chosen_so_far().pop(name, None)
+    elif name in follows:
         chosen_so_far()[name] = str(value)
 
 
 def _show(name: str, value: object) -> None:
-    if st.query_params.get(name) != str(value):
-        st.query_params[name] = str(value)
+    had, text = st.query_params.get(name), None if value is None else str(value)
+    past = st.session_state.setdefault(_PAST, {})
+    if had != text or name in past:
+        past[name] = [*dict.fromkeys(one for one in (*past.get(name, ()), had) if one != text), text]
+    if text is None:
+        st.query_params.pop(name, None)
+    elif had != text:
+        st.query_params[name] = text
 
 
 def link(page: str, **parameters: str) -> str:
@@ -140,7 +161,7 @@ def _bound(
     resets: tuple[str, ...] = (),
     titles: Mapping[str, str] | None = None,
     **settings: Any,
-) -> None:
+) -> Any:
     """The address rules. When it, or a label, changes under a control, a new control takes that one's place: the
     browser may yet send back the old one's label, which would read as a choice that the user never made."""
     memory, labels = f"drawn.{name}", hash(tuple((titles or {}).items()))
@@ -149,25 +170,27 @@ def _bound(
     key = f"address.{name}" + (f".{edition}" if edition else "")
 
     def changed() -> None:
-        if st.session_state[memory][0] != edition or st.session_state[key] is None:
+        current, known, _ = st.session_state[memory]
+        if current != edition or (choice := st.session_state.get(key)) in (None, known):
             return
-        st.session_state[memory] = edition, st.session_state[key], labels
         of_the_page = set(st.query_params) - {*CARRIED, "snapshot", "run", "show"} if name in _SUBJECTS else set()
         for other in {*resets, *of_the_page}:
             put(other, None)
-        put(name, to_text(st.session_state[key]))
+        put(name, to_text(choice))
+        st.session_state[memory] = edition, choice, labels
 
     st.session_state[key] = value
     st.session_state[memory] = edition, value, labels
+    st.session_state.setdefault(_TAKERS, {})[name] = changed
     if name in st.session_state["follows"]:
         # A default is in the address, so that a copy of it shows the same, but does not follow to the next page.
         _show(name, value)
-    widget(plain(label), key=key, on_change=changed, **settings)
+    return widget(plain(label), key=key, on_change=changed, **settings)
 
 
 def tabs(titles: Mapping[str, str], name: str = "part") -> dict[str, Any]:
     """A tab for each of `titles`, by its id. Fill only the one that is `.open`, so that the others cost nothing."""
-    ids, key = {title: id for id, title in titles.items()}, f"address.{name}.tabs"
-    st.session_state[key] = titles.get(st.query_params.get(name, ""), next(iter(ids)))
-    shown = st.tabs(list(ids), key=key, on_change=lambda: put(name, ids[st.session_state[key]]))
+    ids = {title: id for id, title in titles.items()}
+    title = titles.get(st.query_params.get(name, ""), next(iter(ids)))
+    shown = _bound(lambda _, **settings: st.tabs(list(ids), **settings), "", name, title, ids.__getitem__, (), titles)
     return dict(zip(titles, shown, strict=True))

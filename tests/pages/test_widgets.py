@@ -115,3 +115,11 @@ def test_a_form_in_the_address_that_cannot_be_used_is_dropped(store, open_page, 
     page = open_page(store, "models", form=form)
     assert next(menu for menu in page.selectbox if menu.label == "Kind of model").value == "stack"
     assert "form" not in page.query_params
+
+
+def test_a_choice_is_taken_though_its_callback_was_cut_short(store, open_page):
+    Demo("pbc", [pbc.records()], pbc.QUESTIONS, []).save(store)
+    page = open_page(store, "review")
+    page.session_state["address.part"] = "Settings"
+    assert "settings" in page.run().query_params["part"]
+    assert "Save the rules" in {button.label for button in page.button}
