@@ -192,5 +192,11 @@ def tabs(titles: Mapping[str, str], name: str = "part") -> dict[str, Any]:
     """A tab for each of `titles`, by its id. Fill only the one that is `.open`, so that the others cost nothing."""
     ids = {title: id for id, title in titles.items()}
     title = titles.get(st.query_params.get(name, ""), next(iter(ids)))
-    shown = _bound(lambda _, **settings: st.tabs(list(ids), **settings), "", name, title, ids.__getitem__, (), titles)
+    # New tabs that are drawn where others were start with those ones' titles in the browser, which may then open one
+    # that the server has left empty. So each set of titles has a place of its own.
+    places = st.session_state.setdefault("places of tabs", {})
+    with st.container():
+        for _ in range(places.setdefault(tuple(ids), len(places))):
+            st.empty()
+        shown = _bound(lambda _, **given: st.tabs(list(ids), **given), "", name, title, ids.__getitem__, (), titles)
     return dict(zip(titles, shown, strict=True))

@@ -7,9 +7,10 @@ from playwright.sync_api import expect
 from benchmarks.driving import settle
 from cohortwatch.clinic.inputs import review_inputs
 from cohortwatch.clinic.scoring import score_request
+from cohortwatch.demos.bundle import install_on_first_start
 from cohortwatch.jobs import process
 from cohortwatch.words import day
-from tests.browser.using import menu, open_menu, press, shows
+from tests.browser.using import choose, menu, open_menu, press, shows
 from tests.clinic.clinic import AUGUST, JUNE, Extract, approved, load
 
 pytestmark = pytest.mark.slow
@@ -93,3 +94,22 @@ def test_two_choices_in_quick_succession_both_hold_and_back_undoes_one(store, se
     shows(page, "Settings apply to open reviews")
     page.reload()
     shows(page, "Settings apply to open reviews", "These are old data")
+
+
+def test_the_open_tab_is_the_filled_one_when_a_patients_tabs_change(store, serve, page):
+    install_on_first_start(store)
+    inputs = review_inputs(store, "prostate")
+    now, then = (inputs.cohort(one).outcomes["cause"] for one in (inputs.snapshot, inputs.earlier[0]))
+    key = then.index[(then == "none") & (now.reindex(then.index) == "death")][0]
+    page.goto(serve(store.home).link(f"patient?cohort=prostate&patient={key}"))
+    expect(page.get_by_role("tab", selected=True)).to_have_text("The course so far")
+    settle(page)
+    page.evaluate("line.stallsAfter = 'address.part'")
+    open_menu(page, "Data to")
+    page.get_by_role("option", name=day(inputs.earlier[0].dated)).click()
+    shows(page, "has since left surveillance (death)")
+    expect(page.get_by_role("button", name="One-page PDF")).to_be_visible()
+    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+    assert page.get_by_role("tab", selected=True).all_inner_texts() == ["Biopsy schedules"]
+    choose(page, "Data to", day(inputs.snapshot.dated))
+    assert page.get_by_role("tab", selected=True).all_inner_texts() == ["The course so far"]
