@@ -29,7 +29,8 @@ from cohortwatch.jobs.process import scheduler
 from cohortwatch.store.database import Store
 from pages.server.account import show_account
 from pages.server.gate import Gate
-from pages.server.navigation import ICON, STYLE, navigate, report_fault
+from pages.server.navigation import ICON, navigate, report_fault
+from pages.server.style import Styled
 from pages.server.warming import pages_loaded, warm_up
 from pages.widgets.view import Visitor
 
@@ -53,7 +54,6 @@ def sign_ins() -> SignIns:
 
 def main() -> None:
     st.set_page_config(page_title="Cohortwatch", page_icon=ICON, layout="wide", initial_sidebar_state=220)
-    st.html(STYLE)
     if (present := sign_ins().find(st.user.get("sign_in"))) is None:
         st.error("You are not signed in.")
     else:
@@ -84,5 +84,8 @@ async def lifespan(_: st.App) -> AsyncIterator[None]:
 
 # Only this form, a literal top-level st.App around a callable, keeps Streamlit from serving pages/ past the gate.
 app = st.App(
-    main, lifespan=lifespan, middleware=[Middleware(Gate, sign_ins, public_url, provider)], on_script_error=report_fault
+    main,
+    lifespan=lifespan,
+    middleware=[Middleware(Gate, sign_ins, public_url, provider), Middleware(Styled)],
+    on_script_error=report_fault,
 )

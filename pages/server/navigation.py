@@ -45,35 +45,6 @@ ICON = (
     '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32"><rect width="32" height="32" rx="7" fill="#0072B2"/>'
     '<path d="M5 24h7v-6h7v-8h8" fill="none" stroke="#fff" stroke-width="3"/></svg>'
 )
-STYLE = """<style>
-.stMainBlockContainer {padding: 4rem 2.2rem 4rem; max-width: 1400px}
-[data-testid=stSidebarHeader]::before {content: "Cohortwatch"; font-size: 1.25rem; font-weight: 700}
-[data-testid=stMetricValue] *, [data-testid=stMetricLabel] * {white-space: normal !important}
-h1 {white-space: nowrap}
-[class*=st-key-figures-] {align-items: stretch}
-[class*=st-key-decision-] button[aria-label="Clear value"] {display: none}
-[class*=st-key-alert-] [data-testid=stAlertContainer] {
-    background: rgba(255, 60, 40, 0.16); border-left: 6px solid #D55E00; color: inherit;
-}
-[data-testid=stLayoutWrapper]:has(> [data-testid=stVerticalBlock]:empty) {display: none}
-[data-testid=stColumn]:has(h1) {min-width: 13rem}
-[data-testid=stColumn]:has([data-testid=stSelectbox], [data-testid=stMultiSelect]) {min-width: 10rem}
-[data-testid=stColumn]:has([data-testid=stVegaLiteChart]) {min-width: min(22rem, 100%)}
-.st-key-meeting > * > [data-testid=stHorizontalBlock] > [data-testid=stColumn] {min-width: min(25rem, 100%)}
-.st-key-beside [data-testid=stMetricValue] {font-size: 1.2rem}
-.st-key-beside [data-testid=stColumn]:has([data-testid=stVegaLiteChart]) {min-width: 15rem}
-.st-key-beside, .st-key-beside [data-testid=stForm] [data-testid=stVerticalBlock] {gap: 0.55rem}
-.st-key-beside [class*=st-key-figures-] {gap: 0.4rem}
-.st-key-beside [class*=st-key-figures-] > * {flex: 1 1 7rem; min-width: 7rem}
-.st-key-beside [class*=st-key-figures-] > * > * {padding: 0.5rem}
-.st-key-beside [data-testid=stAlertContainer] {padding-block: 0.5rem}
-.st-key-beside {scroll-margin-top: 4rem}
-.st-key-beside [data-testid=stElementToolbar] {display: none}
-@media (max-width: 1050px) {
-    .stMainBlockContainer {padding-inline: 1.2rem}
-    [data-testid=stColumn]:has(h1) {min-width: 100%}
-}
-</style>"""
 
 PAGES = (
     Page("review", "Review", "fact_check", "Clinic", ("team", "clinician")),
@@ -159,7 +130,8 @@ def _heading(page: Page, visitor: Visitor) -> Visitor | None:
         st.title(page.title, anchor=False)
         return visitor
     snapshots = visitor.snapshots()
-    title, *menus = st.columns([3, 4, 4, 2.6], vertical_alignment="bottom") if visitor.is_team else [st.container()]
+    row = st.container(key="menus")
+    title, *menus = row.columns([3, 4, 4, 2.6], vertical_alignment="bottom") if visitor.is_team else [row]
     title.title(page.title, anchor=False)
     if not snapshots:
         st.info("The store has no cohort yet. Load your files on the Import page.")

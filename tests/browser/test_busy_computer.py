@@ -1,5 +1,7 @@
 """What a loaded computer or a slow line does now and then, made to happen every time."""
 
+import re
+
 import psutil
 import pytest
 from playwright.sync_api import expect
@@ -47,6 +49,23 @@ def page(page):
 
 def tab(page, name):
     return page.get_by_role("tab", name=name, exact=True)
+
+
+def test_the_tabs_stay_in_place_while_the_menus_load(store, serve, page):
+    load(store, Extract(JUNE))
+    late = []
+    page.route(re.compile(r"/static/js/(Selectbox|Html)\."), lambda route: late.append(route))
+    page.goto(serve(store.home).link("review?cohort=clinic"))
+    shows(page, "Needing attention")
+    page.evaluate("document.fonts.ready")
+    place = tab(page, "Settings").bounding_box()
+    assert late
+    for route in late:
+        route.continue_()
+    page.unroute_all()
+    expect(menu(page, "Data to")).to_be_visible()
+    settle(page)
+    assert tab(page, "Settings").bounding_box() == place
 
 
 def test_a_click_on_a_tab_holds_though_the_page_asks_after_its_job_at_that_moment(store, serve, page):
