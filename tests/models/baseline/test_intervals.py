@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import cohortwatch as cw
 from benchmarks.known_cohorts import REGRESSION, biopsied
+from cohortwatch.models.baseline.proportionality import check_proportionality
 from cohortwatch.models.fit_file import fit_from_bytes, fit_to_bytes
 from cohortwatch.numerics.derivatives import jacobian
 from cohortwatch.numerics.interval_likelihood import IntervalLikelihood, Points
@@ -70,6 +71,12 @@ def test_with_scans_a_competing_exit_keeps_those_whose_event_may_have_been_misse
     ours = cw.fit(cohort, family="cox", covariates="x").estimates.set_index("part")["estimate"]
     peer = CoxPHFitter().fit(cohort.covariates[["x"]].assign(end=outcomes["end"], died=died), "end", "died")
     assert ours["death"] == pytest.approx(peer.params_["x"], abs=1e-4)
+
+
+def test_the_check_of_proportional_hazards_draws_its_periods_about_the_fitted_ratio():
+    model = cw.fit(biopsied(1500, 0, 0.75), family="cox", covariates="x")
+    (check,) = check_proportionality(model.result.fit, model.cohort)
+    assert_allclose(check.periods[["estimate", "overall"]].mean(), model.estimates["estimate"].item(), atol=0.005)
 
 
 def test_it_takes_strata_an_origin_and_selection():

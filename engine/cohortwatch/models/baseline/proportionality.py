@@ -45,10 +45,11 @@ def check_proportionality(fit: TimedFit[Any, Regression], cohort: Cohort) -> Ite
     for name, models in zip(fit.studies, fit.models, strict=True):
         if name in names and (used := models[0].causes[0].used).any():
             sample = whole.take(whole.study == names.index(name)).for_cause(1)[0]
-            yield _check(name, sample, risk_sets(sample, 1, models[0].subdistribution), used)
+            overall = np.mean([model.causes[0].coefficients for model in models], axis=0)[used]
+            yield _check(name, sample, risk_sets(sample, 1, models[0].subdistribution), used, overall)
 
 
-def _check(study: str, sample: SurvivalData, sets: PartialLikelihood, used: Mask) -> Check:
+def _check(study: str, sample: SurvivalData, sets: PartialLikelihood, used: Mask, overall: Floats) -> Check:
     columns = Standardised.of(sample.x[:, used])
     z, scale = columns.z, columns.scale
     best = maximise(sets, z)
@@ -63,16 +64,19 @@ def _check(study: str, sample: SurvivalData, sets: PartialLikelihood, used: Mask
         tested = np.flatnonzero(own)[independent(covariance[np.ix_(own, own)])]
         statistic = score[tested] @ np.linalg.solve(covariance[np.ix_(tested, tested)], score[tested])
         tests.append((term, statistic, len(tested), chdtrc(len(tested), statistic) if len(tested) else np.nan))
-    periods = _periods(sets, sample.time[sets.cases], z, best, scale)
+    periods = _periods(sets, sample.time[sets.cases], z, best, scale, overall)
     column = periods.pop("position").to_numpy()
     owner = np.array(list(terms))[np.argmax(list(terms.values()), axis=0)]
     periods = periods.assign(term=owner[column], column=np.array(sample.design.names)[used][column])
     return Check(study, pd.DataFrame(tests, columns=["term", "chi_squared", "df", "p"]), periods)
 
 
-def _periods(sets: PartialLikelihood, times: Floats, z: Floats, best: Maximum, scale: Floats) -> pd.DataFrame:
+def _periods(
+    sets: PartialLikelihood, times: Floats, z: Floats, best: Maximum, scale: Floats, overall: Floats
+) -> pd.DataFrame:
+    """About the fit's own `overall` coefficients, which differ from `best` where the check's dates are imputed."""
     events, covariance = len(sets.cases), np.linalg.pinv(best.at.information)
-    scaled = (best.beta + events * (z[sets.cases] - best.at.mean) @ covariance) / scale
+    scaled = overall + events * (z[sets.cases] - best.at.mean) @ covariance / scale
     parts = np.array_split(np.argsort(times, kind="stable"), np.clip(events // EVENTS_A_PERIOD, 1, MOST_PERIODS))
     return pd.concat(
         pd.DataFrame(
@@ -81,7 +85,7 @@ def _periods(sets: PartialLikelihood, times: Floats, z: Floats, best: Maximum, s
                 "time": np.median(times[part]),
                 "estimate": scaled[part].mean(axis=0),
                 "se": np.sqrt(covariance.diagonal() * events / len(part)) / scale,
-                "overall": best.beta / scale,
+                "overall": overall,
             }
         )
         for part in parts
