@@ -17,6 +17,7 @@ from cohortwatch.present.reports import excel
 from cohortwatch.present.reports.html import html_bytes
 from cohortwatch.present.reports.pdf import pdf_bytes
 from cohortwatch.present.review import reports
+from cohortwatch.present.review.meeting import UNSCORED
 from cohortwatch.present.review.model_check import model_check_section
 from cohortwatch.present.review.sections import (
     alerts,
@@ -113,11 +114,14 @@ def _overview(view: View, inputs: ReviewInputs, review: Review) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         st.button("Go to the worklist", type="primary", on_click=_to_the_worklist)
         st.markdown(f"Needing attention: {len(review.listed):,}. Undecided: {len(review.undecided):,}.")
+        if len(review.unscored):
+            st.button("List those without a risk", on_click=_to_the_worklist, args=(UNSCORED,))
     sections.show(view, *trend_sections(inputs, review))
 
 
-def _to_the_worklist() -> None:
+def _to_the_worklist(listed: str | None = None) -> None:
     address.put("part", "worklist")
+    address.put("reason", listed)
     focus_decision()
 
 

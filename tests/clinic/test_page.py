@@ -48,6 +48,11 @@ def test_every_part_works_with_one_snapshot_and_no_dates(store, open_page, famil
     assert one(page.metric, "Under surveillance").value == "143"
     if family:
         assert any(f"No risk for {beyond} under surveillance" in note.value for note in page.caption)
+        assert not any("protocol still applies" in note.value for note in page.caption)
+        one(page.button, "List those without a risk").click().run()
+        listed = page.dataframe[0].value
+        assert sorted(listed["Patient"]) == sorted(records.people.loc[alive & (end > reach), "label"])
+        assert set(listed["Why no risk"]) == {"Past the model's reach"}
 
 
 def test_a_clinician_sees_and_decides_for_their_own_patients_only(store, open_page):
@@ -150,10 +155,10 @@ def test_a_model_that_failed_its_check_says_how_and_is_approved_only_with_a_reas
 
 def test_a_running_deferral_goes_on_unless_its_box_is_ticked(store, open_page):
     load(store, overdue())
-    page = open_page(store, "review", part="worklist", decide=(key := key_of(store, "A00")))
+    key = key_of(store, "A00")
     for until, end in (("1 Mar 2026", False), ("", False), ("", True)):
-        page.query_params["decide"] = key
-        one(page.run().selectbox, "Decision for A00").select("Order imaging")
+        page = open_page(store, "review", part="worklist", decide=key)
+        one(page.selectbox, "Decision for A00").select("Order imaging")
         one(page.text_input, "Decided by").input("Team")
         one(page.text_input, "Defer until (optional)").input(until)
         if end:

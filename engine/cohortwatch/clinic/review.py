@@ -12,8 +12,9 @@ from cohortwatch.clinic.inputs import ReviewInputs
 from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.clinic.scoring import SCORE_COLUMNS, Scored, score, stored_scores
 from cohortwatch.clinic.silent_sites import silent_sites
-from cohortwatch.clinic.standing import head_count
+from cohortwatch.clinic.standing import head_count, under_surveillance
 from cohortwatch.clinic.totals import Totals
+from cohortwatch.clinic.unscored import UNSCORED_COLUMNS, why_unscored
 from cohortwatch.clinic.unusable import unusable_values
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.errors import SpecError, listing, people
@@ -23,7 +24,7 @@ from cohortwatch.store.decisions import LONGEST_NAME, load_decisions
 from cohortwatch.store.frames import load_frames
 from cohortwatch.store.reviews import Closed, save_review
 
-_FRAMES = ("reasons", "scores", "changes", "decisions")
+_FRAMES = ("reasons", "scores", "changes", "decisions", "unscored")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class Review:
 
     reasons: as `worklist.ordered` gives them. scores: as in `Scored`. changes: since the previous review.
     decisions: all up to this review, oldest first; `recent` marks those since the previous one, and it included.
+    unscored: those under surveillance to whom the model gives no risk, as `why_unscored` gives them.
     waiting: the approved model has yet to score this snapshot, so the review holds only what needs no model.
     """
 
@@ -40,6 +42,7 @@ class Review:
     scores: pd.DataFrame
     changes: pd.DataFrame
     decisions: pd.DataFrame
+    unscored: pd.DataFrame
     closed: Closed | None = None
     waiting: bool = False
 
@@ -75,8 +78,13 @@ class _Findings:
 
 def review_of(inputs: ReviewInputs) -> Review:
     if closed := inputs.closed.get(inputs.snapshot.id):
-        frames = load_frames(inputs.store, closed.id)
-        return Review(Totals.model_validate_json(closed.totals), closed=closed, **frames)
+        frames, then = load_frames(inputs.store, closed.id), Totals.model_validate_json(closed.totals)
+        if "unscored" not in frames:
+            # A store may hold reviews that were closed without this list. Their own settings give it.
+            as_closed = replace(inputs, question=then.question, rules=then.rules, run=then.run)
+            repeats = frames["reasons"].loc[frames["reasons"]["reason"] == worklist.REPEAT_TEST, "id"]
+            frames["unscored"] = _unscored(as_closed, tuple(frames["scores"]["id"]), tuple(repeats))
+        return Review(then, closed=closed, **frames)
     found, scored, decisions = _findings(inputs), stored_scores(inputs), _decisions(inputs)
     scores = scored.scores if scored else pd.DataFrame(columns=SCORE_COLUMNS).astype({"risk": float})
     reasons = _reasons(inputs, found, scored, decisions)
@@ -89,7 +97,8 @@ def review_of(inputs: ReviewInputs) -> Review:
         "held": {str(why): int(count) for why, count in held.items()},
     }
     totals = found.totals.model_copy(update=update | (_model_totals(inputs, found, scored) if scored else {}))
-    return Review(totals, reasons, scores, found.changes, decisions, waiting=bool(inputs.run and not scored))
+    unscored = _unscored(inputs, tuple(scores["id"]), tuple(scored.to_repeat["id"])) if scored else _nobody()
+    return Review(totals, reasons, scores, found.changes, decisions, unscored, waiting=bool(inputs.run and not scored))
 
 
 def scored_review(inputs: ReviewInputs, progress: Progress = quiet) -> Review:
@@ -211,6 +220,20 @@ def _model_queries(inputs: ReviewInputs, unscored: tuple[str, ...]) -> pd.DataFr
     model, today = RiskModel.stored(inputs.store, str(inputs.run)), _findings(inputs).today
     history = inputs.cohort().history(today.times[list(unscored)], pd.Index(unscored, dtype=object))
     return worklist.model_queries(today, history, unusable_values(model.fit, model.needs or {}, history))
+
+
+@lru_cache(maxsize=4)
+def _unscored(inputs: ReviewInputs, scored: tuple[str, ...], to_repeat: tuple[str, ...]) -> pd.DataFrame:
+    cohort = inputs.cohort()
+    times = under_surveillance(cohort, inputs.rules).drop(list(scored), errors="ignore")
+    if inputs.run is None or times.empty:
+        return _nobody()
+    model, history = RiskModel.stored(inputs.store, inputs.run), cohort.history(times, times.index)
+    return why_unscored(model, history, cohort.about, inputs.rules.horizon, to_repeat)
+
+
+def _nobody() -> pd.DataFrame:
+    return pd.DataFrame(columns=UNSCORED_COLUMNS)
 
 
 def _model_totals(inputs: ReviewInputs, found: _Findings, scored: Scored) -> dict[str, object]:

@@ -10,11 +10,18 @@ from cohortwatch.clinic.worklist import REASONS
 from cohortwatch.cohort.records import Records
 from cohortwatch.present.patient.markers import main_markers, marker_charts
 from cohortwatch.present.patient.summary import summary_section
-from cohortwatch.present.review.sections import held_back_table, still_over_table, worklist_table
+from cohortwatch.present.review.sections import (
+    NO_RISK,
+    held_back_table,
+    still_over_table,
+    unscored_table,
+    worklist_table,
+)
 from cohortwatch.present.section import Headline, Section, Table
 from cohortwatch.words import day, percent_band
 
 DONE = "Done"
+UNSCORED = "no-risk"
 CHART_HEIGHT = 130
 MOST_DECISIONS = 3
 
@@ -30,12 +37,14 @@ def meeting_lists(review: Review, records: Records) -> dict[str, Table]:
             table = replace(whole, title=reason, frame=whole.frame.loc[keys], patients=list(keys))
             lists[reason.lower().replace(" ", "-")] = table
     lists |= {"held": held_back_table(review, records), "over": still_over_table(review, records)}
+    lists[UNSCORED] = unscored_table(review, records)
     return {id: table for id, table in lists.items() if len(table.frame)}
 
 
 def narrow(table: Table, review: Review) -> Table:
     """What fits beside a patient: who, the risk, the first reason and whether this review has decided."""
-    frame = table.frame[table.frame.columns.intersection(["Patient", "Risk", "Attention", "Held back"], sort=False)]
+    kept = ["Patient", "Risk", "Attention", "Held back", NO_RISK]
+    frame = table.frame[table.frame.columns.intersection(kept, sort=False)]
     done = pd.Series(frame.index.isin(review.decided), frame.index, name=DONE).map({True: "✓", False: ""})
     return replace(table, frame=pd.concat([done, frame], axis=1))
 

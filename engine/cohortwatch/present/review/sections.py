@@ -1,6 +1,7 @@
 """A review's summary, worklist and changes as Sections, for the page and the reports alike."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import pandas as pd
 
@@ -18,6 +19,7 @@ from cohortwatch.present.section import Headline, Section, Table
 from cohortwatch.validation.result import Run
 from cohortwatch.words import MISSING, capitalised, day, percent, prediction_name, since_entry
 
+WITHOUT_A_RISK, NO_RISK = "Without a risk", "Why no risk"
 _FIELDS = {"biopsy": "Biopsy", "status": "Status", "site": "Site", "entry_date": "Entry date"}
 
 
@@ -52,9 +54,8 @@ def _unscored(totals: Totals) -> list[str]:
     if totals.scored is None or not (count := totals.people[ACTIVE] - totals.scored):
         return []
     return [
-        f"No risk for {count:,} under surveillance: they are further from entry than the model reaches, "
-        "lack a marker or covariate, or have a test to repeat. The protocol still applies to them. A model refitted to "
-        "later data reaches further."
+        f"No risk for {count:,} under surveillance. The list “{WITHOUT_A_RISK}”, beside the worklist, says why for "
+        "each." + (" The protocol still applies to them." if totals.protocol else "")
     ]
 
 
@@ -152,6 +153,13 @@ def still_over_table(review: Review, records: Records) -> Table:
     return _patient_table("Still over the threshold, with nothing else due", review, records, still)
 
 
+def unscored_table(review: Review, records: Records) -> Table:
+    grouped = review.unscored.groupby("id", sort=False)
+    columns = pd.DataFrame({NO_RISK: grouped["reason"].first(), "Why": grouped["detail"].agg("; ".join)})
+    table = _patient_table(WITHOUT_A_RISK, review, records, columns)
+    return replace(table, frame=table.frame.drop(columns="Risk", errors="ignore"))
+
+
 def decisions_table(review: Review, records: Records) -> Table:
     recent = review.decisions[review.decisions["recent"]]
     decided = decision_rows(recent)
@@ -160,8 +168,10 @@ def decisions_table(review: Review, records: Records) -> Table:
 
 
 def watch_tables(review: Review, records: Records) -> list[Table]:
-    """Those who are not on the worklist but should not be forgotten."""
-    tables = (table_of(review, records) for table_of in (held_back_table, still_over_table, decisions_table))
+    """Those whom the worklist may lack, but who should not be forgotten."""
+    tables = (
+        table_of(review, records) for table_of in (held_back_table, still_over_table, unscored_table, decisions_table)
+    )
     return [table for table in tables if len(table.frame)]
 
 
