@@ -21,7 +21,8 @@ def measure() -> Iterator[Measurement]:
     FAMILIES["joint"].load()
     for what, case, peer, cohort, settings in cases():
         spec = FAMILIES[settings["family"]].spec.model_validate(settings)
-        taken = seconds(partial(fit_model, spec, cohort), 3)
+        # A fit of some milliseconds is timed more often, on both sides.
+        taken = seconds(partial(fit_model, spec, cohort), 15 if case == "weibull" else 3)
         yield against(f"{what}, {len(cohort):,} people", taken, peer_on(cohort, PEER, case).get("fit"), peer, 2)
 
 

@@ -50,5 +50,5 @@ work <- switch(case,
     joint(coxph(Surv(end, status) ~ x, people), mixed_model(reached ~ level + time, random = ~ time | id, data = long, family = binomial()), "time")
   }
 )
-repeats <- if (case %in% c("counting", "steps", "weibull")) 3 else 1
+repeats <- switch(case, weibull = 15, counting = , steps = 3, 1)
 cat(sprintf("peer fit: %.10g\n", median(replicate(repeats, system.time(work())[["elapsed"]]))))

@@ -136,16 +136,16 @@ class IntervalLikelihood:
             score, information = self._derivatives(lived, weighted, share, log_rates)
             if not np.isfinite(information).all():
                 break
-            # Far from the top the likelihood need not be concave.
-            curvatures, axes = np.linalg.eigh(information)
+            # Far from the top the likelihood need not be concave. Where a rate is too low, its logarithm alone takes
+            # the score from the curvature, and the step would overshoot.
+            curvatures, axes = np.linalg.eigh(information + np.diag(np.maximum(score, 0)))
             step = axes @ (score @ axes / np.maximum(np.abs(curvatures), _RIDGE))
             # Newton's method squares the distance, so this last step leaves under a hundredth of a standard error.
             if step @ score < 1e-2:
                 return log_rates + step
-            step /= max(1, np.abs(step).max() / 2)
-            while not (trial := at(log_rates + step))[0] >= value and np.abs(step).max() > 1e-9:
+            while not (trial := at(moved := log_rates + step.clip(-2, 2)))[0] >= value and np.abs(step).max() > 1e-9:
                 step /= 2
-            log_rates, (value, share) = log_rates + step, trial
+            log_rates, (value, share) = moved, trial
         return log_rates
 
     def _shares(self, hazard: Floats) -> tuple[float, Floats]:
@@ -171,7 +171,7 @@ class IntervalLikelihood:
             information = scores @ scores.T - shared @ slopes.T
         score = -(slopes @ share)
         score[:size] -= lived
-        score, information = score * scale, information * np.outer(scale, scale)
+        score, information = score * scale, information * scale * scale[:, None]
         information[:size, :size] += self._penalty - np.diag(score[:size])
         score[:size] -= self._penalty @ (log_rates - self._typical)
         return score, information
