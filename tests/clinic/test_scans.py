@@ -66,6 +66,20 @@ def test_the_worklist_has_scans_that_are_due_and_suspicious_ones_without_a_biops
     ]
 
 
+def test_a_scan_that_fell_due_while_its_site_was_silent_is_held_back(store):
+    extract = Scanned(date(2024, 11, 15))
+    extract.forget_psa([f"B{n:02}" for n in range(30)], since="2024-09-30")
+    extract.biopsies = {key: result for key, result in extract.biopsies.items() if key[0] == "A99"}
+    # Their first yearly scans are due on 20 September, 10 October and 25 November.
+    for man, entry in {"B00": "2023-09-21", "B01": "2023-10-11", "B02": "2023-11-26"}.items():
+        extract.people.loc[man, "entry_date"] = pd.Timestamp(entry)
+        extract.forget_psa([man], since="2024-09-30")
+    extract.mri = {(man, 0): 2 for man in extract.people.index}
+    reasons = reasons_after(store, extract)
+    held = dict(labelled(store, reasons[reasons["reason"] == worklist.MRI_DUE], "held"))
+    assert [held[man] for man in ("B00", "B01", "B02")] == ["", worklist.SITE_SILENT, worklist.SITE_SILENT]
+
+
 def test_a_score_that_the_model_has_never_met_costs_only_that_man_his_risk():
     extract = Scanned(AUGUST)
     extract.mri["A02", 600] = 44

@@ -127,9 +127,11 @@ def _unanswered_scans(today: Today, rule: ImagingRule) -> pd.DataFrame:
 
 
 def _scans_due(today: Today, rule: ImagingRule, rules: Rules) -> pd.DataFrame:
-    """A scan has to be booked, so it is listed with notice."""
+    """A scan has to be booked, so it is listed with notice. The weight counts from the day on which it is due: one
+    that fell due while its site was silent may well have been done."""
     due = _late(today, value_due(rule.marker, rule.scans, today.history), -rules.notice_days)
-    return _reason(due["id"], MRI_DUE, f"{today.records.about.name(rule.marker)} due " + due["when"], due["days"])
+    detail = f"{today.records.about.name(rule.marker)} due " + due["when"]
+    return _reason(due["id"], MRI_DUE, detail, due["days"] - rules.notice_days)
 
 
 def _overdue_markers(today: Today, protocol: SurveillanceProtocol, rules: Rules) -> pd.DataFrame:
