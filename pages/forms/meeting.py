@@ -22,6 +22,7 @@ from pages.widgets.view import View
 ROWS_IN_SIGHT = 16
 # The list shows this many at a time, from a multiple of it, so that a long one is as quick as a short one.
 ROWS_DRAWN = 500
+_LETTER_PIXELS = 6.5
 _CHOSEN_ROW = "background-color: rgba(0, 114, 178, 0.22); font-weight: 600"
 # After a move the new patient is brought into sight, and the keyboard is at the decision for him.
 _FOCUS = """<script>/* %s */ setTimeout(() => {
@@ -85,6 +86,10 @@ def _list(view: View, review: Review, table: Table, patient: str) -> None:
     cells = st.session_state.get(key, {}).get("selection", {}).get("cells", [])
     if cells and cells[0][1] != meeting.DONE and keys[cells[0][0]] != patient:
         st.session_state[key] = {"selection": {"cells": []}}
+    widths = {meeting.DONE: 50}
+    if (last := shown.frame.columns[-1]) in meeting.REASON_COLUMNS:
+        # The grid would go by the first few rows, and cut off a longer reason further down.
+        widths[last] = round(_LETTER_PIXELS * max(len(last), *map(len, shown.frame[last])))
     with st.container(gap=None):
         st.dataframe(
             sections.sortable(shown).map(lambda _: _CHOSEN_ROW, subset=([keys.index(patient)], slice(None))),
@@ -92,7 +97,7 @@ def _list(view: View, review: Review, table: Table, patient: str) -> None:
             height="content" if len(keys) <= ROWS_IN_SIGHT else 35 * (ROWS_IN_SIGHT + 1),
             on_select=clicked,
             selection_mode="single-cell",
-            column_config={meeting.DONE: st.column_config.TextColumn(width=50)},
+            column_config={name: st.column_config.TextColumn(width=width) for name, width in widths.items()},
             placeholder=MISSING,
             key=key,
             alt=table.title,

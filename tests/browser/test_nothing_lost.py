@@ -13,7 +13,7 @@ from cohortwatch.clinic.assessment import assess
 from cohortwatch.clinic.inputs import review_inputs
 from cohortwatch.clinic.review import scored_review
 from cohortwatch.clinic.typed_patient import typed_patient
-from cohortwatch.clinic.worklist import BIOPSY_OVERDUE, LOST
+from cohortwatch.clinic.worklist import BIOPSY_OVERDUE, LOST, REASONS
 from cohortwatch.demos.bundle import install_on_first_start
 from cohortwatch.store.cached import run_of
 from cohortwatch.store.database import Store
@@ -87,13 +87,26 @@ def test_an_overdue_biopsy_is_at_the_top_and_an_id_is_found_despite_spaces(demo,
 def test_the_worklist_sorts_by_value_and_a_click_opens_the_man_in_that_row(demo, page):
     demo.open(page, "review", part="worklist")
     for _ in range(2):
-        click_grid(page, 0.43, 0)
+        click_grid(page, 0.36, 0)
     expect(page.get_by_role("heading", name=f"Patient {demo.labels[demo.review.undecided[0]]}")).to_be_visible()
     highest = demo.labels[demo.risks.reindex(demo.review.listed).nlargest(3).index]
     for row, label in enumerate(highest):
         expect(page.get_by_test_id(f"glide-cell-1-{row}").first).to_have_text(label)
     click_grid(page, 0.6, 2)
     expect(page.get_by_role("heading", name=f"Patient {highest.iloc[1]}")).to_be_visible()
+
+
+def test_no_reason_on_the_worklist_is_cut_off(demo, page):
+    page.add_init_script("""
+        window.room = {};
+        const {fillText} = CanvasRenderingContext2D.prototype;
+        CanvasRenderingContext2D.prototype.fillText = function (text, x, y) {
+            room[text] = this.canvas.width / devicePixelRatio - x - this.measureText(text).width;
+            fillText.call(this, text, x, y);
+        };
+    """)
+    demo.open(page, "review", part="worklist")
+    assert page.evaluate("room")[max(REASONS, key=len)] > 0
 
 
 def test_pasted_values_are_read_as_the_importer_reads_them_or_refused(demo, page):

@@ -22,6 +22,7 @@ from cohortwatch.words import day, percent_band
 
 DONE = "Done"
 UNSCORED = "no-risk"
+REASON_COLUMNS = ("Attention", "Held back", NO_RISK)
 CHART_HEIGHT = 130
 MOST_DECISIONS = 3
 
@@ -43,8 +44,7 @@ def meeting_lists(review: Review, records: Records) -> dict[str, Table]:
 
 def narrow(table: Table, review: Review) -> Table:
     """What fits beside a patient: who, the risk, the first reason and whether this review has decided."""
-    kept = ["Patient", "Risk", "Attention", "Held back", NO_RISK]
-    frame = table.frame[table.frame.columns.intersection(kept, sort=False)]
+    frame = table.frame[table.frame.columns.intersection(["Patient", "Risk", *REASON_COLUMNS], sort=False)]
     done = pd.Series(frame.index.isin(review.decided), frame.index, name=DONE).map({True: "✓", False: ""})
     return replace(table, frame=pd.concat([done, frame], axis=1))
 
