@@ -95,7 +95,7 @@ def open_page(page: Page, visitor: Visitor) -> None:
     jobs.begin_page(visitor)
     if visitor.is_team and page.group == "Research":
         jobs.offer_cluster()
-    heading, job_lines = st.container(), st.container()
+    heading, job_lines, view = st.container(), st.container(), None
     try:
         with heading:
             view = _heading(page, visitor)
@@ -112,7 +112,7 @@ def open_page(page: Page, visitor: Visitor) -> None:
             else "This cannot be shown. Please tell whoever sent you the link."
         )
     with job_lines:
-        jobs.show_listed(visitor)
+        jobs.show_listed(view or visitor)
     who = "" if visitor.is_team else f"Shared with {visitor.actor.name}. "
     st.sidebar.caption(plain(who + RESEARCH_USE))
 

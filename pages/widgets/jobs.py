@@ -1,11 +1,14 @@
 """Jobs on screen: starting them, their progress where they were started, and a line for each on every other page."""
 
+from dataclasses import replace
+
 import streamlit as st
 
 from cohortwatch.actions.fitting import start_runs
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.jobs import process
 from cohortwatch.store.runs import has_run
+from cohortwatch.store.snapshots import list_snapshots
 from cohortwatch.validation.result import Run
 from cohortwatch.words import model_title
 from pages.widgets import address
@@ -130,15 +133,25 @@ def is_fitting(view: View) -> bool:
 
 
 def show_listed(visitor: Visitor) -> None:
-    """A line for each job that the page, which must have been drawn, does not itself show."""
+    """A line for each job that the page, which must have been drawn, does not itself show.
+
+    It names the job's cohort, unless `visitor` is a View of that one.
+    """
     listed = {
-        job: listing
+        job: _with_cohort(visitor, listing)
         for job, listing in process.listed_jobs(visitor.store).items()
         if job not in st.session_state[_WATCHED] and (listing.cohort is None or visitor.actor.reaches(listing.cohort))
     }
     if listed and visitor.is_team:
         running = any((status := process.status(visitor.store, job)) and status.state == "running" for job in listed)
         st.fragment(_lines, run_every=1 if running else None)(visitor, listed)
+
+
+def _with_cohort(visitor: Visitor, listing: process.Listing) -> process.Listing:
+    if listing.cohort is None or (isinstance(visitor, View) and visitor.snapshot.cohort == listing.cohort):
+        return listing
+    snapshots = list_snapshots(visitor.store, listing.cohort)
+    return replace(listing, title=f"{listing.title} for {snapshots[-1].about.title if snapshots else listing.cohort}")
 
 
 def _lines(visitor: Visitor, listed: dict[str, process.Listing]) -> None:
