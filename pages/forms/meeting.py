@@ -50,6 +50,8 @@ def worklist(view: View, review: Review) -> None:
             keys = list(table.patients or ())
             undecided = list(table.frame.index.difference(review.decided, sort=False))
             patient = asked if (asked := st.query_params.get("decide")) in keys else (undecided or keys)[0]
+            other = "The patient in the address is not on this list, so another is shown."
+            address.refuse_unless(patient == asked, "decide", other)
             # In the address, so that someone else's decision does not move this meeting on.
             if not review.waiting:
                 address.put("decide", patient)

@@ -112,6 +112,7 @@ def open_page(page: Page, visitor: Visitor) -> None:
             else "This cannot be shown. Please tell whoever sent you the link."
         )
     with job_lines:
+        address.show_refusals()
         jobs.show_listed(view or visitor)
     who = "" if visitor.is_team else f"Shared with {visitor.actor.name}. "
     st.sidebar.caption(plain(who + RESEARCH_USE))
@@ -162,6 +163,7 @@ def _choose(page: Page, visitor: Visitor, snapshots: list[Snapshot], menus: list
     titles = {one.cohort: one.about.title for one in by_load}
     if (asked := st.query_params.get("cohort")) and asked not in titles:
         st.warning("The cohort in the address is not in this store, so another is shown.")
+        address.put("cohort", None)
     proposed = import_module(f"pages.{page.module}").opening(visitor) if page.chooses_cohort else {}
     with menus[0]:
         resets = ("question", "patient", *address.RESEARCH)

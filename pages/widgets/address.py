@@ -19,11 +19,14 @@ RESEARCH = ("snapshot", "run", "job")
 _SUBJECTS = ("cohort", "question", "run")
 # In the session, for the open page: the values that each parameter has had, and what takes each control's choice.
 _PAST, _TAKERS = "past of the address", "takers of choices"
+# In the session: the parameters that it began with and that no control has yet accepted; and why some were not.
+_BROUGHT, _REFUSALS = "brought in the address", "refusals of the address"
 
 
 def carry_over(page: str, follows: tuple[str, ...]) -> None:
     """Streamlit empties the address when the page changes; put back the choices that this page `follows`."""
     st.session_state["follows"] = follows
+    st.session_state.setdefault(_BROUGHT, st.query_params.to_dict())
     _catch_up(page)
     if st.session_state.get("page") != page:
         if not st.query_params:
@@ -74,6 +77,26 @@ def _show(name: str, value: object) -> None:
         st.query_params[name] = text
 
 
+def refuse(name: str, reason: str) -> None:
+    """Have the page say that it does not show what the parameter asks for."""
+    st.session_state.setdefault(_REFUSALS, {})[name] = reason
+
+
+def refuse_unless(usable: bool, name: str, reason: str) -> None:
+    """Only for a value that came from outside. One that the user's later choices have outdated goes without a word."""
+    brought = st.session_state.get(_BROUGHT, {})
+    if usable or not brought.get(name) or brought[name] != st.query_params.get(name):
+        brought.pop(name, None)
+    else:
+        refuse(name, reason)
+
+
+def show_refusals() -> None:
+    """Once the page is drawn, and at its top, since the control may be out of sight."""
+    for reason in st.session_state.pop(_REFUSALS, {}).values():
+        st.warning(plain(reason), icon=":material/link_off:")
+
+
 def link(page: str, **parameters: str) -> str:
     """A relative address that keeps the cohort and the question and, unless it leads to the clinic, the data."""
     names = ("cohort", "question") if "patient" in parameters else ("cohort", "question", "snapshot")
@@ -111,8 +134,12 @@ def choose(
 ) -> str:
     """A choice among `options` (id to plain text). Changing it takes the parameters `resets` out of the address."""
     value, options = st.query_params.get(name), distinct(options)
-    if value not in options:
+    if not (offered := value in options):
         value = default if default in options else next(iter(options))
+    instead = options[str(value)]
+    refuse_unless(
+        offered, name, f"The address asks for a choice of “{label}” that is not on offer, so it is “{instead}”."
+    )
     if radio:
         widget: Callable[..., Any] = st.radio
         settings |= {"horizontal": True, "format_func": lambda id: plain(options[id])}
@@ -127,6 +154,8 @@ def choose_many(label: str, name: str, options: Mapping[str, str], default: list
     given, options = st.query_params.get(name), distinct(options)
     value = [id for id in (default if given is None else dict.fromkeys(given.split(","))) if id in options]
     value = value[: settings.get("max_selections")]
+    whole = set((given or "").split(",")) == set(value)
+    refuse_unless(whole, name, f"Some of what the address asks for under “{label}” cannot be chosen, and is left out.")
     _bound(
         st.multiselect,
         label,
@@ -143,11 +172,16 @@ def choose_many(label: str, name: str, options: Mapping[str, str], default: list
 
 
 def slide(label: str, name: str, low: Number, high: Number, default: Number, step: Number, **settings: Any) -> Number:
+    value: Number | None
     try:
         value = type(default)(st.query_params.get(name, default))
     except ValueError:
-        value = default
-    value = value if low <= value <= high else default
+        value = None
+    if name in st.query_params and (value is None or not low <= value <= high):
+        number = "a whole number" if isinstance(default, int) else "a number"
+        wanted = f"{number} from {low:g} to {high:g}"
+        refuse(name, f"In the address, “{label}” is not {wanted}, so the default of {default:g} is used.")
+    value = value if value is not None and low <= value <= high else default
     _bound(st.slider, label, name, value, str, min_value=low, max_value=high, step=step, **settings)
     return value
 

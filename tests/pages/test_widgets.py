@@ -115,6 +115,7 @@ def test_a_form_in_the_address_that_cannot_be_used_is_dropped(store, open_page, 
     page = open_page(store, "models", form=form)
     assert next(menu for menu in page.selectbox if menu.label == "Kind of model").value == "stack"
     assert "form" not in page.query_params
+    assert any("in the address cannot be used" in warning.value for warning in page.warning)
 
 
 def test_a_choice_is_taken_though_its_callback_was_cut_short(store, open_page):
