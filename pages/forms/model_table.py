@@ -28,7 +28,8 @@ def model_table(view: View, run: Run) -> None:
         return
     left, right = st.columns([2, 1])
     with left:
-        others = address.choose_many("Beside", "with", options, list(options)[:3], max_selections=MOST_OTHERS)
+        newest = list(reversed(options))[:3]
+        others = address.choose_many("Beside", "with", options, newest, max_selections=MOST_OTHERS)
     named = tuple((titles[id], id) for id in (run.id, *others))
     candidates, comparison = _compared(view.store, view.store.generation(), named)
     window = None

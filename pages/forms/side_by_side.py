@@ -31,7 +31,7 @@ def choose_others(view: View, run: Run) -> list[str]:
     options |= view.run_titles(lambda entry: entry.id != run.id)
     variants = [
         entry.id
-        for entry in view.runs
+        for entry in reversed(view.runs)
         if entry.analysis.model.family == run.analysis.model.family
         and same_but_for_method(run, other := run_of(view.store, entry.id))
         and comparable(run, other)
