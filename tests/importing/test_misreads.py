@@ -11,7 +11,7 @@ from cohortwatch.importing.formats import read_sheets
 from cohortwatch.importing.load import read_files
 from cohortwatch.importing.proposal import propose
 from cohortwatch.importing.values import UnknownUnit
-from cohortwatch.present.account import account_section
+from cohortwatch.present.account import account_section, query_list
 from pages.forms.mapping import as_lines
 
 PEOPLE = "id\n007\n"
@@ -149,6 +149,15 @@ def test_a_number_in_nines_far_from_all_others_is_queried_as_a_code(read, cell, 
     reading = read(subjects=PEOPLE, visits=visits, **keys)
     assert len(reading.records.measurements) == 30 + kept
     assert any("taken for a code" in reason for reason in reasons(reading).values()) != kept
+
+
+def test_a_row_that_lost_a_cell_is_not_listed_as_used(read):
+    visits = "id,time,psa,albumin\n007,0,4,3.5\n007,1,4,lost\n007,2,5,3.5\n007,2,6,\n007,3,lost,\n007,4,4,3.5\n"
+    account = read(subjects=PEOPLE, visits=visits).account
+    fates = dict(query_list(account).query("File == 'visits.csv'")[["Row", "Fate"]].to_numpy())
+    assert fates == {3: "partly used", 4: "used, with a query", 5: "used, with a query", 6: "unreadable"}
+    assert any(line.startswith("  1 partly used: not a number") for line in account.sentences())
+    assert account.totals.set_index("file").at["visits.csv", "used"] == 5
 
 
 def test_a_psa_of_999_is_queried_but_kept(read):

@@ -11,9 +11,11 @@ from cohortwatch.importing.sheets import Sheet
 
 Fate = Literal["used", "duplicate", "excluded", "unreadable"]
 FATES: tuple[Fate, ...] = ("used", "duplicate", "excluded", "unreadable")
+QUERIED, PARTLY_USED = "used, with a query", "partly used"
 QUERIES = ["file", "row", "id", "column", "value", "fate", "reason"]
 # What a query has cost: a biopsy, a marker's value, or a person or one of their details.
 BIOPSY, VALUE, DETAIL = "biopsy", "value", "detail"
+_THE_REST = "; only the rest of the row is used"
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +48,19 @@ class Account:
 
         return cells(self.lost) <= cells(other.queries) and cells(other.lost) <= cells(self.queries)
 
+    def worded(self) -> pd.DataFrame:
+        """QUERIES for a reader, to whom a bare "used" would say that the queried cell is among the data."""
+        queries = self.queries[QUERIES]
+        lost_a_cell = queries["reason"].astype(object).str.endswith(_THE_REST).astype(bool)
+        in_part = lost_a_cell.groupby([queries["file"], queries["row"]], observed=True).transform("any")
+        fate = queries["fate"].astype(object)
+        return queries.assign(fate=fate.mask(fate == "used", np.where(in_part, PARTLY_USED, QUERIED)))
+
     def reasons(self) -> pd.DataFrame:
-        """`file`, `fate`, `reason`, `column`, the number of `rows` and the `first` of them; the gravest first."""
-        groups = self.queries.groupby(["file", "fate", "reason", "column"], observed=True)["row"]
+        """`file`, `fate` as worded, `reason`, `column`, the number of `rows` and the `first`; the gravest first."""
+        groups = self.worded().groupby(["file", "fate", "reason", "column"], observed=True)["row"]
         table = groups.agg(rows="nunique", first="min").reset_index()
-        gravity = table["fate"].astype(object).map(FATES.index)
+        gravity = table["fate"].astype(object).map((QUERIED, PARTLY_USED, *FATES[1:]).index)
         return table.iloc[np.argsort(-gravity.to_numpy(dtype=int), kind="stable")].reset_index(drop=True)
 
     def sentences(self) -> list[str]:
@@ -63,8 +73,7 @@ class Account:
             for one in reasons[reasons["file"] == file.file].itertuples():
                 place = f"{'first in ' if one.rows > 1 else ''}row {one.first}"
                 place += f", column '{one.column}'" if one.column else ""
-                fate = "used, with a query" if one.fate == "used" else one.fate
-                lines.append(f"  {one.rows:,} {fate}: {one.reason} ({place}).")
+                lines.append(f"  {one.rows:,} {one.fate}: {one.reason} ({place}).")
         return [*lines, *self.notes]
 
 
@@ -116,7 +125,7 @@ def _wordings(reason: str, fate: Fate) -> np.ndarray:
     """The reason as it reads on a row that is not used, and on one that is: a row's fate may not be the cell's."""
     if fate == "used":
         return np.array([f"also queried: {reason}", reason], dtype=object)
-    return np.array([reason, f"{reason}; only the rest of the row is used"], dtype=object)
+    return np.array([reason, reason + _THE_REST], dtype=object)
 
 
 def stack(frames: Sequence[pd.DataFrame], columns: Sequence[str]) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from cohortwatch.cohort.records import Records
-from cohortwatch.importing.account import BIOPSY, DETAIL, FATES, QUERIES, VALUE, Account
+from cohortwatch.importing.account import BIOPSY, DETAIL, FATES, VALUE, Account
 from cohortwatch.present.section import Headline, Section, Table
 from cohortwatch.words import day
 
@@ -17,7 +17,6 @@ MOST_LOST_ROWS = 200
 def account_section(account: Account) -> Section:
     """Counts alone; the query list, which names patients, is `query_list`."""
     totals, reasons = account.totals, account.reasons()
-    reasons = reasons.assign(fate=reasons["fate"].replace("used", "used, with a query"))
     reasons = reasons[["rows", "fate", "file", "reason", "column", "first"]]
     why = Table(
         "Why rows were set aside or queried",
@@ -63,7 +62,7 @@ def lost_table(account: Account) -> Table:
 
 
 def query_list(account: Account) -> pd.DataFrame:
-    return account.queries[QUERIES].rename(columns=str.capitalize)
+    return account.worded().rename(columns=str.capitalize)
 
 
 def preview_section(records: Records) -> Section:
