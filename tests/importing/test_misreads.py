@@ -4,6 +4,7 @@ import tomllib
 
 import pytest
 
+from cohortwatch.analysis.file import CohortSpec
 from cohortwatch.cohort.mapping import ColumnMapping
 from cohortwatch.errors import DataError
 from cohortwatch.importing.first_question import propose_question
@@ -158,6 +159,19 @@ def test_a_row_that_lost_a_cell_is_not_listed_as_used(read):
     assert fates == {3: "partly used", 4: "used, with a query", 5: "used, with a query", 6: "unreadable"}
     assert any(line.startswith("  1 partly used: not a number") for line in account.sentences())
     assert account.totals.set_index("file").at["visits.csv", "used"] == 5
+
+
+@pytest.mark.parametrize(("highest", "kept"), [(5.5, False), (400, True)])
+def test_a_few_new_values_are_judged_among_the_stored_ones(read, tmp_path, highest, kept):
+    people = "id,weight\n" + "".join(f"p{n},{70 + n % 20}.5\n" for n in range(30))
+    visits = "id,time,protein,mri\n" + "".join(f"p{n},0,{highest if n else 3.5},{1 + n % 5}\n" for n in range(30))
+    first = read(subjects=people, visits=visits)
+    (tmp_path / "subjects.csv").write_text("id,weight\nnew,999\n")
+    (tmp_path / "visits.csv").write_text("id,time,protein,mri\np0,1,999,9\np1,1,4.5,2\n")
+    spec = CohortSpec(subjects="subjects.csv", visits="visits.csv").beside(tmp_path)
+    added = read_files(spec, known=first.records)
+    assert set(added.account.lost["column"]) == {"weight", "mri"} | (set() if kept else {"protein"})
+    assert (999 in set(added.records.measurements["value"])) == kept
 
 
 def test_a_psa_of_999_is_queried_but_kept(read):

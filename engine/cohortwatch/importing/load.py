@@ -75,6 +75,8 @@ def read_files(
     about = about or Metadata()
     mapping = mapping.model_copy(update={"cutoff": about.cutoff or mapping.cutoff})
     subjects, visits, biopsies, sources = _open(mapping, sheets, withheld)
+    for source in sources:
+        source.known = known
     name_of = _naming(mapping, list(spellings), sources)
     units: dict[str, str] = {}
 

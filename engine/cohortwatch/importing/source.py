@@ -12,6 +12,7 @@ import pandas as pd
 
 from cohortwatch.base import DAYS
 from cohortwatch.cohort.mapping import ColumnMapping, DateOrder, several
+from cohortwatch.cohort.records import Records
 from cohortwatch.errors import DataError, listing
 from cohortwatch.formula.expressions import code
 from cohortwatch.importing import dates, redcap
@@ -64,6 +65,7 @@ class Source:
 
     role: as `ColumnMapping.role_of` gives it. scores: the markers that are a scan's score.
     latest: the last day met. has_other_rows: whether a sheet of biopsies holds visits or subjects too.
+    known: the cohort's data so far, if the sheet holds only what is new.
     """
 
     def __init__(self, sheet: Sheet, mapping: ColumnMapping, withheld: Withheld | None = None, role: str = "") -> None:
@@ -75,6 +77,7 @@ class Source:
         self.scores: set[str] = set()
         self.latest = -np.inf
         self.has_other_rows = False
+        self.known: Records | None = None
         self._times: dict[str, Times] = {}
         self._figures: dict[str, pd.Series] = {}
         self._column_marks: dict[str, Counter[str]] = {}

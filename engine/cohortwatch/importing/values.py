@@ -9,6 +9,7 @@ import pandas as pd
 from cohortwatch.base import TimeUnit
 from cohortwatch.cohort.clock import time_unit_of
 from cohortwatch.cohort.mapping import ColumnMapping
+from cohortwatch.cohort.records import Records
 from cohortwatch.cohort.units import unit_key
 from cohortwatch.errors import DataError
 from cohortwatch.formula.expressions import code
@@ -122,8 +123,9 @@ def read_values(
         _refuse_mixed_scales(source, column, cells)
     numbers = source.numbers(column, cells if scores is None else scores)
     value, stated_range = numbers.value.copy(), setting(source.mapping.ranges, name, column)
+    stored = _stored_values(source.known, name)
     if not stated_range and (scores is not None or _is_called_a_scan(column, name)):
-        stray = _off_the_scale(value)
+        stray = _off_the_scale(np.concatenate([value, stored]))[: len(value)]
         source.ledger.note(rows(stray), "excluded", "no score from 1 to 5", source.sheet.column(column), lost=True)
         value[stray] = np.nan
     if scores is not None and np.isin(value[~np.isnan(value)], SCORES).all():
@@ -165,7 +167,7 @@ def read_values(
     )
     value[impossible] = np.nan
     if not stated_range:
-        codes = _stray_nines(np.where(numbers.limit == 0, numbers.value, np.nan), value)
+        codes = _stray_nines(np.where(numbers.limit == 0, numbers.value, np.nan), value, stored)
         if np.isfinite(high):
             # Disease reaches so high in this marker, and leaving out a true PSA of 999 would reassure.
             source.ledger.note(rows(codes), "used", f"perhaps {_CODE}", source.sheet.column(column))
@@ -175,10 +177,19 @@ def read_values(
     return value, numbers.limit
 
 
-def _stray_nines(written: Floats, value: Floats) -> Mask:
+def _stored_values(known: Records | None, name: str) -> Floats:
+    """A few new values are judged among these, as they would be in a whole extract."""
+    if known is None:
+        return np.empty(0)
+    if name in known.covariates and known.covariates[name].dtype.kind == "f":
+        return known.covariates[name].dropna().to_numpy()
+    return known.measurements.loc[known.measurements["marker"] == name, "value"].to_numpy(float)
+
+
+def _stray_nines(written: Floats, value: Floats, stored: Floats) -> Mask:
     """Such as an albumin of 999, or -99. A marker may truly leap to 99, so that is a code only among whole numbers."""
     nines, size = np.isin(np.abs(written), _NINES), np.abs(value)
-    others = size[~nines & ~np.isnan(size)]
+    others = np.concatenate([size[~nines & ~np.isnan(size)], np.abs(stored[~np.isin(np.abs(stored), _NINES)])])
     nines &= (written != _NINES[0]) | (others % 1 == 0).all()
     return nines & (len(others) >= _FEWEST_OTHERS) & (size > _CODE_TIMES * others.max(initial=0))
 
