@@ -44,5 +44,6 @@ def test_whatever_else_is_not_shown_as_asked_is_reported_once(demos, open_page, 
 def test_a_choice_that_a_later_one_outdates_goes_without_a_word(demos, open_page):
     page = open_page(demos, "patient", cohort="prostate")
     page.selectbox("address.visit").select_index(1).run()
-    assert not said(page := open_page(demos, "patient", **page.query_params))
+    page = open_page(demos, "patient", **page.query_params)
+    assert not said(page)
     assert not said(page.selectbox("address.patient").select_index(0).run())
