@@ -11,13 +11,16 @@ from cohortwatch.numerics.arrays import Floats
 
 YEARS, STEPS = 12, 600
 GRID = np.arange(STEPS) * YEARS / STEPS
-KINDS = ("an early bend", "serial correlation", "300 values a person", "a competing exit")
+LIMIT = "a limit that defines the event"
+KINDS = ("an early bend", "serial correlation", "300 values a person", "a competing exit", LIMIT)
 QUESTION = Question(events={"event": ("event",), "exit": ("exit",)}, no_event=("none",))
 
 
 def awkward(kind: str, seed: int = 1, people: int = 500) -> Cohort:
     """One marker, `y`, whose true value drives the hazard."""
     rng = np.random.default_rng([seed, KINDS.index(kind)])
+    if kind == LIMIT:
+        return _reaching_a_limit(rng, people)
     course = _lines(rng, people)
     if kind == "an early bend":
         course += rng.normal(2, 1, (people, 1)) * np.exp(-GRID / 0.4)
@@ -35,6 +38,25 @@ def many_markers(seed: int = 1, people: int = 500, markers: int = 50) -> Cohort:
     courses = {f"m{number}": _lines(rng, people) for number in range(markers)}
     effect = 0.6 * courses["m0"] - 0.5 * courses["m1"] + 0.45 * courses["m2"]
     return _cohort(rng, courses, effect, np.zeros_like(effect), np.arange(0, STEPS, 50))
+
+
+def _reaching_a_limit(rng: np.random.Generator, people: int) -> Cohort:
+    """The event is the first value of 4 or more. A fifth of people start higher and grow, and whoever had a value of 1
+    or more is seen again within about half a year, and not two years."""
+    growing = rng.random((people, 1)) < 0.2
+    course = growing * (rng.uniform(0.5, 3, (people, 1)) + rng.gamma(3, 0.1, (people, 1)) * GRID)
+    values = course + 0.25 * _wandering(rng, people) + rng.normal(0, 0.15, (people, STEPS))
+    end, status, visits = rng.uniform(5, YEARS, people), np.full(people, "none", object), []
+    for person in range(people):
+        step = 0
+        while step < STEPS and GRID[step] < end[person]:
+            if values[person, step] >= 4:
+                end[person], status[person] = GRID[step], "event"
+                break
+            visits.append((person, GRID[step], values[person, step]))
+            step += round((0.5 if values[person, step] >= 1 else 2) * rng.uniform(0.8, 1.2) / GRID[1])
+    subjects = pd.DataFrame({"id": range(people), "age": rng.normal(60, 8, people), "end": end, "status": status})
+    return ask(make_records(Metadata(), subjects, pd.DataFrame(visits, columns=["id", "time", "y"])), QUESTION)
 
 
 def _lines(rng: np.random.Generator, people: int) -> Floats:

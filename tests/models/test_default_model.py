@@ -10,18 +10,22 @@ import pytest
 import tomli_w
 
 import cohortwatch as cw
-from benchmarks.awkward_cohorts import awkward, many_markers
-from benchmarks.default_model import against_landmark_cox
+from benchmarks.awkward_cohorts import LIMIT, awkward, many_markers
+from benchmarks.default_model import PBC_MARKERS, against_landmark_cox
+from benchmarks.landmark_cox import accuracy
 from cohortwatch.cohort.asking import ask
 from cohortwatch.demos import pbc
 from cohortwatch.errors import DataError, FitError
 from cohortwatch.models.joint.choices import with_choices
 from cohortwatch.models.joint.spec import JointSpec
+from cohortwatch.models.landmark.layout import LandmarkLayout
 from cohortwatch.models.registry import fit_model, proposed_model
 from cohortwatch.models.spec import Marker
 from cohortwatch.models.stack.weighting import Forecasts
 from cohortwatch.models.transforms import with_chosen_transforms
+from cohortwatch.numerics.landmark.hazard import HazardTerms
 from cohortwatch.paths import ROOT
+from cohortwatch.validation.sample import LandmarkWindow
 
 
 @cache
@@ -215,6 +219,55 @@ def test_an_early_bend_that_everyone_shares_leaves_the_landmark_models_risks_alo
     assert np.abs(despite - plain).mean() < 0.003
     course = fits[1].result.fit.trajectories(bent.history(1), np.array([0.0, 1])).groupby("time")["fitted"].mean()
     assert course[0] - course[1] == pytest.approx(3, abs=0.2)
+
+
+@cache
+def near_a_limit():
+    return cw.fit(awkward(LIMIT), family="landmark", markers=[{"name": "y"}]).result.fit
+
+
+def test_the_landmark_model_predicts_who_will_reach_a_limit():
+    new, landmarks = awkward(LIMIT, seed=2, people=4000), [1, 2, 4, 6]
+    risks = near_a_limit().predict(new.history_at_landmarks(landmarks), [3], False)
+    score = accuracy({"own": risks}, new, [LandmarkWindow(as_of, 3) for as_of in landmarks]).loc["own"]
+    assert score["scaled_brier"] > 60
+    assert 0.9 < score["observed_over_expected"] < 1.1
+
+
+def test_seeing_those_who_grow_more_often_does_not_pass_for_an_early_bend():
+    assert np.abs(near_a_limit().layout.markers.bends).max() < 0.1
+
+
+def test_the_landmark_model_learns_that_visits_stop_before_the_event():
+    cohort = awkward("serial correlation")
+    table, outcomes = cohort.measurements, cohort.outcomes
+    last_seen = (outcomes["end"] - 1.5 * (outcomes["cause"] == "event")).clip(0).to_numpy()
+    stopping = replace(cohort, measurements=table[table["time"] <= last_seen[table["subject"]]])
+    seen = cohort.history(4, cohort.at_risk(4))
+    unseen = replace(seen, measurements=seen.measurements[seen.measurements["time"] <= 3])
+
+    def ratio(learned_from):
+        fit = cw.fit(learned_from, family="landmark", markers=[{"name": "y"}]).result.fit
+        overdue, attending = (fit.curves(history, np.array([4.5])).mean() for history in (unseen, seen))
+        return overdue / attending
+
+    assert ratio(stopping) > 2
+    assert 0.75 < ratio(cohort) < 1.33
+
+
+def test_a_stored_layout_that_names_neither_has_no_knee_and_counts_its_lag_from_the_landmark():
+    stored = {name: value for name, value in near_a_limit().layout if name not in ("has_knee", "from_latest_value")}
+    layout, summaries = LandmarkLayout(**stored), np.zeros((2, 1, 6))
+    terms = layout.terms(pd.DataFrame(index=range(2)), np.array([3.0, 3]), np.array([0.0, 2]), summaries)
+    rates = terms.rates(near_a_limit().hazards[0].coefficients[1:])
+    assert rates[0] == pytest.approx(rates[1])
+
+
+def test_the_search_does_not_swing_about_the_knee(monkeypatch):
+    steps, derivatives = [], HazardTerms.derivatives
+    monkeypatch.setattr(HazardTerms, "derivatives", lambda *given: steps.append(1) or derivatives(*given))
+    cw.fit(liver(), family="landmark", covariates="age + sex", markers=list(PBC_MARKERS))
+    assert len(steps) < 20
 
 
 def test_a_marker_that_never_changes_has_no_slopes_and_no_trend():

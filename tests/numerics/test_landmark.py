@@ -9,7 +9,7 @@ from scipy.optimize import approx_fprime
 from cohortwatch.numerics.landmark.hazard import HazardPrior, HazardTerms, fit_hazard
 from cohortwatch.numerics.landmark.incidence import IncidenceGrid
 from cohortwatch.numerics.landmark.outcomes import DatedOutcomes, IntervalOutcomes, OnsetWeights
-from cohortwatch.numerics.landmark.summaries import SUMMARIES, summarise
+from cohortwatch.numerics.landmark.summaries import SUMMARIES, since_latest, summarise
 from cohortwatch.numerics.random_lines import fit_random_lines
 
 EDGES = np.array([[0, 1, 2.5, np.inf]])
@@ -57,6 +57,30 @@ def test_no_summary_falls_as_the_latest_value_or_all_values_rise():
         before = summaries(time, y, 1.2)
         assert (summaries(time, y + np.eye(count)[-1], 1.2) >= before - 1e-12).all()
         assert (summaries(time, y + 1, 1.2) >= before - 1e-12).all()
+
+
+def test_the_latest_value_is_the_latest_known_by_then():
+    first, time = np.array([0, 3, 3, 4]), np.array([0, 2, 5, -1.0])
+    ages = since_latest(first, time, np.array([0, 0, 0, 1, 2]), np.array([1.5, 2, 4.5, 3, 3]))
+    assert ages == pytest.approx([1.5, 0, 2.5, 3, 4])
+
+
+def test_the_log_hazard_rises_half_as_fast_past_the_knee():
+    eta = np.array([-20, -19, -4, 12, 13.0])
+    terms = HazardTerms(np.empty((5, 1, 0)), np.empty((5, 1, 0)), eta[:, None], np.empty((5, 0, 1)), has_knee=True)
+    assert np.log(terms.rates(np.array([-4, 1.0])))[:, 0] == pytest.approx([-20, -19, -4 - np.log(2) / 2, 4, 4.5])
+
+
+@pytest.mark.parametrize("has_knee", [False, True])
+def test_the_hazards_derivatives_are_those_of_its_log_rates(has_knee):
+    rng = np.random.default_rng(3)
+    arrays = (rng.normal(size=(30, *shape)) for shape in ((4, 2), (4, 3), (2,), (2, 2)))
+    terms = HazardTerms(*arrays, has_knee, offset=rng.normal(size=(30, 4)))
+    at, score, curvature = rng.normal(0, 0.3, 11 + has_knee), rng.normal(size=(30, 4)), rng.random((30, 4))
+    jacobian = approx_fprime(at, lambda x: np.log(terms.rates(x)).ravel()).reshape(30, 4, -1)
+    scores, information = terms.derivatives(at, score, curvature)
+    assert scores == pytest.approx(np.einsum("rp,rpa->ra", score, jacobian), abs=1e-5)
+    assert information == pytest.approx(np.einsum("rp,rpa,rpb->ab", curvature, jacobian, jacobian), abs=1e-4)
 
 
 def test_the_likelihood_of_biopsies_that_miss_and_its_gradient():

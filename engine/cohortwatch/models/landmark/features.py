@@ -12,7 +12,14 @@ from cohortwatch.errors import SpecError, listing
 from cohortwatch.models.markers import transformed, values_of
 from cohortwatch.models.spec import Marker
 from cohortwatch.numerics.arrays import Array, Floats, Ints
-from cohortwatch.numerics.landmark.summaries import FITTED_SLOPE, FITTED_VALUE, RECENT_MEAN, SUMMARIES, summarise
+from cohortwatch.numerics.landmark.summaries import (
+    FITTED_SLOPE,
+    FITTED_VALUE,
+    RECENT_MEAN,
+    SUMMARIES,
+    since_latest,
+    summarise,
+)
 from cohortwatch.numerics.random_lines import fit_random_lines
 
 # Besides the summaries: the recent mean where it is over its upper quartile, and where it is under its lower one.
@@ -36,6 +43,14 @@ class MarkerSeries(NamedTuple):
     marker: Ints
     time: Floats
     y: Floats
+
+    def first(self, owner: Ints) -> Ints:
+        """Where each row's values begin, up to the end of the last `owner`'s."""
+        return np.searchsorted(self.row, np.arange(owner.max(initial=0) + 2))
+
+    def ages(self, owner: Ints, as_of: Floats) -> Floats:
+        """The time from the latest value of those rows to `as_of`."""
+        return since_latest(self.first(owner), self.time, owner, np.array(as_of, float))
 
 
 def series_of(markers: Sequence[Marker], history: History) -> MarkerSeries:
@@ -98,10 +113,14 @@ class MarkerScaling(Frozen):
 
     def summaries(self, series: MarkerSeries, owner: Ints, as_of: Floats) -> Floats:
         """(len(owner), markers, SUMMARIES) of those rows of the series, each from its values up to `as_of`."""
-        first = np.searchsorted(series.row, np.arange(owner.max(initial=0) + 2))
         values = series.marker, series.time / self.span, self.standard(series)
         return summarise(
-            first, *values, owner, as_of / self.span, np.array(self.line, order="C"), np.array(self.ratios)
+            series.first(owner),
+            *values,
+            owner,
+            as_of / self.span,
+            np.array(self.line, order="C"),
+            np.array(self.ratios),
         )
 
     def lines(self, series: MarkerSeries, people: int, row: Ints, time: Floats) -> tuple[Floats, Floats]:
@@ -126,12 +145,21 @@ def _early(time: Floats) -> Floats:
 
 
 def _average_bends(series: MarkerSeries, time: Floats, y: Floats) -> Floats:
-    """(markers, bends), by ridge regression within people, so that who leaves early has no say."""
-    columns = pd.DataFrame(np.c_[_early(time), time, y])
-    within = (columns - columns.groupby([series.marker, series.row]).transform("mean")).to_numpy()
+    """(markers, bends), by ridge regression on the departures from each person's own line.
+
+    Who leaves early then has no say, and nor does it pass for a bend if those who rise fastest are seen again soonest.
+    """
+    _, course = np.unique(series.marker * (series.row.max() + 1) + series.row, return_inverse=True)
+
+    def mean(values: Floats) -> Floats:
+        return (np.bincount(course, values) / np.bincount(course))[course]
+
+    centred = time - mean(time)
+    along = centred / np.sqrt(np.maximum(mean(centred**2), 1e-12))
+    departures = np.column_stack([one - mean(one) - along * mean(along * one) for one in (*_early(time).T, y)])
     by_marker = pd.Series(series.marker).groupby(series.marker).indices
-    products = np.array([within[own, :-1].T @ within[own] for own in by_marker.values()])
-    return np.linalg.solve(products[..., :-1] + np.eye(len(_BENDS) + 1), products[..., -1:])[:, :-1, 0]
+    products = np.array([departures[own, :-1].T @ departures[own] for own in by_marker.values()])
+    return np.linalg.solve(products[..., :-1] + np.eye(len(_BENDS)), products[..., -1:])[..., 0]
 
 
 class FeatureScaling(Frozen):

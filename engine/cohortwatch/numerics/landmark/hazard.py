@@ -1,6 +1,9 @@
 """A penalised hazard over rows, each one person at one landmark, and pieces of time.
 
-    log h = cells'θ + plain'γ + exp(fading'κ) × summaries'β
+    η = cells'θ + plain'γ + exp(fading'κ) × summaries'β,    log h = η - log(1 + exp(η - knee)) / 2
+
+Past the knee the log hazard rises half as fast. Even those who are sure to have the event wait a while for it, such as
+for the visit that records it, and without a knee that wait would flatten a steep effect for everyone.
 
 The factor lets the markers count for less as they grow old, and is positive, so it never turns an effect round. Every
 coefficient has a normal prior (a ridge penalty). Each marker's has its own width, by empirical Bayes with a mixture of
@@ -27,6 +30,7 @@ Outcomes = Callable[[Floats], tuple[float, Floats, Floats]]
 WIDTHS = np.array([0.01, 0.03, 0.06, 0.12, 0.24, 0.48])
 _WIDTH_COUNTS = np.array([0.3, 0.3, 0.6, 0.8, 0.8, 0.4])
 _LARGEST_LOG_RATE = 12.0
+_FURTHEST_FROM_KNEE = 60.0
 _ROWS_IN_CACHE = 1000
 _LEARNING_STEPS, _MOST_STEPS, _TOLERANCE = 8, 60, 1e-3
 
@@ -35,30 +39,49 @@ _LEARNING_STEPS, _MOST_STEPS, _TOLERANCE = 8, 60, 1e-3
 class HazardTerms:
     """cells: (rows, pieces, a). plain: (rows, b). fading: (rows, pieces, c). summaries: (rows, markers, d).
 
-    A vector of coefficients is θ, κ, γ, then β marker by marker.
+    A vector of coefficients is the knee if it `has_knee`, θ, κ, γ, then β marker by marker.
+    offset: (rows, pieces), a known part of η.
     """
 
     cells: Floats
     fading: Floats
     plain: Floats
     summaries: Floats
+    has_knee: bool = False
+    offset: Floats | None = None
 
     @cached_property
     def _cuts(self) -> list[int]:
-        return np.cumsum([self.cells.shape[2], self.fading.shape[2], self.plain.shape[1]]).tolist()
+        return np.cumsum([self.has_knee, self.cells.shape[2], self.fading.shape[2], self.plain.shape[1]]).tolist()
 
     @cached_property
     def _flat(self) -> Floats:
         return self.summaries.reshape(len(self.summaries), math.prod(self.summaries.shape[1:]))
 
     def take(self, rows: Mask | slice) -> "HazardTerms":
-        return HazardTerms(self.cells[rows], self.fading[rows], self.plain[rows], self.summaries[rows])
+        arrays = self.cells[rows], self.fading[rows], self.plain[rows], self.summaries[rows]
+        return HazardTerms(*arrays, self.has_knee, None if self.offset is None else self.offset[rows])
+
+    def linear_predictor(self, coefficients: Floats) -> Floats:
+        """η (rows, pieces)."""
+        return self._with_markers(coefficients, self._markers(coefficients)[1])
 
     def rates(self, coefficients: Floats) -> Floats:
-        theta, kappa, gamma, beta = np.split(coefficients, self._cuts)
-        markers = np.exp(np.tensordot(self.fading, kappa, 1)) * (self._flat @ beta)[:, None]
-        log_rate = np.tensordot(self.cells, theta, 1) + (self.plain @ gamma)[:, None] + markers
+        log_rate = self.linear_predictor(coefficients)
+        if self.has_knee:
+            log_rate -= np.log1p(_past_knee(log_rate, coefficients[0])) / 2
         return np.exp(log_rate.clip(-60, _LARGEST_LOG_RATE))
+
+    def _markers(self, coefficients: Floats) -> tuple[Floats, Floats]:
+        """The markers' factor, and their part of η."""
+        _, _, kappa, _, beta = np.split(coefficients, self._cuts)
+        factor = np.exp(np.tensordot(self.fading, kappa, 1))
+        return factor, factor * (self._flat @ beta)[:, None]
+
+    def _with_markers(self, coefficients: Floats, markers: Floats) -> Floats:
+        _, theta, _, gamma, _ = np.split(coefficients, self._cuts)
+        eta = np.tensordot(self.cells, theta, 1) + (self.plain @ gamma)[:, None] + markers
+        return eta if self.offset is None else eta + self.offset
 
     def derivatives(self, coefficients: Floats, score: Floats, curvature: Floats) -> tuple[Floats, Floats]:
         """Each row's score (rows, p) and the Gauss-Newton information (p, p), from those by the log rates."""
@@ -68,9 +91,14 @@ class HazardTerms:
         return np.concatenate(scores), np.sum(information, axis=0)
 
     def _derivatives(self, coefficients: Floats, score: Floats, curvature: Floats) -> tuple[Floats, Floats]:
-        _, kappa, _, beta = np.split(coefficients, self._cuts)
-        factor = np.exp(np.tensordot(self.fading, kappa, 1))
-        varying = np.concatenate([self.cells, self.fading * (factor * (self._flat @ beta)[:, None])[..., None]], axis=2)
+        factor, markers = self._markers(coefficients)
+        columns = [self.cells, self.fading * markers[..., None]]
+        if self.has_knee:
+            # The log rate moves by `slope` with η, and by the rest of one with the knee.
+            slope = (1 + 1 / (1 + _past_knee(self._with_markers(coefficients, markers), coefficients[0]))) / 2
+            score, curvature = score * slope, curvature * slope**2
+            columns.insert(0, (1 / slope - 1)[..., None])
+        varying = np.concatenate(columns, axis=2)
         by_row = np.stack([score, curvature, curvature * factor], axis=1) @ varying
         plain, flat = self.plain, self._flat
         scores = np.c_[by_row[:, 0], score.sum(axis=1)[:, None] * plain, (score * factor).sum(axis=1)[:, None] * flat]
@@ -88,9 +116,13 @@ class HazardTerms:
         return scores, information
 
 
+def _past_knee(eta: Floats, knee: float) -> Floats:
+    return np.exp((eta - knee).clip(-_FURTHEST_FROM_KNEE, _FURTHEST_FROM_KNEE))
+
+
 @dataclass(frozen=True)
 class HazardPrior:
-    """mean, sd: of θ, κ and γ. shape: (d,) the SD of each summary's β, in its marker's width.
+    """mean, sd: of any knee, θ, κ and γ. shape: (d,) the SD of each summary's β, in its marker's width.
 
     signs: (markers,) 1 or -1 where a marker's β must have that sign, otherwise 0.
     """
@@ -123,6 +155,7 @@ def fit_hazard(
     by_person = csr_array((np.ones(len(person)), (person, np.arange(len(person)))))
     coefficients, widths, weight = mean, np.full(len(prior.signs), 0.15), 1.0
     value, score, curvature = outcomes(terms.rates(coefficients))
+    previous: tuple[Floats, float] | None = None
     for attempt in range(_MOST_STEPS):
         scores, information = terms.derivatives(coefficients, score, curvature)
         clustered = by_person @ scores
@@ -141,12 +174,12 @@ def fit_hazard(
         if step @ hessian @ step < _TOLERANCE and attempt >= _LEARNING_STEPS * bool(len(widths)):
             break
         best = weight * value - precision @ (coefficients - mean) ** 2 / 2
-        for length in 0.5 ** np.arange(12):
+        for length in _first_length(step, previous, hessian) * 0.5 ** np.arange(12):
             trial = coefficients + length * step
             value, score, curvature = outcomes(terms.rates(trial))
             if weight * value - precision @ (trial - mean) ** 2 / 2 >= best:
                 break
-        coefficients = trial
+        coefficients, previous = trial, (step, length)
         if length < 1e-3 and attempt >= _LEARNING_STEPS:
             break
     else:
@@ -159,6 +192,18 @@ def fit_hazard(
         own_pull = weight * (own_scores.sum(axis=0) + own @ (coefficients - mean))
         without.append(mean + _signed_solution(hessian - weight * own, pull - own_pull, signs))
     return HazardEstimate(coefficients, bread @ (centred.T @ centred + np.diag(precision)) @ bread, tuple(without))
+
+
+def _first_length(step: Floats, previous: tuple[Floats, float] | None, hessian: Floats) -> float:
+    """One, or the secant's length if the step turns back on the `previous` one, which was taken to that length.
+
+    Gauss-Newton leaves out part of the knee's curvature, so whole steps would swing from one side of it to the other.
+    """
+    if previous is None:
+        return 1.0
+    earlier, length = previous
+    back = -float(step @ hessian @ earlier) / max(float(earlier @ hessian @ earlier), 1e-300)
+    return max(length / (1 + back), 0.25) if back > 0 else 1.0
 
 
 def _effective_share(scores: Floats, clustered: Floats, fixed: int, size: int) -> float:
