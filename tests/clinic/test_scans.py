@@ -125,12 +125,19 @@ def test_a_deferral_hides_a_suspicious_scan_that_was_known_but_not_a_new_one(sto
     assert labelled(store, suspicious, "held") == [("A02", worklist.DEFERRED), ("A03", "")]
 
 
-def assessed(**settings):
+def assessed(scans=None, **settings):
     extract = Scanned(date(2025, 12, 31))
+    extract.mri |= scans or {}
     cohort, fit = ask(extract.records(), QUESTION), with_mri(prias(), "expert").at_sensitivity(0.75)
     patient, model = Patient.of(cohort, "A00", Rules()), RiskModel.of(fit, cohort)
     planning = unmatched(PROTOCOL, 11, 0.75, MRI_LED.imaging).with_settings(**settings)
     return Assessment(patient, PROTOCOL, model, planning, risks=model.risks(patient.history, [0, 1]))
+
+
+def test_days_after_a_scan_no_other_is_offered_as_a_way_out_of_a_biopsy():
+    assessment = assessed({("A00", 800): 5}, trade_off=1.5)
+    section = scan_today_section(assessment)
+    assert "is recent" in section.text and not section.tables and not scan_first(assessment)
 
 
 def test_the_risks_after_each_score_average_to_the_risk_before_it():

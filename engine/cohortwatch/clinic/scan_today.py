@@ -8,6 +8,7 @@ import pandas as pd
 from cohortwatch.base import DAYS
 from cohortwatch.clinic.assessment import Assessment
 from cohortwatch.models.contract import ReadsScans
+from cohortwatch.models.imaging import REPEAT_DAYS
 from cohortwatch.schedules.cohort import next_biopsies
 from cohortwatch.schedules.protocols import biopsies_due
 
@@ -23,6 +24,13 @@ def scan_of(assessment: Assessment) -> str | None:
 
 def can_foresee_scan(assessment: Assessment) -> bool:
     return assessment.looks_ahead and isinstance(assessment.fit, ReadsScans) and bool(assessment.fit.spec.imaging)
+
+
+def scanned_lately(assessment: Assessment) -> bool:
+    """A scan today would then be a repeat, whose score is far more like the last than the model's next scan is."""
+    patient = assessment.patient
+    days = (patient.now - patient.values(str(scan_of(assessment)))["time"].max()) * DAYS[patient.about.time_unit]
+    return bool(days < REPEAT_DAYS)
 
 
 def under_each_score(assessment: Assessment) -> pd.DataFrame:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from cohortwatch.base import DAYS
 from cohortwatch.clinic.assessment import Assessment
-from cohortwatch.clinic.scan_today import can_foresee_scan, scan_of, under_each_score
+from cohortwatch.clinic.scan_today import can_foresee_scan, scan_of, scanned_lately, under_each_score
 from cohortwatch.present.patient.risk import POSITIVE_TODAY, risk_name
 from cohortwatch.present.patient.timeline import time_axis, timeline
 from cohortwatch.present.section import Headline, Section, Table
@@ -54,7 +54,7 @@ def scan_figures(assessment: Assessment) -> list[Headline]:
 def scan_first(assessment: Assessment) -> str:
     """Where a scan is due as well as a personalised biopsy, and one of its scores would put that biopsy off."""
     patient, rule = assessment.patient, assessment.planning and assessment.planning.imaging
-    if not (rule and can_foresee_scan(assessment)):
+    if not (rule and can_foresee_scan(assessment)) or scanned_lately(assessment):
         return ""
     soon = patient.now + assessment.rules.notice_days / DAYS[patient.about.time_unit]
     if max(assessment.next_biopsy["due"], value_due(rule.marker, rule.scans, patient.history)["due"].item()) > soon:
@@ -66,7 +66,11 @@ def scan_first(assessment: Assessment) -> str:
 def scan_today_section(assessment: Assessment) -> Section:
     """For an assessment that `can_foresee_scan`."""
     patient, protocol, name = assessment.patient, assessment.protocol, str(scan_of(assessment))
-    scan, lines = patient.about.name(name), under_each_score(assessment)
+    scan = patient.about.name(name)
+    if scanned_lately(assessment):
+        last = patient.when(patient.values(name)["time"].max())
+        return Section("", f"The last {scan} is recent ({last}). Another so soon would add little: go by that one.")
+    lines = under_each_score(assessment)
     lines["word"] = lines["score"].map(patient.about.variable(name).word)
     # Scores that the model cannot tell apart share a line, unless the protocol does.
     alike = lines.groupby(["group", "protocol_due"], sort=False)
@@ -90,7 +94,7 @@ def scan_today_section(assessment: Assessment) -> Section:
         frame["Next biopsy, personalised"] = dates("due")
     if protocol and protocol.has_biopsies:
         frame[f"By the {protocol.name} protocol"] = dates("protocol_due")
-    notes = ["An unchanged finding counts for less each time, and a quick repeat only replaces the scan before it."]
+    notes = ["An unchanged finding counts for less each time that it is seen again."]
     if shown["group"].duplicated().any():
         notes.append("Where the model cannot tell scores apart, the chance is that of any of them.")
     if advised and not lines["follows"].any():

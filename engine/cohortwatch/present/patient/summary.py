@@ -6,6 +6,7 @@ import pandas as pd
 from cohortwatch.base import per_year
 from cohortwatch.clinic.assessment import Assessment
 from cohortwatch.clinic.patient import TYPED, Patient
+from cohortwatch.clinic.scan_today import scan_of
 from cohortwatch.clinic.worklist import REPEAT_TEST
 from cohortwatch.present.patient.markers import main_markers, marker_charts, reading
 from cohortwatch.present.patient.risk import misses_notes, risk_chart, risk_figures
@@ -22,7 +23,7 @@ def summary_section(assessment: Assessment) -> Section:
     """Who, the next biopsy, the risk and the latest value; then the main marker beside the risk to come."""
     patient, markers = assessment.patient, main_markers(assessment)[:1]
     title = "Typed-in patient" if patient.key == TYPED else f"Patient {patient.cohort.people['label'].iloc[0]}"
-    latest = [_latest(assessment, marker) for marker in markers]
+    latest = [_latest(assessment, marker) for marker in markers if marker != scan_of(assessment)]
     return Section(
         title,
         _standing(patient),
