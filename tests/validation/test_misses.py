@@ -136,6 +136,16 @@ def test_scans_that_choose_who_is_biopsied_do_not_distort_accuracy():
     assert naive["observed_over_expected"].estimate > 2
 
 
+def test_a_scan_among_the_terms_of_a_cox_model_still_weighs_the_risk():
+    cohort = led_by_scans()[0]
+    history = cohort.history(3.1, cohort.at_risk(3.1))
+    without, carried = (
+        fit_model(CoxSpec(covariates=formula), cohort).predict(history, [1.0], False)["risk"]
+        for formula in ("age", "age + last(mri)")
+    )
+    assert np.abs(carried - without).mean() < 0.02 < without.std() / 3
+
+
 def renamed(cohort):
     return replace(cohort, measurements=cohort.measurements.replace({"marker": {"mri": "likert"}}))
 

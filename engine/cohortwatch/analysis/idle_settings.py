@@ -19,7 +19,10 @@ _OF_ALARMS = ("cutoff", "specificity", "alarm_for", "subsets")
 
 def refuse_idle_settings(analysis: Analysis) -> None:
     spec = analysis.model
-    idle = [*_changed(spec, spec.idle_settings())]
+    in_model = spec.idle_settings()
+    if spec.imputes_onsets and analysis.cohort.observation.interval_censored:
+        in_model.pop("imputations", None)
+    idle = [*_changed(spec, in_model)]
     for marker in spec.markers:
         idle += _changed(marker, _idle_in_marker(marker, spec), f" of '{marker.name}'")
     if analysis.plan:

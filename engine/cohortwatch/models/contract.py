@@ -91,6 +91,8 @@ class Summary(Frozen):
     effects: Matrix | None = None
     quantiles: tuple[tuple[float, ...], ...] = ()
     log_likelihood: float | None = None
+    # Of a Cox model: that is the full likelihood of the intervals between biopsies, and no partial one.
+    fits_intervals: bool = False
     smallest_ess: float | None = None
     # A published model whose baseline risk was not estimated from this cohort.
     borrowed: bool = False

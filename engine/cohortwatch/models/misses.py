@@ -75,25 +75,23 @@ def with_prompting_scans(spec: ModelSpec, cohort: Cohort) -> ModelSpec:
     """A model that can take `imaging` takes the scans that prompt biopsies, whether or not it was given them."""
     if not spec.takes_imaging() or getattr(spec, "imaging_accuracy", "cohort") != "cohort":
         return spec
-    names = dict.fromkeys([*spec.imaging, *_otherwise_unread(spec, prompting_scans(cohort))])
+    read = *spec.marker_names, *spec.carried
+    names = dict.fromkeys([*spec.imaging, *(name for name in prompting_scans(cohort) if name not in read)])
     return spec.model_copy(update={"imaging": tuple(names)[:MOST_IMAGING]})
 
 
 def implied_scans(spec: ModelSpec, cohort: Cohort) -> tuple[tuple[Imaging, ...], tuple[Floats, ...]]:
-    """For a family without `imaging`: the scans that prompt biopsies, and their accuracies.
+    """For a family without `imaging`: the scans that prompt biopsies or that it carries, and their accuracies.
 
-    Where scans decide, a man's long run without a biopsy is good news, which his risk must weigh.
+    Where scans decide, a man's long run without a biopsy is good news, which his risk must weigh. The fit has weighed
+    its intervals by a carried scan too, so the term `last(x)` holds only what a score says before the event begins.
     """
-    scans = cohort.scans
-    if not (isinstance(scans, ScanModel) and (names := _otherwise_unread(spec, scans.prompting))):
+    if not isinstance(scans := cohort.scans, ScanModel):
         return (), ()
+    names = {*scans.prompting, *spec.carried} - {marker.name for marker in spec.markers}
     kept = [k for k, name in enumerate(scans.names) if name in names]
     imaging = tuple(scans.imaging[k].model_copy(update={"rounds": True}) for k in kept)
     return imaging, tuple(scans.accuracies[k] for k in kept)
-
-
-def _otherwise_unread(spec: ModelSpec, names: Sequence[str]) -> list[str]:
-    return [name for name in names if name not in (*spec.marker_names, *spec.carried)]
 
 
 def takes_biopsies_at_their_word(fit: Fit, cohort: Cohort) -> bool:

@@ -269,6 +269,11 @@ class ModelSpec(Frozen):
         return {} if self.impute else {"imputations": "nothing is imputed without impute = true"}
 
     @property
+    def imputes_onsets(self) -> bool:
+        """Whether it needs a date for an event that biopsies may miss, and draws one `imputations` times."""
+        return False
+
+    @property
     def rests_on_priors(self) -> bool:
         """Whether its estimates mean something however few the events are, and however well they are separated."""
         return False

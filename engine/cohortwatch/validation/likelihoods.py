@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.errors import listing
 from cohortwatch.formula import formulas
 from cohortwatch.formula.design import learn_design
 from cohortwatch.models.contract import Fit
@@ -34,10 +35,14 @@ class Candidate:
         summary = self.fit.summary
         return np.nan if summary.log_likelihood is None else round(self.aic / 2 + summary.log_likelihood, 6)
 
+    @property
+    def _kind(self) -> tuple[object, ...]:
+        return *self.fit.spec.likelihood_of, self.fit.summary.fits_intervals
+
     def has_the_data_of(self, other: "Candidate") -> bool:
         """Whether the two likelihoods are of the same values, of the same people."""
         own, theirs = self.cohort, other.cohort
-        if np.isnan(self.aic + other.aic) or self.fit.spec.likelihood_of != other.fit.spec.likelihood_of:
+        if np.isnan(self.aic + other.aic) or self._kind != other._kind:
             return False
         markers = self.fit.spec.marker_names
         values = [one.measurements.loc[one.measurements["marker"].isin(markers), "value"] for one in (own, theirs)]
@@ -86,6 +91,8 @@ def likelihood_table(candidates: Mapping[str, Candidate]) -> tuple[pd.DataFrame,
         if not any(model.has_the_data_of(one) for one in candidates.values() if one is not model):
             lines[name]["aic_difference"] = np.nan
         earlier[name] = model
+    if without := [name for name, model in candidates.items() if np.isnan(model.aic)]:
+        notes.append(f"No AIC for {listing(without)}: only a single fit by likelihood, with nothing imputed, has one.")
     table = pd.DataFrame.from_dict(lines, orient="index").reindex(columns=COLUMNS)
     return table.astype({"log_likelihood": float, "against": object}), notes
 

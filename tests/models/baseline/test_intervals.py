@@ -73,6 +73,13 @@ def test_with_scans_a_competing_exit_keeps_those_whose_event_may_have_been_misse
     assert ours["death"] == pytest.approx(peer.params_["x"], abs=1e-4)
 
 
+def test_its_likelihood_is_never_tested_against_a_partial_one():
+    cohort = biopsied(800, 1)
+    dated = cw.fit(cohort, family="cox", covariates="x", recalibrate=4)
+    table = cw.compare({"dated": dated, "intervals": cw.fit(cohort, family="cox", covariates="x + z")}).table
+    assert table[["lr", "aic_difference"]].isna().all(axis=None)
+
+
 def test_the_check_of_proportional_hazards_draws_its_periods_about_the_fitted_ratio():
     model = cw.fit(biopsied(1500, 0, 0.75), family="cox", covariates="x")
     (check,) = check_proportionality(model.result.fit, model.cohort)

@@ -42,8 +42,36 @@ def test_a_stratum_without_events_is_given_next_to_none():
     cohort = with_columns(cohort, centre=np.where(spared, "A", "B"))
     fit = cw.fit(cohort, family="fine-gray", covariates="x + strata(centre)").result.fit
     assert fit.predict(cohort.history(0, cohort.ids[spared]), [5], False)["risk"].mean() < 0.01
-    with pytest.raises(cw.FitError, match=r"Separation|nobody|Nobody"):
-        cw.fit(cohort, family="fine-gray", covariates="x + centre")
+
+
+@pytest.mark.parametrize("selection", ["none", "aic"])
+@pytest.mark.parametrize("one_in", [4, 1])
+def test_missed_events_do_not_hide_a_separation(selection, one_in):
+    cohort = biopsied(500, 3, 0.75)
+    spared = (cohort.outcomes["cause"] == "none") & (cohort.covariates["x"] < 1) & (np.arange(500) % one_in == 0)
+    cohort = with_columns(cohort, centre=np.where(spared, "A", "B"))
+    with pytest.raises(cw.FitError, match="Separation"):
+        cw.fit(cohort, family="fine-gray", covariates="x + centre", selection=selection)
+
+
+def test_a_study_whose_few_events_are_all_in_one_group_does_not_inflate_the_risks():
+    cohort, position = biopsied(1200, 6, 0.75), np.arange(1200)
+    cohort = cohort.take((cohort.outcomes["cause"] == "none") | (position % 50 == 0))
+    found, position = (cohort.outcomes["cause"] != "none").to_numpy(), np.arange(len(cohort))
+    study = np.where(position % 2, "A", "B")
+    cohort = with_columns(cohort, study=study, flag=1.0 * ((position % 6 < 2) | (found & (study == "A"))))
+    each, pooled = (
+        cw.fit(cohort, family="cox", covariates="flag", **more).result.fit.predict(cohort.history(0), [6], False)
+        for more in ({"per_study": "study"}, {})
+    )
+    assert each["risk"].mean() == pytest.approx(pooled["risk"].mean(), rel=0.3)
+
+
+def test_the_number_of_imputations_can_be_set_and_recalibration_counts_the_events_of_one():
+    cohort = biopsied(300, 0, 0.75)
+    assert "imputed 3 times" in " ".join(cw.fit(cohort, family="fine-gray", covariates="x", imputations=3).notes)
+    with pytest.raises(cw.FitError, match="needs 20 events"):
+        cw.fit(cohort, family="cox", covariates="x", recalibrate=0.4)
 
 
 def test_the_risks_of_two_grades_that_biopsies_find_add_up_to_that_of_any():

@@ -12,8 +12,6 @@ from cohortwatch.numerics.interval_likelihood import Points
 from cohortwatch.numerics.survival import exposure
 
 LARGEST_LOG_RATIO = 100
-# The log rate of a stratum without events has a vast variance, though the data rule out a high one.
-_FARTHEST_DRAW = 2.0
 
 
 class Ratios(Frozen):
@@ -58,13 +56,18 @@ class Piecewise(Ratios):
         piece = (self._before[stratum, 1:] < hazard[:, None]).sum(axis=1)
         return self.edges[piece] + (hazard - self._before[stratum, piece]) / self.rates[stratum, piece]
 
-    def drawn(self, rng: np.random.Generator) -> "Piecewise":
-        """With parameters drawn about the estimates."""
-        variances, axes = np.linalg.eigh(self.joint_covariance)
-        root = axes * np.sqrt(variances.clip(0)) @ axes.T
-        of_rates, of_coefficients = np.split(root @ rng.standard_normal(len(root)), [self.rates.size])
-        rates = self.rates * np.exp(of_rates.clip(-_FARTHEST_DRAW, _FARTHEST_DRAW).reshape(self.rates.shape))
-        return self.model_copy(update={"rates": rates, "coefficients": self.coefficients + of_coefficients})
+    def drawn(self, x: Floats, rng: np.random.Generator) -> "Piecewise":
+        """With parameters drawn about the estimates, for the people with covariates `x`.
+
+        In a group without events the log hazard has a vast variance, though the data rule out a high one. So in no
+        direction is the SD of anybody's more than about one.
+        """
+        reach = np.r_[np.ones(self.rates.size), np.abs(self.centred(x)).max(axis=0).clip(1e-100)]
+        variances, axes = np.linalg.eigh(self.joint_covariance * np.outer(reach, reach))
+        root = axes * np.sqrt(variances.clip(0, 1)) @ axes.T
+        of_rates, of_coefficients = np.split(root @ rng.standard_normal(len(root)) / reach, [self.rates.size])
+        rates = self.rates * np.exp(of_rates.reshape(self.rates.shape))
+        return self.model_copy(update={"rates": rates, "coefficients": self.coefficients + of_coefficients * self.used})
 
     @property
     def _before(self) -> Floats:

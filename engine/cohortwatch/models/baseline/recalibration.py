@@ -48,7 +48,7 @@ def recalibrate(time: float, ensemble: PooledModels[Any], samples: list[Survival
     """Regress the status at `time` on the fitted risks, over all imputations, weighting for censoring."""
     first = samples[0]
     given = logit(_risk_by(time, ensemble, first.x, np.ones((len(first.x), len(first.causes)))))
-    cases, weights = np.zeros(len(given)), np.zeros(len(given))
+    cases, weights, total = np.zeros(len(given)), np.zeros(len(given)), 0
     for sample in samples:
         over = sample.time <= time * (1 + TIED)
         known = (sample.cause > 0) | (sample.time >= time * (1 - TIED))
@@ -56,9 +56,10 @@ def recalibrate(time: float, ensemble: PooledModels[Any], samples: list[Survival
         weight = known / censoring.kaplan_meier(np.minimum(sample.time, time * (1 - TIED)), just_before=True)
         cases += weight * (over & (sample.cause == 1)) / len(samples)
         weights += weight / len(samples)
-    if np.count_nonzero(cases) < FEWEST_EVENTS:
+        total += int(np.sum(over & (sample.cause == 1)))
+    if (events := total // len(samples)) < FEWEST_EVENTS:
         raise FitError(
-            f"Recalibration at {time:g} needs {FEWEST_EVENTS} events by then; there are {np.count_nonzero(cases)}. "
+            f"Recalibration at {time:g} needs {FEWEST_EVENTS} events by then; there are {events}. "
             "Choose a later time, or do without it."
         )
     middle, status = given.mean(), np.repeat([0, 1], len(given))

@@ -110,7 +110,7 @@ def risk_sets(sample: SurvivalData, code: int, subdistribution: bool) -> Partial
     return PartialLikelihood(sample.time, event, competing, sample.entry, sample.strata, sample.heavy_ties)
 
 
-def _interval_likelihood(sample: SurvivalData, code: int) -> IntervalLikelihood:
+def interval_likelihood(sample: SurvivalData, code: int) -> IntervalLikelihood:
     assert sample.person is not None
     strata = len(sample.design.stratum_names)
     if strata > MOST_INTERVAL_STRATA:
@@ -130,7 +130,7 @@ def learn(spec: RegressionSpec, sample: SurvivalData, seed: int, refit: bool) ->
         own, first = sample.for_cause(code)
         columns = standardised.part(first, own.x.shape[1])
         if own.causes[code - 1] in own.points and (own.cause == code).any():
-            likelihood = _interval_likelihood(own, code)
+            likelihood = interval_likelihood(own, code)
             used, best, said = _estimate(spec, own, code, likelihood, columns.z, refit)
             causes.append(columns.piecewise(likelihood.edges, used, best).model_copy(update={"first_column": first}))
             notes += said
@@ -164,7 +164,7 @@ def _estimate(
     best = maximise(sets, z, at=null) if used.all() else maximise(sets, z.compress(used, axis=1))
     if spec.selection != "none":
         used, best, dropped = eliminate(spec.selection, sample.design, sets, z, used, best)
-        notes.append(f"Selection for '{cause}' dropped {listing(dropped, 50) or 'nothing'}.")
+        notes.append(f"Selection for '{cause}' dropped {listing(sorted(dropped), 50) or 'nothing'}.")
     # One study among several, or a competing event, may have too few events for a term that the model needs.
     # So may a fold: kept, the term would give those held out a risk of exactly zero or one.
     essential = code == 1 and not spec.per_study and not refit

@@ -72,7 +72,7 @@ class BaselineSpec(ModelSpec):
 
     def draws_onsets(self, cohort: Cohort) -> bool:
         """Whether that date is imputed many times, given the covariates. Otherwise it is the cohort's own."""
-        return False
+        return self.imputes_onsets and bool(cohort.observation.misses or cohort.scans)
 
     @property
     def imputes(self) -> bool:
@@ -110,8 +110,9 @@ class RegressionSpec(BaselineSpec):
     def hazard_formulas(self) -> dict[str, str]:
         return {**self.cause_covariates, "": self.covariates}
 
-    def draws_onsets(self, cohort: Cohort) -> bool:
-        return bool(cohort.observation.misses or cohort.scans) and not self.fits_intervals(cohort)
+    @property
+    def imputes_onsets(self) -> bool:
+        return True
 
     @property
     def selects_terms(self) -> bool:
@@ -131,9 +132,12 @@ class CoxSpec(RegressionSpec):
 
     family: Literal["cox"] = "cox"
 
+    @property
+    def imputes_onsets(self) -> bool:
+        return bool(self.imputes or self.per_study or self.recalibrate)
+
     def fits_intervals(self, cohort: Cohort) -> bool:
-        needs_dates = self.imputes or self.per_study or self.recalibrate
-        return cohort.observation.interval_censored and not needs_dates
+        return cohort.observation.interval_censored and not self.imputes_onsets
 
 
 class FineGraySpec(RegressionSpec):

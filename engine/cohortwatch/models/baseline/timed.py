@@ -133,7 +133,7 @@ class Learner:
         by_biopsy = cohort.observation.found_by_test
         if between:
             whole = replace(whole, points={name: biopsy_points(cohort, [name]) for name in by_biopsy})
-        onsets = onset_draws(spec, cohort, whole, seed, start is not None) if drawn else None
+        onsets = onset_draws(cohort, whole, seed) if drawn else None
         samples = list(completed(spec, whole, seed, onsets, by_biopsy))
         models: list[list[Any]] = [[] for _ in studies]
         for done, (number, draw) in enumerate(np.ndindex(len(studies), len(samples))):
@@ -153,6 +153,7 @@ class Learner:
             time_unit=cohort.about.time_unit,
             subjects=len(cohort),
             events=((whole.cause == 1) & (cohort.outcomes["cause"].to_numpy() == cohort.event)[whole.person]).sum(),
+            fits_intervals=between,
             notes=(*_notes(spec, cohort, ensemble), *_never_at_risk(episodes, whole)),
             **({} if start else self.report(ensemble, samples[0])),
         )
@@ -216,6 +217,12 @@ def _dating_notes(spec: BaselineSpec, cohort: Cohort) -> list[str]:
 
 def _notes(spec: BaselineSpec, cohort: Cohort, ensemble: PooledModels[Any]) -> tuple[str, ...]:
     notes = sampling_notes(cohort) + _dating_notes(spec, cohort) + hazard_notes(spec, cohort)
+    notes += [
+        f"{cohort.about.name(name)} counts as evidence of an event that has begun. The ratio for last({name}) is only "
+        "what a score adds before then."
+        for name in (cohort.scans.names if cohort.scans else ())
+        if name in spec.carried
+    ]
     if spec.ungraded:
         notes.append(
             f"The grade of {(cohort.outcomes['cause'] == spec.ungraded).sum()} diagnoses ('{spec.ungraded}') was "

@@ -14,36 +14,41 @@ from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.onsets import drawn_among
 from cohortwatch.models.baseline.inputs import SurvivalData
 from cohortwatch.models.baseline.intervals import Piecewise, biopsy_points
-from cohortwatch.models.baseline.regression import MOST_INTERVAL_STRATA, learn
-from cohortwatch.models.baseline.spec import BaselineSpec, CoxSpec
+from cohortwatch.models.baseline.regression import MOST_INTERVAL_STRATA, Standardised, interval_likelihood
 from cohortwatch.numerics.arrays import Floats
 from cohortwatch.numerics.interval_likelihood import Points
+from cohortwatch.numerics.linear_algebra import independent
+from cohortwatch.numerics.partial_likelihood import maximise
 
 _TINY = 1e-300
 
 
-def onset_draws(spec: BaselineSpec, cohort: Cohort, sample: SurvivalData, seed: int, refit: bool) -> Iterator[Floats]:
+def onset_draws(cohort: Cohort, sample: SurvivalData, seed: int) -> Iterator[Floats]:
     """Without end: by person, when any event that biopsies find began, on the hazard's clock."""
-    names = cohort.observation.found_by_test
+    names, rng = cohort.observation.found_by_test, np.random.default_rng([seed, 1])
     codes = [sample.causes.index(name) + 1 for name in names]
     sample, points = sample.for_cause(codes[0])[0], biopsy_points(cohort, names)
-    strata = None if sample.strata is None else sample.strata[:, None]
-    sample = replace(sample, causes=names[:1], cause=np.isin(sample.cause, codes).astype(np.intp), strata=strata)
+    sample = replace(sample, causes=names[:1], cause=np.isin(sample.cause, codes).astype(np.intp))
     if len(sample.design.stratum_names) > MOST_INTERVAL_STRATA:
         sample = replace(sample, design=sample.design.model_copy(update={"strata": ()}), strata=None)
-    # The missed events would hide a separation, so it is refused here.
-    working, studies, rng = CoxSpec(per_study=spec.per_study), [], np.random.default_rng([seed, 1])
+    studies = []
     for study in np.unique(sample.study[sample.cause > 0]):
         own = sample.take(sample.study == study)
         assert own.person is not None
         own = replace(own, points={names[0]: points.of(own.person)})
-        studies.append((learn(working, own, seed, refit or spec.selects_terms).causes[0], own))
+        studies.append((_working_model(own), own))
     while True:
         onsets = np.full(len(cohort), np.inf)
         for model, own in studies:
-            assert isinstance(model, Piecewise)
-            onsets[own.person] = _onsets(model.drawn(rng), own, own.points[names[0]], rng)
+            onsets[own.person] = _onsets(model.drawn(own.x, rng), own, own.points[names[0]], rng)
         yield onsets
+
+
+def _working_model(sample: SurvivalData) -> Piecewise:
+    """It keeps a term that separates, so that a group without events is given none, and the real fit meets that too."""
+    likelihood, columns = interval_likelihood(sample, 1), Standardised.of(sample.x)
+    used = independent(likelihood.evaluate(columns.z, np.zeros(sample.x.shape[1])).information)
+    return columns.piecewise(likelihood.edges, used, maximise(likelihood, columns.z.compress(used, axis=1)))
 
 
 def _onsets(model: Piecewise, sample: SurvivalData, points: Points, rng: np.random.Generator) -> Floats:
@@ -51,7 +56,7 @@ def _onsets(model: Piecewise, sample: SurvivalData, points: Points, rng: np.rand
     starts = np.diff(points.person, prepend=-1) != 0
     first, row = np.flatnonzero(starts), np.cumsum(starts) - 1
     last = np.r_[first[1:], len(row)] - 1
-    ratio, stratum = model.ratio(sample.x), np.zeros_like(first) if sample.strata is None else sample.strata[:, 0]
+    ratio, stratum = model.ratio(sample.x), np.zeros_like(first) if sample.strata is None else sample.strata
     baseline = model.baseline(points.time[:, None], stratum[row])[:, 0]
     survival = np.exp(-ratio[row] * (baseline - baseline[first][row]))
     fall = -np.diff(survival, append=0)
