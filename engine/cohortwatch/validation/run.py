@@ -1,5 +1,6 @@
 """Carrying out an analysis: fit, then validate."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from time import perf_counter
@@ -116,7 +117,12 @@ def _validated(
 def _fit(spec: ModelSpec, cohort: Cohort, seed: int, eligible: Cohort | None, progress: Progress = quiet) -> Fitted:
     FAMILIES[spec.family].load()
     started = perf_counter()
-    fit = fit_model(spec, cohort, seed, progress)
+    try:
+        fit = fit_model(spec, cohort, seed, progress)
+    except DataError as error:
+        # A model knows stored people only by their random keys, which nobody could look up.
+        labels = cohort.people["label"]
+        raise DataError(re.sub(r"id '(\w+)'", lambda key: f"id '{labels.get(key[1], key[1])}'", str(error))) from None
     return Fitted(fit, cohort, seed, perf_counter() - started, eligible)
 
 

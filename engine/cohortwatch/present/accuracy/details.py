@@ -28,7 +28,7 @@ from cohortwatch.present.theme import PALETTE
 from cohortwatch.validation import metrics as measures
 from cohortwatch.validation.comparing import FLAG_EVERYONE, FLAG_NOBODY, Comparison
 from cohortwatch.validation.result import Run, Validation
-from cohortwatch.validation.sample import LandmarkWindow
+from cohortwatch.validation.sample import LandmarkWindow, windows_of
 from cohortwatch.words import MISSING, duration, interval, p_value, percent_band
 
 TITLES = {
@@ -125,7 +125,9 @@ class AccuracyViews:
                 Chart("Calibration by time", "The first model's smooth calibration curve at each time.", chart)
             )
         text = "Each time is judged on those still under follow-up then. Times with too few events are not drawn."
-        warnings = self._warnings() + ["This model was validated at one time only."] * (len(windows) == 1)
+        alone = len(windows_of(self._first.metrics)) == 1
+        once = "This model was validated at one time only." if alone else "These models share one time only."
+        warnings = self._warnings() + [once] * (len(windows) == 1)
         yield Section("Accuracy over time", text, warnings, (), drawn, [Table(heading, table)], [_INTERVALS])
 
     def decisions(self, cutoff: float) -> Iterator[Section]:
@@ -146,6 +148,7 @@ class AccuracyViews:
         tables = [Table("Classification", pd.DataFrame(counts, columns=headings)), Table("Rates", pd.DataFrame(rates))]
         tables += self._rate_differences(cutoff)
         notes = ["The counts are estimates, since some statuses are unknown."] * bool(self._scores.count("unknown"))
+        notes += [f"{name} is left out, being judged by its ranks." for name in self._models if name not in samples]
         yield Section(title, warnings=self._warnings(uncorrected=True), tables=tables, notes=notes)
         if self.case_control:
             yield Section("Decision curve", "It depends on how common the event is, which a case-control sample hides.")
