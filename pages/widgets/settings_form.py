@@ -98,10 +98,13 @@ def _control(name: str, field: FieldInfo, value: Any, key: str) -> Any:
             refuse_unclear_commas(text)
         except DataError as error:
             raise SpecError(f"{_label(name, field)}: {error}") from None
+    opening, closing = "[]" if item else "{}"
+    whole = text if text.lstrip().startswith(opening) else f"{opening}{text}{closing}"
     try:
-        return tomllib.loads(f"value = [{text}]" if item else f"value = {{{text}}}")["value"] if text.strip() else None
+        return tomllib.loads(f"value = {whole}")["value"] if text.strip() else None
     except (tomllib.TOMLDecodeError, RecursionError):
-        example = "1, 2.5, 5" if item is float else '"first", "second"' if item else "name = 0.5, other = 2"
+        pairs = 'name = "some text", other = "more"' if get_args(kind)[-1:] == (str,) else "name = 0.5, other = 2"
+        example = "1, 2.5, 5" if item is float else '"first", "second"' if item else pairs
         raise SpecError(f"Cannot read the setting '{field.title or name}'. Write it like: {example}") from None
 
 
