@@ -238,29 +238,23 @@ def test_seeing_those_who_grow_more_often_does_not_pass_for_an_early_bend():
     assert np.abs(near_a_limit().layout.markers.bends).max() < 0.1
 
 
-def test_the_landmark_model_learns_that_visits_stop_before_the_event():
+def test_a_missed_visit_is_no_good_news_though_only_the_well_stopped_coming():
     cohort = awkward("serial correlation")
     table, outcomes = cohort.measurements, cohort.outcomes
-    last_seen = (outcomes["end"] - 1.5 * (outcomes["cause"] == "event")).clip(0).to_numpy()
+    last_seen = np.where((outcomes["cause"] == "none") & (np.arange(len(cohort)) % 2 == 0), 1, np.inf)
     stopping = replace(cohort, measurements=table[table["time"] <= last_seen[table["subject"]]])
     seen = cohort.history(4, cohort.at_risk(4))
-    unseen = replace(seen, measurements=seen.measurements[seen.measurements["time"] <= 3])
-
-    def ratio(learned_from):
-        fit = cw.fit(learned_from, family="landmark", markers=[{"name": "y"}]).result.fit
-        overdue, attending = (fit.curves(history, np.array([4.5])).mean() for history in (unseen, seen))
-        return overdue / attending
-
-    assert ratio(stopping) > 2
-    assert 0.75 < ratio(cohort) < 1.33
+    unseen = replace(seen, measurements=seen.measurements[seen.measurements["time"] <= 2])
+    fit = cw.fit(stopping, family="landmark", markers=[{"name": "y"}]).result.fit
+    overdue, attending = (fit.curves(history, np.array([5.0])).mean() for history in (unseen, seen))
+    assert overdue > 0.75 * attending
 
 
-def test_a_stored_layout_that_names_neither_has_no_knee_and_counts_its_lag_from_the_landmark():
-    stored = {name: value for name, value in near_a_limit().layout if name not in ("has_knee", "from_latest_value")}
-    layout, summaries = LandmarkLayout(**stored), np.zeros((2, 1, 6))
-    terms = layout.terms(pd.DataFrame(index=range(2)), np.array([3.0, 3]), np.array([0.0, 2]), summaries)
-    rates = terms.rates(near_a_limit().hazards[0].coefficients[1:])
-    assert rates[0] == pytest.approx(rates[1])
+def test_a_stored_layout_that_names_no_knee_has_none():
+    layout = LandmarkLayout(**{name: value for name, value in near_a_limit().layout if name != "has_knee"})
+    terms = layout.terms(pd.DataFrame(index=range(2)), np.array([3.0, 3]), np.zeros((2, 1, 6)))
+    coefficients = near_a_limit().hazards[0].coefficients[1:]
+    assert np.log(terms.rates(coefficients)) == pytest.approx(terms.linear_predictor(coefficients))
 
 
 def test_the_search_does_not_swing_about_the_knee(monkeypatch):

@@ -9,7 +9,7 @@ from scipy.optimize import approx_fprime
 from cohortwatch.numerics.landmark.hazard import HazardPrior, HazardTerms, fit_hazard
 from cohortwatch.numerics.landmark.incidence import IncidenceGrid
 from cohortwatch.numerics.landmark.outcomes import DatedOutcomes, IntervalOutcomes, OnsetWeights
-from cohortwatch.numerics.landmark.summaries import SUMMARIES, since_latest, summarise
+from cohortwatch.numerics.landmark.summaries import SUMMARIES, summarise
 from cohortwatch.numerics.random_lines import fit_random_lines
 
 EDGES = np.array([[0, 1, 2.5, np.inf]])
@@ -57,12 +57,6 @@ def test_no_summary_falls_as_the_latest_value_or_all_values_rise():
         before = summaries(time, y, 1.2)
         assert (summaries(time, y + np.eye(count)[-1], 1.2) >= before - 1e-12).all()
         assert (summaries(time, y + 1, 1.2) >= before - 1e-12).all()
-
-
-def test_the_latest_value_is_the_latest_known_by_then():
-    first, time = np.array([0, 3, 3, 4]), np.array([0, 2, 5, -1.0])
-    ages = since_latest(first, time, np.array([0, 0, 0, 1, 2]), np.array([1.5, 2, 4.5, 3, 3]))
-    assert ages == pytest.approx([1.5, 0, 2.5, 3, 4])
 
 
 def test_the_log_hazard_rises_half_as_fast_past_the_knee():

@@ -12,14 +12,7 @@ from cohortwatch.errors import SpecError, listing
 from cohortwatch.models.markers import transformed, values_of
 from cohortwatch.models.spec import Marker
 from cohortwatch.numerics.arrays import Array, Floats, Ints
-from cohortwatch.numerics.landmark.summaries import (
-    FITTED_SLOPE,
-    FITTED_VALUE,
-    RECENT_MEAN,
-    SUMMARIES,
-    since_latest,
-    summarise,
-)
+from cohortwatch.numerics.landmark.summaries import FITTED_SLOPE, FITTED_VALUE, RECENT_MEAN, SUMMARIES, summarise
 from cohortwatch.numerics.random_lines import fit_random_lines
 
 # Besides the summaries: the recent mean where it is over its upper quartile, and where it is under its lower one.
@@ -43,14 +36,6 @@ class MarkerSeries(NamedTuple):
     marker: Ints
     time: Floats
     y: Floats
-
-    def first(self, owner: Ints) -> Ints:
-        """Where each row's values begin, up to the end of the last `owner`'s."""
-        return np.searchsorted(self.row, np.arange(owner.max(initial=0) + 2))
-
-    def ages(self, owner: Ints, as_of: Floats) -> Floats:
-        """The time from the latest value of those rows to `as_of`."""
-        return since_latest(self.first(owner), self.time, owner, np.array(as_of, float))
 
 
 def series_of(markers: Sequence[Marker], history: History) -> MarkerSeries:
@@ -113,14 +98,10 @@ class MarkerScaling(Frozen):
 
     def summaries(self, series: MarkerSeries, owner: Ints, as_of: Floats) -> Floats:
         """(len(owner), markers, SUMMARIES) of those rows of the series, each from its values up to `as_of`."""
+        first = np.searchsorted(series.row, np.arange(owner.max(initial=0) + 2))
         values = series.marker, series.time / self.span, self.standard(series)
         return summarise(
-            series.first(owner),
-            *values,
-            owner,
-            as_of / self.span,
-            np.array(self.line, order="C"),
-            np.array(self.ratios),
+            first, *values, owner, as_of / self.span, np.array(self.line, order="C"), np.array(self.ratios)
         )
 
     def lines(self, series: MarkerSeries, people: int, row: Ints, time: Floats) -> tuple[Floats, Floats]:

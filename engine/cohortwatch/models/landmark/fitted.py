@@ -65,15 +65,14 @@ class LandmarkModel(Frozen):
             part = history if len(history) <= _BATCH else history.take(np.arange(len(history))[place])
             as_of = landmarks_of(part)
             series = series_of(self.spec.markers, part)
-            rows = np.arange(len(part))
-            summaries = self.layout.markers.summaries(series, rows, as_of)
+            summaries = self.layout.markers.summaries(series, np.arange(len(part)), as_of)
             free = np.minimum(part.free_until, as_of)
             starts = np.array([free if hazard.found_by_test else as_of for hazard in self.hazards])
             onset = None
             if self.hazards[0].found_by_test and part.interval_censored:
                 onset, starts[0] = self.tests.weights(part.at(as_of)), 0
             grid = IncidenceGrid(self.layout.edges(as_of), times[place], starts, onset)
-            yield place, self.layout.terms(part.covariates, as_of, series.ages(rows, as_of), summaries), grid
+            yield place, self.layout.terms(part.covariates, as_of, summaries), grid
 
 
 class LandmarkFit(LandmarkModel):

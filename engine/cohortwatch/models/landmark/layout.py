@@ -1,12 +1,12 @@
 """The form of a landmark model: its pieces of time, its baseline and its covariates.
 
-For a person at landmark s, the log hazard at time t is, below its knee,
+For a person at landmark s, the log hazard at time t = s + u is, below its knee,
 
     f(t) + g(u) + k(s) + covariates'γ + (1 + |u| / c)^-κ₁ m(s) × features(s)'β
 
 where f, g and k are linear splines with penalised slopes (van Houwelingen, Scand J Statist 2007), and m is smooth
-and positive. The lag u is the time from the latest value to t. For an event that tests find it is t - s, and may be
-negative: the event may have begun unseen before the landmark.
+and positive. For an event that tests find, u may be negative: it may have begun unseen before the landmark.
+The time since the latest value is left out on purpose, since a missed visit could then lower a risk.
 """
 
 from typing import Self
@@ -43,7 +43,6 @@ class LandmarkLayout(Frozen):
     """knots: of f, in time since entry. clock_knots: of a second such spline on the clock, if it has an origin.
 
     covariate_scaling: (2, columns), the centre and the spread.
-    from_latest_value: whether the lag counts from there, and not from the landmark.
     """
 
     markers: MarkerScaling
@@ -55,41 +54,39 @@ class LandmarkLayout(Frozen):
     clock_knots: Array
     looks_back: bool
     fading_centre: tuple[float, ...] = (0, 0, 0)
-    from_latest_value: bool = False
     has_knee: bool = False
 
     @property
     def _lags(self) -> Floats:
         return np.r_[_BEHIND, _AHEAD] if self.looks_back else _AHEAD
 
-    def _middles(self, age: Floats) -> Floats:
-        """(rows, pieces): the lag in the middle of each piece. `age` is the latest value's at the landmark."""
+    @property
+    def _middles(self) -> Floats:
         bounded = self._lags.clip(*_FURTHEST_LAGS)
-        passed = age / self.markers.span if self.from_latest_value else np.zeros(len(age))
-        return (passed[:, None] + (bounded[:-1] + bounded[1:]) / 2).clip(*_FURTHEST_LAGS)
+        return (bounded[:-1] + bounded[1:]) / 2
 
-    def _fading(self, as_of: Floats, lag: Floats) -> Floats:
+    def _fading(self, as_of: Floats) -> Floats:
         """(rows, pieces, 3): the markers count for less or more as they age, at later landmarks, and just at entry."""
         landmark = np.minimum(as_of / self.markers.span, 1)[:, None]
-        older = -np.log1p(np.abs(lag) / _FADING_TIME)
+        older = -np.log1p(np.abs(self._middles) / _FADING_TIME)
         columns = older, np.log1p(landmark / _FADING_TIME), -np.exp(-landmark / _SETTLING_TIME)
         return np.stack(np.broadcast_arrays(*columns), axis=2)
 
-    def centred(self, as_of: Floats, age: Floats, end: Floats) -> Self:
+    def centred(self, as_of: Floats, end: Floats) -> Self:
         """With the markers' factor near one over the time at risk, or else it could stand in for their penalty."""
         at_risk = exposure(as_of, end, self.edges(as_of))
-        centre = np.tensordot(at_risk, self._fading(as_of, self._middles(age)), 2) / at_risk.sum()
+        centre = np.tensordot(at_risk, self._fading(as_of), 2) / at_risk.sum()
         return self.model_copy(update={"fading_centre": tuple(centre.tolist())})
 
     def edges(self, as_of: Floats) -> Floats:
         """(rows, pieces + 1) times since entry."""
         return (as_of[:, None] + self.markers.span * self._lags).clip(0)
 
-    def terms(self, covariates: pd.DataFrame, as_of: Floats, age: Floats, summaries: Floats) -> HazardTerms:
+    def terms(self, covariates: pd.DataFrame, as_of: Floats, summaries: Floats) -> HazardTerms:
         span = self.markers.span
         edges = (as_of[:, None] + span * self._lags.clip(*_FURTHEST_LAGS)).clip(0)
         time = (edges[:, :-1] + edges[:, 1:]) / 2
-        lag = self._middles(age)
+        lag = np.broadcast_to(self._middles, time.shape)
         cells = [_spline(time, self.knots), _ramps(lag, _LAG_KNOTS)]
         if self.clock.origin:
             cells.append(_spline(self.clock.origins(covariates)[:, None] + time, self.clock_knots))
@@ -97,7 +94,7 @@ class LandmarkLayout(Frozen):
         at_entry = (self.covariates.matrix(covariates, len(covariates)) - centre) / spread
         return HazardTerms(
             cells=np.concatenate(cells, axis=2),
-            fading=self._fading(as_of, lag) - np.array(self.fading_centre),
+            fading=self._fading(as_of) - np.array(self.fading_centre),
             plain=np.c_[np.ones(len(as_of)), _ramps(as_of / span, _LANDMARK_KNOTS), at_entry],
             summaries=self.features.features(summaries),
             has_knee=self.has_knee,

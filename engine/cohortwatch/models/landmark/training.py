@@ -31,7 +31,6 @@ _PIECES = 5
 class _Rows(NamedTuple):
     person: Ints
     as_of: Floats
-    age: Floats
     summaries: Floats
     people: int
 
@@ -73,24 +72,22 @@ class LandmarkData:
             clock=cohort.clock,
             clock_knots=np.linspace(cohort.origins.min(), (cohort.origins + end).max(), _PIECES + 1),
             looks_back=cohort.observation.interval_censored,
-            # When a marker was measured bears on when an event is recorded, and not on an onset that is unseen.
-            from_latest_value=not cohort.observation.interval_censored,
             has_knee=True,
         )
-        return cls.laid_out(spec, cohort, tests, layout.centred(rows.as_of, rows.age, end[rows.person]), rows)
+        return cls.laid_out(spec, cohort, tests, layout.centred(rows.as_of, end[rows.person]), rows)
 
     @classmethod
     def laid_out(
         cls, spec: LandmarkSpec, cohort: Cohort, tests: KnownAccuracy, layout: LandmarkLayout, rows: _Rows | None = None
     ) -> Self:
         cohort = cohort if rows else unrounded(cohort)
-        person, as_of, age, summaries, people = rows or _rows(
+        person, as_of, summaries, people = rows or _rows(
             cohort, series_of(spec.markers, cohort.history()), layout.markers
         )
         causes = cohort.outcomes["cause"].to_numpy()[person]
         occurring = [name for name in cohort.causes if (causes == name).any()]
         outcomes = {name: _outcomes(cohort, name, person, as_of, layout, tests) for name in occurring}
-        terms = layout.terms(cohort.covariates.iloc[person], as_of, age, summaries)
+        terms = layout.terms(cohort.covariates.iloc[person], as_of, summaries)
         return cls(spec, cohort, tests, layout, person, people, terms, outcomes)
 
     def with_new_baseline(self, cause: str, held: Floats | None) -> HazardEstimate:
@@ -157,8 +154,7 @@ def _rows(cohort: Cohort, series: MarkerSeries, markers: MarkerScaling) -> _Rows
     person, landmark = np.nonzero(at_risk)
     kept = (person + landmark) % stride == 0
     person, as_of = person[kept], landmarks[landmark[kept]]
-    summaries = markers.summaries(series, person, as_of)
-    return _Rows(person, as_of, series.ages(person, as_of), summaries, int(at_risk.any(axis=1).sum()))
+    return _Rows(person, as_of, markers.summaries(series, person, as_of), int(at_risk.any(axis=1).sum()))
 
 
 def _event_times(cohort: Cohort) -> Floats:

@@ -64,19 +64,6 @@ def summarise(
 
 
 @compiled()
-def since_latest(first: Ints, time: Floats, owner: Ints, as_of: Floats) -> Floats:
-    """How old each row's latest value of any marker is at its `as_of`; without a value, the time since entry."""
-    out = np.empty(len(owner))
-    for row in range(len(owner)):
-        latest = -np.inf
-        for i in range(first[owner[row]], first[owner[row] + 1]):
-            if latest < time[i] <= as_of[row]:
-                latest = time[i]
-        out[row] = as_of[row] - (latest if latest > -np.inf else 0.0)
-    return out
-
-
-@compiled()
 def _add(sums: Floats, weight: float, t: float, residual: float) -> None:
     sums[0] += weight
     sums[1] += weight * t
@@ -88,4 +75,3 @@ def _add(sums: Floats, weight: float, t: float, residual: float) -> None:
 def load_kernels() -> None:
     none, empty, nobody = np.zeros(0, np.intp), np.zeros(0), np.zeros((0, 2))
     summarise(np.zeros(1, np.intp), none, empty, empty, none, empty, nobody, nobody)
-    since_latest(np.zeros(1, np.intp), empty, none, empty)
