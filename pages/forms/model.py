@@ -93,7 +93,7 @@ def _analysis(view: View, key: str) -> Analysis | None:
         seed = st.number_input("Seed", 0, value=1, key=f"{key}.seed", width=200)
     stored = CohortSpec.stored(view.snapshot.id, question)
     analysis = checked(Analysis, {"cohort": stored, "model": spec, "validate": plan, "seed": seed})
-    refuse_idle_settings(analysis)
+    refuse_idle_settings(analysis, cohort)
     return analysis
 
 

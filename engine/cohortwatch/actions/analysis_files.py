@@ -100,12 +100,12 @@ def run_file(
     analysis = read_analysis(path)
     if analysis.recalibrates:
         raise SpecError("`recalibrates` names a run in the store. Recalibrate on the Review page.")
-    refuse_idle_settings(analysis)
     progress(0, "Reading the cohort")
     specs = filter(None, (analysis.cohort, analysis.external))
     spellings = [*markers_by_name(read_toml(path)), *spellings_of(analysis)]
     cohorts, accounts = zip(*(open_cohort(spec, path.parent, spellings) for spec in specs), strict=True)
     analysis = read_analysis(path, cohorts[0])
+    refuse_idle_settings(analysis, cohorts[0])
     notes = [sentence for account in accounts if account for sentence in account.sentences()]
 
     def accounted(run: Run) -> FileRun:

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Mapping
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.analysis.plan import Plan
 from cohortwatch.base import Frozen
+from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.errors import SpecError
+from cohortwatch.models.misses import for_model
 from cohortwatch.models.spec import Marker, ModelSpec
 
 _METHODS_OF = {
@@ -17,10 +19,11 @@ _METHODS_OF = {
 _OF_ALARMS = ("cutoff", "specificity", "alarm_for", "subsets")
 
 
-def refuse_idle_settings(analysis: Analysis) -> None:
+def refuse_idle_settings(analysis: Analysis, cohort: Cohort) -> None:
     spec = analysis.model
     in_model = spec.idle_settings()
-    if spec.imputes_onsets and analysis.cohort.observation.interval_censored:
+    # Reading the cohort's scans takes time, and the form asks at every change.
+    if _is_changed(spec, "imputations") and spec.draws_onsets(for_model(spec, cohort)):
         in_model.pop("imputations", None)
     idle = [*_changed(spec, in_model)]
     for marker in spec.markers:
@@ -31,9 +34,13 @@ def refuse_idle_settings(analysis: Analysis) -> None:
         raise SpecError(f"{' '.join(idle)} Remove {'it' if len(idle) == 1 else 'them'}, or change the rest.")
 
 
+def _is_changed(settings: Frozen, key: str) -> bool:
+    return bool(getattr(settings, key) != type(settings).model_fields[key].default)
+
+
 def _changed(settings: Frozen, idle: Mapping[str, str], whose: str = "") -> Iterator[str]:
     for key, reason in idle.items():
-        if getattr(settings, key) != type(settings).model_fields[key].default:
+        if _is_changed(settings, key):
             yield f"`{key}`{whose} would do nothing: {reason}."
 
 

@@ -66,7 +66,7 @@ def analysis_of(
     }
     tables |= {} if plan is None else {"validate": settings_for(Plan, plan)}
     analysis = checked(Analysis, tables | {"seed": plain(seed)})
-    refuse_idle_settings(analysis)
+    refuse_idle_settings(analysis, cohort)
     return analysis
 
 
@@ -150,8 +150,8 @@ class Model(Accuracy):
                 )
             external, plan = with_outcomes(external, "external"), plan | {"method": "external", "cohort": {}}
         analysis = checked(Analysis, dict(self.result.analysis) | {"plan": plan, "recalibrates": None})
-        refuse_idle_settings(analysis)
         cohort, count = self._own_cohort, worker_count(workers)
+        refuse_idle_settings(analysis, cohort)
         with _keeping_the_fit() as keep, progress_bar() as progress:
             result = execute(
                 analysis, cohort, external, count, progress, True, self.result, lambda run: keep(Model(run, cohort))

@@ -268,9 +268,8 @@ class ModelSpec(Frozen):
         """The settings that would do nothing, given the others, each with the reason."""
         return {} if self.impute else {"imputations": "nothing is imputed without impute = true"}
 
-    @property
-    def imputes_onsets(self) -> bool:
-        """Whether it needs a date for an event that biopsies may miss, and draws one `imputations` times."""
+    def draws_onsets(self, cohort: Cohort) -> bool:
+        """Whether the date of an event that biopsies may miss is drawn `imputations` times, given the covariates."""
         return False
 
     @property

@@ -74,6 +74,11 @@ def test_the_number_of_imputations_can_be_set_and_recalibration_counts_the_event
         cw.fit(cohort, family="cox", covariates="x", recalibrate=0.4)
 
 
+def test_imputations_are_refused_where_biopsies_never_miss():
+    with pytest.raises(cw.SpecError, match="`imputations` would do nothing"):
+        cw.fit(biopsied(300, 0), family="fine-gray", covariates="x", imputations=3)
+
+
 def test_the_risks_of_two_grades_that_biopsies_find_add_up_to_that_of_any():
     cohort = biopsied(4000, 4, 0.75)
     high = (cohort.outcomes["cause"] != "none") & (cohort.covariates["z"] > 0.5)

@@ -70,10 +70,6 @@ class BaselineSpec(ModelSpec):
         """Whether an event that biopsies find is fitted as interval-censored. Otherwise it is given a date."""
         return False
 
-    def draws_onsets(self, cohort: Cohort) -> bool:
-        """Whether that date is imputed many times, given the covariates. Otherwise it is the cohort's own."""
-        return self.imputes_onsets and bool(cohort.observation.misses or cohort.scans)
-
     @property
     def imputes(self) -> bool:
         return bool(self.ungraded or self.diagnosis_lag)
@@ -110,9 +106,8 @@ class RegressionSpec(BaselineSpec):
     def hazard_formulas(self) -> dict[str, str]:
         return {**self.cause_covariates, "": self.covariates}
 
-    @property
-    def imputes_onsets(self) -> bool:
-        return True
+    def draws_onsets(self, cohort: Cohort) -> bool:
+        return bool(cohort.observation.misses or cohort.scans) and not self.fits_intervals(cohort)
 
     @property
     def selects_terms(self) -> bool:
@@ -132,12 +127,9 @@ class CoxSpec(RegressionSpec):
 
     family: Literal["cox"] = "cox"
 
-    @property
-    def imputes_onsets(self) -> bool:
-        return bool(self.imputes or self.per_study or self.recalibrate)
-
     def fits_intervals(self, cohort: Cohort) -> bool:
-        return cohort.observation.interval_censored and not self.imputes_onsets
+        needs_dates = self.imputes or self.per_study or self.recalibrate
+        return cohort.observation.interval_censored and not needs_dates
 
 
 class FineGraySpec(RegressionSpec):
