@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from cohortwatch.cohort.cohort import Cohort
+from cohortwatch.cohort.observation import PERFECT
 from cohortwatch.errors import listing
 from cohortwatch.formula import formulas
 from cohortwatch.formula.design import learn_design
@@ -37,7 +38,8 @@ class Candidate:
 
     @property
     def _kind(self) -> tuple[object, ...]:
-        return *self.fit.spec.likelihood_of, self.fit.summary.fits_intervals
+        summary = self.fit.summary
+        return *self.fit.spec.likelihood_of, summary.fits_intervals, summary.assumed_sensitivity or PERFECT
 
     def has_the_data_of(self, other: "Candidate") -> bool:
         """Whether the two likelihoods are of the same values, of the same people."""

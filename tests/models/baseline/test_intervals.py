@@ -80,6 +80,16 @@ def test_its_likelihood_is_never_tested_against_a_partial_one():
     assert table[["lr", "aic_difference"]].isna().all(axis=None)
 
 
+def test_likelihoods_under_two_sensitivities_are_not_tested_against_each_other():
+    missing = biopsied(800, 1, 0.75)
+    perfect = replace(missing, question=biopsied(50, 1).question)
+    models = {
+        "x": cw.fit(missing, family="cox", covariates="x"),
+        "z": cw.fit(perfect, family="cox", covariates="x + z"),
+    }
+    assert cw.compare(models).table[["lr", "aic_difference"]].isna().all(axis=None)
+
+
 def test_the_check_of_proportional_hazards_draws_its_periods_about_the_fitted_ratio():
     model = cw.fit(biopsied(1500, 0, 0.75), family="cox", covariates="x")
     (check,) = check_proportionality(model.result.fit, model.cohort)
