@@ -103,7 +103,8 @@ def _control(name: str, field: FieldInfo, value: Any, key: str) -> Any:
     try:
         return tomllib.loads(f"value = {whole}")["value"] if text.strip() else None
     except (tomllib.TOMLDecodeError, RecursionError):
-        pairs = 'name = "some text", other = "more"' if get_args(kind)[-1:] == (str,) else "name = 0.5, other = 2"
+        first, second = ('"some text"', '"more"') if get_args(kind)[-1:] == (str,) else (0.5, 2)
+        pairs = f'name = {first}, "name with spaces" = {second}'
         example = "1, 2.5, 5" if item is float else '"first", "second"' if item else pairs
         raise SpecError(f"Cannot read the setting '{field.title or name}'. Write it like: {example}") from None
 

@@ -4,6 +4,7 @@ import pytest
 from formulaic import model_matrix
 
 from cohortwatch.errors import DataError, SpecError
+from cohortwatch.formula import formulas
 from cohortwatch.formula.design import Design, learn_design
 from cohortwatch.formula.splines import natural_spline
 
@@ -68,3 +69,9 @@ def test_a_formula_is_no_way_to_run_code_or_exhaust_memory(formula):
 def test_an_unusable_value_is_named(change, message):
     with pytest.raises(DataError, match=message):
         matrix("log(x) + g", DATA.assign(**change))
+
+
+@pytest.mark.parametrize("formula", ["age +", "age :", "(age + ) * sex"])
+def test_an_operator_without_its_term_is_explained(formula):
+    with pytest.raises(SpecError, match=r"Operator `.+` lacks a term beside it\. Write one like"):
+        formulas.terms(formula)

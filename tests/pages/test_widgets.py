@@ -104,11 +104,10 @@ def test_a_comma_between_digits_in_a_list_of_numbers_is_refused(store, open_page
 def test_formulas_by_cause_are_read_as_the_docs_write_them_and_the_hint_would_work(store, open_page):
     Demo("pbc", [pbc.records()], pbc.QUESTIONS, []).save(store)
     page = open_page(store, "models", form='{"family":"cox"}')
-    for text, refused in (("death = age", True), ('{ death = "age" }', False)):
+    for text, refused in (("death = age", True), ('death or transplant = "age"', True), ('{ death = "age" }', False)):
         next(box for box in page.text_input if box.label == "Formulas for single causes").set_value(text).run()
-        assert (
-            any('Write it like: name = "some text"' in error.value.replace("\\", "") for error in page.error) == refused
-        )
+        hints = [error.value.replace("\\", "").partition("Write it like: ")[2] for error in page.error]
+        assert hints == ['name = "some text", "name with spaces" = "more"'] * refused
 
 
 def test_the_address_starts_the_form_of_a_model_and_then_follows_it(store, open_page):

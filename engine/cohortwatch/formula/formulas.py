@@ -36,6 +36,7 @@ def terms(formula: str) -> tuple[Term, ...]:
         return _with_strata([tuple(part for factor in term.factors for part in _labels(factor)) for term in parsed])
     except (FormulaicError, SyntaxError, AttributeError, ValueError, RecursionError) as error:
         reason = str(error).splitlines()[0] if isinstance(error, FormulaicError) else "It is not a sum of terms."
+        reason = reason.replace("has insuffient arguments and/or is misplaced", "lacks a term beside it")
         raise SpecError(f"Cannot read the formula '{formula}'. {reason} Write one like age + log(psa).") from None
 
 

@@ -50,7 +50,7 @@ def failures(validation: Validation | None) -> list[str]:
     if validation is None or (table := validation.tables.get(TABLE)) is None:
         return []
     said = [
-        _SENTENCES[check].format(estimate=estimate, limits=f"95% interval {lower:.2f} to {upper:.2f}")
+        _SENTENCES[check].format(estimate=estimate, limits=f"95% interval {lower:z.2f} to {upper:z.2f}")
         for check, estimate, lower, upper in table.itertuples(index=False)
     ]
     return [" ".join(["This model failed its check.", *said])]
