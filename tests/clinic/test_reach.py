@@ -7,18 +7,22 @@ import cohortwatch as cw
 from cohortwatch.access.actor import local_actor
 from cohortwatch.actions.approving import approve
 from cohortwatch.clinic.assessment import assess, assess_on_record
+from cohortwatch.clinic.inputs import review_inputs
 from cohortwatch.clinic.patient import Patient
 from cohortwatch.clinic.review import close_review, review_of, scored_review
 from cohortwatch.clinic.risk import RiskModel
 from cohortwatch.clinic.rules import Rules, save_rules
 from cohortwatch.clinic.standing import under_surveillance
+from cohortwatch.demos import pbc
 from cohortwatch.demos.demo import Demo
 from cohortwatch.present.patient.summary import summary_section as patient_summary
 from cohortwatch.present.patient.what_if import what_if_section
 from cohortwatch.present.review.reports import cohort_report
 from cohortwatch.present.review.sections import summary_section
 from cohortwatch.store.cached import run_of
+from cohortwatch.store.runs import list_runs
 from cohortwatch.studies.surveillance import SurveillanceDesign, simulate
+from cohortwatch.words import percent
 from tests.clinic.clinic import AUGUST, JUNE, LAST_EVENT_DAY, QUESTION, Extract, approved, key_of, latest, load
 
 
@@ -99,3 +103,17 @@ def test_a_result_that_the_model_discounts_gives_no_reassuring_figure(store):
     assert figures[0].label == "Repeat this test" and not any("%" in figure.value for figure in figures)
     other = assess_on_record(inputs, Patient.of(inputs.cohort(), key_of(store, "A04"), inputs.rules), run)
     assert set(what_if_section(other, "psa", 90.0).tables[0].frame.iloc[-1, 1:]) == {"Repeat this test"}
+
+
+def test_a_risk_of_zero_for_want_of_events_says_how_high_it_could_be(store):
+    question = pbc.QUESTIONS["survival"].model_copy(update={"origin": "age"})
+    plan = {"model": {"family": "cox", "covariates": "strata(sex)"}}
+    Demo("pbc", [pbc.records()], {"survival": question}, [("survival", plan)]).save(store)
+    inputs = review_inputs(store, "pbc")
+    cohort, run = inputs.cohort(), run_of(store, list_runs(store, "pbc")[0].id)
+    men = cohort.ids[(cohort.covariates["sex"] == "m") & (cohort.outcomes["cause"] == "none")]
+    found = [assess(store, Patient.of(cohort, man, inputs.rules), run, None, inputs.rules) for man in men]
+    lines = [(one.risk(one.ahead), " ".join(one.warnings)) for one in found if len(one.risks)]
+    assert {line["risk"] == 0 for line, _ in lines} == {True, False}
+    for line, said in lines:
+        assert (f"could be as high as {percent(line['upper'])}" in said) == (line["risk"] == 0)

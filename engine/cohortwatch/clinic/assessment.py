@@ -31,7 +31,7 @@ from cohortwatch.store.cached import fitted_cohort
 from cohortwatch.store.database import Store
 from cohortwatch.validation.failed_checks import failures
 from cohortwatch.validation.result import Run
-from cohortwatch.words import capitalised
+from cohortwatch.words import capitalised, percent
 
 CURVE_POINTS = 13
 WINDOWS_SHOWN = 5
@@ -170,6 +170,11 @@ def assess(
             planning = planning_of(store, run.id, compared_with(protocol, fitted, fit))
         except SpecError as error:
             warnings.append(str(error))
+    if found.looks_ahead and len(found.risks) and (line := found.risk(found.ahead))["risk"] == 0 < line["upper"]:
+        warnings.append(
+            "This risk is zero only because nobody among the model's people had the event over the same stretch. "
+            f"It could be as high as {percent(line['upper'])}."
+        )
     if patient.followed and found.risks.empty:
         warnings.append("No risk is shown: too few of the model's people were followed this long.")
     return replace(found, planning=planning, warnings=tuple(warnings))

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import cohortwatch as cw
+from cohortwatch.cohort.history import History
 from cohortwatch.models.fit_file import fit_from_bytes, fit_to_bytes
 
 PEOPLE, VISITS, R = (
@@ -160,3 +161,42 @@ def test_an_age_in_another_unit_is_never_blanked():
     in_months = PEOPLE.assign(age=PEOPLE["age"] * 12, end=PEOPLE["end"] * 12)
     cohorts = load(origin="age"), load(in_months, time_unit="months", origin="age")
     assert_allclose(*(cw.fit(cohort, family="cox", covariates="x").estimates["estimate"] for cohort in cohorts))
+
+
+def poisson_limit(person_time, length):
+    return 1 - 0.025 ** (length / person_time)
+
+
+@pytest.mark.parametrize("formula", ["strata(centre)", "sex + strata(centre)"])
+def test_a_stratum_without_a_competing_event_has_poissons_upper_limit(formula):
+    spared = PEOPLE["centre"] == PEOPLE["centre"].iloc[0]
+    people = PEOPLE.assign(status=PEOPLE["status"].mask(spared & (PEOPLE["status"] == 2), 0))
+    model = cw.fit(load(people), family="cox", covariates=formula)
+    saved = fit_from_bytes(fit_to_bytes(model.result.fit))
+    own = people[spared]
+    death = saved.predict(model.cohort.history(0, own["id"].astype(str)), [2]).query("outcome == 'death'")
+    ratio = np.exp(model.estimates.query("part == 'death'")["estimate"].sum() * (own["sex"] == "m"))
+    assert (death[["risk", "lower"]] == 0).all(axis=None)
+    assert_allclose(death["upper"], poisson_limit(ratio @ own["end"].clip(upper=2) / ratio, 2), rtol=0.002)
+    assert any(f"Nobody had 'death' in the stratum of '{own['centre'].iloc[0]}'" in note for note in model.notes)
+
+
+def sparse_ages():
+    """Two people are followed from 30 to 40 and nobody from 40 to 50. All the events are among the hundred over 50."""
+    people = pd.DataFrame({"id": range(102), "age": [30.0] * 2 + [50.0] * 100})
+    people = people.assign(end=np.r_[10, 10, np.linspace(1, 12, 100)], status=[0, 0] + [1, 0] * 50)
+    return cw.fit(load(people, events={"any": [1]}, origin="age"), family="cox").result.fit
+
+
+def test_the_band_of_a_zero_risk_goes_by_who_was_at_risk_at_that_age():
+    few, nobody = sparse_ages().predict(History.of(pd.DataFrame({"age": [32.0, 43.0]})), [3]).itertuples()
+    assert few.risk == nobody.risk == 0
+    assert (few.upper, nobody.upper) == pytest.approx((poisson_limit(2 * 3, 3), 1))
+
+
+def test_a_fit_saved_without_its_time_at_risk_goes_by_the_next_event():
+    fit = sparse_ages()
+    model = fit.models[0][0]
+    older = model.model_copy(update={"causes": (model.causes[0].model_copy(update={"at_risk": None}),)})
+    risk = fit.model_copy(update={"models": ((older,),)}).predict(History.of(pd.DataFrame({"age": [32.0]})), [3])
+    assert risk["upper"].item() == pytest.approx(poisson_limit(100 * 3, 3))

@@ -13,6 +13,7 @@ from cohortwatch.models.baseline.inputs import SurvivalData
 from cohortwatch.models.baseline.intervals import Piecewise, Ratios
 from cohortwatch.models.baseline.selection import eliminate
 from cohortwatch.models.baseline.spec import RegressionSpec
+from cohortwatch.models.baseline.time_at_risk import TimeAtRisk
 from cohortwatch.models.contract import Matrix
 from cohortwatch.models.rubin import pooled, pooled_covariance
 from cohortwatch.numerics import absolute_risk
@@ -20,19 +21,22 @@ from cohortwatch.numerics.absolute_risk import Hazards, RiskInterval
 from cohortwatch.numerics.arrays import Array, Floats, Ints, Mask
 from cohortwatch.numerics.interval_likelihood import IntervalLikelihood
 from cohortwatch.numerics.linear_algebra import independent
-from cohortwatch.numerics.partial_likelihood import Maximum, PartialLikelihood, Profiled, maximise
+from cohortwatch.numerics.partial_likelihood import Evaluation, Maximum, PartialLikelihood, Profiled, maximise
 from cohortwatch.numerics.survival import TIED, reached, running, stacked
 
 KNOTS = 128
 MOST_INTERVAL_STRATA = 50
 _NUDGE = 1e-4
 _ROWS_FOR_A_MEDIAN = 5000
+# The hazard of one event where nobody was at risk. The band then reaches to one.
+_UNOBSERVED = 10.0
 
 
 class Proportional(Ratios):
     """hazard, variance, mean: running sums, from zero and then at each of `times`, of the steps of the baseline hazard
     (at `centre`), of their squares, and of each step times its risk set's mean covariates.
     width: with strata, that of each one's stretch of `times` (see `stacked`).
+    at_risk: None in a refit, which gives no bands, and in a fit that was saved without it.
     """
 
     times: Array
@@ -40,6 +44,7 @@ class Proportional(Ratios):
     variance: Array
     mean: Array
     width: float | None = None
+    at_risk: TimeAtRisk | None = None
 
     def baseline(self, times: Floats, stratum: Ints | None) -> Floats:
         """Breslow's cumulative baseline hazard at `times` (n or 1, m)."""
@@ -55,13 +60,19 @@ class Proportional(Ratios):
         return np.divide(variance, hazard**2, out=np.zeros_like(variance), where=hazard > 0)
 
     def one_event(self, x: Floats, start: Floats, ends: Floats, stratum: Ints | None) -> Floats:
-        """(n, k) the hazard that one event would add in a window without any: as the next did, or else the last."""
+        """(n, k) the hazard that one event would add in a window without any; zero in any other."""
         first, last = self._steps(start[:, None], stratum), self._steps(ends, stratum)
+        at_risk = self.at_risk.mean_at_risk(start, ends, stratum) if self.at_risk else self._at_next(last, stratum)
+        ratio = self.ratio(x)[:, None]
+        hazard = np.divide(ratio, at_risk, out=np.full(at_risk.shape, _UNOBSERVED), where=at_risk * _UNOBSERVED > ratio)
+        return hazard * ((first == last) & (ends > start[:, None]))
+
+    def _at_next(self, steps: Ints, stratum: Ints | None) -> Floats:
+        """The weighted size of the risk set at the event after so many `steps`, or else at the last; zero if none."""
         before_all, after_all = (self._steps(np.array([[time]]), stratum) for time in (-np.inf, np.inf))
-        step = np.minimum(last + 1, after_all)
-        empty = (first == last) & (ends > start[:, None]) & (step > before_all)
+        step = np.minimum(steps + 1, after_all)
         squares, total = (sums[step] - sums[step - 1] for sums in (self.variance, self.hazard))
-        return self.ratio(x)[:, None] * np.divide(squares, total, out=np.zeros(empty.shape), where=empty & (total > 0))
+        return np.divide(total, squares, out=np.zeros(step.shape), where=(step > before_all) & (squares > 0))
 
     def _steps(self, times: Floats, stratum: Ints | None) -> Ints:
         if self.width is None or stratum is None:
@@ -115,10 +126,32 @@ def interval_likelihood(sample: SurvivalData, code: int) -> IntervalLikelihood:
     strata = len(sample.design.stratum_names)
     if strata > MOST_INTERVAL_STRATA:
         raise SpecError(f"An event found by biopsy may have {MOST_INTERVAL_STRATA} strata, not {strata}. Group them.")
-    entry = np.zeros(len(sample.time)) if sample.entry is None else sample.entry
-    stratum = np.zeros_like(sample.cause) if sample.strata is None else sample.strata
+    entry, stratum = _entries_and_strata(sample)
     points = sample.points[sample.causes[code - 1]]
     return IntervalLikelihood(points, sample.person, entry, sample.time, sample.cause == code, stratum, strata)
+
+
+def _entries_and_strata(sample: SurvivalData) -> tuple[Floats, Ints]:
+    entry = np.zeros(len(sample.time)) if sample.entry is None else sample.entry
+    return entry, np.zeros_like(sample.cause) if sample.strata is None else sample.strata
+
+
+def _time_at_risk(sample: SurvivalData, ratio: Floats) -> TimeAtRisk:
+    entry, stratum = _entries_and_strata(sample)
+    return TimeAtRisk.of(entry, sample.time, ratio, stratum, len(sample.design.stratum_names))
+
+
+def _strata_without_events(sample: SurvivalData, code: int) -> list[str]:
+    if sample.strata is None or not (event := sample.cause == code).any():
+        return []
+    names = np.array(sample.design.stratum_names)
+    everyone, events = (np.bincount(strata, minlength=len(names)) for strata in (sample.strata, sample.strata[event]))
+    if not len(spared := names[(everyone > 0) & (events == 0)]):
+        return []
+    return [
+        f"Nobody had '{sample.causes[code - 1]}' in the stratum of {listing(spared)}, so its risk there is given as "
+        "zero. Go by the upper limit of the band."
+    ]
 
 
 def learn(spec: RegressionSpec, sample: SurvivalData, seed: int, refit: bool) -> Regression:
@@ -140,19 +173,30 @@ def learn(spec: RegressionSpec, sample: SurvivalData, seed: int, refit: bool) ->
         if sample.heavy_ties and not subdistribution:
             steps = sets.hazard_among_ties(best.at, (own.cause > 0) & ~sets.event)
             best = replace(best, at=replace(best.at, hazard=steps))
-        layout = {"first_column": first, "width": None if own.strata is None else sets.width}
-        causes.append(columns.model(sets, used, best, refit).model_copy(update=layout))
-        notes += said
+        model = columns.model(sets, used, best, refit)
+        at_risk = None if refit else _time_at_risk(own, model.ratio(own.x))
+        layout = {"first_column": first, "width": None if own.strata is None else sets.width, "at_risk": at_risk}
+        causes.append(model.model_copy(update=layout))
+        notes += said + _strata_without_events(own, code)
     knots = absolute_risk.time_grid(sample.time[sample.cause > 0], KNOTS)
     return Regression(causes=tuple(causes), subdistribution=subdistribution, knots=knots, notes=tuple(notes))
+
+
+def estimable(sets: Profiled, z: Floats) -> tuple[Mask, Evaluation]:
+    """The columns that are neither constant nor a combination of others, and the likelihood without any effect."""
+    null = sets.evaluate(z, np.zeros(z.shape[1]))
+    return independent(null.information), null
+
+
+def maximise_over(used: Mask, sets: Profiled, z: Floats, null: Evaluation) -> Maximum:
+    return maximise(sets, z, at=null) if used.all() else maximise(sets, z.compress(used, axis=1))
 
 
 def _estimate(
     spec: RegressionSpec, sample: SurvivalData, code: int, sets: Profiled, z: Floats, refit: bool
 ) -> tuple[Mask, Maximum, list[str]]:
     cause, names = sample.causes[code - 1], np.array(sample.design.names)
-    null = sets.evaluate(z, np.zeros(len(names)))
-    used = independent(null.information)
+    used, null = estimable(sets, z)
     notes = [] if sets.event.any() else [f"Nobody had '{cause}', so its risk is given as zero."]
     if not notes and not used.all():
         notes.append(
@@ -161,7 +205,7 @@ def _estimate(
     if code > 1 and sets.event.sum() < 2 * used.sum():
         notes.append(f"'{cause}' has too few events ({sets.event.sum()}), so its hazard is the same for everyone.")
         used[:] = False
-    best = maximise(sets, z, at=null) if used.all() else maximise(sets, z.compress(used, axis=1))
+    best = maximise_over(used, sets, z, null)
     if spec.selection != "none":
         used, best, dropped = eliminate(spec.selection, sample.design, sets, z, used, best)
         notes.append(f"Selection for '{cause}' dropped {listing(sorted(dropped), 50) or 'nothing'}.")

@@ -14,11 +14,15 @@ from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.onsets import drawn_among
 from cohortwatch.models.baseline.inputs import SurvivalData
 from cohortwatch.models.baseline.intervals import Piecewise, biopsy_points
-from cohortwatch.models.baseline.regression import MOST_INTERVAL_STRATA, Standardised, interval_likelihood
+from cohortwatch.models.baseline.regression import (
+    MOST_INTERVAL_STRATA,
+    Standardised,
+    estimable,
+    interval_likelihood,
+    maximise_over,
+)
 from cohortwatch.numerics.arrays import Floats
 from cohortwatch.numerics.interval_likelihood import Points
-from cohortwatch.numerics.linear_algebra import independent
-from cohortwatch.numerics.partial_likelihood import maximise
 
 _TINY = 1e-300
 
@@ -47,8 +51,8 @@ def onset_draws(cohort: Cohort, sample: SurvivalData, seed: int) -> Iterator[Flo
 def _working_model(sample: SurvivalData) -> Piecewise:
     """It keeps a term that separates, so that a group without events is given none, and the real fit meets that too."""
     likelihood, columns = interval_likelihood(sample, 1), Standardised.of(sample.x)
-    used = independent(likelihood.evaluate(columns.z, np.zeros(sample.x.shape[1])).information)
-    return columns.piecewise(likelihood.edges, used, maximise(likelihood, columns.z.compress(used, axis=1)))
+    used, null = estimable(likelihood, columns.z)
+    return columns.piecewise(likelihood.edges, used, maximise_over(used, likelihood, columns.z, null))
 
 
 def _onsets(model: Piecewise, sample: SurvivalData, points: Points, rng: np.random.Generator) -> Floats:
