@@ -16,6 +16,7 @@ from cohortwatch.models.onset import Detection, OnsetIntervals
 from cohortwatch.models.scans import ScanModel, prompting_scans, with_scans
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.numerics.arrays import Floats
+from cohortwatch.numerics.binned_onset import rises_within
 
 _STATE_IT = (
     "State `biopsy_sensitivity` in the question (1 if a biopsy never misses), and fit the model again. In the app, "
@@ -134,8 +135,7 @@ def allowing_for_misses(
     intervals = OnsetIntervals.of(history, history.free_until, sensitivity < 1, imaging)
     row, first = intervals.row, intervals.first[:-1]
     weights = intervals.relative_weights(Detection.at(sensitivity, accuracies))[:, 0]
-    rise = np.diff(weights, prepend=0)
-    rise[first] = weights[first]
+    rise = rises_within(weights, first)
     table = predict(history.take(row).with_biopsies(np.arange(len(row)), intervals.start), [0.0, *horizons], bands)
     limits = table[["risk", "lower", "upper"]].to_numpy(float).reshape(len(row), len(horizons) + 1, -1, 3)
     share = rise / np.maximum(1 - limits[:, 0, :, 0].sum(axis=1), 1e-9)

@@ -18,6 +18,13 @@ MOST_BINS = 10
 PSEUDO_COUNT = 0.25
 
 
+def rises_within(weight: Floats, first: Ints) -> Floats:
+    """Each weight less the one before it. People's weights begin at the positions `first`, and rise from zero."""
+    rises = np.diff(weight, prepend=0)
+    rises[first] = weight[first]
+    return rises
+
+
 class WeightedIntervals(NamedTuple):
     """Sorted by person and time. Each person's last interval has no end."""
 
@@ -38,10 +45,7 @@ class WeightedIntervals(NamedTuple):
     @property
     def rises(self) -> Floats:
         """Of `weight` at each start, so that a person's likelihood is Σ rise × P(T > start)."""
-        weight, first = self.weight, self.first
-        rises = np.diff(weight, prepend=0)
-        rises[first] = weight[first]
-        return rises
+        return rises_within(self.weight, self.first)
 
     def edges(self) -> Floats:
         """Of the bins: from zero, at quantiles of the tests' times, and on to infinity."""
