@@ -25,6 +25,20 @@ def test_by_hand():
     assert np.trapezoid(*measures.roc(RISK, TRUTH)[:0:-1]) == pytest.approx(7.5 / 9)
 
 
+def test_the_slope_and_the_smooth_curve_are_of_the_risks_that_have_log_odds():
+    rng = np.random.default_rng(0)
+    risk = expit(rng.normal(-1, 1, 1000))
+    case = rng.random(1000) < risk
+    risk[:100], risk[100:105] = 0, 1
+    whole, rest = (risk, known_status(case)), (risk[105:], known_status(case[105:]))
+    slope, expected = (calibration.calibration_slope(*one).confidence_interval() for one in (whole, rest))
+    assert slope == pytest.approx(expected, rel=1e-4) and slope[1] < 1 < slope[2]
+    assert calibration.smooth_curve(*whole)["observed"] == pytest.approx(calibration.smooth_curve(*rest)["observed"])
+    only_certain = risk[:105], known_status(case[:105])
+    assert np.isnan(calibration.calibration_slope(*only_certain).estimate)
+    assert not calibration.smooth_curve(*only_certain)
+
+
 def test_a_share_has_wilsons_interval_even_at_its_limit():
     rates = measures.classification(RISK, TRUTH, 0.4)
     assert rates["sensitivity"].confidence_interval() == pytest.approx((1, 0.4385, 1), abs=1e-4)

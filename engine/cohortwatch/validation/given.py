@@ -13,7 +13,7 @@ from cohortwatch.formula.expressions import code
 from cohortwatch.models.contract import RISK_COLUMNS
 from cohortwatch.validation.result import GIVEN, Validation
 from cohortwatch.validation.sample import LandmarkWindow, ScoredSample, samples_at, windows_of
-from cohortwatch.validation.scoring import curve_tables, metrics_table
+from cohortwatch.validation.scoring import certainty_notes, curve_tables, metrics_table
 
 MOST_WINDOWS = 200
 
@@ -49,7 +49,7 @@ def score_given(
     notes = ["These risks were computed elsewhere. If they were fitted to these people, their accuracy is flattered."]
     if strangers:
         notes.append(f"Not scored, not being in the cohort: {people(len(strangers))} ({listing(strangers)}).")
-    notes += _unmatched(risks, cohort, windows, samples)
+    notes += _unmatched(risks, cohort, windows, samples) + ([] if ranks_only else certainty_notes(metrics))
     if (metrics.loc[metrics["metric"] == "auc", "upper"] < 0.5).any():
         notes.append(
             "They are lower for those who had the event. If they are chances of survival, give one minus each."

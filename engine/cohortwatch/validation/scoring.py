@@ -17,6 +17,7 @@ ROC_RATES = np.linspace(0, 1, 101)
 _OBSERVED = ["predicted", "observed", "lower", "upper"]
 _GROUPS = ["group", "people", "events", *_OBSERVED]
 _AT_ONE_HALF = ("misclassification", "sensitivity", "specificity", "mean_error")
+_CERTAIN = ("certain", "certain_and_wrong")
 MEASURES = ("auc", "brier", "c_index", "calibration_slope", "observed_over_expected", *_AT_ONE_HALF)
 
 
@@ -39,7 +40,10 @@ def measure(sample: ScoredSample, ranked: bool = True) -> dict[str, Measure]:
 def metrics_table(
     windows: Sequence[LandmarkWindow], samples: Sequence[ScoredSample], external: bool = False
 ) -> pd.DataFrame:
-    """METRIC_COLUMNS. Besides the measures: the counts `people`, `events` and `unknown`, and `enough` (0 or 1)."""
+    """METRIC_COLUMNS. Besides the measures: the counts `people`, `events` and `unknown`, and `enough` (0 or 1).
+
+    Where some risks are exactly 0 or 1, also how many are `certain`, and how many `certain_and_wrong`.
+    """
     lines = []
     for window, sample in zip(windows, samples, strict=True):
         weights = sample.weights
@@ -47,6 +51,9 @@ def metrics_table(
         measured = measure(sample, ranked=bool(np.isfinite(window.as_of)))
         plain: dict[str, float] = {"people": len(sample), "events": weights.events, "unknown": weights.unknown}
         plain["enough"] = float(weights.enough)
+        if measured and (certain := calibration.certain(sample.risk)).any():
+            wrong = np.where(sample.risk > 0, weights.control, weights.case)[certain]
+            plain |= dict(zip(_CERTAIN, (certain.sum(), wrong.clip(max=1).sum().round()), strict=True))
         if measured and not weights.unknown:
             test = calibration.hosmer_lemeshow(sample.risk, weights, external)
             plain |= dict(zip(("hosmer_lemeshow", "hosmer_lemeshow_p"), test, strict=True))
@@ -54,6 +61,16 @@ def metrics_table(
         lines += [(name, *window, *metric.confidence_interval()) for name, metric in measured.items()]
         lines += [(name, *window, float(value), np.nan, np.nan) for name, value in plain.items()]
     return pd.DataFrame(lines, columns=METRIC_COLUMNS)
+
+
+def certainty_notes(metrics: pd.DataFrame) -> list[str]:
+    """What the calibration slopes of these metrics leave out."""
+    certain, wrong = (metrics.loc[metrics["metric"] == name, "estimate"].sum() for name in _CERTAIN)
+    note = (
+        f"Risks of exactly 0 or 1: {certain:,.0f}, of which {wrong:,.0f} proved wrong. They have no log-odds, so the "
+        "calibration slope and the smooth curve leave them out; every other measure counts them."
+    )
+    return [note] if certain else []
 
 
 def curve_tables(windows: Sequence[LandmarkWindow], samples: Sequence[ScoredSample]) -> dict[str, pd.DataFrame]:

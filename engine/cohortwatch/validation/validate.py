@@ -21,7 +21,7 @@ from cohortwatch.validation.optimism import corrected, optimism
 from cohortwatch.validation.predicting import MOST_VISITS, requests_for, visit_gap, windows_for
 from cohortwatch.validation.result import METRIC_COLUMNS, WITHOUT_FOLDS, Validation
 from cohortwatch.validation.sample import LandmarkWindow, ScoredSample, samples_at
-from cohortwatch.validation.scoring import curve_tables, metrics_table
+from cohortwatch.validation.scoring import certainty_notes, curve_tables, metrics_table
 from cohortwatch.validation.sites import site_tables
 from cohortwatch.validation.transfer import transfer
 
@@ -70,7 +70,7 @@ def validate(
     if beyond := risks.loc[risks["risk"].isna(), "id"].nunique():
         notes.append(f"Not scored at some times, the horizon lying past the model's follow-up: {people(beyond)}.")
     notes += _unscored(requests["risks"], plan, scored) + _unjudged(windows, samples, scored.about.time_unit)
-    notes += _caveats(spec, risks, windows, scored)
+    notes += [*certainty_notes(metrics), *_caveats(spec, risks, windows, scored)]
     visit_risks = predicted.get("visits", risks if spec.updates else risks.iloc[:0])
     return Validation(str(plan.method), risks, visit_risks, metrics, tables, tuple(notes))
 

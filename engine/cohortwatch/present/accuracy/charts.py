@@ -1,6 +1,7 @@
 """The charts of accuracy. Each takes a frame with a column `model`, and the models in the order of their colours."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import altair as alt
@@ -57,6 +58,13 @@ def _calibration_axes(groups: pd.DataFrame, word: str) -> tuple[Any, Any, Any]:
     return _share("X", "predicted", f"Predicted {word}", _top(groups)), observed, lower
 
 
+def _colour_of_those_in(drawn: pd.DataFrame, models: Sequence[str]) -> alt.Color:
+    """A model without points stays out of the legend, and the others keep the colours that they have elsewhere."""
+    present = set(drawn["model"])
+    shown = {name: hue for name, hue in zip(models, cycle(PALETTE)) if name in present}
+    return colour("model", list(shown), list(shown.values()))
+
+
 def over_time(values: pd.DataFrame, models: Sequence[str], time: str, title: str, ideal: float | None = None) -> Any:
     """`estimate`, `lower` and `upper` by `time`. The models are set a little apart so that their intervals show."""
     times = sorted(set(values["time"]))
@@ -64,7 +72,7 @@ def over_time(values: pd.DataFrame, models: Sequence[str], time: str, title: str
     drawn = values[["model", "time", "estimate", "lower", "upper"]].round(4)
     drawn["at"] = drawn["time"] + step * (drawn["model"].map(list(models).index) - (len(models) - 1) / 2)
     x = alt.X("at:Q", scale=alt.Scale(zero=False, nice=False, padding=20), axis=alt.Axis(title=time, values=times))
-    base = alt.Chart(drawn).encode(x=x, color=colour("model", models))
+    base = alt.Chart(drawn).encode(x=x, color=_colour_of_those_in(drawn, models))
     estimate, lower = (alt.Y(f"{name}:Q", title=title, scale=alt.Scale(zero=False)) for name in ("estimate", "lower"))
     layers = [
         base.mark_line().encode(y=estimate),
@@ -80,7 +88,7 @@ def by_group(values: pd.DataFrame, models: Sequence[str], title: str, ideal: flo
     base = alt.Chart(drawn).encode(
         y=alt.Y("group:N", title=None, sort=None, axis=alt.Axis(labelLimit=170)),
         yOffset=alt.YOffset("model:N", sort=list(models)),
-        color=colour("model", models),
+        color=_colour_of_those_in(drawn, models),
     )
     estimate, lower = (alt.X(f"{name}:Q", title=title, scale=alt.Scale(zero=False)) for name in ("estimate", "lower"))
     layers = [base.mark_rule().encode(x=lower, x2="upper:Q"), base.mark_point(**_DOT).encode(x=estimate)]

@@ -29,6 +29,7 @@ from cohortwatch.validation import metrics as measures
 from cohortwatch.validation.comparing import FLAG_EVERYONE, FLAG_NOBODY, Comparison
 from cohortwatch.validation.result import Run, Validation
 from cohortwatch.validation.sample import LandmarkWindow, windows_of
+from cohortwatch.validation.scoring import certainty_notes
 from cohortwatch.words import MISSING, duration, interval, p_value, percent_band
 
 TITLES = {
@@ -96,7 +97,7 @@ class AccuracyViews:
         scores = {name: WindowMetrics.of(one.metrics, self.window) for name, one in self._models.items()}
         main = _lines(({"Model": name}, one) for name, one in scores.items()).drop(columns=["People", "Events"])
         tables = [Table("Accuracy", main), *self.differences(), *self._weighted(scores), *self._optimism()]
-        notes = [_INTERVALS, *self._open_statuses()]
+        notes = [_INTERVALS, *self._open_statuses(), *self._certainties()]
         yield Section("Side by side" if len(scores) > 1 else "In figures", tables=tables, notes=notes)
         yield self._groups(scores)
 
@@ -197,6 +198,10 @@ class AccuracyViews:
             )
         else:
             yield f"{unknown:,} people left follow-up early; those who stayed are weighted to stand for them."
+
+    def _certainties(self) -> Iterator[str]:
+        for name, validation in self._models.items():
+            yield from (f"{name}. {note}" for note in certainty_notes(self.window.lines_of(validation.metrics)))
 
     def _warnings(self, uncorrected: bool = False) -> list[str]:
         in_sample = self._first.in_sample if uncorrected else self._first.method == "apparent"
