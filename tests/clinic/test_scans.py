@@ -20,6 +20,7 @@ from cohortwatch.clinic.scan_today import under_each_score
 from cohortwatch.cohort.asking import ask
 from cohortwatch.models.imaging import read_imaging
 from cohortwatch.models.joint.published import prias
+from cohortwatch.models.known_accuracy import imaging_of
 from cohortwatch.present.patient.scans import NO_ADVICE, scan_first, scan_today_section
 from cohortwatch.schedules.cohort import unmatched
 from cohortwatch.schedules.protocols import MRI_LED, SETTING
@@ -125,10 +126,12 @@ def test_a_deferral_hides_a_suspicious_scan_that_was_known_but_not_a_new_one(sto
     assert labelled(store, suspicious, "held") == [("A02", worklist.DEFERRED), ("A03", "")]
 
 
-def assessed(scans=None, **settings):
+def assessed(scans=None, repeat_within=0.0, **settings):
     extract = Scanned(date(2025, 12, 31))
     extract.mri |= scans or {}
     cohort, fit = ask(extract.records(), QUESTION), with_mri(prias(), "expert").at_sensitivity(0.75)
+    imaging = (fit.structure.imaging[0].model_copy(update={"repeat_within": repeat_within}),)
+    fit = fit.model_copy(update={"structure": fit.structure.model_copy(update={"imaging": imaging})})
     patient, model = Patient.of(cohort, "A00", Rules()), RiskModel.of(fit, cohort)
     planning = unmatched(PROTOCOL, 11, 0.75, MRI_LED.imaging).with_settings(**settings)
     return Assessment(patient, PROTOCOL, model, planning, risks=model.risks(patient.history, [0, 1]))
@@ -138,6 +141,20 @@ def test_days_after_a_scan_no_other_is_offered_as_a_way_out_of_a_biopsy():
     assessment = assessed({("A00", 800): 5}, trade_off=1.5)
     section = scan_today_section(assessment)
     assert "is recent" in section.text and not section.tables and not scan_first(assessment)
+
+
+@pytest.mark.parametrize(("limit", "recent"), [(30, False), (60, True)])
+def test_a_scan_is_recent_only_within_the_models_own_limit_for_repeats(limit, recent):
+    # The scan was 42 days ago.
+    section = scan_today_section(assessed({("A00", 780): 5}, limit / YEAR, trade_off=1.5))
+    assert ("is recent" in section.text, not section.tables) == (recent, recent)
+
+
+@pytest.mark.parametrize("settings", [{"family": "stack"}, {"family": "joint", "impute": True}])
+def test_the_limit_for_repeats_is_found_in_a_fit_of_several(settings):
+    cohort = simulate(SurveillanceDesign(men=200, sensitivity=0.75, mri="expert", protocol=MRI_LED), 1).cohort
+    settings |= {"markers": [{"name": "psa"}], "covariates": "age", "imaging": ["mri"], "imaging_accuracy": "expert"}
+    assert imaging_of(cw.fit(cohort, **settings).result.fit, "mri").repeat_within == pytest.approx(90 / YEAR)
 
 
 def test_the_risks_after_each_score_average_to_the_risk_before_it():

@@ -9,6 +9,7 @@ from cohortwatch.base import DAYS
 from cohortwatch.clinic.assessment import Assessment
 from cohortwatch.models.contract import ReadsScans
 from cohortwatch.models.imaging import REPEAT_DAYS
+from cohortwatch.models.known_accuracy import imaging_of
 from cohortwatch.schedules.cohort import next_biopsies
 from cohortwatch.schedules.protocols import biopsies_due
 
@@ -27,10 +28,14 @@ def can_foresee_scan(assessment: Assessment) -> bool:
 
 
 def scanned_lately(assessment: Assessment) -> bool:
-    """A scan today would then be a repeat, whose score is far more like the last than the model's next scan is."""
-    patient = assessment.patient
-    days = (patient.now - patient.values(str(scan_of(assessment)))["time"].max()) * DAYS[patient.about.time_unit]
-    return bool(days < REPEAT_DAYS)
+    """A scan today would then be a repeat, whose score is far more like the last than the model's next scan is.
+
+    A model that learned no limit for repeats from a cohort goes by the usual one.
+    """
+    patient, name, fit = assessment.patient, scan_of(assessment), assessment.fit
+    assert name and fit
+    within = imaging_of(fit, name).repeat_within or REPEAT_DAYS / DAYS[patient.about.time_unit]
+    return bool(patient.now - patient.values(name)["time"].max() < within)
 
 
 def under_each_score(assessment: Assessment) -> pd.DataFrame:

@@ -1,10 +1,12 @@
 """What biopsies and scans of a known accuracy say of when an event began, and what the next scan may show."""
 
+from typing import Protocol, cast
+
 import numpy as np
 
 from cohortwatch.base import Frozen
 from cohortwatch.cohort.history import History
-from cohortwatch.models.contract import GivesCurves
+from cohortwatch.models.contract import Fit, GivesCurves, Imputes, members_of
 from cohortwatch.models.imaging import Imaging
 from cohortwatch.models.onset import Detection, OnsetIntervals
 from cohortwatch.numerics.arrays import Array, Floats
@@ -40,3 +42,14 @@ class KnownAccuracy(Frozen):
 
     def _position(self, name: str) -> int:
         return [one.name for one in self.imaging].index(name)
+
+
+class _HasTests(Protocol):
+    @property
+    def tests(self) -> KnownAccuracy: ...
+
+
+def imaging_of(fit: Fit, name: str) -> Imaging:
+    """How a fit that `ReadsScans` reads these. Its imputations and its members all read them alike."""
+    member = members_of(fit.members[0] if isinstance(fit, Imputes) else fit)[-1]
+    return next(one for one in cast(_HasTests, member).tests.imaging if one.name == name)
