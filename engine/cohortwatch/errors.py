@@ -17,7 +17,19 @@ class CohortwatchError(Exception):
 
 
 class DataError(CohortwatchError):
-    """The data cannot be read or used as they are."""
+    """The data cannot be read or used as they are. `person` is the id that the message names, if a model raised it."""
+
+    person: str | None = None
+
+    @classmethod
+    def about(cls, before: str, person: str, after: str) -> "DataError":
+        error = cls(f"{before} id '{person}'{after}")
+        error.person = person
+        return error
+
+    def call_person(self, label: str) -> None:
+        self.args = (str(self).replace(f" id '{self.person}'", f" id '{label}'", 1),)
+        self.person = None
 
 
 class SpecError(CohortwatchError):

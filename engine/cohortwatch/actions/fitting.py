@@ -50,7 +50,8 @@ def run_stored(store: Store, actor: Actor, analysis: Analysis, workers: int = 1,
         base = run_of(store, analysis.recalibrates).fit
         if not isinstance(base, Recalibrates):
             raise SpecError("That model cannot be recalibrated. Fit it again instead.")
-        run = Run(analysis.run_id, analysis, base.recalibrated(complete_cases(analysis.model, cohort)))
+        with cohort.labels_in_errors():
+            run = Run(analysis.run_id, analysis, base.recalibrated(complete_cases(analysis.model, cohort)))
     else:
         try:
             run = execute(analysis, cohort, external, workers, progress, earlier=earlier, keep=keep)

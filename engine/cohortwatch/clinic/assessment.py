@@ -158,7 +158,8 @@ def assess(
     found, planning = Assessment(patient, protocol, model, rules=rules), None
     try:
         check_names_and_units(fit, patient.about, fitted)
-        found = replace(found, risks=_risks(found, model))
+        with patient.cohort.labels_in_errors():
+            found = replace(found, risks=_risks(found, model))
     except CohortwatchError as error:
         return Assessment(patient, protocol, rules=rules, warnings=(f"No risk is shown. {error}",))
     if patient.followed and len(to_repeat := model.to_repeat(patient.history)):

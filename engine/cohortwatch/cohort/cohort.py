@@ -1,6 +1,7 @@
 """The eligible people of a cohort, with their outcomes under one question."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -154,6 +155,16 @@ class Cohort:
     def by_label(self) -> "Cohort":
         """With the hospital's ids in place of the store's random keys."""
         return self._renamed(np.arange(len(self)), pd.Index(self.people["label"], name="id"))
+
+    @contextmanager
+    def labels_in_errors(self) -> Iterator[None]:
+        """A model knows stored people only by their random keys, which nobody could look up."""
+        try:
+            yield
+        except DataError as error:
+            if error.person in self.ids:
+                error.call_person(self.people.at[error.person, "label"])
+            raise
 
     def _renamed(self, positions: NDArray[np.intp], ids: pd.Index) -> "Cohort":
         def rows_of(long: pd.DataFrame) -> pd.DataFrame:

@@ -68,9 +68,10 @@ class Imaging(Frozen):
         known = np.concatenate(self.scores)
         position = np.searchsorted(known, value).clip(max=len(known) - 1)
         if (unknown := known[position] != value).any() and not self.rounds:
-            raise DataError(
-                f"'{self.name}' is {value[unknown][0]:g} for id '{history.rows['id'].iloc[row[unknown][0]]}', and the "
-                f"model knows only the scores {listing(map(code, known), MOST_SCORES)}. Correct it."
+            raise DataError.about(
+                f"'{self.name}' is {value[unknown][0]:g} for",
+                history.rows["id"].iloc[row[unknown][0]],
+                f", and the model knows only the scores {listing(map(code, known), MOST_SCORES)}. Correct it.",
             )
         group = np.repeat(np.arange(len(self.scores)), list(map(len, self.scores)))[position]
         stands = (np.diff(row, append=-1) != 0) | (np.diff(time, append=np.inf) >= self.repeat_within)

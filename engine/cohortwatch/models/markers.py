@@ -49,9 +49,10 @@ def values_of(marker: Marker, history: History) -> Values:
             if distribution.allowed
             else f"it has no {marker.transform}. Choose another transform, such as log1p, or correct the value"
         )
-        raise DataError(
-            f"The marker '{marker.name}' is {value[bad][0]:g} at time {time[bad][0]:g} for id "
-            f"'{history.rows['id'].iloc[row[bad][0]]}' ({bad.sum()} such values), but {remedy}."
+        raise DataError.about(
+            f"The marker '{marker.name}' is {value[bad][0]:g} at time {time[bad][0]:g} for",
+            history.rows["id"].iloc[row[bad][0]],
+            f" ({bad.sum()} such values), but {remedy}.",
         )
     return Values(row, time, y, limit)
 

@@ -123,8 +123,9 @@ def fit_model(
     cohort = for_model(spec, cohort)
     if start is None:
         check_model(spec, cohort)
-    spec = spec.model_copy(update={"markers": with_chosen_transforms(spec.markers, cohort)})
-    fit: Any = fitter_of(spec.family, spec.impute).fit(spec, cohort, seed, progress, start)
+    with cohort.labels_in_errors():
+        spec = spec.model_copy(update={"markers": with_chosen_transforms(spec.markers, cohort)})
+        fit: Any = fitter_of(spec.family, spec.impute).fit(spec, cohort, seed, progress, start)
     if not fit.summary.assumed_sensitivity:
         fit = fit.model_copy(update={"summary": with_sensitivity(fit.summary, cohort)})
     if start is not None:

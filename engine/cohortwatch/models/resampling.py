@@ -179,4 +179,6 @@ def _fold(
     if (kept_out := folds == number).all():
         raise FitError("Nobody is left to fit the model to.")
     fit = fitted.without(kept_out)
-    return fit, {name: request.about(fitted.cohort.ids[kept_out]).of(fit) for name, request in requests.items()}
+    held = fitted.cohort.ids[kept_out]
+    with fitted.cohort.labels_in_errors():
+        return fit, {name: request.about(held).of(fit) for name, request in requests.items()}

@@ -1,6 +1,5 @@
 """Carrying out an analysis: fit, then validate."""
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from time import perf_counter
@@ -79,7 +78,8 @@ def execute(
         return run
     keep(run)
     run = replace(run, id=analysis.run_id, analysis=analysis, notes=(*notes, *of_external))
-    return _validated(run, fitted, plan, external, workers, progress, compare)
+    with (cohort if external is None else external).labels_in_errors():
+        return _validated(run, fitted, plan, external, workers, progress, compare)
 
 
 def _serves(earlier: Run, cohort: Cohort) -> bool:
@@ -117,12 +117,7 @@ def _validated(
 def _fit(spec: ModelSpec, cohort: Cohort, seed: int, eligible: Cohort | None, progress: Progress = quiet) -> Fitted:
     FAMILIES[spec.family].load()
     started = perf_counter()
-    try:
-        fit = fit_model(spec, cohort, seed, progress)
-    except DataError as error:
-        # A model knows stored people only by their random keys, which nobody could look up.
-        labels = cohort.people["label"]
-        raise DataError(re.sub(r"id '(\w+)'", lambda key: f"id '{labels.get(key[1], key[1])}'", str(error))) from None
+    fit = fit_model(spec, cohort, seed, progress)
     return Fitted(fit, cohort, seed, perf_counter() - started, eligible)
 
 

@@ -76,7 +76,9 @@ class TrajectoryPosterior:
             points[group], weights[group] = posterior_points(self._terms, covariance, rule, group, passes)
         if not np.isfinite(points).all():
             person = self.batch.history.rows["id"].iloc[np.isfinite(points).all(axis=(1, 2)).argmin()]
-            raise DataError(f"The values of id '{person}' are far outside what the model has seen. Check their units.")
+            raise DataError.about(
+                "The values of", person, " are far outside what the model has seen. Check their units."
+            )
         return points, weights
 
 
