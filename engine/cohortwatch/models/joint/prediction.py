@@ -145,7 +145,8 @@ class SurvivalGrid:
             own = np.tile(step < self._steps[rows, None], _NODES)
             nodes = (self._first[rows, None] + (_NODES * step + np.arange(_NODES)[:, None]).ravel()) * own
             effects = points[rows][:, posterior.columns.z_source].astype(np.float32)
-            mass = np.empty((self.causes, len(rows), steps, size), np.float32)
+            # Each step's values lie together in memory, since survival is carried forward a step at a time.
+            mass = np.empty((self.causes, steps, len(rows), size), np.float32).swapaxes(1, 2)
             for c, (coefficients, alpha) in enumerate(expanded):
                 x = np.concatenate([part[nodes.ravel()] for part in self._x[c]], axis=1)
                 rate = (x @ coefficients.T).reshape(*nodes.shape, -1).astype(np.float32)
@@ -153,8 +154,10 @@ class SurvivalGrid:
                 if alpha.any():
                     varying = self._z[nodes] @ (effects * alpha.T.astype(np.float32))
                     rate = np.add(varying, rate, out=varying)
-                np.exp(np.minimum(rate, _LARGEST_LOG, out=rate), out=rate)
-                mass[c] = rate.reshape(len(rows), _NODES, steps, -1).sum(axis=1)
+                if rate.max() > _LARGEST_LOG:
+                    np.minimum(rate, _LARGEST_LOG, out=rate)
+                early, late = np.exp(rate, out=rate).reshape(len(rows), _NODES, steps, -1).swapaxes(0, 1)
+                np.add(early, late, out=mass[c])
             increments = _incidence_increments(mass)
             if weights:
                 # Bayes' rule, with each onset weighted by the chance of the test results.
@@ -183,9 +186,9 @@ def _incidence_increments(mass: Any) -> Any:
     lost = -total
     np.negative(np.expm1(lost, out=lost), out=lost)
     alive = 1 - lost[:, 0]
-    for step in range(1, lost.shape[1]):
-        lost[:, step] *= alive
-        alive -= lost[:, step]
+    for in_step in lost.swapaxes(0, 1)[1:]:
+        in_step *= alive
+        alive -= in_step
     if len(mass) == 1:
         return lost[None]
     lost /= np.maximum(total, 1e-30, out=total)
