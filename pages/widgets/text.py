@@ -18,6 +18,7 @@ _CONTROLS = {
     "biopsy_events": "Biopsy results",
     "biopsy_no_event": "Biopsy results",
     "biopsy_sensitivity": "How often does a biopsy find it?",
+    "cause_covariates": "Formulas for single causes",
     "covariates": "Covariate formula",
     "entry": "Date of entry",
     "entry_at": "Follow-up starts",

@@ -11,6 +11,7 @@ from cohortwatch.demos import pbc
 from cohortwatch.demos.demo import Demo
 from cohortwatch.errors import DataError, SpecError
 from cohortwatch.importing.typed import typed_date, typed_number
+from cohortwatch.models.baseline.spec import CoxSpec
 from cohortwatch.present.analysis_export import exported_analysis
 from cohortwatch.present.model_names import run_titles
 from cohortwatch.present.section import Table, with_numbers
@@ -133,3 +134,7 @@ def test_a_choice_is_taken_though_its_callback_was_cut_short(store, open_page):
     page.session_state["address.part"] = "Settings"
     assert "settings" in page.run().query_params["part"]
     assert "Save the rules" in {button.label for button in page.button}
+
+
+def test_an_error_calls_the_formulas_by_cause_what_their_control_is_called():
+    assert message("`cause_covariates`") == f"“{CoxSpec.model_fields['cause_covariates'].title}”"
