@@ -234,6 +234,15 @@ def test_the_landmark_model_predicts_who_will_reach_a_limit():
     assert 0.9 < score["observed_over_expected"] < 1.1
 
 
+def test_small_cohorts_do_not_overstate_the_risk_of_those_far_from_a_limit():
+    new, landmarks = awkward(LIMIT, seed=99, people=8000), [0, 1, 2, 4, 6]
+    history, small = new.history_at_landmarks(landmarks), (awkward(LIMIT, seed, 300) for seed in range(1, 11))
+    fits = [cw.fit(one, family="landmark", covariates="age", markers=["y"]).result.fit for one in small]
+    tables = {str(number): fit.predict(history, [3], False) for number, fit in enumerate(fits)}
+    scores = accuracy(tables, new, [LandmarkWindow(as_of, 3) for as_of in landmarks])
+    assert scores["observed_over_expected"].mean() == pytest.approx(1, abs=0.05)
+
+
 def test_seeing_those_who_grow_more_often_does_not_pass_for_an_early_bend():
     assert np.abs(near_a_limit().layout.markers.bends).max() < 0.1
 

@@ -59,10 +59,10 @@ def test_no_summary_falls_as_the_latest_value_or_all_values_rise():
         assert (summaries(time, y + 1, 1.2) >= before - 1e-12).all()
 
 
-def test_the_log_hazard_rises_half_as_fast_past_the_knee():
-    eta = np.array([-20, -19, -4, 12, 13.0])
+def test_the_log_hazard_rises_a_quarter_as_fast_past_the_knee():
+    eta = np.array([-20, -19, -4, 16, 17.0])
     terms = HazardTerms(np.empty((5, 1, 0)), np.empty((5, 1, 0)), eta[:, None], np.empty((5, 0, 1)), has_knee=True)
-    assert np.log(terms.rates(np.array([-4, 1.0])))[:, 0] == pytest.approx([-20, -19, -4 - np.log(2) / 2, 4, 4.5])
+    assert np.log(terms.rates(np.array([-4, 1.0])))[:, 0] == pytest.approx([-20, -19, -4 - np.log(8) / 4, 1, 1.25])
 
 
 @pytest.mark.parametrize("has_knee", [False, True])

@@ -30,8 +30,9 @@ _LAG_KNOTS = np.array([-0.35, 0, 0.06, 0.18, 0.4, 0.9])
 _FADING_TIME, _SETTLING_TIME = 0.1, 0.03
 _LANDMARK_KNOTS = np.array([0, 0.1, 0.3, 0.7])
 # Priors: the change in log hazard between two knots of f, g and k, and over all of f; the log of the knee, in events a
-# span; κ; and a covariate's effect for one SD.
-_KNOT_SD, _LAG_SD, _LANDMARK_SD, _TREND_SD = 0.25, 1.0, 0.45, 0.7
+# span; κ; and a covariate's effect for one SD. g is left freest: a marker far below the limit that defines an event
+# makes it all but impossible at first, and not later.
+_KNOT_SD, _LAG_SD, _LANDMARK_SD, _TREND_SD = 0.4, 2.0, 0.45, 0.7
 _KNEE_MEAN, _KNEE_SD = np.log(4), 1.0
 _FADING_MEAN, _FADING_SD = (0.4, 0.0, 0.0), (0.3, 0.2, 0.5)
 _COVARIATE_SD = 0.3

@@ -1,8 +1,8 @@
 """A penalised hazard over rows, each one person at one landmark, and pieces of time.
 
-    η = cells'θ + plain'γ + exp(fading'κ) × summaries'β,    log h = η - log(1 + exp(η - knee)) / 2
+    η = cells'θ + plain'γ + exp(fading'κ) × summaries'β,    log h = η - ¾ log(1 + exp(η - knee))
 
-Past the knee the log hazard rises half as fast. Even those who are sure to have the event wait a while for it, such as
+Past the knee the log hazard rises a quarter as fast. Even those who are sure to have the event wait for it, such as
 for the visit that records it, and without a knee that wait would flatten a steep effect for everyone.
 
 The factor lets the markers count for less as they grow old, and is positive, so it never turns an effect round. Every
@@ -30,7 +30,7 @@ Outcomes = Callable[[Floats], tuple[float, Floats, Floats]]
 WIDTHS = np.array([0.01, 0.03, 0.06, 0.12, 0.24, 0.48])
 _WIDTH_COUNTS = np.array([0.3, 0.3, 0.6, 0.8, 0.8, 0.4])
 _LARGEST_LOG_RATE = 12.0
-_FURTHEST_FROM_KNEE = 60.0
+_FURTHEST_FROM_KNEE, _LOST_PAST_KNEE = 60.0, 0.75
 _ROWS_IN_CACHE = 1000
 _LEARNING_STEPS, _MOST_STEPS, _TOLERANCE = 8, 60, 1e-3
 
@@ -69,7 +69,7 @@ class HazardTerms:
     def rates(self, coefficients: Floats) -> Floats:
         log_rate = self.linear_predictor(coefficients)
         if self.has_knee:
-            log_rate -= np.log1p(_past_knee(log_rate, coefficients[0])) / 2
+            log_rate -= _LOST_PAST_KNEE * np.log1p(_past_knee(log_rate, coefficients[0]))
         return np.exp(log_rate.clip(-60, _LARGEST_LOG_RATE))
 
     def _markers(self, coefficients: Floats) -> tuple[Floats, Floats]:
@@ -95,7 +95,8 @@ class HazardTerms:
         columns = [self.cells, self.fading * markers[..., None]]
         if self.has_knee:
             # The log rate moves by `slope` with η, and by the rest of one with the knee.
-            slope = (1 + 1 / (1 + _past_knee(self._with_markers(coefficients, markers), coefficients[0]))) / 2
+            past = _past_knee(self._with_markers(coefficients, markers), coefficients[0])
+            slope = 1 - _LOST_PAST_KNEE * past / (1 + past)
             score, curvature = score * slope, curvature * slope**2
             columns.insert(0, (1 / slope - 1)[..., None])
         varying = np.concatenate(columns, axis=2)
