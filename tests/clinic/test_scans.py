@@ -20,7 +20,6 @@ from cohortwatch.clinic.scan_today import under_each_score
 from cohortwatch.cohort.asking import ask
 from cohortwatch.models.imaging import read_imaging
 from cohortwatch.models.joint.published import prias
-from cohortwatch.models.known_accuracy import imaging_of
 from cohortwatch.present.patient.scans import NO_ADVICE, scan_first, scan_today_section
 from cohortwatch.schedules.cohort import unmatched
 from cohortwatch.schedules.protocols import MRI_LED, SETTING
@@ -154,7 +153,7 @@ def test_a_scan_is_recent_only_within_the_models_own_limit_for_repeats(limit, re
 def test_the_limit_for_repeats_is_found_in_a_fit_of_several(settings):
     cohort = simulate(SurveillanceDesign(men=200, sensitivity=0.75, mri="expert", protocol=MRI_LED), 1).cohort
     settings |= {"markers": [{"name": "psa"}], "covariates": "age", "imaging": ["mri"], "imaging_accuracy": "expert"}
-    assert imaging_of(cw.fit(cohort, **settings).result.fit, "mri").repeat_within == pytest.approx(90 / YEAR)
+    assert cw.fit(cohort, **settings).result.fit.imaging_of("mri").repeat_within == pytest.approx(90 / YEAR)
 
 
 def test_the_risks_after_each_score_average_to_the_risk_before_it():

@@ -11,6 +11,7 @@ from cohortwatch.cohort.history import History
 from cohortwatch.cohort.records import Metadata
 from cohortwatch.cohort.variables import Variable
 from cohortwatch.errors import SpecError
+from cohortwatch.models.imaging import Imaging
 from cohortwatch.models.joint.published import prias
 from cohortwatch.schedules.applying import check_rules, compared_with, preset_for, preset_in
 from cohortwatch.schedules.cohort import next_biopsies, unmatched, usual_planning
@@ -53,8 +54,8 @@ class LevelHazard:
     def curves(self, history, times):
         return -np.expm1(-self.hazard * np.maximum(times - history.free_until[:, None], 0))
 
-    def scores(self, name):
-        return (1, 2, 3), (4, 5)
+    def imaging_of(self, name):
+        return Imaging(name=name, scores=((1, 2, 3), (4, 5)))
 
     def score_chances(self, history, name):
         return np.tile([[0.9, 0.1], [0.2, 0.8]], (len(history), 1, 1))

@@ -97,11 +97,12 @@ def _scans(fit: Fit | None, cohort: Cohort, forecasts: Sequence[pd.DataFrame]) -
     for name in fit.spec.imaging:
         scans = values[values["marker"] == name]
         until = scans["id"].map(cohort.biopsies.groupby("id")["time"].max())
-        known = np.concatenate(fit.scores(name))
+        groups = fit.imaging_of(name).scores
+        known = np.concatenate(groups)
         scans = scans[(scans["time"] > scans["id"].map(since)) & (scans["time"] <= until) & scans["value"].isin(known)]
         if len(scans):
             chances = fit.score_chances(cohort.history(scans["time"] - TINY, scans["id"]), name)
-            group = np.searchsorted([scores[-1] for scores in fit.scores(name)], scans["value"])
+            group = np.searchsorted([scores[-1] for scores in groups], scans["value"])
             before, after = chances[np.arange(len(scans)), :, group].T
             tables.append(scans[["id", "time"]].assign(biopsy=False, positive=False, ratio=after / before))
     return tables

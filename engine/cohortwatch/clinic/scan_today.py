@@ -9,7 +9,6 @@ from cohortwatch.base import DAYS
 from cohortwatch.clinic.assessment import Assessment
 from cohortwatch.models.contract import ReadsScans
 from cohortwatch.models.imaging import REPEAT_DAYS
-from cohortwatch.models.known_accuracy import imaging_of
 from cohortwatch.schedules.cohort import next_biopsies
 from cohortwatch.schedules.protocols import biopsies_due
 
@@ -33,8 +32,8 @@ def scanned_lately(assessment: Assessment) -> bool:
     A model that learned no limit for repeats from a cohort goes by the usual one.
     """
     patient, name, fit = assessment.patient, scan_of(assessment), assessment.fit
-    assert name and fit
-    within = imaging_of(fit, name).repeat_within or REPEAT_DAYS / DAYS[patient.about.time_unit]
+    assert name and isinstance(fit, ReadsScans)
+    within = fit.imaging_of(name).repeat_within or REPEAT_DAYS / DAYS[patient.about.time_unit]
     return bool(patient.now - patient.values(name)["time"].max() < within)
 
 
@@ -48,7 +47,7 @@ def under_each_score(assessment: Assessment) -> pd.DataFrame:
     """
     patient, model, name, fit = assessment.patient, assessment.model, scan_of(assessment), assessment.fit
     assert model and name and isinstance(fit, ReadsScans)
-    groups = fit.scores(name)
+    groups = fit.imaging_of(name).scores
     scores = np.concatenate(groups).astype(float)
     copies = patient.history.take(np.zeros(len(scores), dtype=int))
     supposed = replace(copies, rows=copies.rows.assign(id=scores.astype(str))).after_value(name, scores, patient.now)

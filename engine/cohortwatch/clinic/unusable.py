@@ -23,7 +23,7 @@ def unusable_values(fit: Fit, needs: Mapping[str, Need], history: History) -> pd
         own = history.measurements[history.measurements["marker"] == marker.name]
         bad = own[~distribution_of(marker).is_valid(transformed(marker, own["value"].to_numpy(float)))]
         found += [(row, marker.name, code(value)) for row, value in zip(bad["row"], bad["value"], strict=True)]
-    known = {name: fit.scores(name) for name in fit.spec.imaging} if isinstance(fit, ReadsScans) else {}
+    known = {name: fit.imaging_of(name).scores for name in fit.spec.imaging} if isinstance(fit, ReadsScans) else {}
     for name, scores in known.items():
         own = history.measurements[history.measurements["marker"] == name]
         bad = own[~own["value"].isin(np.concatenate(scores))]

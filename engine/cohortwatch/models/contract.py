@@ -18,6 +18,7 @@ from cohortwatch.cohort.question import Question
 from cohortwatch.formula.design import Design
 from cohortwatch.formula.formulas import Term
 from cohortwatch.models.fit_memory import usual_memory
+from cohortwatch.models.imaging import Imaging
 from cohortwatch.models.needs import Need
 from cohortwatch.models.spec import ModelSpec
 from cohortwatch.numerics.arrays import Floats, Ints
@@ -177,8 +178,8 @@ class VariesSensitivity(Protocol):
 class ReadsScans(Protocol):
     """A fit whose `spec.imaging` names results that shift once the event has happened."""
 
-    def scores(self, name: str) -> tuple[tuple[float, ...], ...]:
-        """The groups of values that it tells apart, in order."""
+    def imaging_of(self, name: str) -> Imaging:
+        """The groups of values that it tells apart, and which scans it takes for repeats."""
 
     def score_chances(self, history: History, name: str) -> Floats:
         """(rows, 2, groups): of a scan at `as_of`, if the event has not happened and if it has, given earlier scans."""

@@ -24,6 +24,7 @@ from cohortwatch.models.contract import (
     Matrix,
     Summary,
 )
+from cohortwatch.models.imaging import Imaging
 from cohortwatch.models.missing import Coding, Imputer, completed_for_fitting
 from cohortwatch.models.registry import FAMILIES, AnyFit, AnySpec, fit_model
 from cohortwatch.models.rubin import pooled, pooled_covariance, rubin
@@ -99,8 +100,8 @@ class ImputedCurves(ImputedFit):
         members = tuple(fit.at_sensitivity(sensitivity) for fit in self.members)
         return self.model_copy(update={"members": members, "summary": members[0].summary})
 
-    def scores(self, name: str) -> tuple[tuple[float, ...], ...]:
-        return self.members[0].scores(name)
+    def imaging_of(self, name: str) -> Imaging:
+        return self.members[0].imaging_of(name)
 
     def score_chances(self, history: History, name: str) -> Floats:
         return np.mean([fit.score_chances(completed, name) for fit, completed in self._pairs(history)], axis=0)

@@ -1,12 +1,10 @@
 """What biopsies and scans of a known accuracy say of when an event began, and what the next scan may show."""
 
-from typing import Protocol, cast
-
 import numpy as np
 
 from cohortwatch.base import Frozen
 from cohortwatch.cohort.history import History
-from cohortwatch.models.contract import Fit, GivesCurves, Imputes, members_of
+from cohortwatch.models.contract import GivesCurves
 from cohortwatch.models.imaging import Imaging
 from cohortwatch.models.onset import Detection, OnsetIntervals
 from cohortwatch.numerics.arrays import Array, Floats
@@ -30,8 +28,8 @@ class KnownAccuracy(Frozen):
         own = np.minimum(first[:, None] + np.arange(starts.shape[1]), last[:, None])
         return OnsetWeights(starts, np.pad(weight[own], ((0, 0), (1, 0))))
 
-    def scores(self, name: str) -> tuple[tuple[float, ...], ...]:
-        return self.imaging[self._position(name)].scores
+    def imaging_of(self, name: str) -> Imaging:
+        return self.imaging[self._position(name)]
 
     def score_chances(self, fit: GivesCurves, history: History, name: str) -> Floats:
         """As `ReadsScans` gives them, with the onsets of `fit`."""
@@ -42,14 +40,3 @@ class KnownAccuracy(Frozen):
 
     def _position(self, name: str) -> int:
         return [one.name for one in self.imaging].index(name)
-
-
-class _HasTests(Protocol):
-    @property
-    def tests(self) -> KnownAccuracy: ...
-
-
-def imaging_of(fit: Fit, name: str) -> Imaging:
-    """How a fit that `ReadsScans` reads these. Its imputations and its members all read them alike."""
-    member = members_of(fit.members[0] if isinstance(fit, Imputes) else fit)[-1]
-    return next(one for one in cast(_HasTests, member).tests.imaging if one.name == name)

@@ -125,4 +125,4 @@ def longest_without_scan(rule: ImagingRule, horizon: float) -> float:
 
 
 def _scores(fit: Fit, marker: str) -> list[float]:
-    return [score for group in cast(ReadsScans, fit).scores(marker) for score in group]
+    return [score for group in cast(ReadsScans, fit).imaging_of(marker).scores for score in group]

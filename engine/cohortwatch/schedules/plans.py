@@ -57,9 +57,8 @@ class DecisionState:
 
     def suspicious_chances(self, rule: ImagingRule) -> Floats:
         """(2, rows): that a scan is suspicious if he has not progressed and if he has, given his scans so far."""
-        shares = [
-            np.mean(np.array(group) >= rule.suspicious) for group in cast(ReadsScans, self.fit).scores(rule.marker)
-        ]
+        groups = cast(ReadsScans, self.fit).imaging_of(rule.marker).scores
+        shares = [np.mean(np.array(group) >= rule.suspicious) for group in groups]
         return (self._score_chances @ shares).T
 
     @cached_property

@@ -191,7 +191,7 @@ def test_few_scans_are_refused_unless_the_published_accuracy_is_asked_for():
     with pytest.raises(DataError, match="imaging_accuracy"):
         fit_model(SPEC, few)
     fit = fit_model(SPEC.model_copy(update={"imaging_accuracy": "pooled"}), few)
-    assert fit.scores("mri") == ((1, 2, 3), (4, 5))
+    assert fit.imaging_of("mri").scores == ((1, 2, 3), (4, 5))
     assert any("59% of scans after" in note and "25%" in note and "published" in note for note in fit.summary.notes)
     with pytest.raises(SpecError, match="different values"):
         fit_model(SPEC, replace(cohort, measurements=values.assign(value=values["value"] + values.index / 1e4)))

@@ -10,6 +10,7 @@ from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.errors import SpecError
 from cohortwatch.models.contract import risk_table
+from cohortwatch.models.imaging import Imaging
 from cohortwatch.models.joint.discounting import discounted_values
 from cohortwatch.models.joint.model import JointModel
 from cohortwatch.models.joint.monotone import monotone_incidence
@@ -99,8 +100,8 @@ class JointFit(JointModel):
         sensitivity, accuracies = self.parameters.sensitivity, self.parameters.accuracies
         return KnownAccuracy(sensitivity=sensitivity, imaging=self.structure.imaging, accuracies=accuracies)
 
-    def scores(self, name: str) -> tuple[tuple[float, ...], ...]:
-        return self.tests.scores(name)
+    def imaging_of(self, name: str) -> Imaging:
+        return self.tests.imaging_of(name)
 
     def score_chances(self, history: History, name: str) -> Floats:
         return self.tests.score_chances(self, history, name)

@@ -9,6 +9,7 @@ from cohortwatch.base import Frozen
 from cohortwatch.cohort.cohort import Cohort
 from cohortwatch.cohort.history import History
 from cohortwatch.models.contract import Fit, Summary
+from cohortwatch.models.imaging import Imaging
 from cohortwatch.models.joint.discounting import NONE_DISCOUNTED, TOO_OLD, directed_values
 from cohortwatch.models.joint.result import JointFit
 from cohortwatch.models.landmark.fitted import LandmarkFit
@@ -70,8 +71,8 @@ class StackFit(Frozen):
         values = self.joint.discounted(history) if self.joint else NONE_DISCOUNTED
         return values[~values["old"]]
 
-    def scores(self, name: str) -> tuple[tuple[float, ...], ...]:
-        return self.landmark.tests.scores(name)
+    def imaging_of(self, name: str) -> Imaging:
+        return self.landmark.tests.imaging_of(name)
 
     def score_chances(self, history: History, name: str) -> Floats:
         return self.landmark.tests.score_chances(self, history, name)
