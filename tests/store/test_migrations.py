@@ -1,5 +1,6 @@
 """What release 0.1.0 stored opens whole. format_1/write.py says how its store was made, and what it printed."""
 
+import io
 import json
 import resource
 import shutil
@@ -14,6 +15,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import cohortwatch as cw
+from benchmarks.awkward_cohorts import awkward
 from cohortwatch.access.actor import local_actor
 from cohortwatch.access.links import list_links
 from cohortwatch.access.listing import audit_table
@@ -256,3 +259,18 @@ def test_an_old_fit_passes_through_each_later_upgrader(released, monkeypatch):
 
     monkeypatch.setitem(fit_file.UPGRADERS, fit_file.fit_format() + 1, later)
     assert fit_file.fit_from_bytes((released / "cox.npz").read_bytes()).summary.notes == ("cox",)
+
+
+@pytest.mark.parametrize("impute", [False, True])
+def test_a_stack_of_format_2_opens_without_its_search(impute):
+    cohort = awkward("serial correlation", people=150)
+    fit = cw.fit(cohort, covariates="age", markers=["y"], impute=impute).result.fit
+    arrays = dict(np.load(io.BytesIO(fit_file.fit_to_bytes(fit))))
+    header, document = (json.loads(arrays[name].tobytes()) for name in ("header", "fit"))
+    for stack in document["members"] if impute else [document]:
+        stack["joint"]["search"] = {"position": [0.0], "points": 32, "nodes": 2}
+    for name, value in (("header", header | {"format": 2}), ("fit", document)):
+        arrays[name] = np.frombuffer(json.dumps(value).encode(), np.uint8)
+    np.savez(saved := io.BytesIO(), **arrays)
+    opened, history = fit_file.fit_from_bytes(saved.getvalue()), cohort.history_at_landmarks([2])
+    pd.testing.assert_frame_equal(opened.predict(history, [3], False), fit.predict(history, [3], False))

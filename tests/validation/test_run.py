@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import cohortwatch as cw
+from benchmarks.awkward_cohorts import awkward
 from cohortwatch.analysis.file import Analysis
 from cohortwatch.analysis.plan import Plan
 from cohortwatch.base import checked
@@ -80,6 +82,20 @@ def test_a_persons_own_outcome_never_changes_his_prediction(simulated, model):
         tables.append(held_out(Fitted(fit_model(asked.model, one), one), np.arange(150) % 2, requests)[0]["risks"])
     moved = (tables[0]["risk"] - tables[1]["risk"]).abs()
     assert moved[tables[0]["id"] == person].max() < 2e-4 < 2e-3 < moved.max()
+
+
+@pytest.mark.parametrize("family", ["joint", "landmark", "stack"])
+def test_the_later_values_and_outcomes_of_a_fold_leave_no_trace_in_its_risks(family):
+    cohort, folds = awkward("serial correlation", people=200), np.arange(200) % 2
+    held, values, outcomes = cohort.ids[folds == 0], cohort.measurements, cohort.outcomes.copy()
+    outcomes.loc[held, ["cause", "right"]] = "none", np.inf
+    later = values["id"].isin(held) & (values["time"] > 1)
+    changed = replace(cohort, outcomes=outcomes, measurements=values.assign(value=values["value"] + 5 * later))
+    risks = []
+    for one in (cohort, changed):
+        fitted = Fitted(cw.fit(one, family=family, covariates="age", markers=["y"]).result.fit, one)
+        risks.append(fitted.without(folds == 0).predict(one.history(1, held), [3], False)["risk"].to_numpy())
+    assert risks[0] == pytest.approx(risks[1], abs=1e-9)
 
 
 def test_the_bootstrap_removes_the_optimism_of_noise(simulated):

@@ -68,8 +68,8 @@ def test_own_outcome_and_later_values_change_neither_risks_nor_cutoff(model, pla
         cutoffs = [screening.cutoffs(rule)[at] for rule in (Rule("specificity", 0.8), Rule("corner"))]
         found.append([*cutoffs, *screening.risk[(screening.person == at) & (screening.time <= 3)]])
     assert len(found[0]) == 4
-    # Refits start from the whole cohort's fit, so they agree to the optimiser's tolerance.
-    assert found[0] == pytest.approx(found[1], abs=2e-3 if model is JOINT else 2e-4)
+    # A classifier's refits start from the whole cohort's fit, so they agree to the optimiser's tolerance.
+    assert found[0] == pytest.approx(found[1], abs=1e-9 if model is JOINT else 2e-4)
 
 
 def test_the_fast_route_gives_the_risks_of_fitting_each_training_set(monkeypatch):

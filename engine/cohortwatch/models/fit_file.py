@@ -11,13 +11,13 @@ import numpy as np
 from cohortwatch.errors import DataError
 from cohortwatch.models.contract import Fit
 from cohortwatch.models.registry import fitter_of
-from cohortwatch.models.upgrades import keep_sums_of_conditions
+from cohortwatch.models.upgrades import drop_search_starts, keep_sums_of_conditions
 
 # Given the family's name, it rewrites the fit's JSON document and the arrays that this names, in place.
 Upgrader = Callable[[str, dict[str, Any], dict[str, np.ndarray]], None]
 
 # By the format that each leads to. One that has been released never changes.
-UPGRADERS: dict[int, Upgrader] = {2: keep_sums_of_conditions}
+UPGRADERS: dict[int, Upgrader] = {2: keep_sums_of_conditions, 3: drop_search_starts}
 
 
 def fit_format() -> int:

@@ -17,6 +17,12 @@ def keep_sums_of_conditions(family: str, document: Any, arrays: object) -> None:
             keep_sums_of_conditions(family, part, arrays)
 
 
+def drop_search_starts(family: str, document: dict[str, Any], arrays: object) -> None:
+    """Up to format 2, a joint model kept where its search ended. No estimate or risk depends on that."""
+    for fit in document.get("members", [document]):
+        (fit.get("joint") or fit).pop("search", None)
+
+
 class _SumsAsOr(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)

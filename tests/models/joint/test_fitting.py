@@ -76,8 +76,8 @@ def test_censoring_at_the_limits_keeps_the_trend_that_clipping_flattens(pbc, usu
 
 def test_a_refit_equals_a_fresh_fit(pbc, usual):
     fold = pbc().take(np.arange(312) % 10 > 0)
-    fresh, warm = estimates(fit(fold)), estimates(fit(fold, start=usual))
-    assert ((fresh["estimate"] - warm["estimate"]).abs() < 0.05 * fresh["se"]).all()
+    fresh, refit = estimates(fit(fold)), estimates(fit(fold, start=usual))
+    assert ((fresh["estimate"] - refit["estimate"]).abs() < 0.05 * fresh["se"]).all()
 
 
 def test_a_cause_seen_once_is_fitted_and_one_never_seen_has_no_risk(pbc):

@@ -34,12 +34,12 @@ def fit_with_optimum(
 ) -> tuple[JointFit, Optimum]:
     spec = with_choices(spec, cohort)
     structure = learn_structure(spec, cohort, start.structure if start else None)
-    earlier, sampled = start.search if start else None, spec.inference == "bayes" and start is None
-    likelihood = Likelihood(structure, cohort, earlier.nodes if earlier else FEWEST_NODES)
+    refit = start is not None
+    likelihood, sampled = Likelihood(structure, cohort, FEWEST_NODES), spec.inference == "bayes" and not refit
     steps = part_of(progress, 0, 0.1) if sampled else progress
-    coordinates = all_parameters(likelihood, start is not None, learns_sensitivity=spec.inference == "bayes")
-    optimum = Searcher(likelihood, coordinates, steps).fit(earlier)
-    if earlier:
+    coordinates = all_parameters(likelihood, refit, learns_sensitivity=spec.inference == "bayes")
+    optimum = Searcher(likelihood, coordinates, steps).fit(refit)
+    if refit:
         inference = estimates_only(optimum)
     elif sampled:
         inference = by_sampling(optimum, seed, part_of(progress, 0.1, 1))
@@ -69,10 +69,9 @@ def fit_with_optimum(
         structure=structure.with_shapes(inference.parameters),
         parameters=inference.parameters,
         draws=inference.draws,
-        search=optimum.search,
-        is_refit=start is not None,
+        is_refit=refit,
         detection_draws=inference.detection_draws,
-        sensitivity_slopes=None if start else sensitivity_slopes(optimum),
+        sensitivity_slopes=None if refit else sensitivity_slopes(optimum),
     )
     return fitted, optimum
 

@@ -7,14 +7,6 @@ from cohortwatch.models.joint.structure import Parameters, Structure
 from cohortwatch.numerics.arrays import Array
 
 
-class WarmStart(Frozen):
-    """Where a fit's search ended, for a refit to start from."""
-
-    position: Array
-    points: int
-    nodes: int
-
-
 class DetectionDraws(Frozen):
     """Posterior draws of the sensitivity and of each imaging's accuracy, which go with those of the hazards."""
 
@@ -37,7 +29,6 @@ class JointModel(Frozen):
     structure: Structure
     parameters: Parameters
     draws: tuple[Array, ...] = ()
-    search: WarmStart | None = None
     detection_draws: DetectionDraws | None = None
     sensitivity_slopes: SensitivitySlopes | None = None
     # Fitted only to be scored, so its risks are integrated roughly.

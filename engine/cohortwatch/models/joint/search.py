@@ -10,7 +10,6 @@ from cohortwatch.models.joint.coordinates import Coordinates
 from cohortwatch.models.joint.directions import of_the_wrong_sign
 from cohortwatch.models.joint.estimates import reported
 from cohortwatch.models.joint.likelihood import Likelihood
-from cohortwatch.models.joint.model import WarmStart
 from cohortwatch.models.joint.objective import PenalisedLikelihood, Refinement
 from cohortwatch.numerics.arrays import Floats, Ints
 from cohortwatch.numerics.derivatives import jacobian
@@ -44,11 +43,6 @@ class Optimum:
     error: float
 
     @property
-    def search(self) -> WarmStart:
-        usual = int(np.quantile(self.objective.points, 0.5, method="lower"))
-        return WarmStart(position=self.point.position, points=usual, nodes=self.objective.likelihood.nodes)
-
-    @property
     def diagnostics(self) -> dict[str, float]:
         return {
             "integration error, in standard errors": self.error,
@@ -67,11 +61,14 @@ class Searcher:
         # The last optimum, with its true curvature, which still holds after a small correction.
         self._known: Iterate | None = None
 
-    def fit(self, start: WarmStart | None = None) -> Optimum:
-        """Maximise, measure the integration error, refine the rules, and repeat. A refit from `start` stops sooner."""
-        likelihood, (position, modes) = self.objective.likelihood, self._starting_point(start)
-        points = np.full_like(self.fewest, start.points) if start else self.fewest
-        aim, failures = _REFIT_AIM if start else _AIM, 0
+    def fit(self, refit: bool = False) -> Optimum:
+        """Maximise, measure the integration error, refine the rules, and repeat.
+
+        A `refit` stops sooner, so it must not start from the whole cohort's fit: some of that would remain in it.
+        """
+        likelihood, position, points = self.objective.likelihood, self._starting_point(), self.fewest
+        modes: Floats | None = None
+        aim, failures = _REFIT_AIM if refit else _AIM, 0
         for _ in range(_MOST_ROUNDS):
             self.objective = replace(self.objective, points=points, correction=0.0)
             point, converged = self._maximise(self.objective(position, modes, True), _NEAR)
@@ -81,7 +78,7 @@ class Searcher:
             if converged and _error(finer, to_standard_errors) <= aim:
                 point = self._corrected(point, finer)
                 before = self._log_likelihood(point)
-                optimum, curvature = self._finish(point, refit=start is not None)
+                optimum, curvature = self._finish(point, refit)
                 converged = curvature is not None
                 if curvature is not None:
                     to_standard_errors = self._to_standard_errors(optimum.position, curvature)
@@ -110,16 +107,14 @@ class Searcher:
     def _log_likelihood(self, point: Iterate) -> float:
         return float(point.value - self.objective.coordinates.prior(point.position)[0])
 
-    def _starting_point(self, start: WarmStart | None) -> tuple[Floats, Floats | None]:
+    def _starting_point(self) -> Floats:
+        """Without its modes, which are found afresh: one from a poor start may be the lesser of two."""
         coordinates = self.objective.coordinates
-        if start and len(start.position) == coordinates.size:
-            return start.position * coordinates.free, None
         position, modes, first = np.zeros(coordinates.size), None, next(iter(self.objective.likelihood))
         for _ in range(_EM_STEPS * coordinates.free_covariance):
             scores = self.objective.part_scores(first, position, coordinates.parameters(position), modes, False)[0]
             position, modes = coordinates.em_step(position, scores, first.counts), scores.modes
-        # The modes are found afresh, since one from a poor start may be the lesser of two.
-        return position, None
+        return position
 
     def _maximise(self, point: Iterate, tolerance: float) -> tuple[Iterate, bool]:
         if not np.isfinite(point.value):
