@@ -50,6 +50,7 @@ DESIGN = SurveillanceDesign(
 MODELS = {
     "published": {"published": "prias"},
     "cox": {"family": "cox", "covariates": "age"},
+    "directed": {"family": "landmark", "markers": [{"name": "psa", "direction": "rising"}]},
     "classifier": {"family": "classifier", "markers": [{"name": "psa", "transform": "log"}]},
 }
 
@@ -68,8 +69,8 @@ class Clinic:
         people = self.cohort.people
         return people.index[(people["status"] == status) & (people["site"] == site) & people["end"].between(1.5, 4)][0]
 
-    def assess(self, patient):
-        return assess(self.store, patient, run_of(self.store, self.runs["published"]), PRIAS, Rules())
+    def assess(self, patient, model="published"):
+        return assess(self.store, patient, run_of(self.store, self.runs[model]), PRIAS, Rules())
 
 
 @pytest.fixture(scope="module")
@@ -191,6 +192,13 @@ def test_typing_in_a_patient_of_the_cohort_gives_the_same_answer(clinic):
     )
     assert summary_section(clinic.assess(typed)).figures == summary_section(clinic.assess(known)).figures
     assert "Age lies outside" in clinic.assess(typed_patient(clinic.cohort, {"age": 6.5}, visits)).warnings[-1]
+
+
+@pytest.mark.parametrize(("centile", "is_rare"), [(0, False), (0.98, False), (1, True)])
+def test_a_steady_psa_that_hardly_anybody_had_comes_with_a_warning(clinic, centile, is_rare):
+    psa = clinic.cohort.measurements.query("marker == 'psa'")["value"].quantile(centile)
+    patient = typed_patient(clinic.cohort, {"age": 68}, pd.DataFrame({"time": [0.0, 1, 2], "psa": psa, "dre": 0.0}))
+    assert any("PSA is higher than 99.5%" in one for one in clinic.assess(patient, "directed").warnings) == is_rare
 
 
 @pytest.mark.parametrize(

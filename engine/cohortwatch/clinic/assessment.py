@@ -1,5 +1,6 @@
 """What a model and a protocol say of one patient."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import cast
@@ -35,6 +36,7 @@ from cohortwatch.words import capitalised, percent
 
 CURVE_POINTS = 13
 WINDOWS_SHOWN = 5
+RARELY_SEEN = 0.005
 BORROWED = "This published model was fitted elsewhere, and its risks may be too high or too low for this cohort."
 
 
@@ -239,4 +241,18 @@ def _doubts(patient: Patient, fit: Fit, fitted: Cohort, covariates: list[str]) -
             for name, (own, seen) in pairs.items()
             if seen.dtype == float and not own.between(seen.min(), seen.max()).all()
         ]
-    return doubts
+    return [*doubts, *(_rarely_seen(patient, fit, fitted) if patient.followed else ())]
+
+
+def _rarely_seen(patient: Patient, fit: Fit, fitted: Cohort) -> Iterator[str]:
+    """A model says little of values that few of its people had, and may have found no effect of a marker's level."""
+    values = fitted.measurements
+    for marker in fit.spec.markers:
+        if marker.sign and len(own := patient.values(marker.name)["value"]):
+            seen = values["value"][values["marker"] == marker.name]
+            if (marker.sign * seen >= marker.sign * own.iloc[-1]).mean() < RARELY_SEEN:
+                yield (
+                    f"The latest {patient.about.name(marker.name)} is {'higher' if marker.sign > 0 else 'lower'} than "
+                    f"{1 - RARELY_SEEN:.1%} of the cohort's values. With so few like it, the risk may be understated: "
+                    "judge this result on its own as well."
+                )
