@@ -11,6 +11,8 @@ from scipy import stats
 
 import cohortwatch as cw
 from cohortwatch.cli import cohortwatch
+from cohortwatch.cohort.asking import ask
+from cohortwatch.demos import pbc
 from cohortwatch.models.contract import Estimate, posterior_quantiles
 from cohortwatch.models.inference import coefficient_table
 from cohortwatch.paths import ROOT
@@ -159,3 +161,9 @@ def test_a_validated_model_gives_its_comparator_and_lead_time_and_can_be_pickled
     assert model.lead_time(cutoff=0.05).table["caught"].item() > model.lead_time(cutoff=0.6).table["caught"].item()
     assert model.pooled("arm").query("metric == 'auc'")["sites"].tolist() == [3, 3]
     assert pickle.loads(pickle.dumps(model)).metrics.equals(model.metrics)
+
+
+@pytest.mark.parametrize(("marker", "is_said"), [({"name": "bili", "transform": "log"}, True), ("bili", False)])
+def test_a_summary_names_a_transform_that_its_terms_do_not(marker, is_said):
+    printed = str(cw.fit(ask(pbc.records(), pbc.QUESTIONS["survival"]), family="joint", markers=[marker]).summary())
+    assert ("bili stands for log(bili)" in printed) == is_said != ("value(log(bili))" in printed)

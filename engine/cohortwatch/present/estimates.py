@@ -36,7 +36,17 @@ def estimates_section(run: Run, about: Metadata, level: float = USUAL_LEVEL) -> 
         tables.append(Table("Correlations of the random effects", frame, dict.fromkeys(names, 2)))
     if summary.diagnostics:
         tables.append(Table("Checks of the fit", pd.DataFrame(summary.diagnostics.items(), columns=["Check", "Value"])))
-    return Section("Estimates", figures=figures, tables=tables, notes=[*summary.notes, *run.notes])
+    return Section("Estimates", _scales(run.fit), figures=figures, tables=tables, notes=[*summary.notes, *run.notes])
+
+
+def _scales(fit: Fit) -> str:
+    """A joint model's terms show a transform that the data chose, but not one that was stated."""
+    terms = [row.term for row in fit.summary.estimates]
+    return " ".join(
+        f"In a term that shows no transform, {one.name} stands for {one.scale}."
+        for one in fit.spec.markers
+        if any(f"({one.name})" in term and one.scale not in term for term in terms)
+    )
 
 
 def numeric_tables(fit: Fit, level: float = USUAL_LEVEL) -> dict[str, pd.DataFrame]:

@@ -21,7 +21,7 @@ def ranking_section(ranking: MarkerRanking, about: Metadata, event: str) -> Sect
     unit, chosen = about.time_unit, [about.name(name) for name in ranking.chosen]
     times = ", ".join(f"{time:g}" for time in ranking.as_of)
     verdict = (
-        f"The smallest set that is not clearly worse than any other: {', '.join(chosen)}."
+        f"The smallest set that is within one standard error of the best: {', '.join(chosen)}."
         if chosen
         else "No marker clearly adds to the values at entry."
     )
