@@ -266,11 +266,21 @@ def test_a_stored_layout_that_names_no_knee_has_none():
     assert np.log(terms.rates(coefficients)) == pytest.approx(terms.linear_predictor(coefficients))
 
 
-def test_the_search_does_not_swing_about_the_knee(monkeypatch):
-    steps, derivatives = [], HazardTerms.derivatives
-    monkeypatch.setattr(HazardTerms, "derivatives", lambda *given: steps.append(1) or derivatives(*given))
+@pytest.fixture
+def steps(monkeypatch):
+    taken, derivatives = [], HazardTerms.derivatives
+    monkeypatch.setattr(HazardTerms, "derivatives", lambda *given: taken.append(1) or derivatives(*given))
+    return taken
+
+
+def test_the_search_does_not_swing_about_the_knee(steps):
     cw.fit(liver(), family="landmark", covariates="age + sex", markers=list(PBC_MARKERS))
     assert len(steps) < 20
+
+
+def test_the_search_does_not_creep_where_biopsies_miss(steps):
+    cw.fit(cw.simulate_surveillance(men=2000, sensitivity=0.75), family="landmark", markers=["psa"])
+    assert len(steps) < 30
 
 
 def test_a_marker_that_never_changes_has_no_slopes_and_no_trend():

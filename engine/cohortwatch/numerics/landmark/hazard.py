@@ -12,6 +12,7 @@ One person's rows overlap, so the log likelihood is divided by the design effect
 """
 
 import math
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,7 +33,7 @@ _WIDTH_COUNTS = np.array([0.3, 0.3, 0.6, 0.8, 0.8, 0.4])
 _LARGEST_LOG_RATE = 12.0
 _FURTHEST_FROM_KNEE, _LOST_PAST_KNEE = 60.0, 0.75
 _ROWS_IN_CACHE = 1000
-_LEARNING_STEPS, _MOST_STEPS, _TOLERANCE = 8, 60, 1e-3
+_LEARNING_STEPS, _MOST_STEPS, _STEPS_REMEMBERED, _TOLERANCE = 8, 60, 4, 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +157,7 @@ def fit_hazard(
     by_person = csr_array((np.ones(len(person)), (person, np.arange(len(person)))))
     coefficients, widths, weight = mean, np.full(len(prior.signs), 0.15), 1.0
     value, score, curvature = outcomes(terms.rates(coefficients))
-    previous: tuple[Floats, float] | None = None
+    recent: deque[tuple[Floats, Floats]] = deque(maxlen=_STEPS_REMEMBERED)
     for attempt in range(_MOST_STEPS):
         scores, information = terms.derivatives(coefficients, score, curvature)
         clustered = by_person @ scores
@@ -175,13 +176,17 @@ def fit_hazard(
         if step @ hessian @ step < _TOLERANCE and attempt >= _LEARNING_STEPS * bool(len(widths)):
             break
         best = weight * value - precision @ (coefficients - mean) ** 2 / 2
-        for length in _first_length(step, previous, hessian) * 0.5 ** np.arange(12):
-            trial = coefficients + length * step
+        recent.append((coefficients, step))
+        direction = _accelerated(recent, hessian, signs)
+        for length in 0.5 ** np.arange(12):
+            trial = coefficients + length * direction
             value, score, curvature = outcomes(terms.rates(trial))
             if weight * value - precision @ (trial - mean) ** 2 / 2 >= best:
                 break
-        coefficients, previous = trial, (step, length)
-        if length < 1e-3 and attempt >= _LEARNING_STEPS:
+        coefficients = trial
+        if length < 1:
+            recent.clear()
+        if length < 1e-3 and attempt >= _LEARNING_STEPS and np.array_equal(direction, step):
             break
     else:
         if step @ hessian @ step > 1:
@@ -195,16 +200,17 @@ def fit_hazard(
     return HazardEstimate(coefficients, bread @ (centred.T @ centred + np.diag(precision)) @ bread, tuple(without))
 
 
-def _first_length(step: Floats, previous: tuple[Floats, float] | None, hessian: Floats) -> float:
-    """One, or the secant's length if the step turns back on the `previous` one, which was taken to that length.
+def _accelerated(recent: Sequence[tuple[Floats, Floats]], hessian: Floats, signs: Floats) -> Floats:
+    """The step to where the `recent` places and their steps point together (Anderson, JACM 1965), if it leads uphill.
 
-    Gauss-Newton leaves out part of the knee's curvature, so whole steps would swing from one side of it to the other.
+    Gauss-Newton leaves out part of the curvature, so its own steps swing about the knee and creep where tests miss.
     """
-    if previous is None:
-        return 1.0
-    earlier, length = previous
-    back = -float(step @ hessian @ earlier) / max(float(earlier @ hessian @ earlier), 1e-300)
-    return max(length / (1 + back), 0.25) if back > 0 else 1.0
+    places, steps = np.swapaxes(recent, 0, 1)
+    step, changes = steps[-1], np.diff(steps, axis=0)
+    mix = np.linalg.lstsq(changes @ hessian @ changes.T, changes @ hessian @ step, rcond=1e-8)[0]
+    target = places[-1] + step - mix @ (np.diff(places, axis=0) + changes)
+    together = np.where(target * signs < 0, 0, target) - places[-1]
+    return together if together @ hessian @ step > 0 else step
 
 
 def _effective_share(scores: Floats, clustered: Floats, fixed: int, size: int) -> float:
