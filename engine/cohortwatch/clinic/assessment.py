@@ -253,6 +253,6 @@ def _rarely_seen(patient: Patient, fit: Fit, fitted: Cohort) -> Iterator[str]:
             if (marker.sign * seen >= marker.sign * own.iloc[-1]).mean() < RARELY_SEEN:
                 yield (
                     f"The latest {patient.about.name(marker.name)} is {'higher' if marker.sign > 0 else 'lower'} than "
-                    f"{1 - RARELY_SEEN:.1%} of the cohort's values. With so few like it, the risk may be understated: "
+                    f"{1 - RARELY_SEEN:.1%} of the cohort's values. The model may understate such a risk, so "
                     "judge this result on its own as well."
                 )
